@@ -1,0 +1,1 @@
+"""Launching: the gate, the claim, the runner, and what becomes of a launch afterwards."""

@@ -1,0 +1,71 @@
+"""Every error muxcore raises, with the exit status that the command line gives it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from muxcore.engine.status import LaunchStatus
+
+
+class MuxcoreError(Exception):
+    """Base class. The message names the cause and the next step."""
+
+    exit_status = 1
+
+
+class BadInput(MuxcoreError):
+    """An argument, reference or plan is wrong. Nothing was started."""
+
+    exit_status = 2
+
+
+class Refused(MuxcoreError):
+    """The request is sound but cannot be met now: a live name, a live owner, a busy journal."""
+
+    exit_status = 3
+
+
+class CorruptState(MuxcoreError):
+    """The stored state is damaged or from a newer muxcore. It is left as it was found."""
+
+    exit_status = 4
+
+
+class StorageError(MuxcoreError):
+    """The state directory cannot be written."""
+
+
+class TimedOut(MuxcoreError, TimeoutError):
+    """The caller's time ran out. Nothing was stopped."""
+
+    exit_status = 124
+
+
+class BackendError(MuxcoreError):
+    """The multiplexer failed, or did not answer in time."""
+
+
+class PaneGone(BackendError):
+    """The pane, its shell or its server no longer exists."""
+
+
+class LaunchFailed(MuxcoreError):
+    """The command never ran and never will."""
+
+    def __init__(self, status: LaunchStatus, screen: str) -> None:
+        super().__init__(status, screen)
+        self.status = status
+        self.pane = status.pane
+        self.script = status.script
+        self.screen = screen
+
+    def __str__(self) -> str:
+        lines = [f"launch {self.status.id} failed: {self.status.error}"]
+        if self.pane:
+            lines.append(f"  pane:   {self.pane} ({self.status.backend})")
+        lines.append(f"  script: {self.script}")
+        if self.screen:
+            lines.append("  last screen lines:")
+            lines.extend(f"    | {line}" for line in self.screen.splitlines())
+        return "\n".join(lines)

@@ -1,0 +1,55 @@
+"""File locks. The kernel drops one when its holder dies, so a held lock proves a live holder."""
+
+import contextlib
+import fcntl
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from muxcore.errors import TimedOut
+from muxcore.paths import storage_errors
+
+
+def _try(descriptor: int, mode: int) -> bool:
+    try:
+        fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def try_lock(path: Path) -> int | None:
+    """A descriptor that holds the lock until it is closed, or None if another holder has it."""
+    with storage_errors():
+        descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+    while not _try(descriptor, fcntl.LOCK_EX):
+        if not _try(descriptor, fcntl.LOCK_SH):
+            os.close(descriptor)
+            return None
+        # Only an `is_locked` was in the way, and it lets go at once.
+        fcntl.flock(descriptor, fcntl.LOCK_UN)
+        time.sleep(0.001)
+    return descriptor
+
+
+def is_locked(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            return not _try(file.fileno(), fcntl.LOCK_SH)
+    except FileNotFoundError:
+        return False
+
+
+@contextlib.contextmanager
+def file_lock(path: Path, deadline: float) -> Iterator[None]:
+    """Hold the lock for a block. Raises `TimedOut` if it is not free by `deadline` (monotonic)."""
+    while (descriptor := try_lock(path)) is None:
+        if time.monotonic() >= deadline:
+            raise TimedOut(f"another process holds {path}. End or resume it, then try again.")
+        time.sleep(0.005)
+    try:
+        yield
+    finally:
+        fcntl.flock(descriptor, fcntl.LOCK_UN)  # a forked child may still share the descriptor
+        os.close(descriptor)

@@ -1,0 +1,90 @@
+"""What a backend is. The engine knows nothing else about any multiplexer.
+
+Methods raise `PaneGone` or `BackendError`, may be called from several threads and processes at
+once, and, except for `attach`, never block without a time limit.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Protocol, runtime_checkable
+
+PROTOCOL_VERSION = 1
+
+
+@dataclass(frozen=True)
+class SplitRequest:
+    cwd: str
+    env: Mapping[str, str]  # added to the shell's environment; never holds the user's secrets
+    title: str
+    deadline: float  # on the time.monotonic() clock
+
+
+@dataclass(frozen=True)
+class Pane:
+    """A handle that is stored as JSON, so that another process can use it."""
+
+    id: str  # what a person would call the pane
+    server: str  # tells this server from a later one that reuses the id
+    details: Mapping[str, str] = field(default_factory=dict, hash=False)  # the backend's own
+
+
+@dataclass(frozen=True)
+class CurrentCommand:
+    name: str
+    idle_shell: bool  # a shell at its prompt, with no unread input
+
+
+@runtime_checkable
+class Backend(Protocol):
+    def split(self, request: SplitRequest) -> Pane:
+        """Open a pane that runs the user's shell, without taking focus."""
+
+    def send_keys(self, pane: Pane, text: str, *, paste: bool = False) -> None:
+        """Deliver exactly `text`. With `paste`, bracket it if the program asked for that."""
+
+    def exists(self, pane: Pane) -> bool: ...
+
+    def close(self, pane: Pane) -> None:
+        """Close the pane. It is no error if it is gone."""
+
+
+@runtime_checkable
+class ReportsCommand(Protocol):
+    def current_command(self, pane: Pane) -> CurrentCommand | None:
+        """What holds the pane's terminal, or None for "cannot tell".
+
+        It is polled every few milliseconds while a shell starts, so it should run no program.
+        """
+
+
+@runtime_checkable
+class Captures(Protocol):
+    def capture(self, pane: Pane) -> str:
+        """Scrollback and screen as plain text."""
+
+
+@runtime_checkable
+class Attaches(Protocol):
+    def attach(self, pane: Pane) -> None:
+        """Show the pane on the caller's terminal, until the person leaves it."""
+
+
+@runtime_checkable
+class SubmitsLines(Protocol):
+    def submit_line(self, pane: Pane, line: str) -> None:
+        """Ctrl-U, `line` as a paste, then Enter: three `send_keys` calls in one round trip."""
+
+
+@dataclass(frozen=True)
+class BackendSpec:
+    """What a plugin registers. Building one should import and run nothing slow."""
+
+    name: str
+    protocol: int  # write the number, not PROTOCOL_VERSION: it says what the plugin was built for
+    create: Callable[[], Backend]
+    program: str | None = None  # must be on PATH; None if the backend needs no program
+    version: Callable[[], str] = lambda: ""
+    inside: Callable[[], bool] = lambda: False  # is the caller in one of this program's panes?
+    # Prefixes of the name of the process that owns the panes. Among nested multiplexers, the one
+    # whose process is the caller's nearest ancestor is the innermost.
+    server_names: tuple[str, ...] = ()

@@ -1,0 +1,16 @@
+"""Helpers for writing a backend."""
+
+from muxcore.engine.terminal import first_process_on, inspect_terminal
+from muxcore.locks import file_lock
+from muxcore.paths import runtime_dir
+from muxcore.processes import LAUNCH_VARIABLE, ProcessId, server_environment
+
+__all__ = [
+    "LAUNCH_VARIABLE",
+    "ProcessId",
+    "file_lock",
+    "first_process_on",
+    "inspect_terminal",
+    "runtime_dir",
+    "server_environment",
+]
