@@ -1,0 +1,183 @@
+"""A private home for one test, so that it meets none of the user's multiplexers or settings."""
+
+import contextlib
+import os
+import secrets
+import shlex
+import shutil
+import site
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Self
+from unittest import mock
+
+import psutil
+import pytest
+
+from muxcore.testing.conditions import require, wait_until
+
+STARTUP_FILES = {
+    "bash": ".bashrc",
+    "dash": ".shrc",
+    "fish": ".config/fish/config.fish",
+    "ksh": ".shrc",
+    "nu": ".config/nushell/config.nu",
+    "tcsh": ".tcshrc",
+    "zsh": ".zshrc",
+}
+_DIRECTORIES = {
+    "SCREENDIR": "screen",
+    "TMPDIR": "tmp",
+    "TMUX_TMPDIR": "run",
+    "XDG_CACHE_HOME": ".cache",
+    "XDG_CONFIG_HOME": ".config",
+    "XDG_DATA_HOME": ".local/share",
+    "XDG_RUNTIME_DIR": "run",
+    "XDG_STATE_HOME": ".local/state",
+    "ZELLIJ_SOCKET_DIR": "zellij",
+}
+_DROPPED_PREFIXES = ("MUXCORE_", "TMUX", "ZELLIJ", "WEZTERM_", "TERM_PROGRAM", "DIRENV_", "LC_")
+_DROPPED_NAMES = {"STY", "WINDOW", "SCREENRC", "TERMCAP", "COLUMNS", "LINES"}
+_DROPPED_NAMES |= {"BASH_ENV", "HISTFILE", "INPUTRC", "PROMPT_COMMAND", "PS1", "ZDOTDIR"}
+
+
+class Sandbox:
+    """While entered, `os.environ` points into `home`. Leaving ends all that was started in it."""
+
+    home: Path
+    state_dir: Path
+
+    def __enter__(self) -> Self:
+        tempfile.gettempdir()  # it is cached for good, so settle it before TMPDIR moves
+        # A name of its own, so that a sandbox inside this one keeps it.
+        self._marker = f"MUXCORE_TEST_SANDBOX_{secrets.token_hex(8)}"
+        self._earlier_children = psutil.Process().children()
+        with contextlib.ExitStack() as stack:
+            # Not pytest's tmp_path: a socket's path must fit in about 100 bytes.
+            self.home = Path(tempfile.mkdtemp(prefix="mx", dir="/tmp")).resolve()
+            self.state_dir = self.home / "state"
+            stack.callback(shutil.rmtree, self.home, ignore_errors=True)
+            stack.enter_context(mock.patch.dict(os.environ, self._environment(), clear=True))
+            stack.callback(self.end_processes)
+            for name in ("bin", *_DIRECTORIES.values()):
+                (self.home / name).mkdir(mode=0o700, parents=True, exist_ok=True)
+            self.use_shell("bash")
+            self._cleanup = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cleanup.close()
+
+    def write(self, name: str, text: str) -> Path:
+        """Write a file under `home`, with the directories that lead to it."""
+        path = self.home / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8")
+        return path
+
+    def read(self, name: str) -> str:
+        """A file under `home`, with its line ends untouched; "" if it does not exist yet."""
+        path = self.home / name
+        return path.read_bytes().decode(errors="surrogateescape") if path.exists() else ""
+
+    def script(self, name: str, body: str, interpreter: str = "/bin/sh") -> Path:
+        """Put a program on the sandbox's PATH."""
+        path = self.write(f"bin/{name}", f"#!{interpreter}\n{body}\n")
+        path.chmod(0o755)
+        return path
+
+    def python_script(self, name: str, body: str) -> Path:
+        """Put a Python program on PATH. To start quickly, it sees only the standard library."""
+        return self.script(name, body, f"{os.path.realpath(sys.executable)} -SI")
+
+    def use_shell(self, shell: str, startup: str = "") -> None:
+        """Make `shell` the user's, running `startup` whether or not it starts as a login shell.
+
+        A multiplexer's server keeps the shell that it was started with, so choose first.
+        """
+        require(shell)
+        os.environ["SHELL"] = str(shutil.which(shell))
+        self.write(STARTUP_FILES[shell], startup + "\n")
+        restore_path = f"export PATH={shlex.quote(os.environ['PATH'])}\n"  # /etc/profile resets it
+        self.write(".profile", restore_path)
+        self.write(".bash_profile", restore_path + ". ~/.bashrc\n")
+        self.write(".zprofile", restore_path)
+        self.write(".zshenv", "skip_global_compinit=1\n")
+        self.write(".login", f"setenv PATH {shlex.quote(os.environ['PATH'])}\n")
+        # Without this directory, fish indexes every manual page in the background.
+        (self.home / ".local/share/fish/generated_completions").mkdir(parents=True, exist_ok=True)
+
+    def processes(self) -> list[psutil.Process]:
+        """The live processes that were started in the sandbox, daemons included."""
+        me = psutil.Process()
+        found = {child for child in me.children() if child not in self._earlier_children}
+        everyone = (_attach(pid) for pid in psutil.pids() if pid != me.pid)
+        found.update(process for process in everyone if process and self._is_marked(process))
+        for process in list(found):
+            with contextlib.suppress(psutil.Error):
+                found.update(process.children(recursive=True))
+        return sorted(filter(_is_alive, found), key=lambda process: process.pid)
+
+    def end_processes(self) -> None:
+        """Kill everything in the sandbox, as a power cut would. Its files stay."""
+
+        def none_left() -> bool:
+            found = self.processes()
+            # Stop them all first, so that none lives to react to another's death.
+            for act in (psutil.Process.suspend, psutil.Process.kill):
+                for process in found:
+                    with contextlib.suppress(psutil.NoSuchProcess):
+                        act(process)
+            return not found
+
+        wait_until(none_left, "the sandbox's processes to end")
+
+    def _is_marked(self, process: psutil.Process) -> bool:
+        try:
+            return self._marker in process.environ()
+        except (psutil.Error, OSError):
+            return False
+
+    def _environment(self) -> dict[str, str]:
+        inherited = {name: value for name, value in os.environ.items() if _is_kept(name)}
+        path = [str(self.home / "bin"), os.path.dirname(sys.executable), *os.get_exec_path()]
+        return {
+            **inherited,
+            **{variable: str(self.home / name) for variable, name in _DIRECTORIES.items()},
+            self._marker: "1",
+            "ENV": str(self.home / ".shrc"),
+            "HOME": str(self.home),
+            "LANG": "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8",
+            "MUXCORE_STATE_DIR": str(self.state_dir),
+            "PATH": os.pathsep.join(path),
+            "PYTHONUSERBASE": site.getuserbase(),  # or `pip install --user` would move with HOME
+            "TERM": "xterm-256color",
+        }
+
+
+@pytest.fixture
+def sandbox() -> Iterator[Sandbox]:
+    """A private home, state directory and sockets, with bash as the shell."""
+    with Sandbox() as entered:
+        yield entered
+
+
+def _is_kept(name: str) -> bool:
+    dropped = name in _DROPPED_NAMES or name.startswith(_DROPPED_PREFIXES)
+    return name.startswith("MUXCORE_TEST_") or not dropped
+
+
+def _attach(pid: int) -> psutil.Process | None:
+    try:
+        return psutil.Process(pid)
+    except psutil.Error:
+        return None
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False
