@@ -1,0 +1,17 @@
+"""A relay runs the user's shell on a terminal of its own and serves it on a private socket.
+
+It gives a whole backend to a multiplexer that can only start a program in a new pane. Nothing is
+typed or read through the multiplexer, so nothing depends on focus:
+
+    class MyBackend(RelayBackend):
+        def split(self, request):
+            with Invitation(request) as invitation:
+                open_a_pane_that_runs(invitation.command)
+                return invitation.start_shell()
+"""
+
+from muxcore.relay.backend import RelayBackend
+from muxcore.relay.environment import outside_environment
+from muxcore.relay.invitation import Invitation
+
+__all__ = ["Invitation", "RelayBackend", "outside_environment"]

@@ -1,0 +1,113 @@
+"""Everything that a backend does with a pane whose relay is running."""
+
+import contextlib
+import os
+import signal
+import socket
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from muxcore import processes
+from muxcore.engine.terminal import inspect_terminal
+from muxcore.errors import BackendError, BadInput, PaneGone
+from muxcore.processes import ProcessId
+from muxcore.protocol import CurrentCommand, Pane
+from muxcore.relay.host import wire
+
+TIME_LIMIT = 5.0  # seconds, for each call
+
+
+class RelayBackend:
+    """Add `split`, and this is a backend with every optional capability."""
+
+    def send_keys(self, pane: Pane, text: str, *, paste: bool = False) -> None:
+        _ask(pane, do="send", parts=[(text, paste)])
+
+    def submit_line(self, pane: Pane, line: str) -> None:
+        _ask(pane, do="send", parts=[("\x15", False), (line, True), ("\r", False)])
+
+    def exists(self, pane: Pane) -> bool:
+        return bool(_relay(pane).find() and _shell(pane).find())
+
+    def close(self, pane: Pane) -> None:
+        relay = _relay(pane)
+        relay.signal(signal.SIGTERM)
+        relay.signal(signal.SIGCONT)
+        if not _ends_within(relay, TIME_LIMIT):
+            raise BackendError(f"pane {pane.id} did not close. Kill its relay, pid {relay.pid}.")
+        Path(pane.details["socket"]).unlink(missing_ok=True)  # a killed relay leaves it behind
+
+    def current_command(self, pane: Pane) -> CurrentCommand | None:
+        if not _relay(pane).find():
+            raise _gone(pane)
+        return inspect_terminal(_shell(pane), lambda: _ask(pane, do="cursor_line")["text"])
+
+    def capture(self, pane: Pane) -> str:
+        return str(_ask(pane, do="capture")["text"])
+
+    def attach(self, pane: Pane) -> None:
+        from muxcore.relay.viewer import view
+
+        if not self.exists(pane):
+            raise _gone(pane)
+        if not (os.isatty(0) and os.isatty(1)):
+            raise BadInput("attach needs a terminal. Use `muxcore capture` to read the pane.")
+        if _relay(pane).pid in (process.pid for process in processes.ancestors(os.getpid())):
+            raise BadInput(f"this is pane {pane.id} already. Attach from another terminal.")
+        with _connection(pane) as connection:
+            view(connection)
+
+
+def _relay(pane: Pane) -> ProcessId:
+    return ProcessId.parse(pane.server)
+
+
+def _shell(pane: Pane) -> ProcessId:
+    return ProcessId.parse(pane.details["shell"])
+
+
+def _gone(pane: Pane) -> PaneGone:
+    return PaneGone(f"pane {pane.id} has closed")
+
+
+def _ask(pane: Pane, **request: object) -> wire.Message:
+    deadline = time.monotonic() + TIME_LIMIT
+    with _connection(pane) as connection:
+        connection.sendall(wire.pack(**request))
+        reply = wire.receive(connection, deadline)
+    if reply.get("gone"):
+        raise _gone(pane)
+    return reply
+
+
+@contextlib.contextmanager
+def _connection(pane: Pane) -> Iterator[socket.socket]:
+    if not _relay(pane).find():
+        raise _gone(pane)
+    try:
+        with socket.socket(socket.AF_UNIX) as connection:
+            connection.settimeout(TIME_LIMIT)
+            connection.connect(pane.details["socket"])
+            yield connection
+    except (TimeoutError, BlockingIOError) as error:
+        raise BackendError(
+            f"pane {pane.id} did not answer in {TIME_LIMIT:g} s. Its program is not reading, "
+            f"or its relay (pid {_relay(pane).pid}) is stopped."
+        ) from error
+    except OSError as error:
+        if isinstance(error, ConnectionError) or _ends_within(_relay(pane), 1.0):
+            raise _gone(pane) from error
+        raise BackendError(
+            f"cannot reach pane {pane.id} at {pane.details['socket']}: {error.strerror}. "
+            "Its command is unaffected; `muxcore abort` and `muxcore close` still work."
+        ) from error
+
+
+def _ends_within(process: ProcessId, seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    while process.find():
+        if time.monotonic() >= deadline:
+            return False
+        time.sleep(0.002)
+    return True

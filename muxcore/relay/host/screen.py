@@ -1,0 +1,241 @@
+"""pyte's screen, with scrollback, wrapped lines, the alternate screen and today's sequences."""
+
+import contextlib
+import copy
+import functools
+import re
+import unicodedata
+from collections import deque
+from collections.abc import Mapping
+from typing import Any
+
+import pyte
+from pyte import modes
+from pyte.screens import Char, Margins, StaticDefaultDict, wcwidth
+
+SCROLLBACK = 10_000  # rows
+_ALTERNATE_MODES = {47, 1047, 1049}
+_WIDE_MODE = 3  # would change the width behind the pty's back
+_WRAPPED = -1  # a row that runs on into the next has this column
+
+# pyte's own parser prints the tails of sequences that it does not know, and mistakes others for
+# ones that it does. This splits output by the general grammar, so the unknown is skipped whole.
+_TOKEN = re.compile(
+    r"(?P<text>[^\x00-\x1f\x7f-\x9f]+)"
+    r"|\x1b\[(?P<prefix>[<-?]?)(?P<arguments>[0-;]*)[<-?0-;]*(?P<csi>[ -/]*[@-~])"
+    r"|\x1b[]PX^_k](?P<string>[^\x07\x18\x1a\x1b]*)"
+    r"|\x1b(?P<escape>[ -/]*[0-~])"
+    r"|(?P<control>.)",
+    re.DOTALL,
+)
+_CONTROLS = {key: name for key, name in pyte.Stream.basic.items() if not name.startswith("shift")}
+_ESCAPES = pyte.Stream.escape | {"E": "next_line"}
+_SEQUENCES = pyte.Stream.csi | {
+    "S": "scroll_up",
+    "T": "scroll_down",
+    "Z": "back_tab",
+    "`": "cursor_to_column",
+    "b": "repeat",
+    "s": "save_cursor",
+    "u": "restore_cursor",
+}
+
+
+class Screen(pyte.Screen):
+    def __init__(self, rows: int, columns: int) -> None:
+        self.history: deque[str] = deque(maxlen=SCROLLBACK)
+        self.covered: dict[int, StaticDefaultDict[int, Char]] | None = None  # by the alternate
+        self._covered_cursor = pyte.screens.Cursor(0, 0)
+        self._in_string = False
+        self._last_drawn = " "
+        super().__init__(columns, rows)
+
+    def feed(self, output: str) -> None:
+        """Take output that is not cut inside a sequence, unless that is a title or other string."""
+        for token in _TOKEN.finditer("\x1b]" + output if self._in_string else output):
+            self._in_string = token.lastgroup == "string"
+            with contextlib.suppress(Exception):  # nothing that a program prints may end its pane
+                self._apply(token)
+
+    def text(self) -> str:
+        rows = (row_text(self.buffer[y]) for y in range(self.lines))
+        lines = "".join((*self.history, *rows)).split("\n")
+        return "\n".join(line.rstrip(" ") for line in lines).rstrip("\n")
+
+    def text_before_cursor(self) -> str:
+        y = self.cursor.y
+        above = row_text(self.buffer[y - 1]) if y and _WRAPPED in self.buffer[y - 1] else ""
+        return above + "".join(self.buffer[y][x].data for x in range(self.cursor.x))
+
+    def _apply(self, token: re.Match[str]) -> None:
+        match token.lastgroup:
+            case "text":
+                self.draw(token[0])
+            case "control" if token[0] in _CONTROLS:
+                getattr(self, _CONTROLS[token[0]])()
+            case "escape" if token["escape"] in _ESCAPES:
+                getattr(self, _ESCAPES[token["escape"]])()
+            case "escape" if token["escape"] in ("(0", "(B"):
+                self.define_charset(token["escape"][1], "(")
+            case "csi" if token["csi"] in _SEQUENCES:
+                action = getattr(self, _SEQUENCES[token["csi"]])
+                if not token["prefix"]:
+                    action(*_numbers(token["arguments"]))
+                elif token["prefix"] == "?" and token["csi"] in "hlJK":
+                    action(*_numbers(token["arguments"]), private=True)
+
+    def draw(self, data: str) -> None:
+        self._last_drawn = data[-1]
+        plain = self.g0_charset is pyte.charsets.LAT1_MAP and modes.IRM not in self.mode
+        if plain and data.isascii() and modes.DECAWM in self.mode:
+            self._draw_ascii(data)
+            return
+        for character in data:
+            width = wcwidth(character)
+            if width > 0:
+                self._make_room(width)
+                super().draw(character)
+            elif self.cursor.x:  # pyte drops joiners and variation selectors, and all that follows
+                row = self.buffer[self.cursor.y]
+                cell = row[self.cursor.x - 1]
+                joined = unicodedata.normalize("NFC", cell.data + character)[:32]
+                row[self.cursor.x - 1] = cell._replace(data=joined)
+
+    def _draw_ascii(self, data: str) -> None:
+        """A row at a time: pyte's cell by cell would hold a talkative command back."""
+        cells = _ascii_cells(self.cursor.attrs)
+        done = 0
+        while done < len(data):
+            self._make_room(1)
+            piece = data[done : done + self.columns - self.cursor.x]
+            self.buffer[self.cursor.y].update(
+                enumerate(map(cells.__getitem__, piece), self.cursor.x)
+            )
+            self.cursor.x += len(piece)
+            done += len(piece)
+
+    def _make_room(self, width: int) -> None:
+        if self.cursor.x + width > self.columns and modes.DECAWM in self.mode:
+            self.buffer[self.cursor.y][_WRAPPED] = self.default_char
+            self.next_line()
+
+    def next_line(self) -> None:
+        self.carriage_return()
+        self.index()
+
+    def index(self) -> None:
+        top, bottom = self.margins or Margins(0, self.lines - 1)
+        if self.cursor.y == bottom and top == 0 and self.covered is None:
+            self.history.append(row_text(self.buffer[0]))
+        super().index()
+
+    def scroll_up(self, count: int = 1) -> None:
+        y, self.cursor.y = self.cursor.y, self.margins.bottom if self.margins else self.lines - 1
+        for _ in range(min(count or 1, self.lines)):
+            self.index()
+        self.cursor.y = y
+
+    def scroll_down(self, count: int = 1) -> None:
+        y, self.cursor.y = self.cursor.y, self.margins.top if self.margins else 0
+        for _ in range(min(count or 1, self.lines)):
+            self.reverse_index()
+        self.cursor.y = y
+
+    def back_tab(self, count: int = 1) -> None:
+        stops = [0, *sorted(stop for stop in self.tabstops if stop < self.cursor.x)]
+        self.cursor.x = stops[max(len(stops) - (count or 1), 0)]
+
+    def repeat(self, count: int = 1) -> None:
+        self.draw(self._last_drawn * (count or 1))
+
+    def save_cursor(self) -> None:
+        self.savepoints.clear()  # a terminal has one slot; pyte's stack would grow for ever
+        super().save_cursor()
+
+    def restore_cursor(self) -> None:
+        saved = [point._replace(cursor=copy.copy(point.cursor)) for point in self.savepoints]
+        super().restore_cursor()
+        self.savepoints = saved
+
+    def delete_lines(self, count: int | None = None) -> None:
+        for y in range(self.lines):
+            self.buffer[y]  # pyte moves only the rows that exist
+        super().delete_lines(count)
+
+    def erase_in_line(self, how: int = 0, private: bool = False) -> None:
+        row = self.buffer[self.cursor.y]
+        if how != 1:
+            for x in [x for x in row if x == _WRAPPED or x >= self.columns]:
+                del row[x]
+        super().erase_in_line(how)
+
+    def erase_in_display(self, how: int = 0, *_: Any, **__: Any) -> None:
+        if how == 3:
+            self.history.clear()
+            return
+        if how == 2 or (how == 0 and self.cursor.x == self.cursor.y == 0):
+            self._keep_in_history()
+        y = self.cursor.y
+        for erased in (range(y + 1, self.lines), range(y), range(self.lines))[how]:
+            self.buffer.pop(erased, None)
+        if how != 2:
+            self.erase_in_line(how)
+
+    def _keep_in_history(self) -> None:
+        if self.covered is None:
+            rows = [row_text(self.buffer[y]) for y in range(self.lines)]
+            while rows and not rows[-1].strip():
+                rows.pop()
+            self.history.extend(rows)
+
+    def reset(self) -> None:
+        self.covered = None
+        super().reset()
+
+    def set_mode(self, *numbers: int, **kind: Any) -> None:
+        if kind and _ALTERNATE_MODES.intersection(numbers) and self.covered is None:
+            self.covered, self._covered_cursor = dict(self.buffer), copy.copy(self.cursor)
+            self.buffer.clear()
+        super().set_mode(*(number for number in numbers if number != _WIDE_MODE), **kind)
+
+    def reset_mode(self, *numbers: int, **kind: Any) -> None:
+        if kind and _ALTERNATE_MODES.intersection(numbers) and self.covered is not None:
+            self.buffer.clear()
+            self.buffer.update(self.covered)
+            self.covered, self.cursor = None, self._covered_cursor
+            self._fit()
+        super().reset_mode(*(number for number in numbers if number != _WIDE_MODE), **kind)
+
+    def resize(self, lines: int | None = None, columns: int | None = None) -> None:
+        """Unlike pyte's, this loses no text: rows keep what no longer shows, or scroll away."""
+        self.lines, self.columns = lines or self.lines, columns or self.columns
+        self.margins = None
+        self.tabstops = set(range(8, self.columns, 8))
+        self._fit()
+
+    def _fit(self) -> None:
+        excess = max(self.cursor.y + 1 - self.lines, 0)
+        if self.covered is None:
+            self.history.extend(row_text(self.buffer[y]) for y in range(excess))
+        kept = {y: self.buffer[y + excess] for y in range(self.lines)}
+        self.buffer.clear()
+        self.buffer.update(kept)
+        self.cursor.y -= excess
+        self.cursor.x = min(self.cursor.x, self.columns)
+
+
+def row_text(row: Mapping[int, Char]) -> str:
+    """The row's text, with a newline unless it runs on."""
+    text = "".join([row[x].data for x in range(max(row, default=-1) + 1)])
+    return text if _WRAPPED in row else text.rstrip(" ") + "\n"
+
+
+@functools.lru_cache(maxsize=32)
+def _ascii_cells(style: Char) -> dict[str, Char]:
+    return {chr(code): Char(chr(code), *style[1:]) for code in range(0x20, 0x7F)}
+
+
+def _numbers(arguments: str) -> list[int]:
+    """Arguments with colons (curly underlines and the like) are beyond pyte, and left out."""
+    plain = (part for part in arguments.split(";") if ":" not in part)
+    return [min(int(part or 0), 9999) for part in plain] if arguments else []

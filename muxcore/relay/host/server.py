@@ -1,0 +1,205 @@
+"""The relay's loop. It sleeps in one `select` and never blocks anywhere else."""
+
+import contextlib
+import os
+import select
+import signal
+import socket
+import termios
+import time
+from collections import deque
+from typing import NamedTuple, Self
+
+from .terminal import PASTE_END, RESET, Terminal
+from .wire import CHUNK, Channel, Message, pack, to_bytes
+
+LINGER = 5.0  # seconds for which the last screen of a shell that died at start-up can be captured
+_MAX_UNSENT = 4 * CHUNK
+_STOP_SIGNALS = {signal.SIGHUP, signal.SIGINT, signal.SIGTERM}
+
+
+class Typing(NamedTuple):
+    """Input on its way to the shell, with the caller who waits to hear that it got there."""
+
+    rest: bytearray
+    sender: Channel | None = None
+    whole: bytes = b""
+
+
+class Server:
+    def __init__(self, path: str, pty: int, size: tuple[int, int], mirrored: bool) -> None:
+        self.path = path
+        self.pty = Channel(pty)
+        self.terminal = Terminal(*size)
+        self.typing: deque[Typing] = deque()
+        self.callers: list[Channel] = []
+        self.mirror = Channel(0) if mirrored else None
+        self.attached: Channel | None = None
+        self.was_sent_to = False
+        self.ends_at: float | None = None
+
+    @property
+    def viewer(self) -> Channel | None:
+        """The one terminal that shows the pane. It sets the size and answers the queries."""
+        return self.attached or self.mirror
+
+    def __enter__(self) -> Self:
+        self.signals, wake = os.pipe()
+        os.set_blocking(wake, False)
+        signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+        for number in (*_STOP_SIGNALS, signal.SIGCHLD, signal.SIGWINCH):
+            signal.signal(number, lambda *_: None)
+        self.listener = socket.create_server(self.path, family=socket.AF_UNIX)
+        self.listener.setblocking(False)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(self.path)
+        os.close(self.pty.descriptor)  # the kernel hangs up on the shell
+
+    def run(self) -> None:
+        self._handle_signals({signal.SIGCHLD, signal.SIGWINCH})  # they may have come already
+        while self.ends_at is None or time.monotonic() < self.ends_at:
+            ready = self._wait()
+            if self.pty in ready:
+                self._read_output()
+            if self.mirror and self.mirror in ready:
+                self._type(self.mirror.read())
+            if self.listener in ready:
+                with contextlib.suppress(BlockingIOError, ConnectionAbortedError):
+                    self.callers.append(Channel(self.listener.accept()[0].detach()))
+            for caller in self.callers:
+                for request in caller.messages():
+                    self._serve(caller, request)
+            for caller in [caller for caller in self.callers if caller.ended]:
+                self._forget(caller)
+            if self.signals in ready:
+                self._handle_signals(set(os.read(self.signals, CHUNK)))
+            self._write_input()
+            for channel in self._outlets():
+                channel.flush()
+            if self.pty.ended:
+                self._shell_ended()
+            if self.mirror and self.mirror.ended:
+                return
+
+    def _outlets(self) -> list[Channel]:
+        return [*self.callers, self.mirror] if self.mirror else self.callers
+
+    def _wait(self) -> list[object]:
+        readers: list[Channel | socket.socket | int] = [self.signals, self.listener]
+        readers += self._outlets()
+        writers = [channel for channel in self._outlets() if channel.unsent]
+        if not self.pty.ended:
+            if not self._mirror_is_behind():
+                readers.append(self.pty)
+            if self.typing:
+                writers.append(self.pty)
+        timeout = None if self.ends_at is None else max(self.ends_at - time.monotonic(), 0)
+        return [*select.select(readers, writers, [], timeout)[0]]
+
+    def _mirror_is_behind(self) -> bool:
+        """A multiplexer slows a program that outruns it, as it would with no relay between."""
+        return bool(self.mirror and not self.attached and len(self.mirror.unsent) > _MAX_UNSENT)
+
+    def _handle_signals(self, numbers: set[int]) -> None:
+        if signal.SIGWINCH in numbers:
+            self._fit_mirror()
+        if signal.SIGCHLD in numbers and self.ends_at is None and os.waitpid(-1, os.WNOHANG)[0]:
+            self._drain_output()
+            self._shell_ended()
+        if numbers & _STOP_SIGNALS:
+            self.ends_at = 0
+
+    def _shell_ended(self) -> None:
+        self.pty.ended = True
+        if self.ends_at is None:
+            self.ends_at = time.monotonic() + (0 if self.was_sent_to else LINGER)
+
+    def _serve(self, caller: Channel, request: Message) -> None:
+        match request:
+            case {"do": "capture"}:
+                self._drain_output()
+                caller.unsent += pack(text=self.terminal.screen().text())
+            case {"do": "cursor_line"}:
+                self._drain_output()
+                caller.unsent += pack(text=self.terminal.screen().text_before_cursor())
+            case _ if self.pty.ended:
+                caller.unsent += pack(gone=True)
+            case {"do": "send", "parts": parts}:
+                self._drain_output()  # it may hold the request for bracketed paste
+                data = b"".join(self.terminal.keys(to_bytes(text), paste) for text, paste in parts)
+                self.typing.append(Typing(bytearray(data), caller, data))
+                self.was_sent_to = True
+            case {"do": "attach", "size": size}:
+                self._attach(caller, size)
+            case {"do": "resize", "size": size} if caller is self.attached:
+                self._resize(*size)
+            case {"do": "keys", "text": text}:
+                self._type(to_bytes(text))
+
+    def _forget(self, caller: Channel) -> None:
+        self.callers.remove(caller)
+        os.close(caller.descriptor)
+        # A sender that gave up was told that it failed, so the rest must never arrive.
+        for typing in [typing for typing in self.typing if typing.sender is caller]:
+            inside_paste = len(typing.rest) < len(typing.whole) and typing.whole.endswith(PASTE_END)
+            if inside_paste:
+                del typing.rest[: -len(PASTE_END)]
+            else:
+                typing.rest.clear()
+        if caller is self.attached:
+            self.attached = None
+            if self.mirror:
+                self._fit_mirror()
+                self.mirror.unsent += self.terminal.redraw()
+
+    def _attach(self, caller: Channel, size: list[int]) -> None:
+        if self.attached:
+            self.attached.ended = True
+        elif self.mirror:
+            self.mirror.unsent += RESET + b"\r\n[shown by `muxcore attach` elsewhere]"
+        self.attached = caller
+        self._resize(*size)
+        caller.unsent += self.terminal.redraw()
+
+    def _fit_mirror(self) -> None:
+        if self.mirror and not self.attached:
+            with contextlib.suppress(termios.error):  # its terminal is going
+                self._resize(*termios.tcgetwinsize(self.mirror))
+
+    def _resize(self, rows: int, columns: int) -> None:
+        if rows and columns:
+            self.terminal.resize(rows, columns)
+            termios.tcsetwinsize(self.pty, (rows, columns))
+
+    def _read_output(self) -> int:
+        data = self.pty.read()
+        answers = self.terminal.feed(data, answer=self.viewer is None)
+        if len(self.typing) < 1000:  # a program may ask for ever and never read
+            self._type(answers)
+        if self.viewer:
+            self.viewer.unsent += data
+        if self.attached and len(self.attached.unsent) > _MAX_UNSENT:
+            self.attached.unsent[:] = self.terminal.redraw()  # an onlooker never stalls the command
+        return len(data)
+
+    def _drain_output(self) -> None:
+        room = 2 * CHUNK  # more than a pty holds, and an end even if the program never pauses
+        while room > 0 and not self._mirror_is_behind() and (count := self._read_output()):
+            room -= count
+
+    def _type(self, data: bytes) -> None:
+        if data:
+            self.typing.append(Typing(bytearray(data)))
+
+    def _write_input(self) -> None:
+        while self.typing and not self.pty.ended:
+            rest, sender, _ = self.typing[0]
+            del rest[: self.pty.write(rest)]
+            if rest:
+                return
+            self.typing.popleft()
+            if sender:
+                sender.unsent += pack()

@@ -1,0 +1,70 @@
+"""A relay's first moments: call the launcher back, take its order and start the shell."""
+
+import contextlib
+import os
+import signal
+import socket
+import sys
+import termios
+import time
+import tty
+
+from . import wire
+
+HEADLESS_SIZE = (50, 200)  # rows, columns
+_PATIENCE = 60.0
+_IUTF8 = 0x4000  # the same on Linux and macOS; termios lacks the name
+
+
+def main(place: str, invitation: str) -> None:
+    mirrored = place == "mirrored"
+    if not mirrored and os.fork():
+        os._exit(0)  # the launcher reaps this process now, and owes the orphan nothing
+    os.chdir("/")
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    with contextlib.suppress(OSError):  # another relay took the invitation, or it was withdrawn
+        _run(invitation, mirrored)
+    os._exit(0)  # pexpect's own clean-up would sleep, then kill the shell
+
+
+def _run(invitation: str, mirrored: bool) -> None:
+    if mirrored:
+        tty.setraw(0, termios.TCSANOW)
+    with socket.socket(socket.AF_UNIX) as launcher:
+        launcher.connect(invitation)
+        launcher.sendall(wire.pack(pid=os.getpid(), env=dict(os.environ) if mirrored else {}))
+        order = wire.receive(launcher, time.monotonic() + _PATIENCE)
+        sys.path.extend(order["libraries"])
+
+        import pexpect
+
+        size = termios.tcgetwinsize(0) if mirrored else HEADLESS_SIZE
+        size = size if all(size) else HEADLESS_SIZE
+        try:
+            shell = pexpect.spawn(
+                order["shell"],
+                cwd=order["cwd"],
+                env=order["env"],
+                dimensions=size,
+                preexec_fn=_prepare_shell,
+            )
+        except (OSError, pexpect.ExceptionPexpect) as error:
+            launcher.sendall(wire.pack(error=str(error)))
+            return
+
+        from .server import Server
+
+        with Server(order["socket"], shell.child_fd, size, mirrored) as server:
+            launcher.sendall(wire.pack(shell=shell.pid))
+            launcher.close()
+            server.run()
+        os._exit(0)
+
+
+def _prepare_shell() -> None:
+    for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}:
+        signal.signal(number, signal.SIG_DFL)
+    modes = termios.tcgetattr(0)
+    modes[tty.IFLAG] |= _IUTF8
+    termios.tcsetattr(0, termios.TCSANOW, modes)
