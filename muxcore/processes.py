@@ -135,6 +135,9 @@ def ancestors(pid: int) -> Iterator[Process]:
 
 def variable(pid: int, name: str) -> str | None:
     """A variable of the environment that the process started with."""
+    if USE_PROC:
+        _, found, rest = ("\0" + _read(f"/proc/{pid}/environ")).partition(f"\0{name}=")
+        return rest.partition("\0")[0] if found else None
     import psutil
 
     try:
@@ -177,7 +180,7 @@ def _read(path: str) -> str:
     """A /proc file, or nothing if its process has ended."""
     try:
         with open(path, "rb", buffering=0) as file:
-            return os.fsdecode(file.read(65536))
+            return os.fsdecode(file.read())
     except (FileNotFoundError, ProcessLookupError, PermissionError):
         return ""
 

@@ -75,6 +75,12 @@ class SubmitsLines(Protocol):
         """Ctrl-U, `line` as a paste, then Enter: three `send_keys` calls in one round trip."""
 
 
+@runtime_checkable
+class ReportsViewers(Protocol):
+    def is_viewed(self, pane: Pane) -> bool:
+        """Is the pane on someone's screen? Without this, it is if the caller is inside."""
+
+
 @dataclass(frozen=True)
 class BackendSpec:
     """What a plugin registers. Building one should import and run nothing slow."""

@@ -1,5 +1,6 @@
 """Helpers for writing a backend."""
 
+from muxcore.durations import time_limit
 from muxcore.engine.terminal import first_process_on, inspect_terminal
 from muxcore.locks import file_lock
 from muxcore.paths import runtime_dir
@@ -13,4 +14,5 @@ __all__ = [
     "inspect_terminal",
     "runtime_dir",
     "server_environment",
+    "time_limit",
 ]

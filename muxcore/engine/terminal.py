@@ -51,7 +51,9 @@ def read_modes(device: int) -> gate.Modes:
     finally:
         os.close(descriptor)
     literal_next = bool(flags & termios.IEXTEN) and keys[termios.VLNEXT] not in (b"\0", b"\xff")
-    return gate.Modes(bool(flags & termios.ICANON), bool(flags & termios.ECHO), literal_next, unread)
+    return gate.Modes(
+        bool(flags & termios.ICANON), bool(flags & termios.ECHO), literal_next, unread
+    )
 
 
 def group_members(leader: Process) -> Iterator[Process]:

@@ -1,0 +1,119 @@
+"""The protocol, on tmux."""
+
+import contextlib
+import os
+import subprocess
+from collections.abc import Sequence
+
+from muxcore import BackendError, BadInput, CurrentCommand, Pane, PaneGone, SplitRequest
+from muxcore.toolkit import ProcessId, inspect_terminal
+from muxcore_tmux.client import Declined, literal, run
+from muxcore_tmux.placement import place
+
+
+class TmuxBackend:
+    def split(self, request: SplitRequest) -> Pane:
+        placed = place(request)
+        # Pane ids restart with the server, so each pane gets a mark that no later one has.
+        mark = f"@muxcore-{os.urandom(8).hex()}"
+        shell = ProcessId.of(int(placed.shell_pid))
+        details = {"socket": placed.socket, "mark": mark, "shell": str(shell)}
+        with contextlib.suppress(Declined):  # its shell has exited already, as callers will find
+            run(
+                placed.socket,
+                ["set-option", "-p", "-t", placed.pane, mark, "1"],
+                # Until something is typed, keep the last words of a shell that exits.
+                ["set-option", "-p", "-t", placed.pane, "remain-on-exit", "on"],
+                ["select-pane", "-t", placed.pane, "-T", literal(request.title)],
+            )
+        return Pane(placed.pane, str(ProcessId.of(int(placed.server_pid))), details)
+
+    def send_keys(self, pane: Pane, text: str, *, paste: bool = False) -> None:
+        import tempfile
+
+        # Through a file, because arguments are public, limited in size and cannot hold NUL.
+        with tempfile.NamedTemporaryFile(prefix="muxcore-") as file:
+            file.write(text.encode(errors="surrogateescape"))
+            file.flush()
+            load = ["load-buffer", literal(file.name)]
+            self._type(pane, [(load, paste)] if text else [])
+
+    def submit_line(self, pane: Pane, line: str) -> None:
+        pieces = (("\x15", False), (line, True), ("\r", False))
+        self._type(pane, [(["set-buffer", "--", text], paste) for text, paste in pieces if text])
+
+    def exists(self, pane: Pane) -> bool:
+        try:
+            self._run(pane)
+        except PaneGone:
+            return False
+        return True
+
+    def close(self, pane: Pane) -> None:
+        with contextlib.suppress(PaneGone):
+            self._run(pane, ["kill-pane", "-t", pane.id])
+
+    def current_command(self, pane: Pane) -> CurrentCommand:
+        return inspect_terminal(_shell(pane), lambda: self._cursor_line(pane))
+
+    def capture(self, pane: Pane) -> str:
+        lines = self._run(pane, ["capture-pane", "-p", "-J", "-S", "-", "-t", pane.id])
+        return "".join(f"{line.rstrip()}\n" for line in lines).rstrip() + "\n"
+
+    def is_viewed(self, pane: Pane) -> bool:
+        viewers = ["display-message", "-p", "-t", pane.id, "#{window_active_clients}"]
+        return self._run(pane, viewers) != ["0"]
+
+    def attach(self, pane: Pane) -> None:
+        socket = pane.details["socket"]
+        inside = os.environ.get("TMUX", "").rsplit(",", 2)[0] == socket
+        if not inside and not os.isatty(0):
+            raise BadInput("attach needs a terminal. Use `muxcore capture` to read the pane.")
+        self._run(pane, ["select-window", "-t", pane.id], ["select-pane", "-t", pane.id])
+        if inside:
+            self._run(pane, ["switch-client", "-t", pane.id])
+            return
+        env = {name: value for name, value in os.environ.items() if name != "TMUX"}
+        if subprocess.call(["tmux", "-S", socket, "attach-session", "-t", pane.id], env=env):
+            raise BackendError(f"tmux could not attach to pane {pane.id}; its message is above.")
+
+    def _type(self, pane: Pane, pieces: Sequence[tuple[list[str], bool]]) -> None:
+        """Each piece is a command that fills a buffer, and whether to bracket it.
+
+        Buffers, because send-keys parses its text, is eaten by copy mode, and is copied to other
+        panes by synchronize-panes.
+        """
+        if not _shell(pane).find():
+            raise PaneGone("the pane's shell has exited")
+        buffer = ["-b", f"muxcore-{os.urandom(8).hex()}"]
+        commands = [["set-option", "-p", "-u", "-t", pane.id, "remain-on-exit"]]
+        for (verb, *arguments), paste in pieces:
+            if paste:  # in copy mode, tmux forgets that the program asked for brackets
+                commands.append(["copy-mode", "-q", "-t", pane.id])
+            commands.append([verb, *buffer, *arguments])
+            commands.append(["paste-buffer", "-dpr" if paste else "-dr", *buffer, "-t", pane.id])
+        self._run(pane, *commands)
+
+    def _cursor_line(self, pane: Pane) -> str:
+        cursor, *screen = self._run(
+            pane,
+            ["display-message", "-p", "-t", pane.id, "#{cursor_y}"],
+            ["capture-pane", "-p", "-t", pane.id],
+        )
+        return screen[int(cursor)] if int(cursor) < len(screen) else ""
+
+    def _run(self, pane: Pane, *commands: Sequence[str]) -> list[str]:
+        """Run commands only if the pane is still the one that was opened."""
+        socket = pane.details["socket"]
+        check_mark = ["show-options", "-p", "-v", "-t", pane.id, pane.details["mark"]]
+        if ProcessId.parse(pane.server).find():
+            try:
+                return run(socket, check_mark, *commands)[1:]
+            except Declined:
+                if commands and self.exists(pane):
+                    raise
+        raise PaneGone(f"tmux pane {pane.id} is gone")
+
+
+def _shell(pane: Pane) -> ProcessId:
+    return ProcessId.parse(pane.details["shell"])

@@ -1,0 +1,59 @@
+"""What a caller asks to launch, checked before anything is written."""
+
+import os
+import shlex
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from muxcore.errors import BadInput
+
+DEFAULT_TIMEOUT = 60.0
+LONGEST_NAME = 200
+_SHOWN_COMMAND = 300
+
+
+class LaunchRequest(NamedTuple):
+    argv: Sequence[str]
+    backend: str
+    cwd: str
+    env: Mapping[str, str]
+    name: str | None = None
+    timeout: float = DEFAULT_TIMEOUT
+    ready_delay: float | None = None
+    gate: bool = True
+    close: bool = False  # after a success
+    attended: bool = False  # the caller will wait, so the runner need not see to the closing
+
+    def check(self) -> None:
+        if not self.argv or not self.argv[0]:
+            raise BadInput("no command was given. For example: muxcore launch -- make test")
+        if any("\0" in word for word in (*self.argv, *self.env, *self.env.values(), self.cwd)):
+            raise BadInput(
+                "an argument or variable holds a NUL byte, which no program can receive."
+            )
+        for variable in self.env:
+            if not variable or "=" in variable:
+                raise BadInput("a variable's name is empty or holds '='. Write it as NAME=VALUE.")
+        if self.name is not None and not is_good_name(self.name):
+            raise BadInput(f"bad name {self.name!r}. Use 1 to {LONGEST_NAME} printable characters.")
+        if not os.path.isdir(self.cwd):
+            raise BadInput(f"the directory {self.cwd} does not exist. Create it, or name another.")
+        if self.timeout <= 0:
+            raise BadInput(
+                "a timeout of 0 leaves no time to start. Give a longer one, such as 60s."
+            )
+
+    def shown_command(self) -> str:
+        line = shlex.join(word[:_SHOWN_COMMAND] for word in self.argv[:_SHOWN_COMMAND])
+        return line if len(line) <= _SHOWN_COMMAND else line[: _SHOWN_COMMAND - 3] + "..."
+
+
+def is_good_name(name: str) -> bool:
+    return 0 < len(name) <= LONGEST_NAME and name.isprintable()
+
+
+def ready_delay_from_environment() -> float:
+    milliseconds = os.environ.get("MUXCORE_READY_DELAY_MS") or "500"
+    if not milliseconds.isdecimal() or len(milliseconds) > 9:
+        raise BadInput(f"MUXCORE_READY_DELAY_MS is {milliseconds!r}. Set it to a whole number.")
+    return int(milliseconds) / 1000

@@ -1,0 +1,234 @@
+"""Runs in the pane, at the shell's prompt: claims the launch, starts the command, reports on it.
+
+It starts under `python -SI` on the path from prompt to command, and stays resident. So it imports
+nothing of muxcore and, of the standard library, only modules written in C. `folder` describes the
+files that it reads and writes.
+"""
+
+import fcntl
+import marshal
+import sys
+import termios
+import time
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import os
+    import signal
+else:
+    import _signal as signal
+    import posix as os
+
+# Blocked for the runner's whole life: they are meant for the command, which shares its group.
+ENDINGS = {signal.SIGHUP, signal.SIGTERM}
+KEYBOARD = {signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP}
+BLOCKED = ENDINGS | KEYBOARD | {signal.SIGTTIN, signal.SIGTTOU}
+
+
+def main(folder: str) -> None:
+    shell_mask = signal.pthread_sigmask(signal.SIG_BLOCK, BLOCKED)
+    try:
+        runner = Runner(folder)
+        claimed = runner.claim()
+    except FileNotFoundError:
+        claimed = False
+    except OSError as error:
+        sys.exit(f"muxcore: cannot claim this launch: {error}")
+    os._exit(runner.run(shell_mask) if claimed else 0)
+
+
+class Runner:
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+        self.input_lock = self.open("input.lock", os.O_RDWR | os.O_CREAT)
+        self.events = self.open("events", os.O_WRONLY | os.O_APPEND)
+        with open(f"{folder}/command", "rb") as file:  # removed once the launch is claimed
+            self.argv, self.cwd, self.env, self.on_success = marshal.load(file)
+
+    def open(self, name: str, flags: int) -> int:
+        return os.open(f"{self.folder}/{name}", flags, 0o600)
+
+    def claim(self) -> bool:
+        self.alive = self.open("alive", os.O_RDWR)
+        draft = f"claim-{os.getpid()}"
+        descriptor = self.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
+        # Under the lock, each resend has either arrived, and is discarded here, or sees the claim.
+        fcntl.flock(self.input_lock, fcntl.LOCK_EX)
+        try:
+            os.write(descriptor, identity().encode())
+            os.link(f"{self.folder}/{draft}", f"{self.folder}/.started")
+        except FileExistsError:
+            return False
+        finally:
+            os.close(descriptor)
+            remove(f"{self.folder}/{draft}")
+        discard_input()
+        fcntl.flock(self.input_lock, fcntl.LOCK_UN)
+        return True
+
+    def run(self, shell_mask: "set[int | signal.Signals]") -> int:
+        failure_reader, failure_writer = os.pipe()  # a successful exec closes the writer
+        try:
+            child = os.fork()
+        except OSError as error:
+            return self.fail(error.strerror)
+        if child == 0:
+            try:
+                self.become_command(shell_mask)
+            finally:
+                os.write(failure_writer, b"!")
+                os._exit(127)
+        os.close(failure_writer)
+        remove(f"{self.folder}/command")  # it holds the --env values
+        if os.read(failure_reader, 1):
+            os.waitpid(child, 0)
+            return 127
+        self.note("started", time.time())
+        status = self.wait_for(child)
+        self.note(
+            "interrupted" if status and was_cut_off(status) else "exited", status, time.time()
+        )
+        os.close(self.alive)
+        self.discard_unread_messages()
+        if status == 0 and self.on_success:
+            run_detached(*self.on_success)
+        return status
+
+    def become_command(self, shell_mask: "set[int | signal.Signals]") -> None:
+        # Noted by the child itself, so that no command can run without its pid on disk.
+        if not self.note("process", identity()):
+            self.fail("the state directory cannot be written")
+            return
+        env = shell_environment()
+        try:
+            os.chdir(self.cwd)
+        except OSError as error:
+            self.fail(f"cannot enter {text(self.cwd)}: {error.strerror}")
+            return
+        if not is_this_directory(env.get(b"PWD", b"")):
+            env[b"PWD"] = self.cwd
+        env.update(self.env)
+        for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these
+            signal.signal(number, signal.SIG_DFL)
+        if callable(signal.getsignal(signal.SIGINT)):
+            signal.signal(signal.SIGINT, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_SETMASK, shell_mask)
+        self.fail(f"cannot run {text(self.argv[0])}: {execute(self.argv, env)}")
+
+    def wait_for(self, child: int) -> int:
+        while os.WIFSTOPPED(status := os.waitpid(child, os.WUNTRACED)[1]):
+            self.discard_unread_messages()
+            os.kill(os.getpid(), signal.SIGSTOP)  # the shell watches the runner, not the command
+        code = os.waitstatus_to_exitcode(status)
+        return code if code >= 0 else 128 - code
+
+    def discard_unread_messages(self) -> None:
+        fcntl.flock(self.input_lock, fcntl.LOCK_EX)
+        discard_input()
+        fcntl.flock(self.input_lock, fcntl.LOCK_UN)
+
+    def note(self, *words: object) -> bool:
+        line = " ".join(map(str, words)).encode() + b"\n"
+        try:
+            return os.write(self.events, line) == len(line)
+        except OSError:
+            return False
+
+    def fail(self, cause: object) -> int:
+        self.note("failed", cause)
+        print(f"muxcore: {cause}", file=sys.stderr, flush=True)
+        return 127
+
+
+def identity() -> str:
+    """A pid and a moment when it was in use, as `ProcessId` has them."""
+    now = time.clock_gettime(time.CLOCK_BOOTTIME) if sys.platform == "linux" else time.time()
+    return f"{os.getpid()}/{now!r}"
+
+
+def shell_environment() -> dict[bytes, bytes]:
+    """The environment as the shell passed it, before Python added LC_CTYPE to a C locale."""
+    if sys.platform == "linux":
+        with open("/proc/self/environ", "rb") as file:
+            entries = [entry.partition(b"=") for entry in file.read().split(b"\0")]
+        return {name: value for name, equals, value in entries if name and equals}
+    env: dict[bytes, bytes] = dict(vars(os)["environ"])
+    if sys.flags.utf8_mode and env.get(b"LC_CTYPE") in (b"UTF-8", b"C.UTF-8"):
+        del env[b"LC_CTYPE"]
+    return env
+
+
+def execute(argv: list[bytes], env: dict[bytes, bytes]) -> str:
+    """Find and exec the program as a shell does. Returns only to say why it could not."""
+    program = argv[0]
+    folders = env.get(b"PATH", b"/usr/bin:/bin").split(b":")
+    paths = [program] if b"/" in program else [(f or b".") + b"/" + program for f in folders]
+    cause = "no such file" if b"/" in program else "not found on the pane's PATH"
+    for path in paths:
+        if not os.access(path, os.F_OK):
+            continue
+        if b"_" in env:
+            env[b"_"] = path
+        try:
+            os.execve(path, argv, env)
+        except FileNotFoundError:
+            cause = "the interpreter that it names does not exist"
+        except PermissionError:
+            cause = "not executable"
+        except OSError as error:
+            if error.errno == 8 and is_text(path):  # ENOEXEC: a script with no #! line
+                return execute([b"/bin/sh", path, *argv[1:]], env)
+            cause = str(error.strerror)
+    return cause
+
+
+def was_cut_off(status: int) -> bool:
+    """Did a hang-up or a shutdown, not the command's own work, decide its status?"""
+    # A shutdown signals one process after another, so the runner's turn may be yet to come.
+    for _ in range(25 if status - 128 in ENDINGS else 1):
+        if signal.sigpending() & ENDINGS or not os.isatty(0):  # a hung-up terminal is no longer one
+            return True
+        time.sleep(0.01)
+    return False
+
+
+def discard_input() -> None:
+    try:
+        foreground = os.tcgetpgrp(0)
+        if foreground == os.getpgrp() or not group_exists(foreground):  # else a person is typing
+            termios.tcflush(0, termios.TCIFLUSH)
+    except (OSError, termios.error):
+        pass
+
+
+def run_detached(argv: list[bytes], env: dict[bytes, bytes]) -> None:
+    quiet = [(os.POSIX_SPAWN_OPEN, number, "/dev/null", os.O_RDWR, 0) for number in range(3)]
+    os.posix_spawn(argv[0], argv, shell_environment() | env, file_actions=quiet, setsid=True)
+
+
+def group_exists(group: int) -> bool:
+    try:
+        os.killpg(group, 0)
+    except ProcessLookupError:
+        return False
+    return True
+
+
+def is_this_directory(path: bytes) -> bool:
+    return os.access(path, os.F_OK) and os.stat(path)[1:3] == os.stat(".")[1:3]
+
+
+def is_text(path: bytes) -> bool:
+    with open(path, "rb") as file:
+        return b"\0" not in file.read(128)
+
+
+def remove(path: str) -> None:
+    try:  # noqa: SIM105 (contextlib is slow to import)
+        os.unlink(path)
+    except OSError:
+        pass
+
+
+def text(name: bytes) -> str:
+    return repr(name.decode(errors="replace"))
