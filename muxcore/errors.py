@@ -42,6 +42,10 @@ class TimedOut(MuxcoreError, TimeoutError):
     exit_status = 124
 
 
+class NoOutcome(TimedOut):
+    """A launch was claimed, and it is not known whether its command started."""
+
+
 class BackendError(MuxcoreError):
     """The multiplexer failed, or did not answer in time."""
 

@@ -16,7 +16,7 @@ from muxcore.engine.request import LaunchRequest, ready_delay_from_environment
 from muxcore.engine.settling import settle
 from muxcore.engine.status import status_of
 from muxcore.engine.typist import GaveUp, Typist
-from muxcore.errors import BackendError, LaunchFailed, MuxcoreError, PaneGone, Refused, TimedOut
+from muxcore.errors import BackendError, LaunchFailed, MuxcoreError, NoOutcome, PaneGone, Refused
 from muxcore.journal import Journal, launches, new_id
 from muxcore.journal.launches import LaunchRecord
 from muxcore.locks import try_lock
@@ -64,9 +64,8 @@ class Launcher:
 
     def __enter__(self) -> Self:
         request = self._request
-        close = request.close and not request.attended
         try:
-            self._line = self._folder.create(request.argv, request.cwd, request.env, close)
+            self._line = self._folder.create(request.argv, request.cwd, request.env, request.close)
             self._lock = try_lock(self._folder / "launcher.lock")
         except BaseException:
             self._folder.drop_link()
@@ -119,14 +118,15 @@ class Launcher:
             if record.state == "failed" or self._folder.claim() == "revoked":
                 raise self._failure(record, self._screen())
         if record.started_at is None:
-            raise MuxcoreError(
-                f"launch {self.id} was {record.state} as it started. See `muxcore status {self.id}`."
+            raise NoOutcome(
+                f"launch {self.id} was {record.state} as it started. "
+                f"See `muxcore status {self.id}`."
             )
         return record
 
     def _open_pane(self) -> Pane:
         request = self._request
-        title = request.name or f"muxcore {self.id}"
+        title = request.title or request.name or f"muxcore {self.id}"
         try:
             pane = self._backend.split(SplitRequest(request.cwd, _PANE_ENV, title, self._deadline))
         except BackendError as error:
@@ -158,7 +158,7 @@ class Launcher:
         deadline = max(self._deadline, time.monotonic() + 1)  # a last-moment claim gets its chance
         while (record := settle(self._journal, self.id)).state == "pending":
             if time.monotonic() > deadline:
-                raise TimedOut(
+                raise NoOutcome(
                     f"launch {self.id} was claimed, but its runner has not said whether the "
                     f"command started. It may yet run: see `muxcore status {self.id}`."
                 )

@@ -4,7 +4,6 @@ import contextlib
 import json
 import re
 
-from muxcore import plugins
 from muxcore.engine.folder import SCRIPT, LaunchFolder
 from muxcore.errors import PaneGone, Refused
 from muxcore.journal import Journal, launches
@@ -15,6 +14,8 @@ from muxcore.protocol import Attaches, Backend, Captures, Pane, ReportsViewers
 def locate(record: LaunchRecord) -> tuple[Backend, Pane]:
     if record.pane is None or record.pane_closed:
         raise PaneGone(f"launch {record.id} has no pane")
+    from muxcore import plugins  # pluggy is slow to import, and `status` has no use for it
+
     return plugins.load_backend(record.backend), Pane(**json.loads(record.pane))
 
 
@@ -26,6 +27,8 @@ def exists(record: LaunchRecord) -> bool:
 
 
 def is_viewed(record: LaunchRecord) -> bool:
+    from muxcore import plugins
+
     with contextlib.suppress(PaneGone):
         backend, pane = locate(record)
         if isinstance(backend, ReportsViewers):

@@ -18,11 +18,11 @@ class LaunchRequest(NamedTuple):
     cwd: str
     env: Mapping[str, str]
     name: str | None = None
+    title: str | None = None
     timeout: float = DEFAULT_TIMEOUT
     ready_delay: float | None = None
     gate: bool = True
     close: bool = False  # after a success
-    attended: bool = False  # the caller will wait, so the runner need not see to the closing
 
     def check(self) -> None:
         if not self.argv or not self.argv[0]:

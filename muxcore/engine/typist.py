@@ -4,7 +4,6 @@ import contextlib
 import math
 import threading
 import time
-import weakref
 from collections.abc import Callable
 
 from muxcore.engine.folder import LaunchFolder
@@ -15,14 +14,14 @@ from muxcore.protocol import Backend, Captures, Pane, ReportsCommand, SubmitsLin
 GATED_PAUSES = (0.1, 0.2, 0.4, 0.8, 2)
 BLIND_PAUSES = (2, 4, 8, 15, 30)
 
+_at_work: set["Typist"] = set()
+
 
 class GaveUp(Exception):
     """The deadline passed, or the caller cancelled."""
 
 
 class Typist:
-    _at_work: "weakref.WeakSet[Typist]" = weakref.WeakSet()
-
     def __init__(
         self,
         backend: Backend,
@@ -49,12 +48,12 @@ class Typist:
         self.send_error: BackendError | None = None
 
     def type_until_claimed(self) -> None:
-        self._at_work.add(self)
+        _at_work.add(self)
         try:
             if not self._send() and not self._watch(self._pauses()[0]):
                 self._resend()
         finally:
-            self._at_work.discard(self)
+            _at_work.discard(self)
 
     def screen(self) -> str:
         if isinstance(self._backend, Captures):
@@ -145,7 +144,7 @@ class Typist:
 
     def _poll_interval(self, now: float) -> float:
         """3 ms, and longer after the first half minute or when many launches share the process."""
-        return min(0.05, max(0.003, 0.001 * len(self._at_work), (now - self._began) / 10_000))
+        return min(0.05, max(0.003, 0.001 * len(_at_work), (now - self._began) / 10_000))
 
     def _report(self, text: str) -> None:
         if self._progress and text != self._last_report:

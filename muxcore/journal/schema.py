@@ -28,4 +28,75 @@ CREATE INDEX launches_by_name ON launches (name) WHERE name IS NOT NULL;
 CREATE INDEX live_launches ON launches (number) WHERE state IN ('pending', 'running')
 """
 
-MIGRATIONS = (LAUNCHES,)
+RUNS = """
+CREATE TABLE runs (
+    number INTEGER PRIMARY KEY,
+    id TEXT NOT NULL UNIQUE,
+    plan TEXT NOT NULL,
+    state TEXT NOT NULL,
+    backend TEXT NOT NULL,
+    backend_asked INTEGER NOT NULL,
+    generation INTEGER NOT NULL,
+    owner INTEGER NOT NULL,
+    created_at REAL NOT NULL,
+    ended_at REAL
+);
+CREATE INDEX runs_by_plan ON runs (plan);
+CREATE TABLE jobs (
+    run TEXT NOT NULL,
+    name TEXT NOT NULL,
+    position INTEGER NOT NULL,
+    needs TEXT NOT NULL,
+    state TEXT NOT NULL,
+    steps_done INTEGER NOT NULL,
+    phase TEXT NOT NULL,
+    in_flight INTEGER,
+    failures INTEGER NOT NULL,
+    losses INTEGER NOT NULL,
+    transcript_mark TEXT,
+    reason TEXT,
+    action TEXT,
+    PRIMARY KEY (run, name)
+);
+CREATE TABLE steps (
+    run TEXT NOT NULL,
+    job TEXT NOT NULL,
+    position INTEGER NOT NULL,
+    name TEXT NOT NULL,
+    digest TEXT NOT NULL,
+    interactive INTEGER NOT NULL,
+    continues INTEGER NOT NULL,
+    PRIMARY KEY (run, job, position)
+);
+CREATE TABLE attempts (
+    number INTEGER PRIMARY KEY,
+    run TEXT NOT NULL,
+    job TEXT NOT NULL,
+    step TEXT NOT NULL,
+    kind TEXT NOT NULL,
+    launch TEXT NOT NULL UNIQUE,
+    generation INTEGER NOT NULL,
+    owner INTEGER NOT NULL,
+    message TEXT,
+    outcome TEXT
+);
+CREATE INDEX attempts_by_job ON attempts (run, job)
+"""
+
+MESSAGES = """
+CREATE TABLE messages (
+    number INTEGER PRIMARY KEY,
+    id TEXT NOT NULL UNIQUE,
+    recipient TEXT NOT NULL,
+    kind TEXT NOT NULL,
+    text TEXT NOT NULL,
+    state TEXT NOT NULL,
+    when_ready INTEGER NOT NULL,
+    wakes INTEGER NOT NULL,
+    finished INTEGER NOT NULL,
+    refusal TEXT
+);
+CREATE INDEX messages_by_recipient ON messages (recipient, state)
+"""
+
+MIGRATIONS = (LAUNCHES, RUNS, MESSAGES)

@@ -1,0 +1,5 @@
+import sys
+
+from muxcore.cli import main
+
+sys.exit(main())

@@ -1,0 +1,38 @@
+"""The `muxcore` command. Each verb imports only what it uses."""
+
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+from muxcore.cli import output
+from muxcore.cli.parser import build_parser
+from muxcore.errors import MuxcoreError
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    as_json = "--json" in (words[: words.index("--")] if "--" in words else words)
+    output.prepare_streams()
+    try:
+        parser = build_parser()
+        if "_ARGCOMPLETE" in os.environ:
+            from muxcore.cli.completion import complete
+
+            complete(parser)
+        args = parser.parse_args(words)
+        as_json = getattr(args, "json", False)
+        module, _, function = args.handler.partition(".")
+        status: int = getattr(importlib.import_module(f"muxcore.cli.{module}"), function)(args)
+        sys.stdout.flush()
+        return status
+    except MuxcoreError as error:
+        return output.fail(error, as_json)
+    except KeyboardInterrupt:
+        output.fail(MuxcoreError("interrupted. Nothing that had started was stopped."), as_json)
+        return 130
+    except BrokenPipeError:
+        output.silence(sys.stdout)
+        return 141
+    except OSError as error:
+        return output.fail(MuxcoreError(f"{error}. Put that right, then try again."), as_json)

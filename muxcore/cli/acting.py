@@ -1,0 +1,68 @@
+"""`send`, `attach`, `abort`, `close` and `prune`."""
+
+import argparse
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+from muxcore.api import lookup
+from muxcore.cli import output
+from muxcore.cli.looking import one_target, report
+
+
+def send(args: argparse.Namespace) -> int:
+    from muxcore.engine.sending import LARGEST_MESSAGE
+
+    target = one_target(lookup.get(args.ref))
+    text = args.text
+    if text == "-":  # a little past the limit, so that endless input is refused, not cut
+        data = sys.stdin.buffer.read(LARGEST_MESSAGE + 16)
+        text = data.decode("utf-8-sig", errors="surrogateescape")
+        if len(data) < LARGEST_MESSAGE + 16:
+            text = text.replace("\r\n", "\n").removesuffix("\n")
+    with output.Progress("sending"):
+        message = target.send(
+            text, when_ready=args.when_ready, follow_up=args.follow_up, timeout=args.timeout
+        )
+    if args.json:
+        output.print_json(message)
+    else:
+        print(f"{message.id} {output.paint(message.state, message.state)}")
+    if message.state == "delivered" or message.deferred:
+        return 0
+    fate = "is still queued" if message.state == "queued" else "will not be sent again"
+    output.note(
+        f"muxcore: the program was not seen to read the message, which {fate}. "
+        f"Look at `muxcore capture {target.ref}`."
+    )
+    return 1
+
+
+def attach(args: argparse.Namespace) -> int:
+    one_target(lookup.get(args.ref)).attach()
+    return 0
+
+
+def abort(args: argparse.Namespace) -> int:
+    handles = [lookup.get(ref) for ref in args.ref]
+    with ThreadPoolExecutor(32) as pool:  # their grace periods run side by side
+        list(pool.map(lambda handle: handle.abort(), handles))
+    report(handles, args.json)
+    return 0
+
+
+def close(args: argparse.Namespace) -> int:
+    handles = [lookup.get(ref) for ref in args.ref]
+    for handle in handles:
+        handle.close()
+    if args.json:
+        report(handles, as_json=True)
+    return 0
+
+
+def prune(args: argparse.Namespace) -> int:
+    forgotten = lookup.prune(args.older_than)
+    if args.json:
+        output.print_json({"pruned": forgotten})
+    else:
+        print(f"forgot {len(forgotten)} record(s)")
+    return 0

@@ -1,0 +1,78 @@
+"""`launch`."""
+
+import argparse
+import contextlib
+import signal
+import threading
+from collections.abc import Iterator
+
+from muxcore.api import launching
+from muxcore.cli import output
+from muxcore.cli.statuses import of_launch
+from muxcore.engine import panes
+from muxcore.errors import BadInput, MuxcoreError
+
+
+def launch(args: argparse.Namespace) -> int:
+    command = args.command[1:] if args.command[:1] == ["--"] else args.command
+    if any("=" not in pair for pair in args.env):
+        raise BadInput("--env needs a name, an equals sign and a value, as in --env PORT=8000.")
+    with output.Progress("waiting for the shell") as progress, _signals_cancel() as cancel:
+        handle = launching.launch(
+            command,
+            backend=args.backend,
+            name=args.name,
+            cwd=args.cwd,
+            env=dict(pair.split("=", 1) for pair in args.env),
+            timeout=args.timeout,
+            ready_delay=args.ready_delay,
+            gate=not args.no_gate,
+            close=args.close and not args.wait,
+            progress=progress,
+            cancel=cancel,
+        )
+    status = handle.status()
+    output.note(f"started {status.id} in {status.backend} pane {status.pane}")
+    if args.wait:
+        if cancel.is_set():
+            raise KeyboardInterrupt  # too late to revoke it, but the caller wants to leave
+        return _see_through(handle, args)
+    if args.json:
+        output.print_json(status)
+    else:
+        print(status.id)
+    return 0
+
+
+def _see_through(handle: launching.Launch, args: argparse.Namespace) -> int:
+    with output.Progress("running"):
+        status = handle.wait()
+    text = None
+    with contextlib.suppress(MuxcoreError):  # the command's status matters more than its output
+        if not panes.is_viewed(handle._record()):
+            text = panes.command_output(handle.capture(), handle.id)
+    if args.close and status.exit_code == 0:
+        with contextlib.suppress(MuxcoreError):
+            handle.close()
+    if args.json:
+        output.print_json(status, output=text)
+    elif text:
+        print(text)
+    if status.exit_code is None:
+        output.note(
+            f"muxcore: launch {status.id} was {status.state}: {status.error or 'on request'}"
+        )
+    return of_launch(status)
+
+
+@contextlib.contextmanager
+def _signals_cancel() -> Iterator[threading.Event]:
+    cancel = threading.Event()
+    numbers = [signal.SIGINT, signal.SIGTERM, signal.SIGHUP]
+    heeded = [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]
+    earlier = {number: signal.signal(number, lambda *_: cancel.set()) for number in heeded}
+    try:
+        yield cancel
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)

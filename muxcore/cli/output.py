@@ -1,0 +1,120 @@
+"""Writing to the terminal: results to stdout, progress and errors to stderr."""
+
+import dataclasses
+import io
+import itertools
+import json
+import os
+import re
+import sys
+import threading
+import time
+from typing import Any, Self, TextIO
+
+from muxcore.errors import LaunchFailed, MuxcoreError
+
+_COLOURS = {
+    "32": ("running", "done", "delivered", "succeeded"),
+    "33": ("pending", "interrupted", "parked", "queued", "unknown"),
+    "31": ("failed", "lost", "aborted"),
+}
+
+
+def prepare_streams() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+
+
+def safe(text: str) -> str:
+    """Users' text, with nothing in it that a terminal would obey."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda found: ascii(found[0])[1:-1], text)
+
+
+def paint(text: str, state: str) -> str:
+    code = next((code for code, states in _COLOURS.items() if state in states), None)
+    wanted = _is_terminal(sys.stdout) and not os.environ.get("NO_COLOR")
+    return f"\x1b[{code}m{text}\x1b[0m" if code and wanted else text
+
+
+def print_json(document: object, **extra: object) -> None:
+    def fields(value: Any) -> dict[str, object]:
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+
+    print(json.dumps(fields(document) | extra if extra else document, default=fields))
+
+
+def note(text: str) -> None:
+    _write(f"{safe(text)}\n")
+
+
+def fail(error: MuxcoreError, as_json: bool) -> int:
+    note(f"muxcore: {error}")
+    if as_json and isinstance(error, LaunchFailed):
+        print_json(error.status, screen=error.screen)
+    elif as_json:
+        print_json({"error": str(error), "exit_status": error.exit_status})
+    return error.exit_status
+
+
+def silence(stream: TextIO) -> None:
+    """Once a stream's reader has gone, so that not even Python's last flush complains."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+class Progress:
+    """Plain lines in a pipe. On a terminal, also a last line that shows the time passing."""
+
+    def __init__(self, activity: str, *, keep_lines: bool = False) -> None:
+        self._activity, self._keep_lines = activity, keep_lines
+        self._live = _is_terminal(sys.stderr)
+        self._lock = threading.Lock()
+        self._done = threading.Event()
+        self._drawn = False
+
+    def __enter__(self) -> Self:
+        if self._live:
+            threading.Thread(target=self._animate, daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._done.set()
+            self._erase()
+
+    def __call__(self, text: str) -> None:
+        with self._lock:
+            if self._live and not self._keep_lines:
+                self._activity = text
+            else:
+                self._erase()
+                note(text)
+
+    def _animate(self) -> None:
+        began = time.monotonic()
+        for mark in itertools.cycle("|/-\\"):
+            self._done.wait(0.25)
+            with self._lock:
+                if self._done.is_set() or not _is_terminal(sys.stderr):
+                    return
+                minutes, seconds = divmod(int(time.monotonic() - began), 60)
+                line = f"{mark} {minutes}:{seconds:02} {safe(self._activity)}"
+                _write(f"\r\x1b[K\x1b[?7l{line}\x1b[?7h")  # with wrapping off, so it stays one line
+                self._drawn = True
+
+    def _erase(self) -> None:
+        if self._drawn:
+            _write("\r\x1b[K")
+        self._drawn = False
+
+
+def _is_terminal(stream: TextIO) -> bool:
+    return stream.isatty() and os.environ.get("TERM") != "dumb"
+
+
+def _write(text: str) -> None:
+    try:
+        sys.stderr.write(text)
+        sys.stderr.flush()
+    except OSError:  # the terminal was closed, which must stop nothing
+        silence(sys.stderr)

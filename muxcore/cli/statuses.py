@@ -1,0 +1,18 @@
+"""The exit status that stands for a launch, a run or a job."""
+
+from muxcore.engine.status import LaunchStatus
+
+INTERRUPTED = 75
+NO_STATUS = 125
+
+
+def of_launch(status: LaunchStatus) -> int:
+    if status.state == "running":  # it went idle
+        return 0
+    return NO_STATUS if status.exit_code is None else status.exit_code
+
+
+def of_run(state: str, job_state: str | None = None) -> int:
+    if job_state in ("done", "parked", "aborted"):
+        state = job_state
+    return {"done": 0, "running": 0, "interrupted": INTERRUPTED}.get(state, 1)

@@ -1,0 +1,160 @@
+"""Launches, runs and backends, laid out for people."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from muxcore.cli.output import paint, safe
+from muxcore.durations import spell
+
+if TYPE_CHECKING:
+    from muxcore import Index, LaunchStatus, RunStatus
+    from muxcore.plugins import BackendReport
+    from muxcore.runs.status import AttemptStatus
+
+
+def index(found: Index) -> str:
+    of_runs = {
+        a.launch: f"{j.name}/{a.step}" for r in found.runs for j in r.jobs for a in j.attempts
+    }
+    runs = [(r.id, r.state, _tally(r), _ago(r.created_at), r.plan) for r in found.runs]
+    launches = [
+        (
+            s.id,
+            _state(s),
+            s.name or of_runs.get(s.id),
+            _pane(s),
+            _ago(s.created_at),
+            _cut(s.command),
+        )
+        for s in found.launches
+    ]
+    sections = [
+        _table(("RUN", "STATE", "JOBS", "CREATED", "PLAN"), runs),
+        _table(("LAUNCH", "STATE", "NAME", "PANE", "CREATED", "COMMAND"), launches),
+    ]
+    return "\n\n".join(filter(None, sections)) or "Nothing yet. Try: muxcore launch -- date"
+
+
+def launch_line(status: LaunchStatus) -> str:
+    name = f" ({safe(status.name)})" if status.name else ""
+    error = f": {safe(status.error)}" if status.error else ""
+    return f"{status.id}{name} {paint(_state(status), _mood(_state(status)))}{error}"
+
+
+def launch_detail(status: LaunchStatus) -> str:
+    fields = {
+        "command": status.command,
+        "directory": status.cwd,
+        "pane": _pane(status),
+        "pid": status.pid,
+        "sends": status.sends,
+        "script": status.script,
+        "created": _clock(status.created_at),
+        "started": _clock(status.started_at),
+        "ended": _clock(status.ended_at),
+    }
+    lines = [f"  {key:10}{_cell(value)}" for key, value in fields.items() if value is not None]
+    return "\n".join([launch_line(status), *lines])
+
+
+def run_line(run: RunStatus) -> str:
+    owner = f", driven by process {run.owner}" if run.owner else ""
+    return f"run {run.id} {paint(run.state, run.state)}: {_tally(run)}{owner}"
+
+
+def run_summary(run: RunStatus, *, attempts: bool = False) -> str:
+    lines = [run_line(run), f"plan {safe(run.plan)}, on {run.backend}, generation {run.generation}"]
+    width = max((len(job.name) for job in run.jobs), default=0)
+    for job in run.jobs:
+        at = f" at step {job.step}" if job.state in ("running", "interrupted") else ""
+        state = paint(job.state.replace("_", " "), job.state)
+        lines.append(f"  {job.name:{width}}  {state}{at}")
+        waiting = sum(message.state == "queued" for message in job.messages)
+        notes = {
+            "reason": job.reason,
+            "action": job.action,
+            "queued": waiting and f"{waiting} message(s)",
+        }
+        lines += [f"      {label}: {_cell(text)}" for label, text in notes.items() if text]
+        if attempts and job.attempts:
+            header = ("STEP", "STATE", "KIND", "LAUNCH", "PANE", "STARTED", "TOOK")
+            table = _table(header, [_attempt(attempt) for attempt in job.attempts])
+            lines += [f"      {line}" for line in table.split("\n")]
+    return "\n".join(lines)
+
+
+def backends(reports: Sequence[BackendReport]) -> str:
+    rows = [
+        (
+            report.name,
+            "inside" if report.inside else "usable" if report.usable else "unusable",
+            report.program,
+            report.version,
+            report.error or ", ".join(report.capabilities),
+        )
+        for report in reports
+    ]
+    return _table(("BACKEND", "STATE", "PROGRAM", "VERSION", "CAPABILITIES"), rows)
+
+
+def _table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+    """The second column is a state, and takes its colour."""
+    cells = [list(header), *([_cell(value) for value in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    lines = []
+    for row in cells:
+        padded = [cell.ljust(width) for cell, width in zip(row, widths, strict=True)]
+        padded[1] = paint(padded[1], _mood(row[1]))
+        lines.append("  ".join(padded).rstrip())
+    return "\n".join(lines) if rows else ""
+
+
+def _attempt(attempt: AttemptStatus) -> tuple[object, ...]:
+    began = attempt.started_at
+    took = began and spell(max(0.0, (attempt.ended_at or time.time()) - began))
+    return (
+        attempt.step,
+        _state(attempt),
+        attempt.kind,
+        attempt.launch,
+        attempt.pane,
+        _clock(began),
+        took,
+    )
+
+
+def _state(status: LaunchStatus | AttemptStatus) -> str:
+    return f"exited {status.exit_code}" if status.state == "exited" else status.state or "missing"
+
+
+def _mood(state: str) -> str:
+    return "done" if state == "exited 0" else "failed" if state.startswith("exited") else state
+
+
+def _tally(run: RunStatus) -> str:
+    counts = Counter(job.state.replace("_", " ") for job in run.jobs)
+    return ", ".join(f"{count} {state}" for state, count in counts.items())
+
+
+def _pane(status: LaunchStatus) -> str:
+    return f"{status.backend} {status.pane or ''}".strip()
+
+
+def _cell(value: object) -> str:
+    return "-" if value is None else safe(str(value)).replace("\n", "\\n")
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= 48 else text[:45] + "..."
+
+
+def _ago(moment: float) -> str:
+    return f"{spell(max(0, round(time.time() - moment)))} ago"
+
+
+def _clock(moment: float | None) -> str | None:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(moment)) if moment else None

@@ -1,0 +1,1 @@
+"""Durable runs: plans, recovery decisions, the driver, draining and messages."""

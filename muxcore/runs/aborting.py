@@ -1,0 +1,51 @@
+"""Aborts a job or a run, whether or not it has a driver."""
+
+import time
+
+from muxcore.engine.settling import stop
+from muxcore.journal import Journal, launches, runs
+from muxcore.journal.runs import JobRecord
+from muxcore.runs import recovery
+from muxcore.runs.ownership import Seat
+
+
+def abort_run(journal: Journal, run_id: str) -> None:
+    with journal.transaction(synced=True):
+        run = runs.find_run(journal, run_id)
+        if run and run.state not in ("done", "aborted"):
+            for job in runs.jobs(journal, run_id):
+                if job.state != "not_started":
+                    _mark(journal, job, "the run was aborted")
+            journal.update("runs", {"state": "aborted", "ended_at": time.time()}, id=run_id)
+    complete_aborts(journal, run_id)
+
+
+def abort_job(journal: Journal, run_id: str, name: str) -> None:
+    with journal.transaction(synced=True):
+        run, job = runs.find_run(journal, run_id), runs.find_job(journal, run_id, name)
+        if run and job:
+            _mark(journal, job, "it was aborted on request")
+            if run.state != "aborted" and not Seat(journal.root, run.plan).is_taken():
+                state = recovery.ending(runs.jobs(journal, run_id))
+                ended_at = None if state == "interrupted" else run.ended_at or time.time()
+                journal.update("runs", {"state": state, "ended_at": ended_at}, id=run_id)
+    complete_aborts(journal, run_id)
+
+
+def complete_aborts(journal: Journal, run_id: str) -> None:
+    clause = "WHERE id IN (SELECT launch FROM attempts WHERE run = ? AND outcome = 'aborted')"
+    live = [record.id for record in launches.select(journal, clause, run_id) if record.is_live]
+    if live:
+        from concurrent.futures import ThreadPoolExecutor
+
+        with ThreadPoolExecutor(len(live)) as pool:  # their grace periods run side by side
+            list(pool.map(lambda launch_id: stop(journal, launch_id), live))
+
+
+def _mark(journal: Journal, job: JobRecord, reason: str) -> None:
+    if job.state in ("done", "aborted"):
+        return
+    if attempt := runs.in_flight(journal, job):
+        launches.ask_to_stop(journal, attempt.launch, "abort", time.time())
+        journal.update("attempts", {"outcome": "aborted"}, number=attempt.number)
+    runs.save_job(journal, recovery.after_abort(job, reason))

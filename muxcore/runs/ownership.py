@@ -1,0 +1,115 @@
+"""Who drives a plan, and how to ask them to drain or stop.
+
+All of it goes through files beside the journal, because the owner to be replaced may be suspended
+in the middle of a journal write.
+"""
+
+import contextlib
+import hashlib
+import json
+import os
+import signal
+import time
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from muxcore.errors import Refused
+from muxcore.locks import is_locked, try_lock
+from muxcore.paths import storage_errors
+from muxcore.processes import ProcessId
+
+ANSWER_SECONDS = 3.0  # for an owner to leave when asked, before it counts as hung
+
+Request = Literal["drain", "stop"]
+
+
+class Owner(NamedTuple):
+    process: str  # a ProcessId; it differs for each time that a process takes the seat
+    killable: bool  # the process is a driver and nothing else
+
+    @property
+    def pid(self) -> int:
+        return ProcessId.parse(self.process).pid
+
+
+class Seat:
+    """The right to drive one plan."""
+
+    def __init__(self, root: Path, plan: str) -> None:
+        self.plan = plan
+        self.descriptor: int | None = None
+        self._me: Owner | None = None
+        self._stem = root / "drivers" / hashlib.sha256(os.fsencode(plan)).hexdigest()[:32]
+        self._lock = self._stem.with_suffix(".lock")
+
+    def is_taken(self) -> bool:
+        return is_locked(self._lock)
+
+    def owner(self) -> Owner | None:
+        """The live owner. None too, for a moment, while a new one signs in."""
+        with contextlib.suppress(FileNotFoundError, ValueError, TypeError):
+            owner = Owner(*json.loads(self._lock.read_bytes()))
+            if self.is_taken() and ProcessId.parse(owner.process).find():
+                return owner
+        return None
+
+    def take(self, *, killable: bool, takeover: bool) -> None:
+        with storage_errors():
+            self._lock.parent.mkdir(mode=0o700, exist_ok=True)
+        began = time.monotonic()
+        asked: dict[Owner | None, float] = {}
+        while (descriptor := try_lock(self._lock)) is None:
+            owner = self.owner()
+            if not takeover and (owner or time.monotonic() - began > 1):
+                raise self._refusal(owner)
+            if takeover:
+                self._dislodge(owner, time.monotonic() - asked.setdefault(owner, time.monotonic()))
+            time.sleep(0.02)
+        self.sign_in(descriptor, killable=killable)
+
+    def sign_in(self, descriptor: int, *, killable: bool) -> None:
+        self.descriptor = descriptor
+        self._me = Owner(str(ProcessId.of(os.getpid())), killable)
+        with storage_errors():
+            os.pwrite(descriptor, json.dumps(self._me).ljust(128).encode(), 0)
+
+    def leave(self) -> None:
+        if self.descriptor is not None:
+            os.close(self.descriptor)
+        self.descriptor = None
+
+    def ask(self, owner: Owner, request: Request, grace: float | None = None) -> None:
+        draft = self._stem.with_suffix(f".{os.urandom(4).hex()}")
+        with storage_errors():
+            draft.write_text(json.dumps([owner.process, time.time(), grace]))
+            draft.replace(self._stem.with_suffix(f".{request}"))
+
+    def asked(self, request: Request) -> tuple[float, float | None] | None:
+        """When this owner was asked, and with what grace. Requests to earlier owners are void."""
+        with (
+            contextlib.suppress(FileNotFoundError, ValueError),
+            open(f"{self._stem}.{request}") as file,
+        ):
+            addressee, when, grace = json.load(file)
+            if self._me and addressee == self._me.process:
+                return when, grace
+        return None
+
+    def _dislodge(self, owner: Owner | None, waited: float) -> None:
+        if waited > 3 * ANSWER_SECONDS:
+            who = f"process {owner.pid}" if owner else "the process"
+            raise Refused(
+                f"{who} that drives {self.plan} does not answer, and only a command-line driver "
+                "is killed for that. Resume or end that process, then try again."
+            )
+        if owner and waited > ANSWER_SECONDS and owner.killable:
+            ProcessId.parse(owner.process).signal(signal.SIGKILL)
+        elif owner:
+            self.ask(owner, "stop")
+
+    def _refusal(self, owner: Owner | None) -> Refused:
+        who = f"process {owner.pid}" if owner else "another process"
+        return Refused(
+            f"{self.plan} is being driven by {who}. Wait for it with `muxcore wait`, "
+            "or replace it with `muxcore resume --takeover`."
+        )
