@@ -31,7 +31,7 @@ def place(request: SplitRequest) -> Placed:
     if socket and (caller := os.environ.get("TMUX_PANE")):
         with contextlib.suppress(Declined):
             reply = _beside(socket, server_pid, caller, flags, window)
-    return Placed(*(reply or _in_background(socket, window, request.deadline))[-1].split(" ", 3))
+    return Placed(*(reply or _in_background(socket, window, request))[-1].split(" ", 3))
 
 
 def _callers_server() -> tuple[str | None, str]:
@@ -58,12 +58,14 @@ def _beside(
     return None  # the caller's pane has gone; tmux then answers for another, or with blanks
 
 
-def _in_background(socket: str | None, window: list[str], deadline: float) -> list[str]:
+def _in_background(socket: str | None, window: list[str], request: SplitRequest) -> list[str]:
     def join_or_create() -> list[str]:
         with contextlib.suppress(Declined):
             return run(socket, ["new-window", "-t", f"={SESSION}:", *window])
-        size = ["-x", "200", "-y", "50"]
-        if reply := run(socket, ["new-session", "-s", SESSION, *size, *window], may_start=True):
+        create = ["new-session", "-s", SESSION, "-x", "200", "-y", "50", *window]
+        # Here -e sets the session's environment, which every later pane would inherit.
+        forget = [["set-environment", "-u", "-t", f"={SESSION}", name] for name in request.env]
+        if reply := run(socket, create, *forget, may_start=True):
             return reply
         raise Declined("tmux: the server did not start. Check its configuration file.")
 
@@ -75,6 +77,6 @@ def _in_background(socket: str | None, window: list[str], deadline: float) -> li
     return tenacity.Retrying(
         retry=tenacity.retry_if_exception_type(Declined),
         wait=tenacity.wait_exponential(multiplier=0.005),
-        stop=tenacity.stop_before_delay(min(3, deadline - time.monotonic())),
+        stop=tenacity.stop_before_delay(min(3, request.deadline - time.monotonic())),
         reraise=True,
     )(join_or_create)
