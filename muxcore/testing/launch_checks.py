@@ -1,0 +1,171 @@
+"""Checks that real launches keep muxcore's promises on this backend."""
+
+import json
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import pytest
+
+import muxcore
+from muxcore.processes import ProcessId, describe
+from muxcore.testing.capability_checks import HOLD
+from muxcore.testing.conditions import PATIENCE, require, wait_until
+from muxcore.testing.isolation import Sandbox
+from muxcore.testing.rig import Rig
+from muxcore.testing.startups import PROGRAMS, STARTUPS, Startup
+
+# It leaves the terminal's signal keys on, and ends with status 7 when it reads a "!".
+_WITNESS = """
+import json, os, signal, sys, tty
+signal.signal(signal.SIGINT, signal.SIG_DFL)
+tty.setcbreak(0, tty.TCSANOW)
+facts = {"pid": os.getpid(), "argv": sys.argv[1:], "cwd": os.getcwd(), "env": dict(os.environ)}
+with open(os.path.expanduser("~/starts"), "ab", buffering=0) as starts:
+    starts.write(json.dumps(facts).encode() + b"\\n")
+with open(os.path.expanduser("~/witnessed"), "ab", buffering=0) as witnessed:
+    while (key := os.read(0, 1)) not in (b"!", b""):
+        witnessed.write(key)
+sys.exit(7)
+"""
+
+
+def launch_witness(rig: Rig, arguments: Sequence[str] = (), **options: Any) -> "muxcore.Launch":
+    witness = rig.sandbox.python_script("witness", _WITNESS)
+    launch = muxcore.launch([str(witness), *arguments], backend=rig.name, **options)
+    wait_until(lambda: starts(rig), "the command that was reported as started")
+    return launch
+
+
+def starts(rig: Rig) -> list[dict[str, Any]]:
+    whole_lines = rig.sandbox.read("starts").split("\n")[:-1]
+    return [json.loads(line) for line in whole_lines]
+
+
+def ending(launch: "muxcore.Launch") -> tuple[str, int | None]:
+    status = launch.wait(timeout=PATIENCE)
+    return status.state, status.exit_code
+
+
+def retype(rig: Rig, pane: muxcore.Pane, script: str) -> None:
+    """Type the launch's line at a POSIX shell, and wait until the shell is past it."""
+
+    def shell_is_past_it() -> bool:
+        rig.backend.send_keys(pane, f" {script}; : > ~/retyped\r")  # a runner may discard input
+        return (rig.sandbox.home / "retyped").exists()
+
+    wait_until(shell_is_past_it, "the pane's shell to run a typed line")
+
+
+class LaunchChecks:
+    @pytest.fixture(params=STARTUPS, ids=lambda startup: startup.name)
+    def startup(self, request: pytest.FixtureRequest, sandbox: Sandbox) -> Startup:
+        """Asked for before `rig`, so that a server started by `backend_name` has this shell."""
+        startup: Startup = request.param
+        require(*startup.also_needs)
+        sandbox.use_shell(startup.shell)
+        for name, source in PROGRAMS.items():
+            sandbox.python_script(name, source)
+        return startup
+
+    def test_launch_through_startup(self, startup: Startup, rig: Rig) -> None:
+        """The command must start once (L1), in the fully started shell (L4).
+
+        No other pane may get keys, nor, if the backend reports the idle shell, any program (L3).
+        """
+        rig.use_startup(f"{startup.lines}\nexport KIT_STARTED=1")
+        neighbour = rig.recorder()
+        gated = rig.sees_commands_in(neighbour.pane)
+        if startup.gated_only and not gated:
+            pytest.skip(f"promised only with current_command, which {rig.name} does not answer")
+        launch = launch_witness(rig, cwd=str(rig.sandbox.home))
+        rig.backend.send_keys(launch.pane_handle(), "!")
+        assert ending(launch) == ("exited", 7)
+        found = [(start["cwd"], start["env"].get("KIT_STARTED")) for start in starts(rig)]
+        assert found == [(str(rig.sandbox.home), "1")]
+        assert neighbour.take() == "", "another pane got keys"
+        if gated:
+            assert rig.sandbox.read("harm") == "", "the start-up got keys"
+            assert rig.sandbox.read("witnessed") == "", "the command got keys"
+
+    def test_launch_is_once(self, rig: Rig) -> None:
+        """The pane must keep its shell after the command, and the line must not run twice (L1)."""
+        launch = launch_witness(rig)
+        rig.backend.send_keys(launch.pane_handle(), "!")
+        assert ending(launch) == ("exited", 7)
+        retype(rig, launch.pane_handle(), launch.status().script)
+        assert len(starts(rig)) == 1
+
+    def test_launch_that_timed_out_never_starts(self, rig: Rig) -> None:
+        """A failed launch must keep its pane, and must not start when its shell wakes (L2)."""
+        rig.use_startup(HOLD)
+        for timeout in (1.5, 6, 24, PATIENCE):  # longer only if the machine is too busy to split
+            with pytest.raises(muxcore.LaunchFailed) as failure:
+                launch_witness(rig, timeout=timeout)
+            if failure.value.pane:
+                break
+        launch = muxcore.get(failure.value.status.id)
+        rig.sandbox.write("go", "")
+        retype(rig, launch.pane_handle(), failure.value.script)
+        assert (launch.status().state, starts(rig)) == ("failed", [])
+
+    def test_launch_fails_with_its_shell(self, rig: Rig) -> None:
+        """A shell that exits in its start-up file must fail the launch (L2)."""
+        rig.use_startup("exit 3")
+        with pytest.raises(muxcore.LaunchFailed) as failure:
+            launch_witness(rig)
+        assert (failure.value.status.state, starts(rig)) == ("failed", [])
+
+    def test_launch_is_faithful(self, rig: Rig) -> None:
+        """The command must get its arguments, directory and environment byte for byte (L4)."""
+        arguments = ["a\\\\b", "it's", "$(x)", "!", "a;", "-x", "", "a\nb", os.fsdecode(b"\xff")]
+        cwd = rig.sandbox.home / "it's #{a} é"
+        cwd.mkdir()
+        launch_witness(rig, arguments, cwd=str(cwd), env={"KIT_VALUE": "$HOME 'é'\n"})
+        [start] = starts(rig)
+        assert start["argv"] == arguments
+        assert (start["cwd"], start["env"]["KIT_VALUE"]) == (str(cwd), "$HOME 'é'\n")
+
+    def test_launch_has_job_control(self, rig: Rig) -> None:
+        """The pane must be a controlling terminal, on which Ctrl-Z, `fg` and Ctrl-C work (L4)."""
+        launch = launch_witness(rig)
+        pane, pid = launch.pane_handle(), starts(rig)[0]["pid"]
+
+        def is_stopped() -> bool:
+            process = describe(pid)
+            assert process, "the command has ended"
+            return process.state == "T"
+
+        rig.backend.send_keys(pane, "\x1a")
+        wait_until(is_stopped, "Ctrl-Z to suspend the command")
+        assert launch.status().state == "running"
+        rig.backend.send_keys(pane, "fg\r")
+        wait_until(lambda: not is_stopped(), "fg to resume the command")
+        rig.backend.send_keys(pane, "\x03")
+        assert ending(launch) == ("exited", 130)
+
+    @pytest.mark.parametrize("ending_by", ["close", "crash"])
+    def test_launch_is_lost_with_its_pane(self, rig: Rig, ending_by: str) -> None:
+        """`close` must hang up the terminal. That, or a crash, must settle the launch (L5)."""
+        launch = launch_witness(rig)
+        if ending_by == "crash":
+            rig.sandbox.end_processes()
+        else:
+            rig.backend.close(launch.pane_handle())
+        assert ending(muxcore.get(launch.id))[0] == "lost"
+
+    def test_launch_outlives_its_launcher(self, rig: Rig) -> None:
+        """Another process must be able to abort a launch, and then close its pane (L5)."""
+        witness = str(rig.sandbox.python_script("witness", _WITNESS))
+        launch = muxcore.get(
+            rig.elsewhere(f"print(muxcore.launch([{witness!r}], backend={rig.name!r}).id)")
+        )
+        command = ProcessId.of(wait_until(lambda: starts(rig), "the command")[0]["pid"])
+        pane = launch.pane_handle()
+        assert launch.status().state == "running"
+        launch.abort()
+        assert ending(launch)[0] == "aborted"
+        assert not command.find()
+        assert rig.backend.exists(pane), "an abort leaves the pane open"
+        launch.close()
+        assert not rig.backend.exists(pane)

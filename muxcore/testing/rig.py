@@ -1,0 +1,159 @@
+"""Opens panes whose program notes all that it is sent, so that a backend is judged from inside."""
+
+import itertools
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from muxcore.errors import PaneGone
+from muxcore.plugins import load_backend
+from muxcore.protocol import Captures, Pane, ReportsCommand, SplitRequest, SubmitsLines
+from muxcore.testing.conditions import PATIENCE, wait_until
+from muxcore.testing.isolation import Sandbox
+
+# Only the first shell with a given KIT_PANE becomes a recorder, in case a server passes it on.
+_BECOME_RECORDER = '[ -z "$KIT_PANE" ] || [ -e ~/"$KIT_PANE.facts" ] || exec recorder'
+_RECORDER = """
+import json, os, sys, tty
+base = os.path.join(os.environ["HOME"], os.environ["KIT_PANE"])
+sys.stdout.buffer.write(open(base + ".output", "rb").read())
+sys.stdout.flush()
+tty.setraw(0, tty.TCSANOW)
+with open(base + ".input", "ab", buffering=0) as received:
+    with open(base + ".draft", "w") as draft:
+        json.dump({"pid": os.getpid(), "cwd": os.getcwd(), "env": dict(os.environ)}, draft)
+    os.rename(base + ".draft", base + ".facts")
+    while data := os.read(0, 4096):
+        received.write(data)
+"""
+# Typed after the text under test. Its arrival shows that nothing more is on the way.
+FULL_STOP = "7319"
+
+
+@dataclass
+class Recorder:
+    """A pane, as its program sees it."""
+
+    rig: "Rig"
+    name: str
+    pane: Pane
+    _taken: int = 0
+
+    def facts(self) -> dict[str, Any]:
+        """The program's pid, cwd and env. Waits until it has started."""
+        what = f"pane {self.pane.id} to start $SHELL as an interactive shell, with request.env"
+        return dict(
+            json.loads(wait_until(lambda: self.rig.sandbox.read(f"{self.name}.facts"), what))
+        )
+
+    def received(self) -> str:
+        """What has arrived since the last `take`."""
+        return self.rig.sandbox.read(f"{self.name}.input")[self._taken :]
+
+    def take(self) -> str:
+        """All that was sent since the last `take`, including what was still on its way."""
+        self.facts()
+        self.rig.backend.send_keys(self.pane, FULL_STOP)
+        wait_until(lambda: FULL_STOP in self.received(), f"keys to reach pane {self.pane.id}")
+        text = self.received().partition(FULL_STOP)[0]
+        self._taken += len(text + FULL_STOP)
+        return text
+
+    def echo(self, text: str, *, paste: bool = False) -> str:
+        """Send `text`, and return what the program got."""
+        self.rig.backend.send_keys(self.pane, text, paste=paste)
+        return self.take()
+
+
+class Rig:
+    """The backend under test, in its sandbox."""
+
+    def __init__(self, sandbox: Sandbox, name: str, properties: list[tuple[str, object]]) -> None:
+        self.sandbox, self.name = sandbox, name
+        self.properties = properties  # of the test's report
+        self.backend = load_backend(name)
+        self._numbers = itertools.count()
+        sandbox.python_script("recorder", _RECORDER)
+        self.use_startup("")
+
+    def use_startup(self, startup: str) -> None:
+        """Set what the shell runs first, in panes that are not recorders."""
+        shell = os.path.basename(os.environ["SHELL"])
+        self.sandbox.use_shell(shell, f"{_BECOME_RECORDER}\n{startup}")
+
+    def shell(self, *, cwd: str = "", env: dict[str, str] | None = None) -> Pane:
+        deadline = time.monotonic() + PATIENCE
+        request = SplitRequest(cwd or str(self.sandbox.home), env or {}, "-a #{b} 'c';", deadline)
+        return self.backend.split(request)
+
+    def recorder(
+        self, output: str = "", *, cwd: str = "", env: dict[str, str] | None = None
+    ) -> Recorder:
+        """Open a pane that prints `output` and then records."""
+        name = self.prepare_recorder(output)
+        recorder = Recorder(self, name, self.shell(cwd=cwd, env={"KIT_PANE": name, **(env or {})}))
+        recorder.facts()
+        return recorder
+
+    def prepare_recorder(self, output: str = "") -> str:
+        """The value of KIT_PANE that turns a new pane into a recorder."""
+        name = f"pane{next(self._numbers)}"
+        self.sandbox.write(f"{name}.output", output)
+        return name
+
+    def wait_for_file(self, name: str, what: str) -> None:
+        wait_until((self.sandbox.home / name).exists, what)
+
+    def sees_commands_in(self, pane: Pane) -> bool:
+        backend = self.backend
+        return isinstance(backend, ReportsCommand) and backend.current_command(pane) is not None
+
+    def methods_that_accept(self, pane: Pane) -> list[str]:
+        """The methods that do not treat the pane as gone."""
+        backend = self.backend
+        calls: dict[str, Callable[[], object]] = {
+            "send_keys": lambda: backend.send_keys(pane, "stray")
+        }
+        if isinstance(backend, ReportsCommand):
+            calls["current_command"] = lambda: backend.current_command(pane)
+        if isinstance(backend, Captures):
+            calls["capture"] = lambda: backend.capture(pane)
+        if isinstance(backend, SubmitsLines):
+            calls["submit_line"] = lambda: backend.submit_line(pane, "stray")
+        accepting = [name for name, call in calls.items() if not raises_gone(call)]
+        return [*accepting, "exists"] if backend.exists(pane) else accepting
+
+    def python(self, code: str, pane: Pane | None = None) -> list[str]:
+        """The argv of a new Python that runs `code`, given `backend` and a `pane` from JSON."""
+        lines = ["import dataclasses, json, time, muxcore"]
+        lines.append(f"backend = muxcore.load_backend({self.name!r})")
+        if pane:
+            stored = json.dumps({"id": pane.id, "server": pane.server, "details": {**pane.details}})
+            lines.append(f"pane = muxcore.Pane(**json.loads({stored!r}))")
+        return [sys.executable, "-c", "\n".join([*lines, code])]
+
+    def elsewhere(self, code: str, pane: Pane | None = None) -> str:
+        """Run `python` to its end, and return what it printed."""
+        done = subprocess.run(
+            self.python(code, pane),
+            cwd="/",
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=PATIENCE,
+        )
+        assert done.returncode == 0, f"the other process failed:\n{done.stderr}"
+        return done.stdout.strip()
+
+
+def raises_gone(call: Callable[[], object]) -> bool:
+    try:
+        call()
+    except PaneGone:
+        return True
+    return False
