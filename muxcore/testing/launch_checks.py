@@ -1,5 +1,7 @@
 """Checks that real launches keep muxcore's promises on this backend."""
 
+from __future__ import annotations
+
 import json
 import os
 from collections.abc import Sequence
@@ -30,7 +32,7 @@ sys.exit(7)
 """
 
 
-def launch_witness(rig: Rig, arguments: Sequence[str] = (), **options: Any) -> "muxcore.Launch":
+def launch_witness(rig: Rig, arguments: Sequence[str] = (), **options: Any) -> muxcore.Launch:
     witness = rig.sandbox.python_script("witness", _WITNESS)
     launch = muxcore.launch([str(witness), *arguments], backend=rig.name, **options)
     wait_until(lambda: starts(rig), "the command that was reported as started")
@@ -42,7 +44,13 @@ def starts(rig: Rig) -> list[dict[str, Any]]:
     return [json.loads(line) for line in whole_lines]
 
 
-def ending(launch: "muxcore.Launch") -> tuple[str, int | None]:
+def look_up(launch_id: str) -> muxcore.Launch:
+    found = muxcore.get(launch_id)
+    assert isinstance(found, muxcore.Launch)
+    return found
+
+
+def ending(launch: muxcore.Launch) -> tuple[str, int | None]:
     status = launch.wait(timeout=PATIENCE)
     return status.state, status.exit_code
 
@@ -104,7 +112,7 @@ class LaunchChecks:
                 launch_witness(rig, timeout=timeout)
             if failure.value.pane:
                 break
-        launch = muxcore.get(failure.value.status.id)
+        launch = look_up(failure.value.status.id)
         rig.sandbox.write("go", "")
         retype(rig, launch.pane_handle(), failure.value.script)
         assert (launch.status().state, starts(rig)) == ("failed", [])
@@ -152,12 +160,12 @@ class LaunchChecks:
             rig.sandbox.end_processes()
         else:
             rig.backend.close(launch.pane_handle())
-        assert ending(muxcore.get(launch.id))[0] == "lost"
+        assert ending(look_up(launch.id))[0] == "lost"
 
     def test_launch_outlives_its_launcher(self, rig: Rig) -> None:
         """Another process must be able to abort a launch, and then close its pane (L5)."""
         witness = str(rig.sandbox.python_script("witness", _WITNESS))
-        launch = muxcore.get(
+        launch = look_up(
             rig.elsewhere(f"print(muxcore.launch([{witness!r}], backend={rig.name!r}).id)")
         )
         command = ProcessId.of(wait_until(lambda: starts(rig), "the command")[0]["pid"])
