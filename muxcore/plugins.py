@@ -120,6 +120,7 @@ def _entry_points() -> dict[str, list[EntryPoint]]:
     return found
 
 
+@functools.cache
 def _register(name: str, entry: EntryPoint) -> BackendSpec:
     manager = pluggy.PluginManager("muxcore")  # one each, so a faulty plugin can spoil no other
     manager.add_hookspecs(hookspecs)

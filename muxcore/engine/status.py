@@ -32,10 +32,7 @@ class LaunchStatus:
 
 def status_of(journal: Journal, record: LaunchRecord) -> LaunchStatus:
     fields = record._asdict()
-    try:
-        fields["pane"] = record.pane and json.loads(record.pane)["id"]
-        fields["pid"] = ProcessId.parse(record.process).pid if record.process else None
-    except (ValueError, LookupError, TypeError) as error:
-        raise journal.corrupt(f"the record of launch {record.id} cannot be read") from error
+    fields["pane"] = record.pane and json.loads(record.pane)["id"]
+    fields["pid"] = ProcessId.parse(record.process).pid if record.process else None
     fields["script"] = f"{journal.root}/launches/{record.id}/{SCRIPT}"
     return LaunchStatus(**{name: fields[name] for name in LaunchStatus.__annotations__})

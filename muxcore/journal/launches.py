@@ -1,8 +1,11 @@
 """Launch records."""
 
+import json
 from typing import Literal, NamedTuple, get_args
 
 from muxcore.journal.database import Journal
+from muxcore.processes import ProcessId
+from muxcore.protocol import Pane
 
 LaunchState = Literal["pending", "running", "failed", "exited", "lost", "aborted"]
 StopReason = Literal["abort", "timeout"]
@@ -47,6 +50,13 @@ def select(journal: Journal, clause: str, *values: object) -> list[LaunchRecord]
     for record in records:
         if record.state not in _STATES:
             raise journal.corrupt(f"launch {record.id} has the state {record.state!r}")
+        try:
+            if record.pane:
+                Pane(**json.loads(record.pane))
+            if record.process:
+                ProcessId.parse(record.process)
+        except (ValueError, TypeError, AttributeError) as error:
+            raise journal.corrupt(f"the record of launch {record.id} cannot be read") from error
     return records
 
 

@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PLUGINS := backends/zellij backends/wezterm docs/muxcore-screen
+SOURCE := muxcore $(wildcard backends/*/muxcore_*) docs/muxcore-screen/muxcore_screen.py \
+	docs/demo.py docs/picture.py benchmarks
+
+.PHONY: demo test lint bench picture
+
+demo: .venv/ready
+	@$(BIN)/python docs/demo.py
+
+test: .venv/ready
+	$(BIN)/pytest -n 4 $(ARGS)
+
+lint: .venv/ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict $(SOURCE)
+
+# Its own environment, because it measures an ordinary install and not an editable one.
+bench:
+	$(PYTHON) -m venv .tools/bench
+	.tools/bench/bin/pip install --quiet '.[testing]' tmuxp
+	.tools/bench/bin/python benchmarks/compare.py $(ARGS)
+
+picture: .venv/ready
+	$(BIN)/python docs/picture.py > docs/run.svg
+
+.venv/ready: pyproject.toml $(PLUGINS:%=%/pyproject.toml)
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check -e '.[dev]' $(PLUGINS:%=-e %)
+	@touch $@

@@ -1,0 +1,75 @@
+"""Faulty stand-in plugins, installed as real entry points, break nothing but themselves."""
+
+import os
+import shutil
+import sys
+
+import pytest
+from interface_helpers import cli, cli_json
+
+from muxcore.testing import require
+
+SPEC = """
+import muxcore
+@muxcore.hookimpl
+def muxcore_backend():
+    return muxcore.BackendSpec({})
+"""
+FAULTS = {
+    "ZeroDivisionError": "1 / 0",
+    "SystemExit": "raise SystemExit(9)",
+    "must return a BackendSpec": "",
+    "protocol 2": SPEC.format("'odd', 2, object"),
+    "calls itself 'other'": SPEC.format("'other', 1, object"),
+    "lacks one of": SPEC.format("'odd', 1, object"),
+    "not on PATH": SPEC.format("'odd', 1, object, program='no-such-program'"),
+}
+
+
+def install(sandbox, name, source):
+    sandbox.write("site/stand_in.py", source)
+    sandbox.write("site/stand_in-1.dist-info/METADATA", "Name: stand-in\nVersion: 1\n")
+    sandbox.write("site/stand_in-1.dist-info/entry_points.txt", f"[muxcore]\n{name} = stand_in\n")
+    os.environ["PYTHONPATH"] = str(sandbox.home / "site")
+
+
+def reports():
+    return {report["name"]: report for report in cli_json("backends")[1]["backends"]}
+
+
+@pytest.mark.parametrize("cause", FAULTS)
+def test_a_faulty_plugin_is_reported_and_the_others_work(sandbox, cause):
+    install(sandbox, "odd", FAULTS[cause])
+    found = reports()
+    assert (found["odd"]["usable"], found["pty"]["usable"]) == (False, True)
+    assert cause in found["odd"]["error"]
+    asked = cli("launch", "--backend", "odd", "--", "true")
+    assert (asked.returncode, cause in asked.stderr) == (2, True)
+    assert cli("launch", "--wait", "--", "sh", "-c", "exit 7").returncode == 7
+
+
+def test_a_duplicate_name_is_reported(sandbox):
+    install(sandbox, "tmux", SPEC.format("'tmux', 1, object"))
+    assert "muxcore_tmux and stand_in" in reports()["tmux"]["error"]
+    assert cli_json("launch", "--", "true")[1]["backend"] == "pty"
+
+
+def test_only_the_asked_plugin_is_imported(sandbox):
+    install(sandbox, "odd", f"open({str(sandbox.home / 'imported')!r}, 'w')")
+    assert cli("launch", "--backend", "pty", "--", "true").returncode == 0
+    assert cli("status").returncode == 0
+    assert not (sandbox.home / "imported").exists()
+
+
+def test_the_default_is_the_variable_then_tmux_then_pty(sandbox):
+    def chosen():
+        return cli_json("launch", "--", "/bin/true")[1]["backend"]
+
+    require("tmux")
+    assert chosen() == "tmux"
+    os.environ["MUXCORE_BACKEND"] = "pty"
+    assert chosen() == "pty"
+    del os.environ["MUXCORE_BACKEND"]
+    (sandbox.home / "bin/muxcore").symlink_to(shutil.which("muxcore"))
+    os.environ["PATH"] = f"{sandbox.home}/bin:{os.path.dirname(sys.executable)}"
+    assert chosen() == "pty"
