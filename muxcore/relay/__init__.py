@@ -12,6 +12,6 @@ typed or read through the multiplexer, so nothing depends on focus:
 
 from muxcore.relay.backend import RelayBackend
 from muxcore.relay.environment import outside_environment
-from muxcore.relay.invitation import Invitation
+from muxcore.relay.invitation import Invitation, start_detached
 
-__all__ = ["Invitation", "RelayBackend", "outside_environment"]
+__all__ = ["Invitation", "RelayBackend", "outside_environment", "start_detached"]

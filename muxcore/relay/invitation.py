@@ -10,9 +10,10 @@ import os
 import pwd
 import shlex
 import socket
+import subprocess
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -20,7 +21,7 @@ from muxcore.errors import BackendError
 from muxcore.paths import runtime_dir, storage_errors
 from muxcore.processes import ProcessId
 from muxcore.protocol import Pane, SplitRequest
-from muxcore.relay.environment import shell_environment
+from muxcore.relay.environment import outside_environment, shell_environment
 from muxcore.relay.host import wire
 
 _BOOT = Path(__file__).with_name("boot.py")
@@ -30,7 +31,8 @@ class Invitation:
     """One pane's shell, offered to the first relay that `command` starts.
 
     With `mirrored`, the relay shows the shell on its own terminal and takes keys and resizes from
-    it. Without, `command` returns at once and leaves the relay in the background.
+    it. Without, `command` returns at once and leaves the relay in the background. Leaving the
+    `with` block withdraws the offer: relays that have no shell by then exit.
     """
 
     def __init__(self, request: SplitRequest, *, mirrored: bool = True) -> None:
@@ -51,40 +53,35 @@ class Invitation:
     def __exit__(self, *_: object) -> None:
         self._path.unlink(missing_ok=True)
         self._listener.close()
-        self.dismiss()
-
-    def wait(self, deadline: float) -> Mapping[str, str] | None:
-        """The environment that a relay was started with, or None if none came by `deadline`."""
-        deadline = min(deadline, self._request.deadline)
-        while self._relay is None:
-            self._listener.settimeout(max(deadline - time.monotonic(), 0))
-            try:
-                self._relay = self._listener.accept()[0]
-            except (TimeoutError, BlockingIOError):
-                return None
-            try:
-                self._greeting = wire.receive(self._relay, self._request.deadline)
-            except OSError:
-                self.dismiss()
-        return dict(self._greeting["env"])
-
-    def dismiss(self) -> None:
-        """Send away the relay that came, with no shell, so that another can take its place."""
         if self._relay:
             self._relay.close()
-            self._relay = None
 
-    def start_shell(self, pane_id: str | None = None) -> Pane:
-        """Wait for a relay if none has come, and have it start the shell."""
+    def wait(self, deadline: float) -> Mapping[str, str] | None:
+        """The environment that a relay was started with, or None if none came by `deadline`.
+
+        A mirrored relay comes only once its terminal has a size, which shows that it has a place.
+        """
+        deadline = min(deadline, self._request.deadline)
+        try:
+            if self._relay is None:
+                self._listener.settimeout(max(deadline - time.monotonic(), 0))
+                self._relay = self._listener.accept()[0]
+            self._greeting = self._greeting or wire.receive(self._relay, deadline)
+        except OSError:
+            return None
+        return dict(self._greeting["env"])
+
+    def start_shell(self, pane_id: str | None = None, *, program: Sequence[str] = ()) -> Pane:
+        """Wait for the relay, and have it start the user's shell, or `program` in its stead."""
         pane_environment = self.wait(self._request.deadline)
         if pane_environment is None or self._relay is None:
             raise BackendError("the pane's relay did not start in time. Try a longer timeout.")
         env = shell_environment(pane_environment) | dict(self._request.env)
         env["PWD"] = self._request.cwd
-        shell = env.get("SHELL") or pwd.getpwuid(os.getuid()).pw_shell or "/bin/sh"
+        argv = program or [env.get("SHELL") or pwd.getpwuid(os.getuid()).pw_shell or "/bin/sh"]
         path = str(self._path.with_suffix(".pane"))
         order = wire.pack(
-            shell=shlex.quote(_portable(shell)),  # pexpect splits it into words
+            command=_portable(shlex.join(argv)),  # pexpect splits it into words
             cwd=_portable(self._request.cwd),
             env={_portable(name): _portable(value) for name, value in env.items()},
             socket=path,
@@ -98,11 +95,30 @@ class Invitation:
             raise BackendError(f"the pane's relay did not start its shell: {error}") from error
         if "error" in reply:
             raise BackendError(
-                f"cannot start {shell} in {self._request.cwd}: {reply['error'].rstrip('.')}. "
+                f"cannot start {argv[0]} in {self._request.cwd}: {reply['error'].rstrip('.')}. "
                 "Check SHELL and the directory."
             )
         details = {"socket": path, "shell": str(ProcessId.of(reply["shell"]))}
         return Pane(pane_id or f"pty-{self._name[:6]}", str(relay), details)
+
+
+def start_detached(request: SplitRequest, program: Sequence[str] = ()) -> Pane:
+    """A pane in the background, with no terminal around it, that runs the shell or `program`."""
+    with Invitation(request, mirrored=False) as invitation:
+        try:
+            subprocess.run(
+                invitation.command,
+                env=outside_environment(),
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+                timeout=request.deadline - time.monotonic(),
+                check=True,
+            )
+        except (OSError, subprocess.SubprocessError) as error:
+            raise BackendError(f"cannot start the pane's relay: {error}") from error
+        return invitation.start_shell(program=program)
 
 
 def _portable(text: str) -> str:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import select
 import signal
 import socket
 import sys
@@ -33,6 +34,9 @@ def _run(invitation: str, mirrored: bool) -> None:
         tty.setraw(0, termios.TCSANOW)
     with socket.socket(socket.AF_UNIX) as launcher:
         launcher.connect(invitation)
+        while mirrored and not all(termios.tcgetwinsize(0)):
+            if select.select([launcher], [], [], 0.005)[0]:
+                return  # the pane never got a place, and the launcher has moved on
         launcher.sendall(wire.pack(pid=os.getpid(), env=dict(os.environ) if mirrored else {}))
         order = wire.receive(launcher, time.monotonic() + _PATIENCE)
         sys.path.extend(order["libraries"])
@@ -40,10 +44,9 @@ def _run(invitation: str, mirrored: bool) -> None:
         import pexpect
 
         size = termios.tcgetwinsize(0) if mirrored else HEADLESS_SIZE
-        size = size if all(size) else HEADLESS_SIZE
         try:
             shell = pexpect.spawn(
-                order["shell"],
+                order["command"],
                 cwd=order["cwd"],
                 env=order["env"],
                 dimensions=size,
@@ -52,6 +55,12 @@ def _run(invitation: str, mirrored: bool) -> None:
         except (OSError, pexpect.ExceptionPexpect) as error:
             launcher.sendall(wire.pack(error=str(error)))
             return
+
+        if mirrored:
+            os.chdir(order["cwd"])  # multiplexers open a pane's neighbours in its directory
+            termios.tcflush(
+                0, termios.TCIFLUSH
+            )  # keys meant for the pane that focus was taken from
 
         from .server import Server
 

@@ -59,11 +59,11 @@ class Channel:
         return data
 
     def messages(self) -> list[Message]:
-        """Those that have arrived whole; none if their sender has given up and left."""
+        """Those that have arrived whole. It reads to the end, to learn if the sender has left."""
         while data := self.read():
             self._received += data
         *lines, self._received = self._received.split(b"\n")
-        return [] if self.ended else [json.loads(line) for line in lines]
+        return [json.loads(line) for line in lines]
 
     def write(self, data: bytes | bytearray) -> int:
         try:

@@ -1,0 +1,115 @@
+"""Opens Zellij panes that run a relay. Everything after that goes to the relay, not to Zellij."""
+
+import contextlib
+import os
+import termios
+import time
+from collections.abc import Iterator
+
+import tenacity
+
+from muxcore import BackendError, Pane, SplitRequest, TimedOut
+from muxcore.relay import Invitation, RelayBackend, outside_environment
+from muxcore.toolkit import file_lock, runtime_dir, server_environment
+from muxcore_zellij import background, layouts
+from muxcore_zellij.session import Session, Setback, can_leave_focus
+
+_MIN_ROWS, _MIN_COLUMNS = 8, 60  # of each half of a split
+_OPPOSITE = {"right": "left", "down": "up"}
+
+
+class ZellijBackend(RelayBackend):
+    def split(self, request: SplitRequest) -> Pane:
+        attempts = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(Setback),
+            stop=tenacity.stop_after_attempt(6)
+            | tenacity.stop_before_delay(request.deadline - time.monotonic()),
+            wait=tenacity.wait_random_exponential(0.02, max=1),
+            reraise=True,
+        )
+        for attempt in attempts:
+            # A new invitation each time, so a pane that turns up late gets no shell and closes.
+            with attempt, Invitation(request) as invitation:
+                with _one_at_a_time(request.deadline):
+                    name = _Opening(request, invitation, attempt.retry_state.attempt_number).open()
+                pane = invitation.start_shell(name)
+        return pane
+
+    def is_viewed(self, pane: Pane) -> bool:
+        return pane.id.rpartition(":")[0] != background.NAME
+
+
+class _Opening:
+    """One attempt to give a relay a place in a session."""
+
+    def __init__(self, request: SplitRequest, invitation: Invitation, attempt: int) -> None:
+        self._invitation, self._attempt = invitation, attempt
+        self._title = "".join(filter(str.isprintable, request.title)) or "muxcore"
+        self._session = _choose_session(request.deadline)
+        self._no_focus = ["--no-focus"] if can_leave_focus() else []
+
+    def open(self) -> str:
+        """Returns the pane's name. Zellij does not say that a split failed, so a retry is a tab."""
+        inside = self._session.name != background.NAME
+        direction = _direction_with_room() if inside and self._attempt == 1 else None
+        pane_id = self._open_beside(direction) if direction else self._open_tab(bars=inside)
+        return f"{self._session.name}:{pane_id}"
+
+    def _open_beside(self, direction: str) -> str:
+        options = ["--close-on-exit", f"--direction={direction}", f"--name={self._title}"]
+        self._session.act("new-pane", *options, *self._no_focus, "--", *self._invitation.command)
+        return self._settle(go_back=["move-focus", _OPPOSITE[direction]])
+
+    def _open_tab(self, *, bars: bool) -> str:
+        tab = None if self._no_focus else self._session.focused_tab()
+        layout = layouts.one_pane(self._invitation.command, self._title, bars=bars)
+        with layouts.on_disk(layout) as path:
+            self._session.act(
+                "new-tab", f"--layout={path}", f"--name={self._title}", *self._no_focus
+            )
+        return self._settle(go_back=["go-to-tab", str(tab)] if tab else [])
+
+    def _settle(self, go_back: list[str]) -> str:
+        """Wait for the relay, and hand focus back unless the person has moved it since."""
+        variables = self._invitation.wait(time.monotonic() + 2**self._attempt)
+        if variables is None:
+            raise Setback(f"Zellij session {self._session.name} opened no pane. Is it responding?")
+        pane_id = f"terminal_{variables['ZELLIJ_PANE_ID']}"
+        if go_back and not self._no_focus:
+            with contextlib.suppress(BackendError):  # the pane is sound, wherever focus is
+                if pane_id in self._session.focused_panes():
+                    self._session.act(*go_back)
+        return pane_id
+
+
+def _choose_session(deadline: float) -> Session:
+    name = os.environ.get("ZELLIJ_SESSION_NAME")
+    if name and name != background.NAME:
+        own = Session(name, server_environment(), deadline)
+        if own.has_client():
+            return own
+    session = Session(background.NAME, outside_environment(), deadline)
+    background.ensure(session)
+    return session
+
+
+def _direction_with_room() -> str | None:
+    """Left to itself, Zellij would rearrange and stack the person's panes."""
+    try:
+        with open("/dev/tty", "rb", buffering=0) as terminal:
+            rows, columns = termios.tcgetwinsize(terminal)
+    except OSError:
+        return "down"
+    if columns >= 2 * _MIN_COLUMNS:
+        return "right"
+    return "down" if rows >= 2 * _MIN_ROWS else None
+
+
+@contextlib.contextmanager
+def _one_at_a_time(deadline: float) -> Iterator[None]:
+    """Callers that overlap would start two servers, and hand focus back to each other's panes."""
+    try:
+        with file_lock(runtime_dir() / "zellij.lock", deadline):
+            yield
+    except TimedOut as error:
+        raise BackendError("Zellij was busy with other launches. Try a longer timeout.") from error

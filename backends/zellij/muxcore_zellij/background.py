@@ -1,0 +1,56 @@
+"""The session that holds the panes of callers who are in none."""
+
+import contextlib
+import time
+
+from muxcore import BackendError, PaneGone, SplitRequest
+from muxcore.relay import RelayBackend, start_detached
+from muxcore.toolkit import runtime_dir
+from muxcore_zellij import layouts
+from muxcore_zellij.session import Session, Setback
+
+NAME = "muxcore"
+
+# The first tab keeps the session alive between launches, and starts no shell.
+_NOTE = (
+    "muxcore opens a tab here for each launch.\n"
+    "With Zellij's default keys: Ctrl-t and the arrows change tab, Ctrl-o d detaches.\n"
+    f"`zellij kill-session {NAME}` ends the session and all that runs in it."
+)
+_FIRST_TAB = ["/bin/sh", "-c", 'printf "%s\\n" "$0"; trap "" INT; exec cat >/dev/null', _NOTE]
+# Notes and tips would take focus, and a saved session would come back full of dead panes.
+# With no layout directory, 0.45 ignores even an absolute path to a layout.
+_SETTINGS = """
+show_release_notes false
+show_startup_tips false
+session_serialization false
+pane_frames false
+layout_dir "{folder}"
+default_layout "{layout}"
+"""
+
+
+def ensure(session: Session) -> None:
+    """Have the session running with a client, without which Zellij gives no pane a place.
+
+    The client sits in a detached relay, which exits with it when the session ends.
+    """
+    if session.has_client():
+        return
+    folder = runtime_dir()
+    settings, layout = folder / "zellij-config.kdl", folder / "zellij-layout.kdl"
+    settings.write_text(_SETTINGS.format(folder=folder, layout=layout))  # both need no escapes
+    layout.write_text(layouts.one_pane(_FIRST_TAB, NAME, bars=False))
+    program = ["zellij", "--config", str(settings), "attach", "--create", NAME]
+    relays = RelayBackend()
+    client = start_detached(SplitRequest("/", {}, NAME, session.deadline), program)
+    while not session.has_client():
+        if not relays.exists(client):
+            said = ""
+            with contextlib.suppress(PaneGone):
+                said = " ".join(relays.capture(client).split())
+            relays.close(client)
+            raise Setback(f"Zellij did not start session {NAME}: {said}")
+        if time.monotonic() >= session.deadline:
+            raise BackendError(f"Zellij did not start session {NAME} in time.")
+        time.sleep(0.02)
