@@ -1,0 +1,69 @@
+"""The examples in the manual run, and print what the manual shows."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from muxcore.testing import require
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+# The code in the author's guide is a plugin, and is tested with that plugin.
+RUNNABLE = [
+    page
+    for page in PAGES
+    if re.search("```(console|python)", page.read_text()) and page.stem != "writing-a-backend"
+]
+
+
+def steady(line):
+    """A line without what differs from run to run."""
+    return " ".join(re.sub(r"\br?[0-9a-f]{10}\b|%\d+", "ID", line).split())
+
+
+def run_session(session, home):
+    for command, shown in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", session, re.MULTILINE):
+        done = subprocess.run(
+            command,
+            shell=True,
+            cwd=home,
+            text=True,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+        )
+        assert done.returncode == 0, f"{command}\n{done.stdout}"
+        printed = map(steady, done.stdout.splitlines())
+        for line in shown.splitlines():
+            assert line == "..." or steady(line) in printed, f"{command}\n{done.stdout}"
+
+
+@pytest.mark.parametrize("page", RUNNABLE, ids=lambda page: page.name)
+def test_examples(sandbox, page):
+    require("tmux")
+    for kind, name, body in re.findall(
+        r"```(\w+)(?: file=(\S+))?\n(.*?)```", page.read_text(), re.S
+    ):
+        if name:
+            sandbox.write(name, body)
+        elif kind == "console":
+            run_session(body, sandbox.home)
+        elif kind == "python":
+            subprocess.run([sys.executable, "-c", body], cwd=sandbox.home, check=True)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        path = page.parent / target if target else page
+        assert path.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_the_demo_shows_the_command_running_in_the_started_shell():
+    done = subprocess.run([sys.executable, ROOT / "docs/demo.py"], capture_output=True, text=True)
+    assert (done.returncode, "\nproject is ready\n" in done.stdout) == (0, True), done.stderr
