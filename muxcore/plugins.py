@@ -1,23 +1,20 @@
 """Finds backend plugins, loads each only when it is asked for, and chooses the default."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
+import importlib
+import operator
 import os
 import shutil
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import pluggy
 
-from muxcore import hookspecs, processes, protocol
+from muxcore import discovery, hookspecs, processes, protocol
 from muxcore.errors import BadInput
 from muxcore.protocol import PROTOCOL_VERSION, Backend, BackendSpec
 
-if TYPE_CHECKING:
-    from importlib.metadata import EntryPoint
-
+_entry_points = functools.cache(discovery.entry_points)
 _DEFAULTS = ("tmux", "pty")
 _SEPARATELY_INSTALLED = ("wezterm", "zellij")
 _CAPABILITIES: dict[str, type] = {
@@ -60,7 +57,7 @@ def load_spec(name: str) -> BackendSpec:
     if not found:
         raise _unknown(name)
     if len(found) > 1:
-        modules = " and ".join(sorted(entry.value for entry in found))
+        modules = " and ".join(sorted(found))
         raise BadInput(f"backend {name} is a duplicate: {modules} both claim it. Uninstall one.")
     return _register(name, found[0])
 
@@ -111,21 +108,13 @@ def _report(name: str) -> BackendReport:
 
 
 @functools.cache
-def _entry_points() -> dict[str, list[EntryPoint]]:
-    from importlib.metadata import entry_points
-
-    found: dict[str, list[EntryPoint]] = {}
-    for entry in sorted(entry_points(group="muxcore"), key=lambda entry: entry.name):
-        found.setdefault(entry.name, []).append(entry)
-    return found
-
-
-@functools.cache
-def _register(name: str, entry: EntryPoint) -> BackendSpec:
+def _register(name: str, target: str) -> BackendSpec:
     manager = pluggy.PluginManager("muxcore")  # one each, so a faulty plugin can spoil no other
     manager.add_hookspecs(hookspecs)
     try:
-        manager.register(entry.load(), name)
+        module, _, attribute = target.partition(":")
+        plugin = importlib.import_module(module)
+        manager.register(operator.attrgetter(attribute)(plugin) if attribute else plugin, name)
         specs: list[object] = manager.hook.muxcore_backend()
     except (Exception, SystemExit) as error:
         raise _broken(name, _describe(error)) from error

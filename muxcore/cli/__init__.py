@@ -1,5 +1,6 @@
 """The `muxcore` command. Each verb imports only what it uses."""
 
+import gc
 import importlib
 import os
 import sys
@@ -14,6 +15,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     as_json = "--json" in (words[: words.index("--")] if "--" in words else words)
     output.prepare_streams()
+    gc.set_threshold(50_000)  # imports make many objects and no garbage
     try:
         parser = build_parser()
         if "_ARGCOMPLETE" in os.environ:

@@ -11,7 +11,7 @@ ROOT = Path(__file__).parents[2]
 # A package may import from its own layer and those before it.
 LAYERS = [
     {"errors", "protocol", "hookspecs", "paths", "locks", "processes", "durations"},
-    {"journal", "plugins"},
+    {"journal", "plugins", "discovery"},
     {"engine"},
     {"runs", "toolkit"},
     {"api", "relay"},

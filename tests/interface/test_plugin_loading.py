@@ -1,5 +1,6 @@
 """Faulty stand-in plugins, installed as real entry points, break nothing but themselves."""
 
+import importlib.metadata
 import os
 import shutil
 import sys
@@ -7,6 +8,7 @@ import sys
 import pytest
 from interface_helpers import cli, cli_json
 
+from muxcore import discovery
 from muxcore.testing import require
 
 SPEC = """
@@ -46,6 +48,19 @@ def test_a_faulty_plugin_is_reported_and_the_others_work(sandbox, cause):
     asked = cli("launch", "--backend", "odd", "--", "true")
     assert (asked.returncode, cause in asked.stderr) == (2, True)
     assert cli("launch", "--wait", "--", "sh", "-c", "exit 7").returncode == 7
+
+
+def test_discovery_agrees_with_the_standard_library(sandbox, monkeypatch):
+    points = (
+        "[other]\r\nx = y\r\n[muxcore]\r\n# a = b\r\none=a.b:C.d\r\ntwo = e [x]\r\n\r\n[z]\r\nq = r"
+    )
+    for folder in ("near/My.Plugin-2.dist-info", "far/my_plugin-1.egg-info"):
+        sandbox.write(f"{folder}/METADATA", "Name: my-plugin\n")
+        sandbox.write(f"{folder}/entry_points.txt", points)
+        monkeypatch.syspath_prepend((sandbox.home / folder).parent)
+    standard = importlib.metadata.entry_points(group="muxcore")
+    assert discovery.entry_points() == {point.name: [point.value.split()[0]] for point in standard}
+    assert discovery.entry_points()["one"] == ["a.b:C.d"]
 
 
 def test_a_duplicate_name_is_reported(sandbox):
