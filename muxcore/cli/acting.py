@@ -1,24 +1,20 @@
 """`send`, `attach`, `abort`, `close` and `prune`."""
 
 import argparse
+import codecs
+import contextlib
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
 from muxcore.api import lookup
+from muxcore.api.launching import Launch
 from muxcore.cli import output
 from muxcore.cli.looking import one_target, report
 
 
 def send(args: argparse.Namespace) -> int:
-    from muxcore.engine.sending import LARGEST_MESSAGE
-
     target = one_target(lookup.get(args.ref))
-    text = args.text
-    if text == "-":  # a little past the limit, so that endless input is refused, not cut
-        data = sys.stdin.buffer.read(LARGEST_MESSAGE + 16)
-        text = data.decode("utf-8-sig", errors="surrogateescape")
-        if len(data) < LARGEST_MESSAGE + 16:
-            text = text.replace("\r\n", "\n").removesuffix("\n")
+    text = _standard_input() if args.text == "-" else args.text
     with output.Progress("sending"):
         message = target.send(
             text, when_ready=args.when_ready, follow_up=args.follow_up, timeout=args.timeout
@@ -27,6 +23,8 @@ def send(args: argparse.Namespace) -> int:
         output.print_json(message)
     else:
         print(f"{message.id} {output.paint(message.state, message.state)}")
+    if message.deferred and not isinstance(target, Launch) and not target.run.status().owner:
+        output.note(f"the run has no driver. To deliver it: muxcore resume {target.run.id}")
     if message.state == "delivered" or message.deferred:
         return 0
     fate = "is still queued" if message.state == "queued" else "will not be sent again"
@@ -35,6 +33,19 @@ def send(args: argparse.Namespace) -> int:
         f"Look at `muxcore capture {target.ref}`."
     )
     return 1
+
+
+def _standard_input() -> str:
+    """The text of a file as editors save it: with any line ends, and perhaps a byte-order mark."""
+    from muxcore.engine.sending import LARGEST_MESSAGE
+
+    # So far past the limit that endless input is refused in any encoding, and never cut.
+    data = sys.stdin.buffer.read(5 * LARGEST_MESSAGE) if sys.stdin else b""
+    text = data.decode("utf-8-sig", errors="surrogateescape")
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        with contextlib.suppress(UnicodeDecodeError):  # then it is refused as not UTF-8
+            text = data.decode("utf-16")
+    return text.replace("\r\n", "\n").removesuffix("\n")
 
 
 def attach(args: argparse.Namespace) -> int:

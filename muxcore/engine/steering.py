@@ -6,6 +6,7 @@ is unread. While the lock is held here, then, input that vanishes has been read 
 
 import contextlib
 import re
+import signal
 import sys
 import termios
 import time
@@ -18,7 +19,7 @@ from muxcore.engine.folder import LaunchFolder
 from muxcore.engine.gate import Modes
 from muxcore.errors import BackendError, PaneGone, Refused, TimedOut
 from muxcore.journal.launches import LaunchRecord
-from muxcore.journal.messages import MessageRecord, MessageState
+from muxcore.journal.messages import MessageRecord
 from muxcore.locks import file_lock
 from muxcore.processes import Process, ProcessId
 from muxcore.protocol import Captures
@@ -26,10 +27,15 @@ from muxcore.protocol import Captures
 # What a terminal holds. Multiplexers buffer any more, out of reach of the runner's discarding.
 _TERMINAL_BYTES = 4096 if sys.platform == "linux" else 1024
 PIECE_BYTES = LONGEST_LINE = _TERMINAL_BYTES - 32  # room for a paste's brackets
+
 _ARRIVAL = 0.03  # for bytes that a backend has accepted to reach the terminal
 _ENTER_DELAY = 0.25  # some programs take an Enter that closely follows a paste for a newline
+_LAST_CHANCE = 1.0  # to read a piece after time is up, so that a message being read is not cut
+_SIGNAL_DELAY = 1.0  # for Ctrl-C or Ctrl-Z to take effect on a busy machine
 _STARTING = 5.0  # a program younger than this may be yet to set its terminal up
-_STILL = 0.5
+_STILL = 0.5  # a screen that stays the same for this long has been drawn
+
+_ERASE_LINE = "\x15"
 _CONTROLS = {code: 0x2400 + code for code in range(32) if chr(code) not in "\t\n"}
 _CONTROLS |= {0x7F: 0x2421} | dict.fromkeys(range(0x80, 0xA0), 0xFFFD)
 
@@ -48,107 +54,137 @@ class Listener(NamedTuple):
     blocked_on_read: bool
 
 
-def as_keystrokes(text: str) -> str:
-    """Control characters become their pictures, so that none can end the paste or send a signal."""
-    return re.sub("\r\n?", "\n", text).rstrip("\n").translate(_CONTROLS)
-
-
 class Steerer:
     def __init__(self, folder: LaunchFolder, record: LaunchRecord, give_up: Callable[[], bool]):
         self._folder, self._record, self._give_up = folder, record, give_up
+        self._name = f"launch {record.id}"
         self._backend, self._pane = panes.locate(record)
 
-    def deliver(self, message: MessageRecord, commit: Callable[[], bool]) -> MessageState:
-        """Raises `Refused` or `TimedOut` only if nothing was typed. `commit` precedes typing."""
+    def deliver(self, message: MessageRecord, commit: Callable[[], None]) -> bool:
+        """Whether the command read it. `commit` precedes typing; after it, nothing is raised."""
         text = as_keystrokes(message.text)
-        self._await_readiness(message.when_ready)
-        with self._input_lock():
-            listener = self._listener()
+        with self._turn(message.when_ready) as listener:
             if listener.modes.line_mode:
                 _check_lines(text)
             if not self._backend.exists(self._pane):
-                raise NotListening(f"the pane of launch {self._record.id} is gone.")
-            if not commit():
-                return "queued"
+                raise self._pane_gone()
+            commit()
             try:
-                return "delivered" if self._type(text, listener) else "unknown"
+                return self._type(text, listener) and not self._was_interrupted()
             except (NotListening, BackendError, OSError, termios.error):
-                return "unknown"
+                return False
 
-    def _await_readiness(self, full_screen: bool) -> None:
+    def pause(self, seconds: float = 0.02) -> None:
+        if self._give_up():
+            raise TimedOut(
+                f"{self._name} was not ready for input in time, so nothing was sent. "
+                "Allow more with --timeout."
+            )
+        time.sleep(seconds)
+
+    @contextlib.contextmanager
+    def _turn(self, full_screen: bool) -> Iterator[Listener]:
+        """Hold the input lock, from a moment when the command is ready and has nothing to read."""
         while True:
-            listener = self._listener()
-            starting = processes.now() - listener.process.born < _STARTING
-            if listener.modes.unread:
-                pass  # it has not read what came before
-            elif not listener.modes.line_mode:
-                if full_screen or starting:
-                    self._await_still_screen()
-                return
-            elif not full_screen and (listener.blocked_on_read or not starting):
-                return
-            self._pause(0.02)
+            if self._is_ready(full_screen):
+                with contextlib.ExitStack() as held:
+                    if self._take_lock(held) and not (listener := self._listener()).modes.unread:
+                        yield listener
+                        return
+            self.pause()
+
+    def _take_lock(self, held: contextlib.ExitStack) -> bool:
+        try:
+            held.enter_context(file_lock(self._folder / "input.lock", deadline=0))
+        except TimedOut:
+            return False
+        return True
+
+    def _is_ready(self, full_screen: bool) -> bool:
+        listener = self._listener()
+        starting = processes.now() - listener.process.born < _STARTING
+        if listener.modes.line_mode:
+            return not full_screen and (listener.blocked_on_read or not starting)
+        if full_screen or starting:
+            self._await_still_screen()
+        return True
 
     def _await_still_screen(self) -> None:
         """A program takes the terminal first, and is ready for input once it has drawn itself."""
         limit, last = time.monotonic() + _STARTING, None
-        while isinstance(self._backend, Captures) and time.monotonic() < limit:
-            with contextlib.suppress(PaneGone):
-                if last == (last := self._backend.capture(self._pane)):
-                    return
-            self._pause(_STILL)
+        while time.monotonic() < limit:
+            screen = self._screen()
+            if screen == last and self._listener().process.state == "S":
+                return
+            last = screen
+            self.pause(_STILL)
 
-    @contextlib.contextmanager
-    def _input_lock(self) -> Iterator[None]:
-        with contextlib.ExitStack() as stack:
-            while True:
-                with contextlib.suppress(TimedOut):
-                    stack.enter_context(file_lock(self._folder / "input.lock", 0))
-                    break
-                self._pause(0.02)
-            yield
+    def _screen(self) -> str:
+        try:
+            return self._backend.capture(self._pane) if isinstance(self._backend, Captures) else ""
+        except PaneGone:
+            raise self._pane_gone() from None
 
     def _type(self, text: str, listener: Listener) -> bool:
-        pieces = list(_pieces(text))
-        for number, piece in enumerate(pieces, 1):
+        device = listener.process.terminal
+        half_typed = self._folder / "half-typed"
+        if half_typed.exists():  # or this message would be joined to what is left of that one
+            self._send(_ERASE_LINE)
+        half_typed.touch()
+        *pieces, last = _pieces(text)
+        for piece in pieces:
             self._send(piece, paste=True)
-            if not self._is_read(listener) and number < len(pieces):
+            if not self._is_read(device):
                 return False
-        if not listener.modes.line_mode:
+        self._send(last, paste=True)
+        if not listener.modes.line_mode and self._is_read(device):
             time.sleep(_ENTER_DELAY)
-        self._send("\r", paste=False)
-        if not self._is_read(listener):
+        self._send("\r")
+        half_typed.unlink()
+        if not self._is_read(device):
             return False
         # A program that leaves line mode may throw away what was typed before.
         if listener.modes.line_mode and not listener.blocked_on_read:
-            return terminal.read_modes(listener.process.terminal).line_mode
+            return terminal.read_modes(device).line_mode
         return True
 
-    def _send(self, keys: str, *, paste: bool) -> None:
+    def _send(self, keys: str, *, paste: bool = False) -> None:
         self._listener()
         try:
             self._backend.send_keys(self._pane, keys, paste=paste)
         finally:
             time.sleep(_ARRIVAL)
 
-    def _is_read(self, listener: Listener) -> bool:
-        while terminal.read_modes(listener.process.terminal).unread:
-            if self._give_up():
+    def _is_read(self, device: int) -> bool:
+        """False if time runs out. Raises `NotListening` if it never will be."""
+        sent_at = time.monotonic()
+        while terminal.read_modes(device).unread:
+            if self._give_up() and time.monotonic() > sent_at + _LAST_CHANCE:
                 return False
             try:
                 self._listener()
             except NotListening:  # it may have read the last of it and then ended
-                if terminal.read_modes(listener.process.terminal).unread:
+                if terminal.read_modes(device).unread:
                     raise
             time.sleep(0.005)
-        # Ctrl-C and Ctrl-Z empty the terminal too.
-        now = processes.describe(listener.process.pid)
-        exit_code = self._folder.events(self._record.boot).exit_code
-        return now.state != "T" if now else exit_code not in (130, 131)
+        return True
+
+    def _was_interrupted(self) -> bool:
+        """Ctrl-C and Ctrl-Z empty the terminal too, a moment before they end or stop a program."""
+        limit = time.monotonic() + _SIGNAL_DELAY
+        while time.monotonic() < limit:
+            if (process := self._process()) and process.state in ("S", "T"):
+                return process.state == "T"
+            if (status := self._folder.events(self._record.boot).exit_code) is not None:
+                return status - 128 in (signal.SIGINT, signal.SIGQUIT)
+            time.sleep(0.005)
+        return self._process() is None
+
+    def _process(self) -> Process | None:
+        return ProcessId.parse(self._record.process).find() if self._record.process else None
 
     def _listener(self) -> Listener:
-        name = f"launch {self._record.id}"
-        process = ProcessId.parse(self._record.process).find() if self._record.process else None
+        name, process = self._name, self._process()
         if process is None:
             raise NotListening(f"{name} has ended, so nothing was sent. Launch it again.")
         if process.state == "T":
@@ -166,13 +202,15 @@ class Steerer:
             f"{name} is not in the foreground of its pane, so nothing was sent. Look at the pane."
         )
 
-    def _pause(self, seconds: float) -> None:
-        if self._give_up():
-            raise TimedOut(
-                f"launch {self._record.id} was not ready for input in time, so nothing was sent. "
-                "Allow more with --timeout."
-            )
-        time.sleep(seconds)
+    def _pane_gone(self) -> NotListening:
+        return NotListening(
+            f"the pane of {self._name} is gone, so nothing was sent. Launch it again."
+        )
+
+
+def as_keystrokes(text: str) -> str:
+    """Control characters become their pictures, so that none can end the paste or send a signal."""
+    return re.sub("\r\n?", "\n", text).rstrip("\n").translate(_CONTROLS)
 
 
 def _check_lines(text: str) -> None:
@@ -184,8 +222,10 @@ def _check_lines(text: str) -> None:
 
 
 def _pieces(text: str) -> Iterator[str]:
-    rest = text.encode()
-    while rest:
-        piece = rest[:PIECE_BYTES].decode(errors="ignore")  # drops only a cut last character
-        rest = rest[len(piece.encode()) :]
+    """Cut inside words, since an editor may pad a paste that starts like a path, or trim it."""
+    while text:
+        piece = text.encode()[:PIECE_BYTES].decode(errors="ignore")  # drops a cut last character
+        if piece != text and (inside_word := re.match(r".*\w(?=\w)", piece, re.DOTALL)):
+            piece = inside_word[0]
+        text = text[len(piece) :]
         yield piece

@@ -16,9 +16,10 @@ class MessageRecord(NamedTuple):
     text: str
     state: MessageState = "queued"
     when_ready: bool = False
+    sender: str | None = None  # the process that is to type it, if it is for a launch
     wakes: bool = False  # sent when its job had no command running, so it ends a parking
     finished: bool = False  # its state will not change again
-    refusal: str | None = None
+    refusal: str | None = None  # why its job's driver will never type it
 
 
 def _select(journal: Journal, clause: str, *values: object) -> list[MessageRecord]:
@@ -41,6 +42,7 @@ def take(journal: Journal, message_id: str) -> bool:
 
 
 def withdraw(journal: Journal, message_id: str) -> None:
+    """Forget it, unless it has been taken."""
     journal.query(f"DELETE FROM messages WHERE id = ? AND {_WAITING}", message_id)
 
 

@@ -92,6 +92,7 @@ CREATE TABLE messages (
     text TEXT NOT NULL,
     state TEXT NOT NULL,
     when_ready INTEGER NOT NULL,
+    sender TEXT,
     wakes INTEGER NOT NULL,
     finished INTEGER NOT NULL,
     refusal TEXT

@@ -1,0 +1,115 @@
+"""The real pi coding agent, offline, with a stand-in for its model."""
+
+import json
+import os
+import re
+import signal
+import tomllib
+from pathlib import Path
+
+import pytest
+from messaging_model import HANG, Model, run, say
+from messaging_rig import kinds
+
+import muxcore
+from muxcore.engine import steering
+from muxcore.processes import ProcessId
+from muxcore.testing import require, wait_until
+
+PI = ["pi", "--offline", "--session", "s.jsonl"]
+STEP = {
+    "command": [*PI, "-p", "Fix it"],
+    "continue_with": [*PI, "-p"],
+    "on_interrupt": "continue",
+    "transcript": "s.jsonl",
+    "verify": "test -e fixed",
+}
+
+
+@pytest.fixture
+def model(sandbox):
+    require("pi")
+    for name in [name for name in os.environ if re.search("^PI_|_PROXY$", name.upper())]:
+        del os.environ[name]  # the sandbox puts them back
+    with Model() as server:
+        provider = {
+            "baseUrl": f"http://127.0.0.1:{server.server_port}/v1",
+            "api": "openai-completions",
+            "apiKey": "none",
+            "models": [{"id": "stand-in"}],
+        }
+        settings = {"defaultProvider": "local", "defaultModel": "stand-in"}
+        sandbox.write(".pi/agent/models.json", json.dumps({"providers": {"local": provider}}))
+        sandbox.write(".pi/agent/settings.json", json.dumps(settings))
+        os.environ["PI_OFFLINE"] = "1"
+        yield server
+
+
+def kill_with_its_runner(job):
+    """Only those two, so that a tool lives on."""
+    os.killpg(os.getpgid(job.launch().status().pid), signal.SIGKILL)
+
+
+def test_killed_while_the_model_answers_a_later_turn_it_continues(rig, model):
+    model.script(run("echo once >> first"), HANG, run("touch fixed"), say("Done"))
+    job = rig.drive(STEP)
+    wait_until(lambda: len(model.requests) == 2, "the second turn")
+    rig.sandbox.end_processes()
+    assert job.run.resume().state == "done"
+    assert kinds(job) == ["command", "continue", "verify"]
+    assert model.heard() == ["Fix it", "continue"]
+    assert rig.sandbox.read("first") == "once\n"
+
+
+def test_killed_during_a_tool_it_parks_and_a_message_finishes_it(rig, model):
+    model.script(run("echo $$ > tool; exec sleep 600"), run("touch fixed"), say("Done"))
+    job = rig.drive(STEP)
+    tool = ProcessId.of(int(wait_until(lambda: rig.sandbox.read("tool"), "the tool")))
+    wait_until(lambda: "toolCall" in rig.sandbox.read("s.jsonl"), "the call to be written")
+    rig.kill_driver(job)
+    kill_with_its_runner(job)
+    assert job.launch().wait(60).state == "lost"
+    assert tool.find()
+    written = rig.sandbox.read("s.jsonl")
+
+    assert job.run.resume().state == "parked"
+    assert "tool call with no result" in job.status().reason
+    assert not tool.find()
+    assert rig.sandbox.read("s.jsonl") == written
+
+    assert rig.cli("send", job.ref, "@tool died; go on").returncode == 0
+    assert rig.cli("resume", "plan.toml").returncode == 0
+    assert kinds(job) == ["command", "continue", "verify"]
+    assert model.heard() == ["Fix it", " @tool died; go on"]
+
+
+def test_an_interactive_pi_is_steered_and_awaited(each_rig, model, monkeypatch):
+    model.script(say("First answer"), say("Second answer"), say("Third answer"))
+    launch = each_rig.launch(*PI, name="agent")
+    sent = each_rig.cli("send", "agent", "--when-ready", "--timeout", "90", "Hello,\npi")
+    assert (sent.returncode, sent.stdout.split()[1]) == (0, "delivered")
+    assert each_rig.cli("wait", "agent", "--idle", "3s", "--timeout", "90").returncode == 0
+    assert "First answer" in launch.capture()
+
+    long = "é漢🙂 ./word\n\n" * 5000 + "end"
+    assert launch.send(long, timeout=90).state == "delivered"
+    wait_until(lambda: len(model.requests) == 2, "the second request")
+    assert model.heard() == ["Hello,\npi", long]
+    launch.wait(90, idle=1)
+
+    # With pieces as small as on macOS, pi would put a space before one that began with the slash.
+    monkeypatch.setattr(steering, "PIECE_BYTES", 992)
+    path = "a" * 992 + "/b"
+    assert launch.send(path).state == "delivered"
+    wait_until(lambda: len(model.requests) == 3, "the third request")
+    assert model.heard()[-1] == path
+
+
+def test_the_plan_in_the_manual_runs(rig, model):
+    page = (Path(__file__).parents[2] / "docs/agents.md").read_text()
+    plan = re.search(r"```toml\n(.*?)```", page, re.DOTALL)[1]
+    rig.sandbox.write("plan.toml", plan)
+    (rig.home / tomllib.loads(plan)["job"][0]["cwd"]).mkdir()
+    rig.sandbox.script("make", "test -e fixed")  # a stand-in for the project's tests
+    model.script(run("touch fixed"), say("Done"))
+    assert muxcore.run(rig.plan, backend="tmux").state == "done"
