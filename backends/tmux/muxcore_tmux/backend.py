@@ -2,31 +2,33 @@
 
 import contextlib
 import os
+import re
 import subprocess
 from collections.abc import Sequence
 
 from muxcore import BackendError, BadInput, CurrentCommand, Pane, PaneGone, SplitRequest
 from muxcore.toolkit import ProcessId, inspect_terminal
-from muxcore_tmux.client import Declined, literal, run
+from muxcore_tmux.client import Declined, literal, only_if, run
 from muxcore_tmux.placement import place
 
 
 class TmuxBackend:
     def split(self, request: SplitRequest) -> Pane:
         placed = place(request)
-        # Pane ids restart with the server, so each pane gets a mark that no later one has.
-        mark = f"@muxcore-{os.urandom(8).hex()}"
-        shell = ProcessId.of(int(placed.shell_pid))
-        details = {"socket": placed.socket, "mark": mark, "shell": str(shell)}
+        server, shell = (ProcessId.of(int(pid)) for pid in (placed.server_pid, placed.shell_pid))
+        usage = []
         with contextlib.suppress(Declined):  # its shell has exited already, as callers will find
-            run(
+            usage = run(
                 placed.socket,
-                ["set-option", "-p", "-t", placed.pane, mark, "1"],
                 # Until something is typed, keep the last words of a shell that exits.
                 ["set-option", "-p", "-t", placed.pane, "remain-on-exit", "on"],
                 ["select-pane", "-t", placed.pane, "-T", literal(request.title)],
+                ["list-commands", "paste-buffer"],
             )
-        return Pane(placed.pane, str(ProcessId.of(int(placed.server_pid))), details)
+        # From 3.7, tmux pastes Ctrl-U as "^U" unless it is given -S, which earlier ones reject.
+        verbatim = "-rS" if re.search(r"\[-\w*S", "".join(usage)) else "-r"
+        details = {"socket": placed.socket, "shell": str(shell), "verbatim": verbatim}
+        return Pane(placed.pane, str(server), details)
 
     def send_keys(self, pane: Pane, text: str, *, paste: bool = False) -> None:
         import tempfile
@@ -86,13 +88,23 @@ class TmuxBackend:
         if not _shell(pane).find():
             raise PaneGone("the pane's shell has exited")
         buffer = ["-b", f"muxcore-{os.urandom(8).hex()}"]
-        commands = [["set-option", "-p", "-u", "-t", pane.id, "remain-on-exit"]]
+        flags = ["-d", pane.details["verbatim"], *buffer, "-t", pane.id]
+        commands = []
         for (verb, *arguments), paste in pieces:
+            commands.append([verb, *buffer, *arguments])
+            # Pasting into a dead pane crashes tmux 3.3a and earlier, with all of its sessions.
+            commands.append(only_if(pane.id, "#{pane_dead}", "0"))
             if paste:  # in copy mode, tmux forgets that the program asked for brackets
                 commands.append(["copy-mode", "-q", "-t", pane.id])
-            commands.append([verb, *buffer, *arguments])
-            commands.append(["paste-buffer", "-dpr" if paste else "-dr", *buffer, "-t", pane.id])
-        self._run(pane, *commands)
+            commands.append(["paste-buffer", *flags, *(["-p"] if paste else [])])
+        try:
+            self._run(pane, *commands, ["set-option", "-p", "-u", "-t", pane.id, "remain-on-exit"])
+        except (Declined, PaneGone):
+            with contextlib.suppress(Declined):  # it may hold a message
+                run(pane.details["socket"], ["delete-buffer", *buffer])
+            if not _shell(pane).find():
+                raise PaneGone("the pane's shell has exited") from None
+            raise
 
     def _cursor_line(self, pane: Pane) -> str:
         cursor, *screen = self._run(
@@ -104,11 +116,12 @@ class TmuxBackend:
 
     def _run(self, pane: Pane, *commands: Sequence[str]) -> list[str]:
         """Run commands only if the pane is still the one that was opened."""
-        socket = pane.details["socket"]
-        check_mark = ["show-options", "-p", "-v", "-t", pane.id, pane.details["mark"]]
-        if ProcessId.parse(pane.server).find():
+        server = ProcessId.parse(pane.server)
+        # Pane ids restart with the server, and a new one may have taken over the socket.
+        same_pane = only_if(pane.id, "#{pid} #{pane_id}", f"{server.pid} {pane.id}")
+        if server.find():
             try:
-                return run(socket, check_mark, *commands)[1:]
+                return run(pane.details["socket"], same_pane, *commands)[1:]
             except Declined:
                 if commands and self.exists(pane):
                     raise

@@ -30,6 +30,15 @@ def run(socket: str | None, *commands: Sequence[str], may_start: bool = False) -
     return reply.stdout
 
 
+def only_if(pane: str, facts: str, expected: str) -> list[str]:
+    """A command that fails unless the format `facts` expands to `expected`. It prints one line.
+
+    tmux runs a client's commands back to back, so the facts still hold for the next one.
+    """
+    option = "#{?#{==:" + f"{facts},{expected}" + "},status,muxcore-pane-changed}"
+    return ["show-options", "-g", "-t", pane, option]
+
+
 def literal(text: str) -> str:
     """Escape text for an argument in which tmux expands formats. It leaves `#[` alone."""
     return re.sub(r"#(?!#*\[)", "##", text)

@@ -6,7 +6,7 @@ import time
 from typing import NamedTuple
 
 from muxcore import SplitRequest
-from muxcore_tmux.client import Declined, literal, run
+from muxcore_tmux.client import Declined, literal, only_if, run
 
 SESSION = "muxcore"
 # A pane is halved only while both halves stay usable.
@@ -52,8 +52,9 @@ def _beside(
         case [pid, pane, session, columns, rows, zoomed] if (pid, pane) == (server_pid, caller):
             if zoomed == "0" and (int(columns) >= _SPLIT_COLUMNS or int(rows) >= _SPLIT_ROWS):
                 direction = "-h" if int(columns) >= _SPLIT_COLUMNS else "-v"
+                same_size = only_if(caller, "#{pane_width} #{pane_height}", f"{columns} {rows}")
                 with contextlib.suppress(Declined):  # other launches took the room
-                    return run(socket, ["split-window", direction, "-t", caller, *flags])
+                    return run(socket, same_size, ["split-window", direction, "-t", caller, *flags])
             return run(socket, ["new-window", "-t", f"{session}:", *window])
     return None  # the caller's pane has gone; tmux then answers for another, or with blanks
 
