@@ -1,7 +1,7 @@
 """Facts about other processes.
 
 On Linux they come straight from /proc, which is quick enough to poll. Each such read has a portable
-counterpart beside it, on psutil.
+counterpart beside it, on psutil or `ps`.
 """
 
 import contextlib
@@ -79,7 +79,7 @@ def server_environment() -> dict[str, str]:
 def describe(pid: int) -> Process | None:
     """The process, or None if it has ended."""
     if not USE_PROC:
-        return _describe_portably(pid)
+        return next(_describe_portably("-p", str(pid)), None)
     name, fields = _stat(pid)
     if not fields or (fields[0] in "ZX" and fields[17] == "1"):  # its threads may live on
         return None
@@ -87,18 +87,21 @@ def describe(pid: int) -> Process | None:
     return Process(pid, name, fields[0], int(fields[1]), int(fields[2]), int(fields[4]), born)
 
 
-def _describe_portably(pid: int) -> Process | None:
+def _describe_portably(*selection: str) -> Iterator[Process]:
+    # From ps, because on macOS psutil calls every process "running", and it lists the terminal
+    # devices only once, so that it knows none of a later pane.
     import psutil
 
-    states = {psutil.STATUS_SLEEPING: "S", psutil.STATUS_STOPPED: "T", psutil.STATUS_ZOMBIE: "Z"}
-    try:
-        found = psutil.Process(pid)
-        state = next((code for name, code in states.items() if name == found.status()), "R")
-        terminal = os.stat(path).st_rdev if (path := found.terminal()) else 0
-        facts = (found.ppid(), os.getpgid(pid), terminal, found.create_time())
-        return None if state == "Z" else Process(pid, found.name(), state, *facts)
-    except (psutil.Error, OSError):
-        return None
+    columns = [f"-o{column}=" for column in ("pid", "ppid", "pgid", "state", "tty")]
+    for row in _ask("ps", *selection, *columns).splitlines():
+        pid, parent, group, flags, tty = row.split()
+        state = {"I": "S", "t": "T"}.get(flags[0], flags[0])  # "I" is a long sleep
+        with contextlib.suppress(psutil.Error, OSError):
+            found = psutil.Process(int(pid))
+            terminal = os.stat(f"/dev/{tty}").st_rdev if os.path.exists(f"/dev/{tty}") else 0
+            facts = (int(parent), int(group), terminal, found.create_time())
+            if state != "Z":
+                yield Process(found.pid, found.name(), state, *facts)
 
 
 def foreground_group(pid: int) -> int:
@@ -110,12 +113,9 @@ def foreground_group(pid: int) -> int:
 
 
 def everyone() -> Iterator[Process]:
-    if USE_PROC:
-        pids = [int(name) for name in os.listdir("/proc") if name.isdigit()]
-    else:
-        import psutil
-
-        pids = psutil.pids()
+    if not USE_PROC:
+        return _describe_portably("-A")
+    pids = [int(name) for name in os.listdir("/proc") if name.isdigit()]
     return filter(None, map(describe, pids))
 
 
@@ -188,4 +188,6 @@ def _read(path: str) -> str:
 def _ask(*argv: str) -> str:
     import subprocess
 
-    return subprocess.run(argv, capture_output=True, text=True, timeout=10).stdout.strip()
+    env = {"PATH": "/usr/bin:/bin:/usr/sbin:/sbin"}  # cron's PATH lacks sysctl and lsof
+    done = subprocess.run(argv, env=env, capture_output=True, errors="replace", timeout=10)
+    return done.stdout.strip()
