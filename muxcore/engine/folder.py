@@ -39,7 +39,9 @@ class LaunchFolder:
         python = os.path.realpath(sys.executable)
         package = os.path.dirname(__file__)
         closer = [sys.executable, "-P", "-m", "muxcore", "close", self.id]
-        on_success = (_encode(closer), _encode_env({"MUXCORE_STATE_DIR": str(self.root)}))
+        # The pane's own paths may not lead to muxcore, or to the same multiplexer.
+        paths = {name: os.environ.get(name, "") for name in ("PATH", "PYTHONPATH")}
+        on_success = (_encode(closer), _encode_env({**paths, "MUXCORE_STATE_DIR": str(self.root)}))
         env = {**env, LAUNCH_VARIABLE: self.id}
         command = (_encode(argv), os.fsencode(cwd), _encode_env(env), close and on_success)
         with storage_errors():

@@ -15,6 +15,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     import os
     import signal
+    from typing import Any
 else:
     import _signal as signal
     import posix as os
@@ -68,9 +69,11 @@ class Runner:
 
     def run(self, shell_mask: "set[int | signal.Signals]") -> int:
         failure_reader, failure_writer = os.pipe()  # a successful exec closes the writer
+        modes = terminal_modes()
         try:
             child = os.fork()
         except OSError as error:
+            remove(f"{self.folder}/command")
             return self.fail(error.strerror)
         if child == 0:
             try:
@@ -90,6 +93,8 @@ class Runner:
         )
         os.close(self.alive)
         self.discard_unread_messages()
+        if status > 128:
+            restore_terminal(modes)
         if status == 0 and self.on_success:
             run_detached(*self.on_success)
         return status
@@ -185,18 +190,40 @@ def execute(argv: list[bytes], env: dict[bytes, bytes]) -> str:
 def was_cut_off(status: int) -> bool:
     """Did a hang-up or a shutdown, not the command's own work, decide its status?"""
     # A shutdown signals one process after another, so the runner's turn may be yet to come.
-    for _ in range(25 if status - 128 in ENDINGS else 1):
-        if signal.sigpending() & ENDINGS or not os.isatty(0):  # a hung-up terminal is no longer one
-            return True
-        time.sleep(0.01)
-    return False
+    deadline = time.monotonic() + (0.25 if status - 128 in ENDINGS else 0)
+    while os.isatty(0) and not signal.sigpending() & ENDINGS:  # a hung-up terminal is no longer one
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.005)
+    return True
+
+
+def has_terminal() -> bool:
+    """If not, the command was put in the background, and a person may be typing."""
+    foreground = os.tcgetpgrp(0)
+    return foreground == os.getpgrp() or not group_exists(foreground)
 
 
 def discard_input() -> None:
     try:
-        foreground = os.tcgetpgrp(0)
-        if foreground == os.getpgrp() or not group_exists(foreground):  # else a person is typing
+        if has_terminal():
             termios.tcflush(0, termios.TCIFLUSH)
+    except (OSError, termios.error):
+        pass
+
+
+def terminal_modes() -> "list[Any]":
+    try:
+        return termios.tcgetattr(0)
+    except termios.error:
+        return []
+
+
+def restore_terminal(modes: "list[Any]") -> None:
+    """A shell does this for a job that a signal kills, but it sees only the runner exit."""
+    try:
+        if modes and has_terminal():
+            termios.tcsetattr(0, termios.TCSANOW, modes)
     except (OSError, termios.error):
         pass
 
