@@ -1,0 +1,3 @@
+from launch_stage import stage
+
+__all__ = ["stage"]

@@ -1,0 +1,142 @@
+"""The command gets what it would have got at the prompt, or is said not to have started."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from launch_stage import ending
+
+import muxcore
+from muxcore.testing import wait_until
+
+SHELLS = ["bash", "dash", "fish", "ksh", "nu", "tcsh", "zsh"]
+ARGUMENTS = [b"x" * 100_000, rb"a\\b", b"it's", b"$(x)", b"!", b"a;", b"-x", b"", b"a\nb", b"\xff"]
+
+
+@pytest.mark.parametrize("shell", SHELLS)
+def test_awkward_arguments_and_directories(stage, shell):
+    stage.sandbox.use_shell(shell)
+    cwd = stage.home / 'it\'s "my" #{x} café;'
+    cwd.mkdir()
+    os.environ["MUXCORE_STATE_DIR"] = str(cwd / "state")
+    stage.finish(stage.launch(stage.witness, *ARGUMENTS, cwd=cwd))
+    [start] = stage.starts()
+    assert start["argv"] == ARGUMENTS
+    assert (start["cwd"], start["env"]["PWD"]) == (str(cwd), str(cwd))
+
+
+def test_directory_that_is_not_utf8(stage):
+    cwd = stage.home / os.fsdecode(b"caf\xe9\n")
+    try:
+        cwd.mkdir()
+    except OSError:
+        pytest.skip("this file system refuses such names")
+    launch = stage.launch(cwd=cwd)
+    assert stage.starts()[0]["cwd"] == launch.status().cwd == str(cwd)
+
+
+def test_python_at_an_awkward_path(stage):
+    python = stage.home / "my python"
+    python.write_bytes(Path(sys.executable).read_bytes())
+    python.chmod(0o755)
+    if subprocess.run([python, "-SIc", "import fcntl"], capture_output=True).returncode:
+        pytest.skip("this Python does not work from a copy")
+    moved = f"import sys; sys.executable = {str(python)!r}"
+    assert stage.cli("launch", "--wait", "--", "sh", "-c", "exit 7", preamble=moved).returncode == 7
+
+
+@pytest.mark.parametrize(
+    ("program", "cause"),
+    [
+        ("no-such-program", "not found on the pane's PATH"),
+        ("./absent", "no such file"),
+        ("./plain", "not executable"),
+        ("./bin", "not executable"),
+        ("orphan", "interpreter"),
+    ],
+)
+def test_program_that_cannot_run_fails_without_waiting(stage, program, cause):
+    stage.sandbox.write("plain", "true\n")
+    stage.sandbox.script("orphan", "", interpreter="/no/such/interpreter")
+    with pytest.raises(muxcore.LaunchFailed) as failure:
+        stage.launch(program, timeout="1h")
+    status = failure.value.status
+    assert (status.state, status.pid, status.started_at) == ("failed", None, None)
+    assert program in status.error
+    assert cause in status.error
+    assert status.pane in stage.panes()
+
+
+def test_program_is_found_on_the_panes_path(stage):
+    stage.sandbox.use_shell("bash", "PATH=~/private:$PATH")
+    stage.sandbox.write("private/tool", "exit 5\n").chmod(0o755)  # and it has no #! line
+    assert ending(stage.launch("tool")) == ("exited", 5)
+
+
+def test_missing_directory_opens_no_pane(stage):
+    assert stage.cli("launch", "--cwd", "absent", "--", "true").returncode == 2
+    assert (stage.panes(), stage.status()) == ([], [])
+
+
+def test_directory_that_goes_meanwhile_fails_the_launch(stage):
+    stage.sandbox.use_shell("bash", "cd; rmdir brief")
+    (stage.home / "brief").mkdir()
+    with pytest.raises(muxcore.LaunchFailed, match="cannot enter"):
+        stage.launch(cwd=stage.home / "brief")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.parametrize("file", ["environ", "status", "limits"])
+def test_process_is_set_up_as_if_typed(stage, file):
+    os.environ.update({"LANG": "C", "a.b": "dotted"})
+    stage.sandbox.use_shell(
+        "bash", "greet() { echo hi; }; export -f greet; umask 027; trap '' USR1"
+    )
+    launch = stage.launch("cp", f"/proc/self/{file}", "launched")
+    assert ending(launch) == ("exited", 0)
+    stage.await_prompt(launch)
+    stage.type(launch, f"cp /proc/self/{file} typed; : > done\r")
+    stage.await_file("done")
+
+    def facts(name):
+        lines = stage.sandbox.read(name).split("\0" if file == "environ" else "\n")
+        kept = ("SigBlk", "SigIgn", "Umask") if file == "status" else ""
+        return {line for line in lines if line.startswith(kept)}
+
+    added = {f"MUXCORE_LAUNCH_ID={launch.id}"} if file == "environ" else set()
+    assert facts("launched") == facts("typed") | added
+    assert file != "environ" or {"a.b=dotted", "LANG=C"} < facts("launched")
+
+
+def test_env_reaches_the_command_and_nothing_else(stage):
+    launch = stage.launch(env={"TOKEN": "hunter2 'é'\n"})
+    assert stage.starts()[0]["env"]["TOKEN"] == "hunter2 'é'\n"
+    assert "hunter2" not in launch.capture() + repr(launch.status())
+    assert "hunter2" not in repr([process.cmdline() for process in stage.sandbox.processes()])
+    # grep, because closing the journal in this process would drop SQLite's locks.
+    search = ["grep", "-rqD", "skip", "hunter2", stage.sandbox.state_dir]
+    wait_until(lambda: subprocess.call(search) == 1, "the value to leave the state directory")
+
+
+@pytest.mark.parametrize("spoil", ["mount -o remount,ro state", "! cat /dev/zero > state/filler"])
+@pytest.mark.parametrize("earlier", ["true", "muxcore status > /dev/null"])
+def test_unwritable_state_directory_opens_no_pane(stage, earlier, spoil):
+    """On a file system of the test's own, since permissions do not stop root."""
+    if sys.platform != "linux":
+        pytest.skip("needs Linux's mount namespaces")
+    stage.sandbox.state_dir.mkdir()
+    script = f"mount -t tmpfs -o size=512k none state && {earlier} && {spoil} && : > ready"
+    done = subprocess.run(
+        ["unshare", "-rm", "sh", "-c", f"{script} && muxcore launch -- witness"],
+        cwd=stage.home,
+        capture_output=True,
+        text=True,
+    )
+    if not (stage.home / "ready").exists():
+        pytest.skip(f"cannot mount a private file system: {done.stderr}")
+    assert done.returncode == 1
+    assert "muxcore: cannot write" in done.stderr
+    assert "MUXCORE_STATE_DIR" in done.stderr
+    assert stage.panes() == []

@@ -1,0 +1,107 @@
+"""Facts about processes, from /proc and in the portable way that other systems use."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+from launch_stage import HOLD
+
+import muxcore
+from muxcore import processes
+from muxcore.engine import stopping, terminal
+from muxcore.processes import LAUNCH_VARIABLE, ProcessId
+from muxcore.testing import require, wait_until
+
+
+@pytest.fixture(autouse=True, params=["proc", "portable"])
+def way(request, sandbox, monkeypatch):
+    processes.boot_id()  # cached, since the portable one asks macOS
+    if request.param == "portable":
+        require("ps", "lsof")
+        monkeypatch.setattr(processes, "USE_PROC", False)
+    elif sys.platform != "linux":
+        pytest.skip("reads /proc")
+
+
+def sleeper(*prefix, **options):
+    return subprocess.Popen([*prefix, "sleep", "300"], stdin=subprocess.DEVNULL, **options)
+
+
+def test_a_process_from_birth_to_death():
+    child = sleeper(env={**os.environ, "COLOUR": "a=b"}, start_new_session=True)
+    identity = ProcessId.parse(str(ProcessId.of(child.pid)))
+    wait_until(lambda: identity.find().state == "S", "it to sleep")
+    assert identity.find()[:6] == (child.pid, "sleep", "S", os.getpid(), child.pid, 0)
+    assert child.pid in [process.pid for process in processes.children(os.getpid())]
+    assert [process.pid for process in processes.ancestors(child.pid)][:2] == [
+        child.pid,
+        os.getpid(),
+    ]
+    assert processes.variable(child.pid, "COLOUR") == "a=b"
+    assert processes.variable(child.pid, "OLOUR") is None
+    assert not processes.input_is_terminal(child.pid)
+    identity.signal(signal.SIGSTOP)
+    wait_until(lambda: identity.find().state == "T", "it to stop")
+    identity.signal(signal.SIGKILL)
+    wait_until(lambda: identity.find() is None, "the zombie to count as dead")
+    child.wait()
+    assert (identity.find(), processes.foreground_group(child.pid)) == (None, -1)
+
+
+def test_name_may_hold_anything(sandbox):
+    program = sandbox.script("a) Z (b", "read line")
+    child = subprocess.Popen([program], stdin=subprocess.PIPE)
+    assert processes.describe(child.pid).parent == os.getpid()
+    child.communicate()
+
+
+@pytest.mark.parametrize("change", [{"seen": 0.0}, {"boot": "an-earlier-boot"}])
+def test_later_owner_of_a_pid_is_never_signalled(change):
+    stranger = sleeper()
+    dead_owner = ProcessId.of(stranger.pid)._replace(**change)
+    assert dead_owner.find() is None
+    dead_owner.signal(signal.SIGKILL)
+    stranger.terminate()
+    assert stranger.wait() == -signal.SIGTERM
+
+
+def test_family_is_found_by_parent_and_by_variable():
+    name = os.urandom(5).hex()
+    command, stranger = sleeper(), sleeper()
+    orphan = sleeper(env={**os.environ, LAUNCH_VARIABLE: name})
+    stopping.end_family(name, ProcessId.of(command.pid))
+    assert [command.wait(60), orphan.wait(60)] == [-signal.SIGTERM] * 2
+    assert stranger.poll() is None
+
+
+def open_pane(stage):
+    deadline = time.monotonic() + 60
+    return stage.backend.split(muxcore.SplitRequest(str(stage.home), {}, "test", deadline))
+
+
+@pytest.mark.parametrize("shell", ["bash", "dash", "zsh"])
+def test_gate_follows_the_terminal_of_each_new_pane(stage, shell):
+    stage.sandbox.use_shell(shell, f": > ~/began; {HOLD}")
+    first = open_pane(stage)
+    stage.await_file("began")
+    assert not stage.backend.current_command(first).idle_shell
+    stage.sandbox.write("go", "")
+    for pane in (first, None):
+        pane = pane or open_pane(stage)
+        wait_until(lambda pane=pane: stage.backend.current_command(pane).idle_shell, "the prompt")
+    stage.backend.send_keys(pane, "cat\r")
+    wait_until(
+        lambda: stage.backend.current_command(pane) == muxcore.CurrentCommand("cat", False), "cat"
+    )
+    tty, pid = stage.panes("#{pane_tty} #{pane_pid}")[-1].split()
+    assert terminal.first_process_on(tty).pid == int(pid)
+
+
+def test_gate_stays_shut_for_a_program_in_the_shells_group(stage):
+    stage.sandbox.use_shell("bash", "bystander")
+    pane = open_pane(stage)
+    stage.await_file("harm")
+    assert not stage.backend.current_command(pane).idle_shell
