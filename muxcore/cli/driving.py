@@ -3,7 +3,6 @@
 import argparse
 import sys
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 from muxcore.api.running import Run
 from muxcore.cli import output, statuses, tables
@@ -31,38 +30,17 @@ def run(args: argparse.Namespace) -> int:
             killable=True,
             progress=progress,
         )
-    status = Run(journal, run_id).status()
-    _show(status, [status], args)
-    return _exit_status(status, args)
+    return _conclude(Run(journal, run_id), args)
 
 
 def resume(args: argparse.Namespace) -> int:
-    chosen = {one_run(args.ref): args.retry} if args.ref else _resumable(args)
-    controls = {handle: Control(seconds(args.grace, "grace")) for handle in chosen}
-    obey_signals(list(controls.values()))
-    with output.Progress("driving; Ctrl-C drains", keep_lines=True) as progress:
-
-        def drive_one(handle: Run) -> MuxcoreError | None:
-            try:
-                handle._resume(
-                    controls[handle], chosen[handle], args.takeover, args.detach, progress,
-                    killable=True,
-                )  # fmt: skip
-            except MuxcoreError as error:
-                if args.ref:
-                    raise
-                progress(f"muxcore: {error}")  # the other runs go on
-                return error
-            return None
-
-        with ThreadPoolExecutor(len(chosen) or 1) as pool:
-            errors = list(pool.map(drive_one, chosen))
-    found = [handle.status() for handle in chosen]
-    _show(found[0] if args.ref else {"launches": [], "runs": found}, found, args)
-    codes = [
-        e.exit_status if e else _exit_status(s, args) for e, s in zip(errors, found, strict=True)
-    ]
-    return max(codes, default=0)
+    if args.ref is None:
+        return _resume_all(args)
+    handle, control = one_run(args.ref), Control(seconds(args.grace, "grace"))
+    obey_signals([control])
+    with output.Progress(f"driving {args.ref}; Ctrl-C drains", keep_lines=True) as progress:
+        handle._resume(control, args.retry, args.takeover, args.detach, progress, killable=True)
+    return _conclude(handle, args)
 
 
 def drain(args: argparse.Namespace) -> int:
@@ -74,6 +52,39 @@ def drain(args: argparse.Namespace) -> int:
     if args.json:
         output.print_json(handle.status())
     return 0
+
+
+def _resume_all(args: argparse.Namespace) -> int:
+    """Side by side. An error in one run leaves the others going, and decides the exit status."""
+    from concurrent import futures
+
+    grace, chosen = seconds(args.grace, "grace"), _resumable(args)
+    controls = {handle: Control(grace) for handle in chosen}
+    obey_signals(list(controls.values()))
+
+    def resume_one(handle: Run) -> int:
+        def report(text: str) -> None:
+            progress(f"{handle.id} {text}")
+
+        control, retry = controls[handle], chosen[handle]
+        try:
+            handle._resume(control, retry, args.takeover, args.detach, report, killable=True)
+        except MuxcoreError as error:
+            progress(f"muxcore: {error}")
+            return error.exit_status
+        return 0
+
+    with (
+        output.Progress("driving; Ctrl-C drains", keep_lines=True) as progress,
+        futures.ThreadPoolExecutor(len(chosen) or 1) as pool,
+    ):
+        drivers = [pool.submit(resume_one, handle) for handle in chosen]
+        while futures.wait(drivers, timeout=0.25).not_done:
+            pass  # a signal that another thread received is handled only when this one wakes
+    refusal = max((driver.result() for driver in drivers), default=0)
+    found = [handle.status() for handle in chosen]
+    _show({"launches": [], "runs": found}, found, args)
+    return refusal or max((_exit_status(status, args) for status in found), default=0)
 
 
 def _resumable(args: argparse.Namespace) -> dict[Run, list[str]]:
@@ -98,6 +109,12 @@ def _resumable(args: argparse.Namespace) -> dict[Run, list[str]]:
     if not chosen:
         output.note("no run is interrupted, so there is nothing to resume.")
     return chosen
+
+
+def _conclude(handle: Run, args: argparse.Namespace) -> int:
+    status = handle.status()
+    _show(status, [status], args)
+    return _exit_status(status, args)
 
 
 def _show(document: object, found: Sequence[RunStatus], args: argparse.Namespace) -> None:

@@ -2,7 +2,7 @@
 
 import time
 
-from muxcore.engine.settling import stop
+from muxcore.engine.settling import end_survivors, stop
 from muxcore.journal import Journal, launches, runs
 from muxcore.journal.runs import JobRecord
 from muxcore.runs import recovery
@@ -25,7 +25,8 @@ def abort_job(journal: Journal, run_id: str, name: str) -> None:
         run, job = runs.find_run(journal, run_id), runs.find_job(journal, run_id, name)
         if run and job:
             _mark(journal, job, "it was aborted on request")
-            if run.state != "aborted" and not Seat(journal.root, run.plan).is_taken():
+            driven = run.state == "running" and Seat(journal.root, run.plan).is_taken()
+            if run.state != "aborted" and not driven:
                 state = recovery.ending(runs.jobs(journal, run_id))
                 ended_at = None if state == "interrupted" else run.ended_at or time.time()
                 journal.update("runs", {"state": state, "ended_at": ended_at}, id=run_id)
@@ -34,18 +35,25 @@ def abort_job(journal: Journal, run_id: str, name: str) -> None:
 
 def complete_aborts(journal: Journal, run_id: str) -> None:
     clause = "WHERE id IN (SELECT launch FROM attempts WHERE run = ? AND outcome = 'aborted')"
-    live = [record.id for record in launches.select(journal, clause, run_id) if record.is_live]
-    if live:
+    found = launches.select(journal, clause, run_id)
+    if unended := [record for record in found if record.is_live or record.state == "lost"]:
         from concurrent.futures import ThreadPoolExecutor
 
-        with ThreadPoolExecutor(len(live)) as pool:  # their grace periods run side by side
-            list(pool.map(lambda launch_id: stop(journal, launch_id), live))
+        with ThreadPoolExecutor(len(unended)) as pool:  # their grace periods run side by side
+            list(pool.map(lambda record: _end(journal, record.id), unended))
+
+
+def _end(journal: Journal, launch_id: str) -> None:
+    if (record := stop(journal, launch_id)).state == "lost":
+        end_survivors(record)
 
 
 def _mark(journal: Journal, job: JobRecord, reason: str) -> None:
     if job.state in ("done", "aborted"):
         return
-    if attempt := runs.in_flight(journal, job):
+    # Not through `job.in_flight`, as an abort is also the way out of corrupt records.
+    clause = "WHERE run = ? AND job = ? AND outcome IS NULL"
+    for attempt in runs.select_attempts(journal, clause, job.run, job.name):
         launches.ask_to_stop(journal, attempt.launch, "abort", time.time())
         journal.update("attempts", {"outcome": "aborted"}, number=attempt.number)
     runs.save_job(journal, recovery.after_abort(job, reason))

@@ -1,6 +1,7 @@
 """Readies a run for a new driver: checks its records, applies plan edits, takes a generation."""
 
 import os
+import shlex
 import time
 from collections.abc import Sequence
 
@@ -10,7 +11,7 @@ from muxcore.errors import BadInput, CorruptState
 from muxcore.journal import Journal, launches, new_id, runs
 from muxcore.journal.runs import JobRecord, RunRecord, StepRecord
 from muxcore.runs import aborting, recovery
-from muxcore.runs.plan import Job, Plan
+from muxcore.runs.plan import Plan
 
 
 def admit(
@@ -23,8 +24,13 @@ def admit(
         return earlier
     asked = backend or (earlier.backend if earlier and earlier.backend_asked else None)
     backend = plugins.choose_backend(asked or plan.backend or (earlier and earlier.backend) or None)
-    plugins.load_backend(backend)
-    if run and earlier is not run and run.state != "done":
+    try:
+        plugins.load_backend(backend)
+    except BadInput as error:
+        if backend != plan.backend:
+            raise
+        raise BadInput(f"{plan.path}: `backend`: {error}") from error
+    if run and fresh:
         aborting.abort_run(journal, run.id)
     if earlier:
         check_records(journal, earlier)
@@ -39,7 +45,8 @@ def admit(
                 return run
         apply_plan(journal, run, plan)
         for name in dict.fromkeys(retry):
-            _retry(journal, run, name)
+            job = _job_to_retry(journal, run, name)
+            runs.save_job(journal, recovery.reopened(job, by_message=False))
         run = run._replace(
             state="running",
             backend=backend,
@@ -52,11 +59,23 @@ def admit(
     return run
 
 
+def check_request(journal: Journal, plan: Plan, retry: Sequence[str]) -> None:
+    """Refuse now, without the seat and without a write, what `admit` would refuse."""
+    if run := runs.newest_of_plan(journal, plan.path):
+        with journal.snapshot():
+            for job in runs.jobs(journal, run.id):
+                _check_edit(journal, job, plan)
+            for name in retry:
+                _job_to_retry(journal, run, name)
+
+
 def check_records(journal: Journal, run: RunRecord) -> None:
     with journal.snapshot():
         jobs = runs.jobs(journal, run.id)
         if not jobs:
             raise damaged(run, "it has no jobs")
+        if not isinstance(run.generation, int):
+            raise damaged(run, "its generation is not a number")
         for job in jobs:
             steps = [step.name for step in runs.steps(journal, job)]
             fault = recovery.inconsistency(job, steps, runs.attempts(journal, job))
@@ -67,7 +86,8 @@ def check_records(journal: Journal, run: RunRecord) -> None:
 def damaged(run: RunRecord, fault: str) -> CorruptState:
     return CorruptState(
         f"the records of run {run.id} are corrupt: {fault}. No crash can cause that, so nothing "
-        f"was changed. Restore the state directory, or start again: muxcore run --fresh {run.plan}"
+        "was changed. Restore the state directory, or start again: "
+        f"muxcore run --fresh {shlex.quote(run.plan)}"
     )
 
 
@@ -85,7 +105,7 @@ def _missing_launch(journal: Journal, job: JobRecord) -> str:
 def apply_plan(journal: Journal, run: RunRecord, plan: Plan) -> None:
     stored = {job.name: job for job in runs.jobs(journal, run.id)}
     for job in stored.values():
-        _check_edit(journal, job, plan.jobs.get(job.name), plan.path)
+        _check_edit(journal, job, plan)
         if job.name not in plan.jobs:
             journal.query("DELETE FROM jobs WHERE run = ? AND name = ?", run.id, job.name)
     journal.query("DELETE FROM steps WHERE run = ?", run.id)
@@ -105,24 +125,24 @@ def apply_plan(journal: Journal, run: RunRecord, plan: Plan) -> None:
             )
 
 
-def _check_edit(journal: Journal, job: JobRecord, planned: Job | None, path: str) -> None:
+def _check_edit(journal: Journal, job: JobRecord, plan: Plan) -> None:
     under_way = job.in_flight is not None or (job.has_work and job.phase != "command")
-    steps = planned.steps if planned else ()
+    steps = plan.jobs[job.name].steps if job.name in plan.jobs else ()
     for old in runs.steps(journal, job)[: job.steps_done + under_way]:
         if old.position >= len(steps) or steps[old.position].digest() != old.digest:
             state = "done" if old.position < job.steps_done else "in flight"
             raise BadInput(
-                f"{path}: job {job.name!r}, step {old.name!r} is already {state}, and has been "
-                "changed, moved or removed. Undo that edit, or start again with --fresh."
+                f"{plan.path}: job {job.name!r}, step {old.name!r} is already {state}, and has "
+                "been changed, moved or removed. Undo that edit, or start again with --fresh."
             )
 
 
-def _retry(journal: Journal, run: RunRecord, name: str) -> None:
+def _job_to_retry(journal: Journal, run: RunRecord, name: str) -> JobRecord:
     job = runs.find_job(journal, run.id, name)
     if job is None or job.state not in ("parked", "aborted"):
-        found = f"is {job.state}" if job else "is not in the plan"
+        found = "is not in the plan" if job is None else "is neither"
         raise BadInput(
             f"--retry takes a parked or aborted job, and {name!r} {found}. "
             f"See `muxcore status {run.id}`."
         )
-    runs.save_job(journal, recovery.reopened(job, by_message=False))
+    return job

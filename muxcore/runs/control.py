@@ -12,10 +12,16 @@ DEFAULT_GRACE = 15 * 60.0
 class Control:
     """`drain` takes no lock, so a signal handler may call it."""
 
-    def __init__(self, grace: float = DEFAULT_GRACE, stop: threading.Event | None = None) -> None:
+    def __init__(self, grace: float = DEFAULT_GRACE, cancel: threading.Event | None = None) -> None:
         self.grace = grace
-        self.stop = stop or threading.Event()
+        self.stop = threading.Event()
         self.leave_at = math.inf
+        self.hung_up_at = -math.inf
+        self._cancel = cancel  # only ever read: the caller may share it with other work
+
+    @property
+    def must_leave(self) -> bool:
+        return time.monotonic() >= self.leave_at or bool(self._cancel and self._cancel.is_set())
 
     @property
     def draining(self) -> bool:
@@ -32,12 +38,16 @@ def obey_signals(controls: Sequence[Control]) -> None:
     """For a process that does nothing but drive: drain on a first signal, and leave on a second."""
     received = 0
 
-    def handle(*_: object) -> None:
+    def drain(*_: object) -> None:
         nonlocal received
         received += 1
         for control in controls:
             control.drain(None if received == 1 else 0)
 
-    signal.signal(signal.SIGTERM, handle)
-    signal.signal(signal.SIGINT, handle)
-    signal.signal(signal.SIGHUP, lambda *_: None)  # not SIG_IGN, which panes would inherit
+    def note_hang_up(*_: object) -> None:
+        for control in controls:
+            control.hung_up_at = time.time()
+
+    signal.signal(signal.SIGTERM, drain)
+    signal.signal(signal.SIGINT, drain)
+    signal.signal(signal.SIGHUP, note_hang_up)

@@ -15,6 +15,7 @@ from muxcore.runs.worker import Worker
 
 _TICK = 0.1  # how soon the driver notices a request or a message
 _PARTING = 0.4  # for workers to revoke their pending launches, when it must leave
+_LAST_SWEEP = 30.0  # a stuck multiplexer must not keep a finished run from ending
 
 
 class Driver:
@@ -41,6 +42,7 @@ class Driver:
         while self._error is None:
             self._shift.hear_requests()
             if self._control.stop.is_set():
+                self._shift.report("leaving: steps in flight keep running")
                 return
             if self._control.draining and not announced:
                 announced = True
@@ -48,6 +50,7 @@ class Driver:
             if seen != (seen := (self._journal.revision(), tuple(self._doorbells))):
                 self._schedule()
             if not self._doorbells:
+                self._close_last_panes()
                 if self._save_ending(unless_work=not self._control.draining):
                     return
                 seen = None
@@ -113,6 +116,12 @@ class Driver:
             if self._doorbells:  # else the next start sweeps, so the session lives on
                 self._sweeper.sweep()
 
+    def _close_last_panes(self) -> None:
+        """Before the ending is saved, so that a run that reads as ended has nothing left to do."""
+        swept, deadline = self._sweeper.catch_up(), time.monotonic() + _LAST_SWEEP
+        while not (swept.wait(_TICK) or self._control.stop.is_set() or time.monotonic() > deadline):
+            self._shift.hear_requests()
+
     def _save_ending(self, *, unless_work: bool) -> bool:
         """In one transaction with a last look, so that a last-moment message is not missed."""
         with self._shift.transaction(synced=True):
@@ -132,20 +141,16 @@ class Driver:
         return True
 
     def _wind_down(self) -> None:
-        """Steps in flight keep running. With its lock gone, a "running" run reads as interrupted."""
-        hurried = self._control.stop.is_set()
+        """Steps in flight keep running. Without its lock, a "running" run reads as interrupted."""
         try:
-            if self._doorbells:
-                self._control.stop.set()
+            self._control.stop.set()
             deadline = time.monotonic() + _PARTING
             for name in self._doorbells:
                 self._ring(name)
             while self._doorbells and time.monotonic() < deadline:
                 self._collect(deadline - time.monotonic())
-            self._sweeper.sweep(last=True)
-            patience = 0.1 if hurried else min(10.0, self._control.leave_at - time.monotonic())
-            self._sweeper.join(max(0.1, patience))
         finally:
             self._shift.over = True
+            self._sweeper.sweep()  # it wakes, and finds that it is done
             for descriptor in self._doorbells.values():
                 os.close(descriptor)

@@ -3,8 +3,10 @@
 Run as a module, this is the detached driver: it inherits the plan's seat from its starter.
 """
 
+import contextlib
 import os
 import sys
+import time
 from collections.abc import Callable, Sequence
 
 from muxcore.errors import MuxcoreError, Refused
@@ -12,7 +14,7 @@ from muxcore.journal import Journal, open_journal, runs
 from muxcore.journal.runs import RunRecord
 from muxcore.paths import storage_errors
 from muxcore.processes import server_environment
-from muxcore.runs.admission import admit, apply_plan
+from muxcore.runs.admission import admit, apply_plan, check_request
 from muxcore.runs.control import Control, obey_signals
 from muxcore.runs.driver import Driver
 from muxcore.runs.ownership import Seat
@@ -38,6 +40,8 @@ def drive(
     """Returns the run's id, once it has ended or been left, or has its detached driver."""
     plan = load_plan(plan_path)
     seat = Seat(journal.root, plan.path)
+    if takeover:  # a request that will be refused must not cost the run its driver
+        check_request(journal, plan, retry)
     try:
         seat.take(killable=killable, takeover=takeover)
         run = admit(journal, plan, backend=backend, fresh=fresh, retry=retry)
@@ -56,7 +60,7 @@ def _detach(journal: Journal, run: RunRecord, seat: Seat, grace: float) -> None:
     assert seat.descriptor is not None
     log_path = journal.root / "drivers" / f"{run.id}.log"
     with storage_errors(), log_path.open("ab") as log:
-        started = subprocess.run(
+        starter = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__, run.id, str(seat.descriptor), str(grace)],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
@@ -66,7 +70,8 @@ def _detach(journal: Journal, run: RunRecord, seat: Seat, grace: float) -> None:
             pass_fds=[seat.descriptor],
             start_new_session=True,
         )
-    if started.stdout != _READY:
+    seat.hand_over()
+    if starter.communicate()[0] != _READY:
         raise MuxcoreError(f"the driver of run {run.id} did not start. See {log_path}.")
 
 
@@ -85,13 +90,15 @@ def _serve(run_id: str, descriptor: int, grace: float) -> None:
     with journal.transaction():
         apply_plan(journal, run, plan)  # in case it was edited in the last instant
         journal.update("runs", {"owner": os.getpid()}, id=run.id)
-    os.write(1, _READY)
+    with contextlib.suppress(BrokenPipeError):  # a starter that has left stops nothing
+        os.write(1, _READY)
     os.dup2(2, 1)  # closes the pipe, which lets the starter go
     Driver(Shift(journal, run, plan, seat, control, _log)).drive()
 
 
 def _log(text: str) -> None:
-    print(text, file=sys.stderr)
+    with contextlib.suppress(OSError):
+        print(time.strftime("%Y-%m-%d %H:%M:%S"), text, file=sys.stderr)
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ in the middle of a journal write.
 """
 
 import contextlib
+import fcntl
 import hashlib
 import json
 import os
@@ -74,6 +75,13 @@ class Seat:
             os.pwrite(descriptor, json.dumps(self._me).ljust(128).encode(), 0)
 
     def leave(self) -> None:
+        if self.descriptor is not None:
+            os.ftruncate(self.descriptor, 0)  # this process lives on, and is no longer the owner
+            fcntl.flock(self.descriptor, fcntl.LOCK_UN)  # a forked child may share the descriptor
+            self.hand_over()
+
+    def hand_over(self) -> None:
+        """Leave the seat to the process that has inherited its descriptor."""
         if self.descriptor is not None:
             os.close(self.descriptor)
         self.descriptor = None

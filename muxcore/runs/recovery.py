@@ -2,10 +2,10 @@
 
 import shlex
 from collections.abc import Mapping, Sequence
-from typing import Literal
+from typing import Literal, get_args
 
 from muxcore.journal.launches import LaunchRecord
-from muxcore.journal.runs import AttemptRecord, JobRecord, Kind, Outcome, RunState
+from muxcore.journal.runs import AttemptRecord, JobRecord, JobState, Kind, Outcome, Phase, RunState
 from muxcore.runs.plan import Step
 from muxcore.runs.transcript import Reading
 
@@ -153,20 +153,21 @@ def resume_advice(job: JobRecord) -> str:
 
 def inconsistency(job: JobRecord, steps: Sequence[str], tried: Sequence[AttemptRecord]) -> str:
     """What write-ahead cannot have produced in this job's records, or nothing."""
-    if job.phase not in ("command", "continue", "verify", "verified") or not (
-        job.has_work or job.state in ("done", "parked", "aborted")
-    ):
+    if job.state not in get_args(JobState) or job.phase not in get_args(Phase):
         return "is in a state that does not exist"
+    if not all(isinstance(count, int) for count in (job.steps_done, job.failures, job.losses)):
+        return "has a count that is not a number"
     unconcluded = [attempt.number for attempt in tried if attempt.outcome is None]
     if unconcluded != ([] if job.in_flight is None else [job.in_flight]):
         return "is in flight with no dispatch record, or the reverse"
-    if not 0 <= job.steps_done <= len(steps) or (job.state == "done") != (
-        job.steps_done == len(steps)
-    ):
+    steps_left = len(steps) - job.steps_done
+    if not 0 <= steps_left <= len(steps) or (job.state == "done") != (steps_left == 0):
         return "has a count of finished steps that does not fit its steps"
     dispatched = {attempt.step for attempt in tried}
     if not dispatched.issuperset(steps[: job.steps_done]):
         return "has a finished step that was never dispatched"
+    if unconcluded and (job.state != "running" or tried[-1].step != steps[job.steps_done]):
+        return "has a dispatch in flight for a step that it is not running"
     return ""
 
 

@@ -35,7 +35,7 @@ class Shift:
         if request := self._seat.asked("drain"):
             when, grace = request
             self.control.drain(grace, ago=max(0.0, time.time() - when))
-        if self._seat.asked("stop") or time.monotonic() >= self.control.leave_at:
+        if self._seat.asked("stop") or self.control.must_leave:
             self.control.stop.set()
 
     @contextlib.contextmanager

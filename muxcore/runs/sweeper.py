@@ -1,7 +1,6 @@
 """Closes the panes of successful steps, off the path from one step to the next."""
 
 import contextlib
-import queue
 import threading
 
 from muxcore.engine import panes
@@ -14,19 +13,27 @@ class Sweeper(threading.Thread):
     def __init__(self, shift: Shift) -> None:
         super().__init__(name="muxcore-sweeper", daemon=True)
         self._shift = shift
-        self._requests: queue.SimpleQueue[bool] = queue.SimpleQueue()
+        self._wanted = threading.Event()
+        self._waiters: list[threading.Event] = []
 
-    def sweep(self, *, last: bool = False) -> None:
-        self._requests.put(last)
+    def sweep(self) -> None:
+        self._wanted.set()
+
+    def catch_up(self) -> threading.Event:
+        """The event is set after a sweep that began later than this call."""
+        self._waiters.append(swept := threading.Event())
+        self.sweep()
+        return swept
 
     def run(self) -> None:
-        last = False
-        while not last:
-            last = self._requests.get()
-            while not last and not self._requests.empty():
-                last = self._requests.get()
+        while not self._shift.over:
+            self._wanted.wait()
+            self._wanted.clear()
+            waiters = self._waiters[:]
             with contextlib.suppress(MuxcoreError):
                 self._close_finished_panes()
+            for swept in waiters:
+                swept.set()
 
     def _close_finished_panes(self) -> None:
         """Found in the journal, so that those a dead driver left open are closed too."""

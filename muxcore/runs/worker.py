@@ -10,7 +10,7 @@ from muxcore.engine import sending, settling
 from muxcore.engine.folder import LaunchFolder
 from muxcore.engine.launcher import Launcher
 from muxcore.engine.request import LaunchRequest
-from muxcore.engine.steering import NotListening
+from muxcore.engine.steering import LineTooLong, NotListening
 from muxcore.errors import BackendError, BadInput, LaunchFailed, NoOutcome, TimedOut
 from muxcore.journal import launches, messages, runs
 from muxcore.journal.launches import LaunchRecord
@@ -20,7 +20,7 @@ from muxcore.runs import admission, recovery, transcript
 from muxcore.runs.plan import Argv, Step
 from muxcore.runs.shift import Shift
 
-_SHUTDOWN_PAUSE = 0.5  # a loss may be the start of a shutdown that is about to reach the driver
+_SIGNAL_PAUSE = 0.5  # what cut a launch off may be a signal that is about to reach the driver
 
 
 class Worker:
@@ -84,8 +84,10 @@ class Worker:
         try:
             launcher = Launcher(journal, request)
         except BadInput as error:
+            cause = f"could not start: {error}"
             with shift.transaction():
-                self._save(job, recovery.after_failure(job, step, f"could not start: {error}"))
+                self._save(job, recovery.after_failure(job, step, cause))
+            shift.report(f"{request.title}: {cause}")
             return
         mark = job.transcript_mark
         if kind == "command" and step.transcript:
@@ -148,6 +150,8 @@ class Worker:
                 give_up,
                 lambda: self._shift.transaction(synced=True),
             )
+        except LineTooLong as error:  # its sender may have left
+            self._shift.report(f"{self._plan.name}: message {message.id} is dropped: {error}")
         except (NotListening, TimedOut, BackendError):
             return False
         return True
@@ -163,10 +167,13 @@ class Worker:
     ) -> bool:
         """Record how an attempt ended. False if that is better left to the next driver."""
         witnessed = self._adopted == launch.id or attempt.generation == self._shift.run.generation
-        if outcome == "lost" and witnessed:
-            self._control.stop.wait(_SHUTDOWN_PAUSE)
-        if self._control.draining and (outcome == "lost" or (outcome == "failed" and revoked)):
+        never_ran = outcome == "failed" and revoked
+        if never_ran or (outcome == "lost" and witnessed):
+            self._control.stop.wait(_SIGNAL_PAUSE)
+        if self._control.draining and (never_ran or outcome == "lost"):
             return False
+        if never_ran and launch.created_at <= self._control.hung_up_at:
+            outcome = "withdrawn"  # the driver's terminal took a call to the backend down with it
         after = job._replace(in_flight=None)
         if outcome == "succeeded":
             after = recovery.after_success(after, attempt.kind)
@@ -218,6 +225,6 @@ def _argv(step: Step, kind: Kind, message: MessageRecord | None) -> Argv:
         return step.command
     if kind == "verify":
         return step.verify or ()
-    text = message.text.replace("\0", "\u2400") if message else "continue"
+    text = message.text if message else "continue"
     # The space keeps the program from taking the message for an option or a file to include.
     return (*(step.continue_with or ()), f" {text}" if text.startswith(("-", "@")) else text)
