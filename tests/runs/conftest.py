@@ -1,0 +1,7 @@
+import pytest
+from run_rig import Rig
+
+
+@pytest.fixture
+def rig(sandbox):
+    return Rig(sandbox)

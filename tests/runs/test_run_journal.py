@@ -1,0 +1,99 @@
+"""Old, corrupt and forgotten records."""
+
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from run_rig import held, is_alive, job, step
+
+import muxcore
+from muxcore.journal.schema import MIGRATIONS
+
+FORMAT_1 = Path(__file__).parents[1] / "data" / "journal-format-1.sql"
+
+
+def test_a_journal_from_the_launch_only_code_gains_runs_and_keeps_its_launches(rig):
+    rig.sandbox.state_dir.mkdir()
+    with closing(sqlite3.connect(rig.sandbox.state_dir / "journal.db")) as connection:
+        connection.executescript(FORMAT_1.read_text())
+    before = rig.sql("SELECT * FROM launches")
+    assert muxcore.run(rig.plan(job("a"))).state == "done"
+    assert rig.sql("PRAGMA user_version") == [(len(MIGRATIONS),)]
+    assert rig.sql("SELECT * FROM launches")[: len(before)] == before
+    assert muxcore.get("seven").status().exit_code == 7
+
+
+DAMAGE = [
+    "DELETE FROM attempts WHERE step = 'b'",
+    "DELETE FROM attempts WHERE step = 'a'",
+    "DELETE FROM launches WHERE state = 'running'",
+    "DELETE FROM jobs",
+    "DELETE FROM steps",
+    "UPDATE jobs SET in_flight = NULL",
+    "UPDATE jobs SET steps_done = 0",
+    "UPDATE jobs SET steps_done = 9",
+    "UPDATE jobs SET steps_done = 'one'",
+    "UPDATE jobs SET state = 'done'",
+    "UPDATE jobs SET state = 'parked'",
+    "UPDATE jobs SET phase = 'bogus'",
+    "UPDATE runs SET state = 'bogus'",
+    "UPDATE runs SET generation = 'one'",
+]
+
+
+def test_what_no_crash_can_cause_halts_and_is_left_untouched(rig):
+    rig.plan(job("j", step("a"), held("b"), step("c")))
+    rig.crash_in("b")
+    rig.release("b")
+    journal = sqlite3.connect(rig.sandbox.state_dir / "journal.db")
+    with closing(journal), closing(sqlite3.connect(":memory:")) as sound:
+        journal.backup(sound)
+        for damage in DAMAGE:
+            rig.sql(damage)
+            before = rig.dump()
+            with pytest.raises(muxcore.CorruptState):
+                muxcore.run(rig.path)
+            assert (rig.dump(), rig.log()) == (before, ["a", "b"]), damage
+            sound.backup(journal)
+    assert muxcore.run(rig.path).state == "done"
+
+
+def test_a_corrupt_run_gives_status_4_until_it_is_started_afresh(rig):
+    rig.plan(job("j", held("a")))
+    rig.crash_in("a")
+    rig.sql("UPDATE jobs SET in_flight = NULL")
+    before = rig.dump()
+    for words in (["run", "--detach", rig.path], ["resume", rig.path], ["resume"]):
+        result = rig.cli(*words)
+        assert (result.returncode, "job 'j'" in result.stderr) == (4, True)
+    assert rig.dump() == before
+    rig.plan(job("b"))
+    assert muxcore.run(rig.path, fresh=True).state == "done"
+    assert not is_alive(rig.pid("a"))
+
+
+def test_a_missing_launch_directory_is_corrupt_and_not_a_loss(rig):
+    rig.plan(job("j", held("a")))
+    rig.crash_in("a")
+    (rig.sandbox.state_dir / "launches").rename(rig.sandbox.home / "moved")
+    with pytest.raises(muxcore.CorruptState, match="is missing"):
+        rig.run().resume()
+    assert rig.log() == ["a"]
+
+
+def test_prune_forgets_ended_runs_whose_panes_are_gone(rig):
+    failing = job("j", step("a"), step("b", ["false"]))
+    done = muxcore.run(rig.plan(job("a"), file="done.toml"), detach=True)
+    parked = muxcore.run(rig.plan(failing, file="parked.toml"))
+    done.wait()
+    assert muxcore.prune("1h") == []
+    assert done.id in muxcore.prune()
+    assert "output of a" in muxcore.get(parked.status().jobs[0].attempts[0].launch).capture()
+    parked.abort()
+    assert muxcore.prune() == [], "the pane of its failed step is still open"
+    parked.close()
+    assert parked.id in muxcore.prune()
+    assert not [line for line in rig.dump() if line.startswith("INSERT")]
+    assert not list(rig.sandbox.state_dir.glob("launches/*"))
+    assert not list(rig.sandbox.state_dir.glob("drivers/*.log"))
