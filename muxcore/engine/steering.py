@@ -31,8 +31,9 @@ PIECE_BYTES = LONGEST_LINE = _TERMINAL_BYTES - 32  # room for a paste's brackets
 _ARRIVAL = 0.03  # for bytes that a backend has accepted to reach the terminal
 _ENTER_DELAY = 0.25  # some programs take an Enter that closely follows a paste for a newline
 _LAST_CHANCE = 1.0  # to read a piece after time is up, so that a message being read is not cut
-_SIGNAL_DELAY = 1.0  # for Ctrl-C or Ctrl-Z to take effect on a busy machine
+_REACTION = 1.0  # for a program on a busy machine to deal with input or a signal
 _STARTING = 5.0  # a program younger than this may be yet to set its terminal up
+_BUSY_STARTING = 20.0  # and so may one younger than this that has not come to rest
 _STILL = 0.5  # a screen that stays the same for this long has been drawn
 
 _ERASE_LINE = "\x15"
@@ -52,6 +53,7 @@ class Listener(NamedTuple):
     process: Process
     modes: Modes
     blocked_on_read: bool
+    busy: bool
 
 
 class Steerer:
@@ -59,6 +61,8 @@ class Steerer:
         self._folder, self._record, self._give_up = folder, record, give_up
         self._name = f"launch {record.id}"
         self._backend, self._pane = panes.locate(record)
+        self._half_typed = folder / "half-typed"  # exists if some of a message may be unsubmitted
+        self._busy_at = time.monotonic()
 
     def deliver(self, message: MessageRecord, commit: Callable[[], None]) -> bool:
         """Whether the command read it. `commit` precedes typing; after it, nothing is raised."""
@@ -66,13 +70,16 @@ class Steerer:
         with self._turn(message.when_ready) as listener:
             if listener.modes.line_mode:
                 _check_lines(text)
+            elif text.endswith("\\"):
+                text += " "  # or an agent's editor would take the Enter for a newline
             if not self._backend.exists(self._pane):
                 raise self._pane_gone()
             commit()
-            try:
-                return self._type(text, listener) and not self._was_interrupted()
-            except (NotListening, BackendError, OSError, termios.error):
-                return False
+            with contextlib.suppress(NotListening, BackendError, OSError, termios.error):
+                if self._type(text, listener) and not self._was_interrupted():
+                    self._half_typed.unlink()
+                    return True
+        return False
 
     def pause(self, seconds: float = 0.02) -> None:
         if self._give_up():
@@ -102,19 +109,25 @@ class Steerer:
 
     def _is_ready(self, full_screen: bool) -> bool:
         listener = self._listener()
-        starting = processes.now() - listener.process.born < _STARTING
+        starting = self._is_starting(listener)
         if listener.modes.line_mode:
             return not full_screen and (listener.blocked_on_read or not starting)
         if full_screen or starting:
             self._await_still_screen()
         return True
 
+    def _is_starting(self, listener: Listener) -> bool:
+        if listener.busy:
+            self._busy_at = time.monotonic()
+        at_rest = time.monotonic() > self._busy_at + _STILL
+        return processes.now() - listener.process.born < (_STARTING if at_rest else _BUSY_STARTING)
+
     def _await_still_screen(self) -> None:
         """A program takes the terminal first, and is ready for input once it has drawn itself."""
         limit, last = time.monotonic() + _STARTING, None
         while time.monotonic() < limit:
             screen = self._screen()
-            if screen == last and self._listener().process.state == "S":
+            if screen == last and not self._listener().busy:
                 return
             last = screen
             self.pause(_STILL)
@@ -127,10 +140,9 @@ class Steerer:
 
     def _type(self, text: str, listener: Listener) -> bool:
         device = listener.process.terminal
-        half_typed = self._folder / "half-typed"
-        if half_typed.exists():  # or this message would be joined to what is left of that one
+        if self._half_typed.exists():  # or this message would be joined to what is left of that one
             self._send(_ERASE_LINE)
-        half_typed.touch()
+        self._half_typed.touch()
         *pieces, last = _pieces(text)
         for piece in pieces:
             self._send(piece, paste=True)
@@ -138,9 +150,9 @@ class Steerer:
                 return False
         self._send(last, paste=True)
         if not listener.modes.line_mode and self._is_read(device):
+            self._await_rest()  # the delay counts from when it has dealt with the paste
             time.sleep(_ENTER_DELAY)
         self._send("\r")
-        half_typed.unlink()
         if not self._is_read(device):
             return False
         # A program that leaves line mode may throw away what was typed before.
@@ -171,14 +183,21 @@ class Steerer:
 
     def _was_interrupted(self) -> bool:
         """Ctrl-C and Ctrl-Z empty the terminal too, a moment before they end or stop a program."""
-        limit = time.monotonic() + _SIGNAL_DELAY
-        while time.monotonic() < limit:
+        if process := self._await_rest():
+            return process.state == "T"
+        return self._exit_code() in (None, 128 + signal.SIGINT, 128 + signal.SIGQUIT)
+
+    def _await_rest(self) -> Process | None:
+        """The command, once it sleeps or is suspended; or None, once its end is recorded."""
+        limit = time.monotonic() + _REACTION
+        while time.monotonic() < limit and self._exit_code() is None:
             if (process := self._process()) and process.state in ("S", "T"):
-                return process.state == "T"
-            if (status := self._folder.events(self._record.boot).exit_code) is not None:
-                return status - 128 in (signal.SIGINT, signal.SIGQUIT)
+                return process
             time.sleep(0.005)
-        return self._process() is None
+        return self._process()
+
+    def _exit_code(self) -> int | None:
+        return self._folder.events(self._record.boot).exit_code
 
     def _process(self) -> Process | None:
         return ProcessId.parse(self._record.process).find() if self._record.process else None
@@ -195,9 +214,10 @@ class Steerer:
         )
         if in_front and self._folder.runner_lives():
             with contextlib.suppress(OSError, termios.error):
-                members = terminal.group_members(process)
+                members = list(terminal.group_members(process))
                 reading = any(processes.waiting_for(p.pid) == "terminal" for p in members)
-                return Listener(process, terminal.read_modes(process.terminal), reading)
+                busy = any(p.state != "S" for p in members)
+                return Listener(process, terminal.read_modes(process.terminal), reading, busy)
         raise NotListening(
             f"{name} is not in the foreground of its pane, so nothing was sent. Look at the pane."
         )

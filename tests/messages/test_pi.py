@@ -83,12 +83,12 @@ def test_killed_during_a_tool_it_parks_and_a_message_finishes_it(rig, model):
     assert model.heard() == ["Fix it", " @tool died; go on"]
 
 
-def test_an_interactive_pi_is_steered_and_awaited(each_rig, model, monkeypatch):
+def test_an_interactive_pi_is_steered_and_awaited(rig, model, monkeypatch):
     model.script(say("First answer"), say("Second answer"), say("Third answer"))
-    launch = each_rig.launch(*PI, name="agent")
-    sent = each_rig.cli("send", "agent", "--when-ready", "--timeout", "90", "Hello,\npi")
+    launch = rig.launch(*PI, name="agent")
+    sent = rig.cli("send", "agent", "--when-ready", "--timeout", "90", "Hello,\npi")
     assert (sent.returncode, sent.stdout.split()[1]) == (0, "delivered")
-    assert each_rig.cli("wait", "agent", "--idle", "3s", "--timeout", "90").returncode == 0
+    assert rig.cli("wait", "agent", "--idle", "3s", "--timeout", "90").returncode == 0
     assert "First answer" in launch.capture()
 
     long = "é漢🙂 ./word\n\n" * 5000 + "end"
@@ -98,8 +98,9 @@ def test_an_interactive_pi_is_steered_and_awaited(each_rig, model, monkeypatch):
     launch.wait(90, idle=1)
 
     # With pieces as small as on macOS, pi would put a space before one that began with the slash.
+    # It would also take an Enter straight after the backslash for a newline.
     monkeypatch.setattr(steering, "PIECE_BYTES", 992)
-    path = "a" * 992 + "/b"
+    path = "a" * 992 + "/b\\"
     assert launch.send(path).state == "delivered"
     wait_until(lambda: len(model.requests) == 3, "the third request")
     assert model.heard()[-1] == path

@@ -14,7 +14,7 @@ from muxcore.engine.sending import LARGEST_MESSAGE
 from muxcore.engine.steering import LONGEST_LINE
 from muxcore.testing import wait_until
 
-AWKWARD = ["a;", "-x y", "Enter", "C-c", "#{pane_id} $(x) !! \\", "one\n\n\ttwo\nthree", "é漢🙂"]
+AWKWARD = ["a;", "-x y", "Enter", "C-c", "#{pane_id} $(x) \\ !!", "one\n\n\ttwo\nthree", "é漢🙂"]
 
 
 def test_text_arrives_as_text_and_is_submitted_once(each_rig):

@@ -123,6 +123,26 @@ def test_a_program_that_is_still_starting_gets_it_once(each_rig):
     assert each_rig.await_log(1) == ["early"]
 
 
+def test_a_program_that_works_hard_at_starting_is_given_longer(rig):
+    rig.sandbox.python_script(
+        "heavy",
+        "import os, time\nend = time.monotonic() + 6\nwhile time.monotonic() < end: pass\n"
+        "os.execlp('editor', 'editor', 'log')",
+    )
+    assert rig.launch("heavy").send("early").state == "delivered"
+    assert rig.await_log(1) == ["early"]
+
+
+def test_text_that_a_late_starter_throws_away_is_not_called_delivered(rig):
+    launch = rig.editor("start")
+    sender = rig.start("send", launch.id, "too early", "--timeout", "60")
+    await_unread(launch)
+    rig.allow("start")
+    assert finish(sender).stdout.split()[1] == "unknown"
+    assert launch.send("in time", when_ready=True).state == "delivered"
+    assert rig.await_log(1) == ["in time"]
+
+
 @pytest.mark.parametrize("seconds", [3, 6])
 def test_a_program_that_reads_late_gets_it_once(rig, seconds):
     launch = rig.launch("sh", "-c", f"sleep {seconds}; exec cat > got")
