@@ -1,8 +1,6 @@
 """`send`, `attach`, `abort`, `close` and `prune`."""
 
 import argparse
-import codecs
-import contextlib
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -39,12 +37,9 @@ def _standard_input() -> str:
     """The text of a file as editors save it: with any line ends, and perhaps a byte-order mark."""
     from muxcore.engine.sending import LARGEST_MESSAGE
 
-    # So far past the limit that endless input is refused in any encoding, and never cut.
-    data = sys.stdin.buffer.read(5 * LARGEST_MESSAGE) if sys.stdin else b""
+    # So far past the limit that endless input is refused, and never cut.
+    data = sys.stdin.buffer.read(3 * LARGEST_MESSAGE) if sys.stdin else b""
     text = data.decode("utf-8-sig", errors="surrogateescape")
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        with contextlib.suppress(UnicodeDecodeError):  # then it is refused as not UTF-8
-            text = data.decode("utf-16")
     return text.replace("\r\n", "\n").removesuffix("\n")
 
 

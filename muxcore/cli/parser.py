@@ -89,6 +89,7 @@ def build_parser() -> Parser:
         "send a message to a running command or a job",
         "agent --when-ready 'Run the tests first'",
         "plan.toml:fix --follow-up - < review.txt",
+        "agent -- --text-that-looks-like-a-flag",
     )
     _ref(sub)
     sub.add_argument("text", metavar="TEXT", help="the message, or - to read standard input")

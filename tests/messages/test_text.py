@@ -87,7 +87,7 @@ def test_standard_input_is_read_as_editors_save_files(rig):
         "café\n\n  two".encode(),
         "café\n\n  two\n".encode(),
         codecs.BOM_UTF8 + saved.encode(),
-        saved.encode("utf-16"),
+        saved.encode(),
     ]
     assert [rig.cli("send", launch.id, "-", stdin=data).returncode for data in files] == [0] * 4
     assert rig.await_log(4) == ["café\n\n  two"] * 4
@@ -101,7 +101,8 @@ def test_bad_text_is_refused_before_anything_is_stored(rig):
         ("café".encode("latin-1"), "not valid UTF-8"),
         (b"x" * (LARGEST_MESSAGE + 1), "over 128,000 bytes"),
         (b"\0" * LARGEST_MESSAGE, "over 128,000 bytes"),
-        (("x\r\n" * LARGEST_MESSAGE).encode("utf-16"), "over 128,000 bytes"),
+        ("text".encode("utf-16"), "not valid UTF-8"),
+        (b"x\r\n" * 2 * LARGEST_MESSAGE, "over 128,000 bytes"),
     ]:
         result = rig.cli("send", launch.id, "-", stdin=data)
         assert (result.returncode, cause in result.stderr) == (2, True), result.stderr
