@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import select
 import sys
 import termios
 import time
@@ -47,6 +48,9 @@ def read_modes(device: int) -> gate.Modes:
     descriptor = os.open(_device_path(device), os.O_RDONLY | os.O_NOCTTY | os.O_NONBLOCK)
     try:
         *_, flags, _, _, keys = termios.tcgetattr(descriptor)
+        poller = select.poll()
+        poller.register(descriptor)
+        poller.poll(0)  # Linux then takes in what it was still holding, which FIONREAD would miss
         unread = int.from_bytes(fcntl.ioctl(descriptor, termios.FIONREAD, bytes(4)), sys.byteorder)
     finally:
         os.close(descriptor)
