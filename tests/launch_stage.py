@@ -84,7 +84,7 @@ class Stage:
     def finish(self, launch):
         """End a witness. By then it has noted all that was typed at it before."""
         self.type(launch, "!")
-        assert ending(launch) == ("exited", 0)
+        assert ending(launch) == ("exited", 0), launch.status()
 
     def await_prompt(self, launch):
         pane = launch.pane_handle()
@@ -100,7 +100,8 @@ class Stage:
         self.await_file(f"retyped-{launch.id}")
 
     def assert_quiet(self):
-        assert (self.sandbox.read("harm"), self.sandbox.read("stray")) == ("", "")
+        keys = {name: self.sandbox.read(name) for name in ("harm", "stray")}
+        assert not any(keys.values()), f"keys went astray: {keys}"
 
     def start_cli(self, *words, preamble=""):
         """The command line, in a process that first runs the Python in `preamble`."""

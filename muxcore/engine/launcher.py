@@ -73,12 +73,14 @@ class Launcher:
             raise
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         try:
             with contextlib.suppress(MuxcoreError):  # if this fails, the next observer does it
                 revoked = self._folder.revoke()
                 if launches.find(self._journal, self.id) is None:
                     self._folder.remove()
+                elif revoked and isinstance(error, Exception):
+                    self._record_failure(f"its launcher failed before the shell ran it: {error!r}")
                 elif revoked:
                     self._record_failure("it was cancelled before the shell ran it")
         finally:

@@ -107,6 +107,14 @@ def test_killed_as_it_gives_up(stage):
     assert states(stage) == ["failed"]
 
 
+def test_error_in_the_launcher_is_recorded_as_the_cause(stage):
+    stage.sandbox.use_shell("bash", HOLD)
+    with pytest.raises(ZeroDivisionError):
+        stage.launch(name="job", progress=lambda text: 1 / 0)
+    status = muxcore.get("job").status()
+    assert (status.state, "ZeroDivisionError" in status.error) == ("failed", True)
+
+
 def test_live_launcher_is_left_to_its_work(stage):
     stage.sandbox.use_shell("bash", HOLD)
     launcher = stage.start_cli(*LAUNCH)

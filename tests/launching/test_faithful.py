@@ -106,8 +106,10 @@ def test_process_is_set_up_as_if_typed(stage, file):
         return {line for line in lines if line.startswith(kept)}
 
     added = {f"MUXCORE_LAUNCH_ID={launch.id}"} if file == "environ" else set()
-    assert facts("launched") == facts("typed") | added
-    assert file != "environ" or {"a.b=dotted", "LANG=C"} < facts("launched")
+    differences = facts("launched") ^ facts("typed")  # a failure shows no other variables
+    assert differences == added
+    missing = {"a.b=dotted", "LANG=C"} - facts("launched")
+    assert file != "environ" or not missing
 
 
 def test_env_reaches_the_command_and_nothing_else(stage):
