@@ -9,13 +9,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from muxcore import processes
+from muxcore.durations import time_limit
 from muxcore.engine.terminal import inspect_terminal
 from muxcore.errors import BackendError, BadInput, PaneGone
 from muxcore.processes import ProcessId
 from muxcore.protocol import CurrentCommand, Pane
 from muxcore.relay.host import wire
-
-TIME_LIMIT = 5.0  # seconds, for each call
 
 
 class RelayBackend:
@@ -34,7 +33,7 @@ class RelayBackend:
         relay = _relay(pane)
         relay.signal(signal.SIGTERM)
         relay.signal(signal.SIGCONT)
-        if not _ends_within(relay, TIME_LIMIT):
+        if not _ends_within(relay, time_limit()):
             raise BackendError(f"pane {pane.id} did not close. Kill its relay, pid {relay.pid}.")
         Path(pane.details["socket"]).unlink(missing_ok=True)  # a killed relay leaves it behind
 
@@ -72,12 +71,14 @@ def _gone(pane: Pane) -> PaneGone:
 
 
 def _ask(pane: Pane, **request: object) -> wire.Message:
-    deadline = time.monotonic() + TIME_LIMIT
+    deadline = time.monotonic() + time_limit()
     with _connection(pane) as connection:
         connection.sendall(wire.pack(**request))
         reply = wire.receive(connection, deadline)
     if reply.get("gone"):
         raise _gone(pane)
+    if "fault" in reply:
+        raise BackendError(f"the relay of pane {pane.id} failed at that: {reply['fault']}")
     return reply
 
 
@@ -87,12 +88,12 @@ def _connection(pane: Pane) -> Iterator[socket.socket]:
         raise _gone(pane)
     try:
         with socket.socket(socket.AF_UNIX) as connection:
-            connection.settimeout(TIME_LIMIT)
+            connection.settimeout(time_limit())
             connection.connect(pane.details["socket"])
             yield connection
     except (TimeoutError, BlockingIOError) as error:
         raise BackendError(
-            f"pane {pane.id} did not answer in {TIME_LIMIT:g} s. Its program is not reading, "
+            f"pane {pane.id} did not answer in time. Its program is not reading, "
             f"or its relay (pid {_relay(pane).pid}) is stopped."
         ) from error
     except OSError as error:

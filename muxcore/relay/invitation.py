@@ -4,6 +4,7 @@ The launcher listens, the relay calls back, and only then does it learn what to 
 environment is in no file or argv, and of all the relays that retries start, one gets a shell.
 """
 
+import contextlib
 import functools
 import importlib.util
 import os
@@ -62,14 +63,12 @@ class Invitation:
         A mirrored relay comes only once its terminal has a size, which shows that it has a place.
         """
         deadline = min(deadline, self._request.deadline)
-        try:
+        with contextlib.suppress(OSError):
             if self._relay is None:
                 self._listener.settimeout(max(deadline - time.monotonic(), 0))
                 self._relay = self._listener.accept()[0]
             self._greeting = self._greeting or wire.receive(self._relay, deadline)
-        except OSError:
-            return None
-        return dict(self._greeting["env"])
+        return self._greeting.get("env")
 
     def start_shell(self, pane_id: str | None = None, *, program: Sequence[str] = ()) -> Pane:
         """Wait for the relay, and have it start the user's shell, or `program` in its stead."""

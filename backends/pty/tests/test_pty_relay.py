@@ -14,7 +14,8 @@ import psutil
 import pytest
 
 from muxcore import BackendError, PaneGone, SplitRequest
-from muxcore.relay import Invitation, backend
+from muxcore.durations import backend_calls_end_by
+from muxcore.relay import Invitation, invitation
 from muxcore.testing import wait_until
 from muxcore.testing.rig import Rig
 from muxcore.toolkit import ProcessId, runtime_dir
@@ -25,15 +26,10 @@ def rig(sandbox):
     return Rig(sandbox, "pty", [])
 
 
-@pytest.fixture
-def impatient(monkeypatch):
-    @contextlib.contextmanager
-    def times_out():
-        with monkeypatch.context() as patch, pytest.raises(BackendError, match="did not answer"):
-            patch.setattr(backend, "TIME_LIMIT", 0.5)
-            yield
-
-    return times_out
+@contextlib.contextmanager
+def times_out():
+    with backend_calls_end_by(time.monotonic()), pytest.raises(BackendError, match="not answer"):
+        yield
 
 
 def relay_of(pane):
@@ -92,10 +88,10 @@ def test_split_obeys_its_deadline(rig):
 
 def test_one_invitation_gives_one_shell(rig):
     os.environ["SHELL"] = str(rig.sandbox.script("shell", "echo x >> ~/shells; exec cat"))
-    with Invitation(SplitRequest("/", {}, "", time.monotonic() + 60), mirrored=False) as invitation:
+    with Invitation(SplitRequest("/", {}, "", time.monotonic() + 60), mirrored=False) as offer:
         for _ in range(3):
-            subprocess.run(invitation.command, check=True)
-        invitation.start_shell()
+            subprocess.run(offer.command, check=True)
+        offer.start_shell()
     wait_until(lambda: rig.sandbox.read("shells"), "the shell")
     wait_until(lambda: len(rig.sandbox.processes()) == 2, "one relay and one shell to be left")
     assert rig.sandbox.read("shells") == "x\n"
@@ -125,11 +121,11 @@ def test_large_send_to_a_program_that_echoes(rig):
     wait_until(lambda: rig.sandbox.read("got") == text, "all of the text")
 
 
-def test_send_that_is_not_read_fails_and_its_paste_is_closed(rig, impatient):
+def test_send_that_is_not_read_fails_and_its_paste_is_closed(rig):
     recorder = rig.recorder("\x1b[?2004h")
     program = psutil.Process(recorder.facts()["pid"])
     program.suspend()
-    with impatient():
+    with times_out():
         rig.backend.send_keys(recorder.pane, "x" * 500_000, paste=True)
     rig.backend.capture(recorder.pane)  # the relay is not stuck, and has seen the sender leave
     program.resume()
@@ -138,20 +134,31 @@ def test_send_that_is_not_read_fails_and_its_paste_is_closed(rig, impatient):
     assert len(received) < 500_000
 
 
-def test_stopped_relay_is_an_error_and_types_nothing_later(rig, impatient):
+def test_stopped_relay_is_an_error_and_types_nothing_later(rig):
     recorder = rig.recorder()
     relay = relay_of(recorder.pane)
     relay.suspend()
     wait_until(lambda: relay.status() == psutil.STATUS_STOPPED, "the relay to stop")
-    with impatient():
+    with times_out():
         rig.backend.send_keys(recorder.pane, "late")
-    with impatient():
+    with times_out():
         rig.backend.capture(recorder.pane)
     relay.resume()
     assert recorder.take() == ""
     relay.suspend()
     rig.backend.close(recorder.pane)
     assert not rig.backend.exists(recorder.pane)
+
+
+def test_pane_outlives_a_fault_in_its_screen(rig, monkeypatch):
+    """A stand-in for pyte fails on import, as a deleted installation would."""
+    broken = rig.sandbox.write("broken/pyte.py", "raise ImportError('no pyte')").parent
+    libraries = [str(broken), *invitation._libraries()]
+    monkeypatch.setattr(invitation, "_libraries", lambda: libraries)
+    recorder = rig.recorder("\x1b[6n" + "x" * 200_000)
+    with pytest.raises(BackendError, match="no pyte"):
+        rig.backend.capture(recorder.pane)
+    assert recorder.echo("alive") == "alive"
 
 
 def test_lost_socket_is_not_a_lost_pane(rig):

@@ -6,6 +6,7 @@ import termios
 import time
 from collections.abc import Iterator
 
+import psutil
 import tenacity
 
 from muxcore import BackendError, Pane, SplitRequest, TimedOut
@@ -15,11 +16,13 @@ from muxcore_zellij import background, layouts
 from muxcore_zellij.session import Session, Setback, can_leave_focus
 
 _MIN_ROWS, _MIN_COLUMNS = 8, 60  # of each half of a split
+_PATIENCE = 5.0  # seconds for a pane to appear, times the number of the attempt
 _OPPOSITE = {"right": "left", "down": "up"}
 
 
 class ZellijBackend(RelayBackend):
     def split(self, request: SplitRequest) -> Pane:
+        no_focus = ["--no-focus"] if can_leave_focus() else []
         attempts = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(Setback),
             stop=tenacity.stop_after_attempt(6)
@@ -31,7 +34,8 @@ class ZellijBackend(RelayBackend):
             # A new invitation each time, so a pane that turns up late gets no shell and closes.
             with attempt, Invitation(request) as invitation:
                 with _one_at_a_time(request.deadline):
-                    name = _Opening(request, invitation, attempt.retry_state.attempt_number).open()
+                    number = attempt.retry_state.attempt_number
+                    name = _Opening(request, invitation, number, no_focus).open()
                 pane = invitation.start_shell(name)
         return pane
 
@@ -42,11 +46,12 @@ class ZellijBackend(RelayBackend):
 class _Opening:
     """One attempt to give a relay a place in a session."""
 
-    def __init__(self, request: SplitRequest, invitation: Invitation, attempt: int) -> None:
-        self._invitation, self._attempt = invitation, attempt
+    def __init__(
+        self, request: SplitRequest, invitation: Invitation, attempt: int, no_focus: list[str]
+    ) -> None:
+        self._invitation, self._attempt, self._no_focus = invitation, attempt, no_focus
         self._title = "".join(filter(str.isprintable, request.title)) or "muxcore"
         self._session = _choose_session(request.deadline)
-        self._no_focus = ["--no-focus"] if can_leave_focus() else []
 
     def open(self) -> str:
         """Returns the pane's name. Zellij does not say that a split failed, so a retry is a tab."""
@@ -58,20 +63,23 @@ class _Opening:
     def _open_beside(self, direction: str) -> str:
         options = ["--close-on-exit", f"--direction={direction}", f"--name={self._title}"]
         self._session.act("new-pane", *options, *self._no_focus, "--", *self._invitation.command)
+        # With no room it still reports success, and the process is killed or runs unseen.
+        slow = self._invitation.wait(time.monotonic() + 0.25) is None
+        if slow and self._invitation.command[-1] not in self._session.layout():
+            raise Setback(f"Zellij session {self._session.name} had no room for a pane.")
         return self._settle(go_back=["move-focus", _OPPOSITE[direction]])
 
     def _open_tab(self, *, bars: bool) -> str:
         tab = None if self._no_focus else self._session.focused_tab()
         layout = layouts.one_pane(self._invitation.command, self._title, bars=bars)
         with layouts.on_disk(layout) as path:
-            self._session.act(
-                "new-tab", f"--layout={path}", f"--name={self._title}", *self._no_focus
-            )
+            options = [f"--layout={path}", f"--name={self._title}", *self._no_focus]
+            self._session.act("new-tab", *options)
         return self._settle(go_back=["go-to-tab", str(tab)] if tab else [])
 
     def _settle(self, go_back: list[str]) -> str:
         """Wait for the relay, and hand focus back unless the person has moved it since."""
-        variables = self._invitation.wait(time.monotonic() + 2**self._attempt)
+        variables = self._invitation.wait(time.monotonic() + _PATIENCE * self._attempt)
         if variables is None:
             raise Setback(f"Zellij session {self._session.name} opened no pane. Is it responding?")
         pane_id = f"terminal_{variables['ZELLIJ_PANE_ID']}"
@@ -96,9 +104,12 @@ def _choose_session(deadline: float) -> Session:
 def _direction_with_room() -> str | None:
     """Left to itself, Zellij would rearrange and stack the person's panes."""
     try:
-        with open("/dev/tty", "rb", buffering=0) as terminal:
+        # An agent may run its tools with no terminal, so look further up.
+        caller = psutil.Process()
+        path = next(filter(None, (each.terminal() for each in [caller, *caller.parents()])))
+        with open(os.open(path, os.O_RDONLY | os.O_NOCTTY), "rb") as terminal:
             rows, columns = termios.tcgetwinsize(terminal)
-    except OSError:
+    except (StopIteration, OSError, psutil.Error):
         return "down"
     if columns >= 2 * _MIN_COLUMNS:
         return "right"

@@ -52,15 +52,25 @@ class Session:
         return [row.split()[1] for row in rows if row[:1].isdigit()]
 
     def has_client(self) -> bool:
+        # A client is missing from the list while it is between two panes or tabs.
+        patiently = tenacity.Retrying(
+            retry=tenacity.retry_if_not_result(bool),
+            stop=tenacity.stop_after_attempt(6),
+            wait=tenacity.wait_exponential(0.025),
+            retry_error_callback=lambda _: [],
+        )
         try:
-            return bool(self.focused_panes())
+            return bool(patiently(self.focused_panes))
         except Absent:
             return False
 
+    def layout(self) -> str:
+        """The tabs and panes in KDL, with their commands."""
+        return self.act("dump-layout", answers=True)
+
     def focused_tab(self) -> int | None:
         """Its position, from 1."""
-        layout = self.act("dump-layout", answers=True)
-        tabs = re.findall(r'^    tab name="(?:[^"\\]|\\.)*"(.*)', layout, re.MULTILINE)
+        tabs = re.findall(r'^    tab name="(?:[^"\\]|\\.)*"(.*)', self.layout(), re.MULTILINE)
         return next((at for at, rest in enumerate(tabs, 1) if "focus=true" in rest), None)
 
 

@@ -58,7 +58,7 @@ class Person:
         os.environ.update(ZELLIJ="0", ZELLIJ_SESSION_NAME=self.name, ZELLIJ_PANE_ID="0")
 
     def count_tabs(self):
-        return wait_until(lambda: self.session().act("query-tab-names"), "the tabs").count("\n")
+        return self.session().act("query-tab-names", answers=True).count("\n")
 
     def press(self, keys):
         RelayBackend().send_keys(self.terminal, keys)
@@ -140,8 +140,13 @@ def test_the_callers_own_terminal_chooses_the_direction(rig, person):
     request = "muxcore.SplitRequest('/', {'KIT_PANE': %r}, '', time.monotonic() + 60)"
     for size, tabs in [((50, 200), 1), ((50, 80), 1), ((10, 80), 2)]:
         name = rig.prepare_recorder()
-        program, *arguments = rig.python(f"backend.split({request % name})")
-        with contextlib.closing(pexpect.spawn(program, arguments, dimensions=size)) as caller:
+        # As an agent would call it: in a process that has no terminal of its own.
+        tool = rig.python(f"backend.split({request % name})")
+        program, *arguments = rig.python(
+            f"import subprocess; subprocess.run({tool!r}, start_new_session=True)"
+        )
+        caller = pexpect.spawn(program, arguments, dimensions=size, timeout=60)
+        with contextlib.closing(caller):
             assert caller.read() == b""
         rig.wait_for_file(f"{name}.facts", "the pane's program")
         assert person.count_tabs() == tabs
@@ -271,7 +276,8 @@ def test_launches_while_focus_moves(rig, person):
     )
 
     def launch(number):
-        argv = ["muxcore", "launch", "--backend=zellij", "--json", "--", "witness", str(number)]
+        options = ["--backend=zellij", "--timeout=5m", "--json"]
+        argv = ["muxcore", "launch", *options, "--", "witness", str(number)]
         done = subprocess.run(argv, capture_output=True, text=True, start_new_session=True)
         assert done.returncode == 0, done.stderr
         return json.loads(done.stdout)["pane"]

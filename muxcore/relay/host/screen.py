@@ -22,7 +22,7 @@ _WRAPPED = -1  # a row that runs on into the next has this column
 # ones that it does. This splits output by the general grammar, so the unknown is skipped whole.
 _TOKEN = re.compile(
     r"(?P<text>[^\x00-\x1f\x7f-\x9f]+)"
-    r"|\x1b\[(?P<prefix>[<-?]?)(?P<arguments>[0-;]*)[<-?0-;]*(?P<csi>[ -/]*[@-~])"
+    r"|\x1b\[(?P<prefix>[<-?]?)(?P<arguments>[0-;]*+)[0-?]*+(?P<csi>[ -/]*+[@-~])"
     r"|\x1b[]PX^_k](?P<string>[^\x07\x18\x1a\x1b]*)"
     r"|\x1b(?P<escape>[ -/]*[0-~])"
     r"|(?P<control>.)",

@@ -70,8 +70,11 @@ class Server:
                 with contextlib.suppress(BlockingIOError, ConnectionAbortedError):
                     self.callers.append(Channel(self.listener.accept()[0].detach()))
             for caller in self.callers:
-                for request in caller.messages():
-                    self._serve(caller, request)
+                try:
+                    for request in caller.messages():
+                        self._serve(caller, request)
+                except Exception as error:  # no request is worth the command's life
+                    caller.unsent += pack(fault=repr(error))
             for caller in [caller for caller in self.callers if caller.ended]:
                 self._forget(caller)
             if self.signals in ready:
@@ -153,7 +156,7 @@ class Server:
             self.attached = None
             if self.mirror:
                 self._fit_mirror()
-                self.mirror.unsent += self.terminal.redraw()
+                self._redraw(self.mirror)
 
     def _attach(self, caller: Channel, size: list[int]) -> None:
         if self.attached:
@@ -162,7 +165,7 @@ class Server:
             self.mirror.unsent += RESET + b"\r\n[shown by `muxcore attach` elsewhere]"
         self.attached = caller
         self._resize(*size)
-        caller.unsent += self.terminal.redraw()
+        self._redraw(caller)
 
     def _fit_mirror(self) -> None:
         if self.mirror and not self.attached:
@@ -176,14 +179,20 @@ class Server:
 
     def _read_output(self) -> int:
         data = self.pty.read()
-        answers = self.terminal.feed(data, answer=self.viewer is None)
-        if len(self.typing) < 1000:  # a program may ask for ever and never read
-            self._type(answers)
         if self.viewer:
             self.viewer.unsent += data
+        with contextlib.suppress(Exception):  # the pane outlives a fault in its screen
+            answers = self.terminal.feed(data, answer=self.viewer is None)
+            if len(self.typing) < 1000:  # a program may ask for ever and never read
+                self._type(answers)
         if self.attached and len(self.attached.unsent) > _MAX_UNSENT:
-            self.attached.unsent[:] = self.terminal.redraw()  # an onlooker never stalls the command
+            self.attached.unsent.clear()  # an onlooker never stalls the command
+            self._redraw(self.attached)
         return len(data)
+
+    def _redraw(self, viewer: Channel) -> None:
+        with contextlib.suppress(Exception):
+            viewer.unsent += self.terminal.redraw()
 
     def _drain_output(self) -> None:
         room = 2 * CHUNK  # more than a pty holds, and an end even if the program never pauses

@@ -79,16 +79,16 @@ class Terminal:
         return PASTE_START + data + PASTE_END if paste and self._modes[_BRACKETED_PASTE] else data
 
     def screen(self) -> "Screen":
+        backlog, self._backlog, self._backlog_size = self._backlog, [], 0
         if self._screen is None:
             from .screen import Screen
 
             self._screen = Screen(*self._first_size)
-        for event in self._backlog:
+        for event in backlog:
             if isinstance(event, str):
                 self._screen.feed(event)
             else:
                 self._screen.resize(*event)
-        self._backlog, self._backlog_size = [], 0
         return self._screen
 
     def redraw(self) -> bytes:
