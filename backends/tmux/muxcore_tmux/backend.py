@@ -25,7 +25,7 @@ class TmuxBackend:
                 ["select-pane", "-t", placed.pane, "-T", literal(request.title)],
                 ["list-commands", "paste-buffer"],
             )
-        # From 3.7, tmux pastes Ctrl-U as "^U" unless it is given -S, which earlier ones reject.
+        # After 3.6, tmux pastes Ctrl-U as "^U" unless it is given -S, which earlier ones reject.
         verbatim = "-rS" if re.search(r"\[-\w*S", "".join(usage)) else "-r"
         details = {"socket": placed.socket, "shell": str(shell), "verbatim": verbatim}
         return Pane(placed.pane, str(server), details)
