@@ -54,6 +54,7 @@ class Journal:
         if self._version() != len(MIGRATIONS):
             self._migrate()
         self.query("PRAGMA synchronous = NORMAL")
+        self.query("PRAGMA cache_size = -128")  # KiB; a driver must not grow with its journal
 
     def is_current(self) -> bool:
         try:

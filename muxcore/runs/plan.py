@@ -129,7 +129,8 @@ def _check_needs(top: "_Table", jobs: Mapping[str, Job]) -> None:
     for job in jobs.values():
         for need in job.needs:
             if need not in jobs:
-                advice = _suggest(need, list(jobs)) or "Add that job, or remove the entry"
+                others = [name for name in jobs if name != job.name]
+                advice = _suggest(need, others) or "Add that job, or remove the entry"
                 top.refuse(f"job {job.name!r}: `needs` names the unknown job {need!r}. {advice}")
     try:
         graphlib.TopologicalSorter({job.name: job.needs for job in jobs.values()}).prepare()

@@ -4,15 +4,23 @@ import contextlib
 import threading
 
 from muxcore.engine import panes
+from muxcore.engine.settling import settle
 from muxcore.errors import MuxcoreError
-from muxcore.journal import launches
+from muxcore.journal import runs
 from muxcore.runs.shift import Shift
+
+# The + keeps SQLite from walking the whole run by its index.
+_UNSWEPT = """WHERE number >= ? AND +run = ? AND (
+    outcome IS NULL
+    OR outcome = 'succeeded' AND NOT (SELECT pane_closed FROM launches WHERE id = launch)
+) ORDER BY number"""
 
 
 class Sweeper(threading.Thread):
     def __init__(self, shift: Shift) -> None:
         super().__init__(name="muxcore-sweeper", daemon=True)
         self._shift = shift
+        self._oldest: int | None = 0  # attempts before this one need no second look
         self._wanted = threading.Event()
         self._waiters: list[threading.Event] = []
 
@@ -38,9 +46,9 @@ class Sweeper(threading.Thread):
     def _close_finished_panes(self) -> None:
         """Found in the journal, so that those a dead driver left open are closed too."""
         journal = self._shift.journal
-        clause = """WHERE NOT pane_closed
-            AND id IN (SELECT launch FROM attempts WHERE run = ? AND outcome = 'succeeded')"""
-        for record in launches.select(journal, clause, self._shift.run.id):
-            if not self._shift.over:
+        found = runs.select_attempts(journal, _UNSWEPT, self._oldest, self._shift.run.id)
+        self._oldest = found[0].number if found else self._oldest
+        for attempt in found:
+            if attempt.outcome == "succeeded" and not self._shift.over:
                 with contextlib.suppress(MuxcoreError):  # tried again at the next sweep
-                    panes.close(journal, record)
+                    panes.close(journal, settle(journal, attempt.launch))

@@ -23,7 +23,11 @@ def plan(rig):
 @pytest.fixture
 def terminal(rig, plan):
     """A shell on a real terminal, driving the plan in the foreground."""
-    with pexpect.spawn("bash", ["--norc"], encoding="utf-8", timeout=60) as shell:
+
+    def heed_hang_ups():  # the tests themselves may be running under nohup
+        signal.signal(signal.SIGHUP, signal.SIG_DFL)
+
+    with pexpect.spawn("bash --norc", timeout=60, preexec_fn=heed_hang_ups) as shell:
         shell.sendline(f"{shlex.join([*MUXCORE, 'run', plan])}; echo status=$?")
         rig.await_step("a")
         yield shell

@@ -94,16 +94,16 @@ def test_a_takeover_that_would_be_refused_leaves_the_driver_alone(rig, plan):
 
 def test_a_driver_replaced_behind_its_back_writes_and_starts_nothing(rig, plan):
     old = rig.drive(until="b")
+    wait_until(lambda: rig.sql("SELECT 1 FROM launches WHERE pane_closed"), "its last write")
     old.send_signal(signal.SIGSTOP)
     await_suspension(old)
     shutil.rmtree(rig.sandbox.state_dir / "drivers")  # so only the generation protects the run
     new = rig.start("resume", plan)
     rig.await_printed("adopted")
     new.kill()
+    new.wait()
     rig.release("b")
     rig.launch().wait()
-    rig.launch().close()
-    rig.sql("UPDATE launches SET pane_closed = 1")
     before = rig.dump()
     old.send_signal(signal.SIGCONT)
     assert old.wait() == 3
