@@ -18,8 +18,7 @@ _BACKGROUND_SIZE = ("initial_cols=200", "initial_rows=50")  # the client chooses
 def place(request: SplitRequest) -> tuple[Server, int]:
     caller = os.environ.get("WEZTERM_PANE", "")
     if caller.isdecimal() and (server := callers_server()):
-        # In turns, or one launch would take another's new pane for the person's focus.
-        with turn("placement", request.deadline), contextlib.suppress(Declined):
+        with contextlib.suppress(Declined):
             if (opened := _beside(server, int(caller), request)) is not None:
                 return server, opened
     server = background.ensure(request.deadline)
@@ -34,25 +33,29 @@ def callers_server() -> Server | None:
 
 def _beside(server: Server, caller_id: int, request: SplitRequest) -> int | None:
     """None if the caller's pane has gone. WezTerm focuses each new pane, so focus is put back."""
-    panes = server.panes()
-    if (caller := panes.get(caller_id)) is None:
-        return None
-    active = next((p for p in panes.values() if p.tab == caller.tab and p.is_active), caller)
-    focused = (panes[pane] for pane in server.focused_panes() if pane in panes)
-    shown_tab = next((p.tab for p in focused if p.window == caller.window), caller.tab)
+    # In turns, or one launch would take another's new pane for the person's focus.
+    with turn("placement", request.deadline):
+        panes = server.panes()
+        if (caller := panes.get(caller_id)) is None:
+            return None
+        active = next((p for p in panes.values() if p.tab == caller.tab and p.is_active), caller)
+        focused = (panes[pane] for pane in server.focused_panes() if pane in panes)
+        shown_tab = next((p.tab for p in focused if p.window == caller.window), caller.tab)
+        shell = _shell_in(request)
 
-    if not active.is_zoomed and (side := _side_with_room(caller)):
-        opened = int(server.ask("split-pane", "--pane-id", caller.id, side, *_shell_in(request)))
-        _try(server, "activate-pane", "--pane-id", active.id)  # this also shows the caller's tab
-        if shown_tab != caller.tab:
-            _try(server, "activate-tab", "--tab-id", shown_tab)
-    else:
+        if not active.is_zoomed and (side := _side_with_room(caller)):
+            opened = int(server.ask("split-pane", "--pane-id", caller.id, side, *shell))
+            _try(server, "activate-pane", "--pane-id", active.id)  # this also shows its tab
+            if shown_tab != caller.tab:
+                _try(server, "activate-tab", "--tab-id", shown_tab)
+            return opened
+
         # The default domain may be another machine, which has no runner.
         where = ("--window-id", caller.window, "--domain-name", "local")
-        opened = int(server.ask("spawn", *where, *_shell_in(request)))
+        opened = int(server.ask("spawn", *where, *shell))
         _try(server, "activate-tab", "--tab-id", shown_tab)
-        title = "".join(filter(str.isprintable, request.title))
-        _try(server, "set-tab-title", "--pane-id", opened, "--", title)
+    title = "".join(filter(str.isprintable, request.title))
+    _try(server, "set-tab-title", "--pane-id", opened, "--", title)
     return opened
 
 
