@@ -68,11 +68,12 @@ def prune(older_than: Duration = 0) -> list[str]:
     for record in launches.live(journal):
         settle(journal, record.id)
     forgotten = []
-    for run in runs.select_runs(
-        journal, "WHERE state IN ('done', 'aborted') AND ended_at <= ?", cutoff
-    ):
+    ended = "WHERE state IN ('done', 'aborted') AND ended_at <= ? ORDER BY number"
+    for run in runs.select_runs(journal, ended, cutoff):
         clause = "WHERE id IN (SELECT launch FROM attempts WHERE run = ?)"
-        if all(map(_is_over, launches.select(journal, clause, run.id))):
+        # While an earlier run of the plan is kept, it must not become the newest.
+        oldest = runs.select_runs(journal, "WHERE plan = ? ORDER BY number LIMIT 1", run.plan)
+        if oldest == [run] and all(map(_is_over, launches.select(journal, clause, run.id))):
             with journal.transaction():
                 if runs.find_run(journal, run.id) == run:
                     runs.forget(journal, run.id)

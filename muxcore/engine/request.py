@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -49,7 +50,9 @@ class LaunchRequest(NamedTuple):
 
 
 def is_good_name(name: str) -> bool:
-    return 0 < len(name) <= LONGEST_NAME and name.isprintable()
+    # Not `isprintable`, which refuses the joiners in emoji and in Persian.
+    unfit = any(unicodedata.category(c) in ("Cc", "Cs", "Zl", "Zp") for c in name)
+    return 0 < len(name) <= LONGEST_NAME and not unfit
 
 
 def ready_delay_from_environment() -> float:

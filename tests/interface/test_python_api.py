@@ -56,6 +56,11 @@ def test_bad_arguments(arguments):
         muxcore.launch(**arguments)
 
 
+@pytest.mark.parametrize("name", ["café au\u00a0lait", "👩\u200d💻", "a:b #{c}"])
+def test_names_are_any_text(name):
+    assert muxcore.launch(["true"], name=name).id == muxcore.get(name).id
+
+
 def test_a_failure_can_cross_processes():
     with pytest.raises(muxcore.LaunchFailed) as failure:
         muxcore.launch(["no-such-program"])

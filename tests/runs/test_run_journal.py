@@ -97,3 +97,12 @@ def test_prune_forgets_ended_runs_whose_panes_are_gone(rig):
     assert not [line for line in rig.dump() if line.startswith("INSERT")]
     assert not list(rig.sandbox.state_dir.glob("launches/*"))
     assert not list(rig.sandbox.state_dir.glob("drivers/*.log"))
+
+
+def test_prune_never_makes_an_earlier_run_the_newest(rig):
+    earlier = muxcore.run(rig.plan(job("j", step("a", ["false"]))))
+    later = muxcore.run(rig.plan(job("j")), fresh=True)
+    assert muxcore.prune() == [], "the earlier run's failed pane is still open"
+    assert muxcore.get(rig.path).id == later.id
+    earlier.close()
+    assert muxcore.prune()[:2] == [earlier.id, later.id]
