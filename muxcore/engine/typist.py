@@ -143,8 +143,8 @@ class Typist:
             self._report(f"waiting on: {self.waiting_on(self.screen())}")
 
     def _poll_interval(self, now: float) -> float:
-        """3 ms, and longer after the first half minute or when many launches share the process."""
-        return min(0.05, max(0.003, 0.001 * len(_at_work), (now - self._began) / 10_000))
+        """1 ms, and longer after the first ten seconds or when many launches share the process."""
+        return min(0.05, max(0.001 * len(_at_work), (now - self._began) / 10_000))
 
     def _report(self, text: str) -> None:
         if self._progress and text != self._last_report:
