@@ -20,7 +20,7 @@ lint: .venv/ready
 # Its own environment, because it measures an ordinary install and not an editable one.
 bench:
 	$(PYTHON) -m venv .tools/bench
-	.tools/bench/bin/pip install --quiet '.[testing]' tmuxp
+	.tools/bench/bin/pip install --quiet '.[testing]' ./backends/zellij ./backends/wezterm tmuxp
 	.tools/bench/bin/python benchmarks/compare.py $(ARGS)
 
 picture: .venv/ready
