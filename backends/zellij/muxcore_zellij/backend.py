@@ -54,40 +54,50 @@ class _Opening:
         self._session = _choose_session(request.deadline)
 
     def open(self) -> str:
-        """Returns the pane's name. Zellij does not say that a split failed, so a retry is a tab."""
+        """Returns the pane's name. Zellij hides that a split failed, so a retry tries none."""
         inside = self._session.name != background.NAME
-        direction = _direction_with_room() if inside and self._attempt == 1 else None
-        pane_id = self._open_beside(direction) if direction else self._open_tab(bars=inside)
+        if inside and self._attempt == 1 and (direction := _direction_with_room()):
+            pane_id = self._open_beside(direction)
+        elif self._no_focus:
+            pane_id = self._open_tab()
+        else:
+            # 0.43 asks its clients for their size after each new tab, and deadlocks for good if
+            # an answer meets the exit of the call that opened it. Floating panes ask nothing.
+            if inside:
+                self._session = _background_session(self._session.deadline)
+            self._new_pane("--floating", "--x=0", "--y=0", "--width=100%", "--height=100%")
+            pane_id = self._settle()
         return f"{self._session.name}:{pane_id}"
 
+    def _new_pane(self, *placement: str) -> None:
+        options = ["--close-on-exit", f"--name={self._title}", *placement, *self._no_focus]
+        self._session.act("new-pane", *options, "--", *self._invitation.command)
+
     def _open_beside(self, direction: str) -> str:
-        options = ["--close-on-exit", f"--direction={direction}", f"--name={self._title}"]
-        self._session.act("new-pane", *options, *self._no_focus, "--", *self._invitation.command)
+        self._new_pane(f"--direction={direction}")
         # With no room it still reports success, and the process is killed or runs unseen.
         slow = self._invitation.wait(time.monotonic() + 0.25) is None
         if slow and self._invitation.command[-1] not in self._session.layout():
             raise Setback(f"Zellij session {self._session.name} had no room for a pane.")
-        return self._settle(go_back=["move-focus", _OPPOSITE[direction]])
+        pane_id = self._settle()
+        with contextlib.suppress(BackendError):  # the pane is sound, wherever focus is
+            # Hand focus back, unless the person has moved it since.
+            if not self._no_focus and pane_id in self._session.focused_panes():
+                self._session.act("move-focus", _OPPOSITE[direction])
+        return pane_id
 
-    def _open_tab(self, *, bars: bool) -> str:
-        tab = None if self._no_focus else self._session.focused_tab()
-        layout = layouts.one_pane(self._invitation.command, self._title, bars=bars)
-        with layouts.on_disk(layout) as path:
+    def _open_tab(self) -> str:
+        with layouts.on_disk(layouts.one_pane(self._invitation.command, self._title)) as path:
             options = [f"--layout={path}", f"--name={self._title}", *self._no_focus]
             self._session.act("new-tab", *options)
-        return self._settle(go_back=["go-to-tab", str(tab)] if tab else [])
+        return self._settle()
 
-    def _settle(self, go_back: list[str]) -> str:
-        """Wait for the relay, and hand focus back unless the person has moved it since."""
+    def _settle(self) -> str:
+        """Wait for the relay, which knows its pane."""
         variables = self._invitation.wait(time.monotonic() + _PATIENCE * self._attempt)
         if variables is None:
             raise Setback(f"Zellij session {self._session.name} opened no pane. Is it responding?")
-        pane_id = f"terminal_{variables['ZELLIJ_PANE_ID']}"
-        if go_back and not self._no_focus:
-            with contextlib.suppress(BackendError):  # the pane is sound, wherever focus is
-                if pane_id in self._session.focused_panes():
-                    self._session.act(*go_back)
-        return pane_id
+        return f"terminal_{variables['ZELLIJ_PANE_ID']}"
 
 
 def _choose_session(deadline: float) -> Session:
@@ -96,6 +106,10 @@ def _choose_session(deadline: float) -> Session:
         own = Session(name, server_environment(), deadline)
         if own.has_client():
             return own
+    return _background_session(deadline)
+
+
+def _background_session(deadline: float) -> Session:
     session = Session(background.NAME, outside_environment(), deadline)
     background.ensure(session)
     return session

@@ -3,7 +3,7 @@
 import contextlib
 import time
 
-from muxcore import BackendError, PaneGone, SplitRequest
+from muxcore import BackendError, Pane, PaneGone, SplitRequest
 from muxcore.relay import RelayBackend, start_detached
 from muxcore.toolkit import runtime_dir
 from muxcore_zellij import layouts
@@ -13,8 +13,8 @@ NAME = "muxcore"
 
 # The first tab keeps the session alive between launches, and starts no shell.
 _NOTE = (
-    "muxcore opens a tab here for each launch.\n"
-    "With Zellij's default keys: Ctrl-t and the arrows change tab, Ctrl-o d detaches.\n"
+    "muxcore opens a tab or a floating pane here for each launch.\n"
+    "With Zellij's default keys: Ctrl-t l changes tab, Ctrl-p p pane, Ctrl-o d detaches.\n"
     f"`zellij kill-session {NAME}` ends the session and all that runs in it."
 )
 _FIRST_TAB = ["/bin/sh", "-c", 'printf "%s\\n" "$0"; trap "" INT; exec cat >/dev/null', _NOTE]
@@ -40,17 +40,24 @@ def ensure(session: Session) -> None:
     folder = runtime_dir()
     settings, layout = folder / "zellij-config.kdl", folder / "zellij-layout.kdl"
     settings.write_text(_SETTINGS.format(folder=folder, layout=layout))  # both need no escapes
-    layout.write_text(layouts.one_pane(_FIRST_TAB, NAME, bars=False))
+    layout.write_text(layouts.one_pane(_FIRST_TAB, NAME))
     program = ["zellij", "--config", str(settings), "attach", "--create", NAME]
+    is_new = not session.is_running()
     relays = RelayBackend()
     client = start_detached(SplitRequest("/", {}, NAME, session.deadline), program)
-    while not session.has_client():
-        if not relays.exists(client):
-            said = ""
-            with contextlib.suppress(PaneGone):
-                said = " ".join(relays.capture(client).split())
-            relays.close(client)
-            raise Setback(f"Zellij did not start session {NAME}: {said}")
+    while relays.exists(client):
+        # A server that is asked anything before it has drawn its first tab may never answer.
+        if (not is_new or _NOTE[:20] in _screen(client)) and session.has_client():
+            return
         if time.monotonic() >= session.deadline:
             raise BackendError(f"Zellij did not start session {NAME} in time.")
         time.sleep(0.02)
+    said = " ".join(_screen(client).split())
+    relays.close(client)
+    raise Setback(f"Zellij did not start session {NAME}: {said}")
+
+
+def _screen(client: Pane) -> str:
+    with contextlib.suppress(PaneGone):
+        return RelayBackend().capture(client)
+    return ""

@@ -6,20 +6,18 @@ from collections.abc import Iterator, Sequence
 
 from muxcore.toolkit import runtime_dir
 
-_TAB_BAR = 'pane size=1 borderless=true { plugin location="zellij:tab-bar"; }'
-_STATUS_BAR = 'pane size=1 borderless=true { plugin location="zellij:status-bar"; }'
-
 
 def quote(text: str) -> str:
     escaped = (c if c.isprintable() and c not in '"\\' else f"\\u{{{ord(c):x}}}" for c in text)
     return f'"{"".join(escaped)}"'
 
 
-def one_pane(command: Sequence[str], title: str, *, bars: bool) -> str:
+def one_pane(command: Sequence[str], title: str) -> str:
+    """With no bars: they are plugins, and a pair in each of many tabs swamps the server."""
     # Through sh, because Zellij expands `$` and `~` in a command's name but not in its arguments.
     arguments = " ".join(map(quote, ["-c", 'exec "$@"', "sh", *command]))
     pane = f'pane name={quote(title)} command="/bin/sh" close_on_exit=true {{ args {arguments}; }}'
-    return "\n".join(["layout {", *([_TAB_BAR, pane, _STATUS_BAR] if bars else [pane]), "}", ""])
+    return f"layout {{\n{pane}\n}}\n"
 
 
 @contextlib.contextmanager

@@ -1,5 +1,6 @@
 """Calls to the `zellij` program."""
 
+import contextlib
 import functools
 import re
 import shutil
@@ -51,6 +52,12 @@ class Session:
         rows = self.act("list-clients", answers=True).splitlines()
         return [row.split()[1] for row in rows if row[:1].isdigit()]
 
+    def is_running(self) -> bool:
+        with contextlib.suppress(Absent):
+            self.act("query-tab-names")
+            return True
+        return False
+
     def has_client(self) -> bool:
         # A client is missing from the list while it is between two panes or tabs.
         patiently = tenacity.Retrying(
@@ -67,11 +74,6 @@ class Session:
     def layout(self) -> str:
         """The tabs and panes in KDL, with their commands."""
         return self.act("dump-layout", answers=True)
-
-    def focused_tab(self) -> int | None:
-        """Its position, from 1."""
-        tabs = re.findall(r'^    tab name="(?:[^"\\]|\\.)*"(.*)', self.layout(), re.MULTILINE)
-        return next((at for at, rest in enumerate(tabs, 1) if "focus=true" in rest), None)
 
 
 def version() -> str:

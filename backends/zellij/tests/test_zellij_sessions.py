@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pexpect
 import psutil
 import pytest
-from muxcore_zellij.session import Session
+from muxcore_zellij.session import Session, can_leave_focus
 
 from muxcore import BackendError, SplitRequest
 from muxcore.relay import RelayBackend, outside_environment, start_detached
@@ -138,7 +138,7 @@ def test_pane_opens_beside_the_caller_and_focus_stays(rig, person, roomy):
 
 def test_the_callers_own_terminal_chooses_the_direction(rig, person):
     request = "muxcore.SplitRequest('/', {'KIT_PANE': %r}, '', time.monotonic() + 60)"
-    for size, tabs in [((50, 200), 1), ((50, 80), 1), ((10, 80), 2)]:
+    for size, tabs in [((50, 200), 1), ((50, 80), 1), ((10, 80), 1 + can_leave_focus())]:
         name = rig.prepare_recorder()
         # As an agent would call it: in a process that has no terminal of its own.
         tool = rig.python(f"backend.split({request % name})")
@@ -168,15 +168,17 @@ def test_pane_takes_keys_resizes_and_one_answer_from_zellij(rig, person, roomy):
         wait_until(lambda: termios.tcgetwinsize(terminal)[0] > rows, "the pane to grow")
 
 
-def test_no_room_opens_tabs_and_never_a_second_shell(rig, person, roomy):
+def test_no_room_still_gives_panes_and_never_a_second_shell(rig, person, roomy):
     rig.sandbox.use_shell("bash", "echo x >> ~/shells; exec cat")
     panes = [rig.shell() for _ in range(6)]
-    assert person.count_tabs() > 1
+    assert person.count_tabs() > 1 if can_leave_focus() else panes[-1].id.startswith("muxcore:")
     person.assert_still_in_first_pane()
     wait_until(lambda: len(rig.sandbox.read("shells").split()) >= len(panes), "the shells")
     relays = {ProcessId.parse(pane.server).pid for pane in panes}
-    (server,) = servers(rig)
-    wait_until(lambda: len(server.children()) == len(relays) + 1, "the unplaced relays to exit")
+    wait_until(
+        lambda: sum(len(server.children()) - 1 for server in servers(rig)) == len(relays),
+        "the unplaced relays to exit",
+    )
     assert rig.sandbox.read("shells") == "x\n" * len(panes)
 
 
@@ -253,14 +255,14 @@ def test_stopped_server_is_an_error_in_time(rig):
     assert recorder.echo("unaffected") == "unaffected"
 
 
-def test_lost_answer_to_new_tab_gives_one_shell(rig):
+def test_lost_answer_to_an_opening_gives_one_shell(rig):
     """A stand-in runs the real Zellij, then denies once that it did."""
     rig.recorder()
     rig.sandbox.use_shell("bash", "echo x >> ~/shells; exec cat")
     rig.sandbox.script(
         "zellij",
         f'{shutil.which("zellij")} "$@" || exit\n'
-        '[ "$3" = new-tab ] && mkdir ~/denied 2>/dev/null || exit 0\n'
+        '[ "${3%-*}" = new ] && mkdir ~/denied 2>/dev/null || exit 0\n'
         "echo 'There is no active session!' >&2; exit 1",
     )
     rig.shell()
@@ -272,11 +274,13 @@ def test_lost_answer_to_new_tab_gives_one_shell(rig):
 
 def test_launches_while_focus_moves(rig, person):
     rig.sandbox.script(
-        "witness", 'echo "$ZELLIJ_PANE_ID" >> ~/started.$1; stty -icanon; exec cat >> ~/stray'
+        "witness",
+        'echo "$ZELLIJ_SESSION_NAME:terminal_$ZELLIJ_PANE_ID" >> ~/started.$1\n'
+        "stty -icanon; exec cat >> ~/stray",
     )
 
     def launch(number):
-        options = ["--backend=zellij", "--timeout=5m", "--json"]
+        options = ["--backend=zellij", "--timeout=2m", "--json"]
         argv = ["muxcore", "launch", *options, "--", "witness", str(number)]
         done = subprocess.run(argv, capture_output=True, text=True, start_new_session=True)
         assert done.returncode == 0, done.stderr
@@ -286,6 +290,7 @@ def test_launches_while_focus_moves(rig, person):
         panes = list(pool.map(launch, range(LAUNCHES)))
     for number, pane in enumerate(panes):
         started = wait_until(lambda n=number: rig.sandbox.read(f"started.{n}"), "the command")
-        assert f"mine:terminal_{started}" == f"{pane}\n"
+        assert started == f"{pane}\n"
     assert len(set(panes)) == LAUNCHES
+    assert any(pane.startswith("mine:") for pane in panes)
     assert rig.sandbox.read("stray") == rig.sandbox.read("typed") == ""
