@@ -73,7 +73,12 @@ def boot_id() -> str:
 
 def server_environment() -> dict[str, str]:
     """The caller's environment, for a server that must outlive an `abort` of the caller."""
-    return {name: value for name, value in os.environ.items() if name != LAUNCH_VARIABLE}
+    env = {name: value for name, value in os.environ.items() if name != LAUNCH_VARIABLE}
+    if env.get("LC_CTYPE") in ("C.UTF-8", "C.utf8", "UTF-8"):  # Python sets these in a C locale
+        del env["LC_CTYPE"]
+        if (inherited := variable(os.getpid(), "LC_CTYPE")) is not None:
+            env["LC_CTYPE"] = inherited
+    return env
 
 
 def describe(pid: int) -> Process | None:

@@ -129,8 +129,11 @@ class Launcher:
     def _open_pane(self) -> Pane:
         request = self._request
         title = request.title or request.name or f"muxcore {self.id}"
+        env = dict(_PANE_ENV)
+        if os.environ.get("MUXCORE_STATE_DIR"):  # so that muxcore in the pane sees this journal
+            env["MUXCORE_STATE_DIR"] = str(self._journal.root)
         try:
-            pane = self._backend.split(SplitRequest(request.cwd, _PANE_ENV, title, self._deadline))
+            pane = self._backend.split(SplitRequest(request.cwd, env, title, self._deadline))
         except BackendError as error:
             raise BackendError(f"no pane could be opened: {error}") from error
         except Exception as error:

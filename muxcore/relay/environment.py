@@ -1,9 +1,8 @@
 """The environment of a relayed shell: the caller's, on another terminal."""
 
-import os
 from collections.abc import Mapping
 
-from muxcore.processes import server_environment, variable
+from muxcore.processes import server_environment
 
 # These describe the terminal that a process is on, so they are false anywhere else.
 _TERMINAL_VARIABLES = frozenset(
@@ -11,16 +10,11 @@ _TERMINAL_VARIABLES = frozenset(
     | {"TMUX", "TMUX_PANE", "STY", "WINDOW", "WEZTERM_PANE", "WEZTERM_UNIX_SOCKET"}
     | {"ZELLIJ", "ZELLIJ_PANE_ID", "ZELLIJ_SESSION_NAME", "KITTY_WINDOW_ID", "GPG_TTY"}
 )
-_SET_BY_PYTHON = ("C.UTF-8", "C.utf8", "UTF-8")  # in its own environment, under the C locale
 
 
 def outside_environment() -> dict[str, str]:
     """The caller's environment on a plain xterm, with no sign of a multiplexer around it."""
     kept = {k: v for k, v in server_environment().items() if k not in _TERMINAL_VARIABLES}
-    if kept.get("LC_CTYPE") in _SET_BY_PYTHON:
-        del kept["LC_CTYPE"]
-        if (inherited := variable(os.getpid(), "LC_CTYPE")) is not None:
-            kept["LC_CTYPE"] = inherited
     return kept | {"TERM": "xterm-256color"}
 
 

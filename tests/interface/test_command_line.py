@@ -175,6 +175,18 @@ def test_completion(typed, completed):
     assert offered.split()[0] == completed
 
 
+def test_a_pane_sees_its_launchers_journal_whoever_started_the_server(sandbox):
+    muxcore.launch(["true"])
+    os.environ["MUXCORE_STATE_DIR"] = str(sandbox.home / "other")
+    assert cli("launch", "--name", "me", "--wait", "--", "muxcore", "status", "me").returncode == 0
+
+
+def test_a_server_that_muxcore_starts_gets_no_locale_from_python():
+    script = 'echo "${LC_CTYPE-unset}"'
+    done = cli("launch", "--wait", "--", "sh", "-c", script, env={**os.environ, "LANG": "C"})
+    assert done.stdout == "unset\n"
+
+
 def test_attach_shows_the_pane(sandbox):
     require("tmux")
     launch = muxcore.launch(["sh", "-c", "echo shown-$((6 * 7)); cat > ~/typed"], backend="tmux")

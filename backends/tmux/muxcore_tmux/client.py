@@ -1,5 +1,6 @@
 """The one place that runs tmux."""
 
+import os
 import re
 import threading
 from collections.abc import Sequence
@@ -7,7 +8,7 @@ from collections.abc import Sequence
 from libtmux.common import tmux_cmd
 
 from muxcore import BackendError
-from muxcore.toolkit import LAUNCH_VARIABLE, time_limit
+from muxcore.toolkit import server_environment, time_limit
 
 
 class Declined(BackendError):
@@ -21,8 +22,11 @@ def run(socket: str | None, *commands: Sequence[str], may_start: bool = False) -
     for command in commands:
         words += [word[:-1] + r"\;" if word.endswith(";") else word for word in command] + [";"]
     words.pop()
-    if may_start:  # a server is shared, so it must not count as the caller's descendant
-        reply = _within_limit(["-u", LAUNCH_VARIABLE, "tmux", *words], program="env")
+    if may_start:  # through env, because libtmux takes no environment
+        env = server_environment()
+        changes = [f"-u{name}" for name in os.environ if name not in env]
+        changes += [f"{name}={value}" for name, value in env.items() - os.environ.items()]
+        reply = _within_limit([*changes, "tmux", *words], program="env")
     else:
         reply = _within_limit(words, program="tmux")
     if reply.returncode:
