@@ -10,7 +10,7 @@ demo: .venv/ready
 	@$(BIN)/python docs/demo.py
 
 test: .venv/ready
-	$(BIN)/pytest -n 4 $(ARGS)
+	$(BIN)/pytest -n 6 $(ARGS)
 
 lint: .venv/ready
 	$(BIN)/ruff check .

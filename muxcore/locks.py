@@ -53,3 +53,19 @@ def file_lock(path: Path, deadline: float) -> Iterator[None]:
     finally:
         fcntl.flock(descriptor, fcntl.LOCK_UN)  # a forked child may still share the descriptor
         os.close(descriptor)
+
+
+@contextlib.contextmanager
+def queued_lock(path: Path, deadline: float) -> Iterator[None]:
+    """`file_lock`, first come first served, so that among slow holders no waiter starves."""
+    ticket = path.with_name(f"{path.name}.{time.monotonic_ns():020}.{os.urandom(4).hex()}")
+    with file_lock(ticket, deadline):
+        try:
+            for earlier in sorted(t for t in path.parent.glob(f"{path.name}.*") if t < ticket):
+                while is_locked(earlier) and time.monotonic() < deadline:
+                    time.sleep(0.005)
+                earlier.unlink(missing_ok=True)  # its owner may have been killed
+            with file_lock(path, deadline):
+                yield
+        finally:
+            ticket.unlink(missing_ok=True)

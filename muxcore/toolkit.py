@@ -2,7 +2,7 @@
 
 from muxcore.durations import time_limit
 from muxcore.engine.terminal import first_process_on, inspect_terminal
-from muxcore.locks import file_lock
+from muxcore.locks import file_lock, queued_lock
 from muxcore.paths import runtime_dir
 from muxcore.processes import LAUNCH_VARIABLE, ProcessId, server_environment
 
@@ -12,6 +12,7 @@ __all__ = [
     "file_lock",
     "first_process_on",
     "inspect_terminal",
+    "queued_lock",
     "runtime_dir",
     "server_environment",
     "time_limit",

@@ -11,7 +11,7 @@ import tenacity
 
 from muxcore import BackendError, Pane, SplitRequest, TimedOut
 from muxcore.relay import Invitation, RelayBackend, outside_environment
-from muxcore.toolkit import file_lock, runtime_dir, server_environment
+from muxcore.toolkit import queued_lock, runtime_dir, server_environment
 from muxcore_zellij import background, layouts
 from muxcore_zellij.session import Session, Setback, can_leave_focus
 
@@ -134,7 +134,7 @@ def _direction_with_room() -> str | None:
 def _one_at_a_time(deadline: float) -> Iterator[None]:
     """Callers that overlap would start two servers, and hand focus back to each other's panes."""
     try:
-        with file_lock(runtime_dir() / "zellij.lock", deadline):
+        with queued_lock(runtime_dir() / "zellij.lock", deadline):
             yield
     except TimedOut as error:
         raise BackendError("Zellij was busy with other launches. Try a longer timeout.") from error
