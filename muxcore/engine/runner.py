@@ -24,6 +24,7 @@ else:
 ENDINGS = {signal.SIGHUP, signal.SIGTERM}
 KEYBOARD = {signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP}
 BLOCKED = ENDINGS | KEYBOARD | {signal.SIGTTIN, signal.SIGTTOU}
+PF_FORKNOEXEC = 0x40
 
 
 def main(folder: str) -> None:
@@ -86,6 +87,9 @@ class Runner:
         if os.read(failure_reader, 1):
             os.waitpid(child, 0)
             return 127
+        if never_ran_exec(child):
+            number = os.WTERMSIG(os.waitpid(child, 0)[1])
+            return self.fail(f"signal {number} ended it before it could start")
         self.note("started", time.time())
         status = self.wait_for(child)
         self.note(
@@ -185,6 +189,15 @@ def execute(argv: list[bytes], env: dict[bytes, bytes]) -> str:
                 return execute([b"/bin/sh", path, *argv[1:]], env)
             cause = str(error.strerror)
     return cause
+
+
+def never_ran_exec(child: int) -> bool:
+    """A child that is killed closes the pipe too. Linux keeps a flag that exec clears first."""
+    try:
+        with open(f"/proc/{child}/stat", "rb") as file:
+            return bool(int(file.read().rpartition(b")")[2].split()[6]) & PF_FORKNOEXEC)
+    except OSError:
+        return False
 
 
 def was_cut_off(status: int) -> bool:

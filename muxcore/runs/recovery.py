@@ -33,7 +33,7 @@ def assess(
         return "succeeded"
     if launch.state == "lost":
         return "lost"
-    if launch.state == "aborted" and launch.stop_reason != "timeout":
+    if launch.state in ("aborted", "failed") and launch.stop_reason == "abort":
         return "aborted"
     if revoked and attempt.generation != generation:
         return "withdrawn"  # its driver left before the shell ran it, which is no fault of the step

@@ -2,6 +2,7 @@
 
 import random
 import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -63,6 +64,19 @@ def test_runner_already_under_way_loses(sandbox, end):
         wait_until(lambda: any(folder.path.glob("claim-*")), "the runner to reach the claim")
         end(folder)
     assert (runner.wait(), sandbox.read("ran-late")) == (0, "")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux says whether a process did exec")
+@pytest.mark.parametrize("number", [2, 9, 15])
+def test_a_signal_just_before_exec_is_not_a_start(sandbox, number):
+    folder = new_folder(sandbox, "cut")
+    stand_in = f"runner.execute = lambda *_: runner.os.kill(runner.os.getpid(), {number})\n"
+    script = folder / SCRIPT
+    script.write_text(script.read_text().replace("runner.main", f"{stand_in}runner.main"))
+    assert start_runner(folder).wait() == 127
+    events = folder.events(processes.boot_id())
+    assert events.failure == f"signal {number} ended it before it could start"
+    assert events.started_at is None
 
 
 def test_no_clipped_line_runs_anything(sandbox):

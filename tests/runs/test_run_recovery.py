@@ -35,6 +35,7 @@ def launch(state, **fields):
         (IN_FLIGHT, ATTEMPT, launch("aborted", stop_reason="abort"), False, "aborted"),
         (IN_FLIGHT, ATTEMPT, launch("aborted", stop_reason="abort"), True, "aborted"),
         (IN_FLIGHT, ATTEMPT, launch("aborted", stop_reason="timeout"), False, "failed"),
+        (IN_FLIGHT, ATTEMPT, launch("failed", stop_reason="abort"), False, "aborted"),
         (IN_FLIGHT, None, None, False, "corrupt"),
         (IN_FLIGHT, ATTEMPT, None, False, "corrupt"),
     ],
