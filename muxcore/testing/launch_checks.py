@@ -152,6 +152,19 @@ class LaunchChecks:
         rig.backend.send_keys(pane, "\x03")
         assert ending(launch) == ("exited", 130)
 
+    def test_message_reaches_the_command_alone(self, rig: Rig) -> None:
+        """A message must arrive once, and what is left unread must not reach the shell (R6).
+
+        `send_keys` must have handed all of its text over by the time it returns.
+        """
+        launch = launch_witness(rig)
+        assert launch.send("-x $HOME 'é';", timeout=PATIENCE).state == "delivered"
+        launch.send("!touch ~/leaked;", timeout=PATIENCE)
+        assert ending(launch) == ("exited", 7)
+        retype(rig, launch.pane_handle(), launch.status().script)
+        assert rig.sandbox.read("witnessed").splitlines() == ["-x $HOME 'é';"]
+        assert not (rig.sandbox.home / "leaked").exists(), "the shell ran a message"
+
     @pytest.mark.parametrize("ending_by", ["close", "crash"])
     def test_launch_is_lost_with_its_pane(self, rig: Rig, ending_by: str) -> None:
         """`close` must hang up the terminal. That, or a crash, must settle the launch (L5)."""
