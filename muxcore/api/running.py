@@ -157,7 +157,7 @@ class Run:
         return newest is not None and newest.id == self.id
 
     def _look(self) -> waiting.Sighting:
-        if self._seat.is_taken() and self._is_newest():
+        if self._seat.is_taken_or_changing_hands() and self._is_newest():
             return waiting.Sighting(self._journal, None, None, polled=True)
         return waiting.Sighting(self._journal, self._record().ended_at or time.time(), None)
 

@@ -11,6 +11,10 @@ from muxcore.cli.parser import build_parser
 from muxcore.errors import MuxcoreError
 
 
+class _Interrupted(MuxcoreError):
+    exit_status = 130
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     as_json = "--json" in (words[: words.index("--")] if "--" in words else words)
@@ -31,8 +35,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except MuxcoreError as error:
         return output.fail(error, as_json)
     except KeyboardInterrupt:
-        output.fail(MuxcoreError("interrupted. Nothing that had started was stopped."), as_json)
-        return 130
+        return output.fail(
+            _Interrupted("interrupted. Nothing that had started was stopped."), as_json
+        )
     except BrokenPipeError:
         output.silence(sys.stdout)
         return 141

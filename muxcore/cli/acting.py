@@ -38,7 +38,7 @@ def _standard_input() -> str:
     from muxcore.engine.sending import LARGEST_MESSAGE
 
     # So far past the limit that endless input is refused, and never cut.
-    data = sys.stdin.buffer.read(3 * LARGEST_MESSAGE) if sys.stdin else b""
+    data = sys.stdin.buffer.read(3 * LARGEST_MESSAGE)
     text = data.decode("utf-8-sig", errors="surrogateescape")
     return text.replace("\r\n", "\n").removesuffix("\n")
 

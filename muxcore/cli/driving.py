@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+import time
 from collections.abc import Sequence
 
 from muxcore.api.running import Run
@@ -18,7 +19,7 @@ from muxcore.runs.status import RunStatus
 def run(args: argparse.Namespace) -> int:
     control = Control(seconds(args.grace, "grace"))
     obey_signals([control])
-    journal = open_journal()
+    journal, began = open_journal(), time.time()
     with output.Progress(f"driving {args.plan}; Ctrl-C drains", keep_lines=True) as progress:
         run_id = drive(
             journal,
@@ -30,7 +31,10 @@ def run(args: argparse.Namespace) -> int:
             killable=True,
             progress=progress,
         )
-    return _conclude(Run(journal, run_id), args)
+    handle = Run(journal, run_id)
+    if (handle._record().ended_at or began) < began:
+        output.note(f"run {run_id} had already ended. To run the plan anew, add --fresh.")
+    return _conclude(handle, args)
 
 
 def resume(args: argparse.Namespace) -> int:
@@ -62,7 +66,7 @@ def _resume_all(args: argparse.Namespace) -> int:
     controls = {handle: Control(grace) for handle in chosen}
     obey_signals(list(controls.values()))
 
-    def resume_one(handle: Run) -> int:
+    def resume_one(handle: Run) -> MuxcoreError | None:
         def report(text: str) -> None:
             progress(f"{handle.id} {text}")
 
@@ -71,8 +75,8 @@ def _resume_all(args: argparse.Namespace) -> int:
             handle._resume(control, retry, args.takeover, args.detach, report, killable=True)
         except MuxcoreError as error:
             progress(f"muxcore: {error}")
-            return error.exit_status
-        return 0
+            return error
+        return None
 
     with (
         output.Progress("driving; Ctrl-C drains", keep_lines=True) as progress,
@@ -81,10 +85,12 @@ def _resume_all(args: argparse.Namespace) -> int:
         drivers = [pool.submit(resume_one, handle) for handle in chosen]
         while futures.wait(drivers, timeout=0.25).not_done:
             pass  # a signal that another thread received is handled only when this one wakes
-    refusal = max((driver.result() for driver in drivers), default=0)
+    errors = [error for driver in drivers if (error := driver.result())]
     found = [handle.status() for handle in chosen]
-    _show({"launches": [], "runs": found}, found, args)
-    return refusal or max((_exit_status(status, args) for status in found), default=0)
+    failure = {"error": "\n".join(map(str, errors))} if errors else {}
+    _show({"launches": [], "runs": found, **failure}, found, args)
+    codes = [statuses.of_run(status.state, may_go_on=args.detach) for status in found]
+    return max([error.exit_status for error in errors] or codes, default=0)
 
 
 def _resumable(args: argparse.Namespace) -> dict[Run, list[str]]:
@@ -93,11 +99,10 @@ def _resumable(args: argparse.Namespace) -> dict[Run, list[str]]:
     chosen = {}
     for record in runs.unfinished_and_recent(journal, 0):
         handle = Run(journal, record.id)
-        stuck = [
-            job.name for job in runs.jobs(journal, record.id) if job.state in ("parked", "aborted")
-        ]
+        jobs, mail = runs.jobs(journal, record.id), messages.jobs_with_mail(journal, record.id)
+        stuck = [job.name for job in jobs if job.state in ("parked", "aborted")]
         retry = [name for name in args.retry if name in stuck]
-        woken = any(messages.jobs_with_mail(journal, record.id).values())
+        woken = any(job.state == "parked" and mail.get(job.name) for job in jobs)
         # Not through `status`, which may write: a driver to be taken over may hold the journal.
         free = args.takeover or not handle._seat.is_taken()
         if retry or (free and (record.state != "parked" or woken)):
@@ -114,7 +119,7 @@ def _resumable(args: argparse.Namespace) -> dict[Run, list[str]]:
 def _conclude(handle: Run, args: argparse.Namespace) -> int:
     status = handle.status()
     _show(status, [status], args)
-    return _exit_status(status, args)
+    return statuses.of_run(status.state, may_go_on=args.detach)
 
 
 def _show(document: object, found: Sequence[RunStatus], args: argparse.Namespace) -> None:
@@ -126,9 +131,3 @@ def _show(document: object, found: Sequence[RunStatus], args: argparse.Namespace
         sys.stdout.flush()
     except OSError:  # the terminal was closed; the summary is in the journal
         output.silence(sys.stdout)
-
-
-def _exit_status(status: RunStatus, args: argparse.Namespace) -> int:
-    if status.state == "running" and not args.detach:  # another driver has taken over
-        return statuses.INTERRUPTED
-    return statuses.of_run(status.state)

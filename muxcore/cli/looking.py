@@ -46,7 +46,7 @@ def wait(args: argparse.Namespace) -> int:
         output.note(f"muxcore: {error}")
         report(handles, args.json, error=str(error))
         return error.exit_status
-    return next(filter(None, report(ended, args.json)), 0)
+    return next(filter(None, report(ended, args.json, idle=args.idle is not None)), 0)
 
 
 def capture(args: argparse.Namespace) -> int:
@@ -63,7 +63,9 @@ def backends(args: argparse.Namespace) -> int:
     return 0
 
 
-def report(handles: Sequence[Launch | Run | Job], as_json: bool, **extra: object) -> list[int]:
+def report(
+    handles: Sequence[Launch | Run | Job], as_json: bool, *, idle: bool = False, error: str = ""
+) -> list[int]:
     """Print where each stands, and return the exit status that each stands for."""
     launches, runs, codes, lines = [], [], [], []
     for handle in handles:
@@ -74,10 +76,12 @@ def report(handles: Sequence[Launch | Run | Job], as_json: bool, **extra: object
         else:
             runs.append(run := _run_status(handle))
             job_state = run.jobs[0].state if isinstance(handle, muxcore.Job) else None
-            codes.append(statuses.of_run(run.state, job_state))
+            codes.append(statuses.of_run(run.state, job_state, may_go_on=idle))
             lines.append(tables.run_summary(run))
     if as_json:
-        output.print_json({"launches": launches, "runs": runs, **extra})
+        output.print_json(
+            {"launches": launches, "runs": runs} | ({"error": error} if error else {})
+        )
     else:
         print("\n".join(lines))
     return codes

@@ -9,6 +9,7 @@ import re
 import sys
 import threading
 import time
+from collections import deque
 from typing import Any, Self, TextIO
 
 from muxcore.errors import LaunchFailed, MuxcoreError
@@ -21,6 +22,11 @@ _COLOURS = {
 
 
 def prepare_streams() -> None:
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:  # closed; it takes that number, before the journal can
+            descriptor = os.open(os.devnull, os.O_RDWR)
+            os.set_inheritable(descriptor, True)
+            setattr(sys, name, os.fdopen(descriptor, mode))
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -63,49 +69,50 @@ def silence(stream: TextIO) -> None:
 
 
 class Progress:
-    """Plain lines in a pipe. On a terminal, also a last line that shows the time passing."""
+    """Plain lines in a pipe. On a terminal, also a last line that shows the time passing.
+
+    A thread does the writing, so that Ctrl-S or a full pipe holds up no timeout and no drain.
+    """
 
     def __init__(self, activity: str, *, keep_lines: bool = False) -> None:
         self._activity, self._keep_lines = activity, keep_lines
         self._live = _is_terminal(sys.stderr)
-        self._lock = threading.Lock()
-        self._done = threading.Event()
-        self._drawn = False
+        self._lines: deque[str] = deque(maxlen=10_000)
+        self._news = threading.Event()
+        self._done = False
+        self._writer = threading.Thread(target=self._keep_writing, daemon=True)
 
     def __enter__(self) -> Self:
-        if self._live:
-            threading.Thread(target=self._animate, daemon=True).start()
+        self._writer.start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._done.set()
-            self._erase()
+        self._done = True
+        self._news.set()
+        self._writer.join()
 
     def __call__(self, text: str) -> None:
-        with self._lock:
-            if self._live and not self._keep_lines:
-                self._activity = text
-            else:
-                self._erase()
-                note(text)
+        if self._live and not self._keep_lines:
+            self._activity = text
+        else:
+            self._lines.append(text)
+            self._news.set()
 
-    def _animate(self) -> None:
-        began = time.monotonic()
-        for mark in itertools.cycle("|/-\\"):
-            self._done.wait(0.25)
-            with self._lock:
-                if self._done.is_set() or not _is_terminal(sys.stderr):
-                    return
+    def _keep_writing(self) -> None:
+        began, marks, done, erase = time.monotonic(), itertools.cycle("|/-\\"), False, ""
+        while not done:
+            self._news.wait(0.25 if self._live else None)
+            self._news.clear()
+            done = self._done
+            text, erase = erase, ""
+            while self._lines:
+                text += f"{safe(self._lines.popleft())}\n"
+            if not done and _is_terminal(sys.stderr):
                 minutes, seconds = divmod(int(time.monotonic() - began), 60)
-                line = f"{mark} {minutes}:{seconds:02} {safe(self._activity)}"
-                _write(f"\r\x1b[K\x1b[?7l{line}\x1b[?7h")  # with wrapping off, so it stays one line
-                self._drawn = True
-
-    def _erase(self) -> None:
-        if self._drawn:
-            _write("\r\x1b[K")
-        self._drawn = False
+                line = f"{next(marks)} {minutes}:{seconds:02} {safe(self._activity)}"
+                text += f"\x1b[?7l{line}\x1b[?7h"  # with wrapping off, so it stays one line
+                erase = "\r\x1b[K"
+            _write(text)
 
 
 def _is_terminal(stream: TextIO) -> bool:

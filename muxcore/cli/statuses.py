@@ -12,7 +12,10 @@ def of_launch(status: LaunchStatus) -> int:
     return NO_STATUS if status.exit_code is None else status.exit_code
 
 
-def of_run(state: str, job_state: str | None = None) -> int:
+def of_run(state: str, job_state: str | None = None, *, may_go_on: bool) -> int:
+    """`may_go_on`: the caller did not ask to see it end, so a live driver is a success."""
     if job_state in ("done", "parked", "aborted"):
         state = job_state
-    return {"done": 0, "running": 0, "interrupted": INTERRUPTED}.get(state, 1)
+    if state == "done" or (state == "running" and may_go_on):
+        return 0
+    return INTERRUPTED if state in ("running", "interrupted") else 1

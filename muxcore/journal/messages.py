@@ -63,6 +63,13 @@ def jobs_with_mail(journal: Journal, run_id: str) -> dict[str, bool]:
     return {recipient.partition(":")[2]: bool(wakes) for recipient, wakes in rows}
 
 
+def wake_with_returned(journal: Journal, run_id: str) -> None:
+    """Give another try to those that were to be passed to a command that could not start."""
+    returned = """SELECT message FROM attempts JOIN jobs ON jobs.run = attempts.run AND name = job
+        WHERE jobs.run = ? AND jobs.state = 'parked'"""
+    journal.query(f"UPDATE messages SET wakes = 1 WHERE {_WAITING} AND id IN ({returned})", run_id)
+
+
 def states(journal: Journal, recipient: str) -> list[tuple[str, MessageState, MessageKind]]:
     sql = "SELECT id, state, kind FROM messages WHERE recipient = ? AND refusal IS NULL"
     return journal.query(f"{sql} ORDER BY number", recipient)

@@ -34,7 +34,9 @@ class JobRecord(NamedTuple):
     in_flight: int | None = None  # an attempt's number
     failures: int = 0  # of the current step
     losses: int = 0  # of the current step, under a live driver
-    transcript_mark: str | None = None  # the transcript's last entry before the step began
+    transcript_mark: str | None = (
+        None  # the transcript's last entry before the command or follow-up
+    )
     reason: str | None = None
     action: str | None = None
 
@@ -132,6 +134,14 @@ def select_attempts(journal: Journal, clause: str, *values: object) -> list[Atte
 
 def attempts(journal: Journal, job: JobRecord) -> list[AttemptRecord]:
     return select_attempts(journal, "WHERE run = ? AND job = ? ORDER BY number", job.run, job.name)
+
+
+def step_has_started(journal: Journal, job: JobRecord) -> bool:
+    """Whether any launch of the current step may have run."""
+    step = current_step(journal, job)
+    clause = """WHERE run = ? AND job = ? AND step = ?
+        AND (SELECT state FROM launches WHERE id = launch) != 'failed' LIMIT 1"""
+    return bool(step and select_attempts(journal, clause, job.run, job.name, step.name))
 
 
 def in_flight(journal: Journal, job: JobRecord) -> AttemptRecord | None:

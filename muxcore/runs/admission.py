@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from muxcore import plugins, processes
 from muxcore.engine.folder import LaunchFolder
 from muxcore.errors import BadInput, CorruptState
-from muxcore.journal import Journal, launches, new_id, runs
-from muxcore.journal.runs import JobRecord, RunRecord, StepRecord
+from muxcore.journal import Journal, launches, messages, new_id, runs
+from muxcore.journal.runs import JobRecord, Phase, RunRecord, StepRecord
 from muxcore.runs import aborting, recovery
 from muxcore.runs.plan import Plan
 
@@ -22,14 +22,7 @@ def admit(
     earlier = None if fresh else run
     if earlier and earlier.state in ("done", "aborted") and not retry:
         return earlier
-    asked = backend or (earlier.backend if earlier and earlier.backend_asked else None)
-    backend = plugins.choose_backend(asked or plan.backend or (earlier and earlier.backend) or None)
-    try:
-        plugins.load_backend(backend)
-    except BadInput as error:
-        if backend != plan.backend:
-            raise
-        raise BadInput(f"{plan.path}: `backend`: {error}") from error
+    backend, asked = _usable_backend(plan, earlier, backend)
     if run and fresh:
         aborting.abort_run(journal, run.id)
     if earlier:
@@ -43,14 +36,15 @@ def admit(
             run = runs.find_run(journal, earlier.id) or earlier
             if run.state == "aborted" and not retry:
                 return run
-        apply_plan(journal, run, plan)
         for name in dict.fromkeys(retry):
-            job = _job_to_retry(journal, run, name)
-            runs.save_job(journal, recovery.reopened(job, by_message=False))
+            job = _job_to_retry(journal, run, plan, name)
+            runs.save_job(journal, recovery.reopened(job, _phase_to_retry(journal, job, plan)))
+        apply_plan(journal, run, plan)
+        messages.wake_with_returned(journal, run.id)
         run = run._replace(
             state="running",
             backend=backend,
-            backend_asked=bool(asked),
+            backend_asked=asked,
             generation=run.generation + 1,
             owner=os.getpid(),
             ended_at=None,
@@ -62,11 +56,26 @@ def admit(
 def check_request(journal: Journal, plan: Plan, retry: Sequence[str]) -> None:
     """Refuse now, without the seat and without a write, what `admit` would refuse."""
     if run := runs.newest_of_plan(journal, plan.path):
+        _usable_backend(plan, run, None)
+        check_records(journal, run)
         with journal.snapshot():
             for job in runs.jobs(journal, run.id):
                 _check_edit(journal, job, plan)
             for name in retry:
-                _job_to_retry(journal, run, name)
+                _job_to_retry(journal, run, plan, name)
+
+
+def _usable_backend(plan: Plan, earlier: RunRecord | None, asked: str | None) -> tuple[str, bool]:
+    """Its name, and whether it was asked for on a command line, now or earlier."""
+    asked = asked or (earlier.backend if earlier and earlier.backend_asked else None)
+    backend = plugins.choose_backend(asked or plan.backend or (earlier and earlier.backend) or None)
+    try:
+        plugins.load_backend(backend)
+    except BadInput as error:
+        if backend != plan.backend:
+            raise
+        raise BadInput(f"{plan.path}: `backend`: {error}") from error
+    return backend, bool(asked)
 
 
 def check_records(journal: Journal, run: RunRecord) -> None:
@@ -108,6 +117,7 @@ def apply_plan(journal: Journal, run: RunRecord, plan: Plan) -> None:
         _check_edit(journal, job, plan)
         if job.name not in plan.jobs:
             journal.query("DELETE FROM jobs WHERE run = ? AND name = ?", run.id, job.name)
+            journal.query("DELETE FROM messages WHERE recipient = ?", job.ref)
     journal.query("DELETE FROM steps WHERE run = ?", run.id)
     for position, planned in enumerate(plan.jobs.values()):
         place = (position, "\n".join(planned.needs))
@@ -116,7 +126,7 @@ def apply_plan(journal: Journal, run: RunRecord, plan: Plan) -> None:
         if job.steps_done == len(planned.steps):
             job = job._replace(state="done", reason=None, action=None)
         elif job.state == "done":
-            job = recovery.reopened(job, by_message=False)
+            job = recovery.reopened(job)
         runs.save_job(journal, job)
         for number, step in enumerate(planned.steps):
             traits = (step.digest(), step.interactive, step.continue_with is not None)
@@ -137,12 +147,23 @@ def _check_edit(journal: Journal, job: JobRecord, plan: Plan) -> None:
             )
 
 
-def _job_to_retry(journal: Journal, run: RunRecord, name: str) -> JobRecord:
+def _job_to_retry(journal: Journal, run: RunRecord, plan: Plan, name: str) -> JobRecord:
     job = runs.find_job(journal, run.id, name)
-    if job is None or job.state not in ("parked", "aborted"):
-        found = "is not in the plan" if job is None else "is neither"
+    if job is None or name not in plan.jobs or job.state not in ("parked", "aborted"):
+        found = "is neither" if name in plan.jobs else "is not in the plan"
         raise BadInput(
             f"--retry takes a parked or aborted job, and {name!r} {found}. "
             f"See `muxcore status {run.id}`."
         )
     return job
+
+
+def _phase_to_retry(journal: Journal, job: JobRecord, plan: Plan) -> Phase:
+    """An abort undoes no launch that had succeeded, unless its step has been edited since."""
+    step, planned = runs.current_step(journal, job), plan.jobs[job.name].steps[job.steps_done :]
+    if job.state == "aborted" and step and planned and planned[0].digest() == step.digest:
+        for last in runs.attempts(journal, job)[-1:]:
+            launch = launches.find(journal, last.launch)
+            if last.step == step.name and launch and launch.succeeded:
+                return recovery.after_success(job, last.kind).phase
+    return "command"

@@ -81,7 +81,9 @@ class Driver:
     def _woken(self, job: JobRecord) -> JobRecord:
         with self._shift.transaction():
             if runs.find_job(self._journal, job.run, job.name) == job:
-                job = recovery.reopened(job, by_message=True)
+                # With nothing to continue, the command goes first and the message follows it.
+                begun = runs.step_has_started(self._journal, job)
+                job = recovery.reopened(job, "continue" if begun else "command")
                 runs.save_job(self._journal, job)
                 self._journal.update("messages", {"wakes": False}, recipient=job.ref)
         return job

@@ -37,7 +37,21 @@ def send(
         messages.add(journal, message)
     if kind == "follow_up":
         return Message(message.id, "queued", kind, deferred=True)
+    try:
+        return _await_delivery(journal, run, job, message, deadline, cancelled)
+    except KeyboardInterrupt:  # its sender learns no id, and would send it again
+        messages.withdraw(journal, message.id)
+        raise
 
+
+def _await_delivery(
+    journal: Journal,
+    run: RunRecord,
+    job: JobRecord,
+    message: MessageRecord,
+    deadline: float,
+    cancelled: Callable[[], bool],
+) -> Message:
     seat = Seat(journal.root, run.plan)
     while True:
         # The message is read last, so that its state is no older than the reason to stop waiting.
@@ -52,7 +66,7 @@ def send(
             raise refusal
         if message.finished or not due or time.monotonic() >= deadline or cancelled():
             deferred = message.state == "queued" and not due
-            return Message(message.id, message.state, kind, deferred)
+            return Message(message.id, message.state, message.kind, deferred)
         time.sleep(0.02)
 
 

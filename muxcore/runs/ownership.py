@@ -42,9 +42,14 @@ class Seat:
         self._me: Owner | None = None
         self._stem = root / "drivers" / hashlib.sha256(os.fsencode(plan)).hexdigest()[:32]
         self._lock = self._stem.with_suffix(".lock")
+        self._successor = self._stem.with_suffix(".next")  # locked while a takeover is under way
 
     def is_taken(self) -> bool:
         return is_locked(self._lock)
+
+    def is_taken_or_changing_hands(self) -> bool:
+        # The second look finds a successor that sat down between the other two.
+        return self.is_taken() or is_locked(self._successor) or self.is_taken()
 
     def owner(self) -> Owner | None:
         """The live owner. None too, for a moment, while a new one signs in."""
@@ -59,13 +64,16 @@ class Seat:
             self._lock.parent.mkdir(mode=0o700, exist_ok=True)
         began = time.monotonic()
         asked: dict[Owner | None, float] = {}
-        while (descriptor := try_lock(self._lock)) is None:
-            owner = self.owner()
-            if not takeover and (owner or time.monotonic() - began > 1):
-                raise self._refusal(owner)
-            if takeover:
-                self._dislodge(owner, time.monotonic() - asked.setdefault(owner, time.monotonic()))
-            time.sleep(0.02)
+        with contextlib.ExitStack() as held:
+            while (descriptor := try_lock(self._lock)) is None:
+                owner, now = self.owner(), time.monotonic()
+                if not takeover and (owner or now - began > 1):
+                    raise self._refusal(owner)
+                if takeover:
+                    if (announcement := try_lock(self._successor)) is not None:
+                        held.callback(os.close, announcement)
+                    self._dislodge(owner, now - asked.setdefault(owner, now))
+                time.sleep(0.02)
         self.sign_in(descriptor, killable=killable)
 
     def sign_in(self, descriptor: int, *, killable: bool) -> None:

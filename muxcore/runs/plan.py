@@ -5,6 +5,7 @@ import graphlib
 import hashlib
 import json
 import os
+import re
 import tomllib
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple, NoReturn, get_args
@@ -17,6 +18,8 @@ LARGEST_FILE = 8 * 1024 * 1024
 MOST_JOBS = 2_000
 MOST_STEPS = 20_000
 MOST_PARALLEL = 200
+
+_QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", re.DOTALL)
 
 OnInterrupt = Literal["restart", "continue", "park"]
 Argv = tuple[str, ...]
@@ -57,7 +60,9 @@ class Plan(NamedTuple):
 
 
 def load_plan(given: str | os.PathLike[str]) -> Plan:
-    path = os.path.realpath(given)
+    if "\0" in os.fsdecode(given):
+        raise BadInput("the plan's path holds a NUL character. Check the path.")
+    path = os.path.realpath(os.fsdecode(given))
     top = _Table(_parse(path), path, ("parallel", "backend", "job"))
     tables = top.tables("job", "[[job]]")
     if len(tables) > MOST_JOBS:
@@ -123,6 +128,17 @@ def _step(values: dict[str, Any], place: str) -> Step:
     if step.on_interrupt == "continue" and not step.continue_with:
         table.refuse('`on_interrupt` is "continue", which needs `continue_with`. Add it')
     return step
+
+
+def _taking_a_message(script: str) -> str | None:
+    """The script, using its first argument. None if adding that would run it or lose it."""
+    expanded = _QUOTED.sub(lambda found: found[0] if found[0][0] == '"' else "x", script)
+    if re.search(r"\$\{?[1@*]", expanded):
+        return script
+    unquoted = _QUOTED.sub("x", script.rstrip())
+    if re.search(r"(?<!\|)\|(?!\|)|(^|\s)#.*\Z|[;&|<>\\]\Z", unquoted):
+        return None
+    return f'{script.rstrip()} "$@"'
 
 
 def _check_needs(top: "_Table", jobs: Mapping[str, Job]) -> None:
@@ -214,8 +230,12 @@ class _Table:
             script = self.text(key) or ""
             if not takes_message:
                 return ("sh", "-c", script)
-            names_it = any(form in script for form in ("$1", "${1", "$@", "$*"))
-            return ("sh", "-c", script if names_it else f'{script.rstrip()} "$@"', "sh")
+            if taking := _taking_a_message(script):
+                return ("sh", "-c", taking, "sh")
+            self.refuse(
+                f"`{key}` has a pipe or a comment, or does not end in a command, so the message "
+                'cannot be added at its end. Put "$1" where the message belongs'
+            )
         argv = self.words(key, "a string or a list of strings")
         return argv if argv and argv[0] else self.refuse(f"`{key}` must name a program")
 

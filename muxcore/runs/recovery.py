@@ -80,6 +80,8 @@ def after_loss(
     if step.on_interrupt == "restart":
         return job._replace(phase="command")
     match reading or Reading("continue"):
+        case Reading("restart") if kind == "follow_up":
+            return _parked(job, step, "lost a follow-up before it reached the transcript")
         case Reading("restart"):
             return job._replace(phase="command")
         case Reading("continue"):
@@ -95,14 +97,9 @@ def after_abort(job: JobRecord, reason: str) -> JobRecord:
     return job._replace(state="aborted", in_flight=None, reason=reason, action=action)
 
 
-def reopened(job: JobRecord, *, by_message: bool) -> JobRecord:
+def reopened(job: JobRecord, phase: Phase = "command") -> JobRecord:
     return job._replace(
-        state="interrupted",
-        phase="continue" if by_message else "command",
-        failures=0,
-        losses=0,
-        reason=None,
-        action=None,
+        state="interrupted", phase=phase, failures=0, losses=0, reason=None, action=None
     )
 
 
@@ -173,7 +170,8 @@ def inconsistency(job: JobRecord, steps: Sequence[str], tried: Sequence[AttemptR
 
 def _parked(job: JobRecord, step: Step, cause: str) -> JobRecord:
     ref = shlex.quote(job.ref)
-    advice = f"Look at `muxcore capture {ref}`, fix the cause, then: {_retry_command(job)}"
+    look = "Fix" if cause.startswith("could not start") else f"Look at `muxcore capture {ref}`, fix"
+    advice = f"{look} the cause, then: {_retry_command(job)}"
     if step.continue_with:
         advice += f" (or continue it: muxcore send {ref} MESSAGE; muxcore resume {job.run})"
     reason = f"step {step.name} {cause}"

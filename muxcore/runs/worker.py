@@ -90,7 +90,7 @@ class Worker:
             shift.report(f"{request.title}: {cause}")
             return
         mark = job.transcript_mark
-        if kind == "command" and step.transcript:
+        if kind in ("command", "follow_up") and step.transcript:
             mark = transcript.mark(self._transcript(step.transcript))
         with launcher:
             with shift.transaction(synced=True):

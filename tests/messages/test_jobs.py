@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import threading
 
 import pytest
 from messaging_rig import finish, kinds, stored, unread
@@ -210,3 +211,34 @@ def test_a_follow_up_whose_driver_dies_before_it_starts_is_sent_again(rig):
     (rig.home / "slow").unlink()
     assert job.run.resume().state == "done"
     assert (rig.logged(), stored(job)) == (["once"], ["delivered"])
+
+
+def test_a_message_whose_continuation_could_not_start_is_tried_at_the_next_resume(rig):
+    job = rig.drive({"command": "false", "continue_with": ["not-yet", "log"]})
+    job.run.wait(60)
+    job.send("keep me")
+    assert job.run.resume().state == "parked"
+    (rig.home / "bin/not-yet").symlink_to("note")
+    assert job.run.resume().state == "done"
+    assert (rig.logged(), kinds(job)) == (["keep me"], ["command", "continue", "continue"])
+
+
+def test_a_message_does_not_replace_a_command_that_never_started(rig):
+    rig.write_plan({"command": ["not-yet", "log", "the task"], **NOTE})
+    job = muxcore.run(rig.plan).job("job")
+    (rig.home / "bin/not-yet").symlink_to("note")
+    job.send("it is installed now")
+    assert job.run.resume().state == "done"
+    assert rig.logged() == ["the task", "it is installed now"]
+
+
+def test_ctrl_c_withdraws_a_message_that_is_not_yet_typed(rig):
+    job = rig.drive(held_editor("start"))
+
+    class Interrupting(threading.Event):
+        def is_set(self):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        job.send("oops", when_ready=True, cancel=Interrupting())
+    assert stored(job) == []

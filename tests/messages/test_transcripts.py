@@ -180,3 +180,16 @@ def test_a_clean_reboot_is_a_loss_and_spends_no_retry(rig):
         ("command", "lost"),
         ("continue", "exited"),
     ]
+
+
+def test_a_follow_up_lost_before_it_wrote_is_not_taken_for_finished(rig):
+    rig.sandbox.write("writes", session(USER, STOP))
+    changes = {
+        "command": "cat writes >> s.jsonl; await go",
+        "continue_with": "echo > up; await never",
+    }
+    job = rig.drive({**STEP, **changes})
+    job.send("one more thing")
+    rig.allow("go")
+    assert lose(rig, job).state == "parked"
+    assert "lost a follow-up" in job.status().reason

@@ -1,5 +1,6 @@
 """A drain starts nothing and stops nothing, and neither does a caller who leaves."""
 
+import json
 import os
 import shlex
 import shutil
@@ -154,3 +155,33 @@ def test_a_signal_drains_every_run_of_a_bare_resume(rig):
         driver.send_signal(number)
     assert driver.wait(60) == 75
     assert rig.log() == ["x", "y"]
+
+
+def test_a_frozen_terminal_holds_up_no_step(rig, terminal):
+    terminal.sendcontrol("s")
+    rig.release("a")
+    rig.await_step("c")
+    assert rig.run().wait(60).state == "done"
+    terminal.sendcontrol("q")
+    terminal.expect("status=0")
+
+
+def test_a_step_that_succeeded_before_an_abort_is_not_retried(rig, plan):
+    rig.crash_in("a")
+    rig.release("a")
+    rig.launch().wait(60)
+    assert rig.run().abort().state == "aborted"
+    assert rig.run().resume(retry=["j"]).state == "done"
+    assert rig.log() == ["a", "b", "c"]
+
+
+def test_an_ended_run_says_how_to_run_it_anew(rig):
+    plan = rig.plan(job("a"))
+    assert ["--fresh" in rig.cli("run", plan).stderr for _ in range(2)] == [False, True]
+
+
+def test_a_bare_resume_puts_its_error_in_the_json(rig, plan):
+    rig.crash_in("a")
+    os.unlink(plan)
+    done = rig.cli("resume", "--json")
+    assert (done.returncode, "cannot read" in json.loads(done.stdout)["error"]) == (2, True)

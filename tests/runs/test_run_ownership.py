@@ -88,6 +88,8 @@ def test_a_takeover_that_would_be_refused_leaves_the_driver_alone(rig, plan):
     assert rig.cli("resume", "--takeover", "--retry", "misspelt", plan).returncode == 2
     rig.plan(job("j", step("a", "edited"), held("b"), step("c")))
     assert rig.cli("resume", "--takeover", plan).returncode == 2
+    rig.plan(job("j", step("a"), held("b"), step("c")), backend="tmxu")
+    assert rig.cli("resume", "--takeover", plan).returncode == 2
     rig.release("b")
     assert driver.wait() == 0
 
@@ -165,3 +167,18 @@ def test_a_child_forked_by_a_python_driver_does_not_keep_the_run(rig):
     plan = rig.plan(job("j", step("a", ["false"])))
     assert rig.start(plan, program=(sys.executable, "-c", source)).wait() == 0
     assert rig.run().resume().generation == 2
+
+
+def test_a_wait_lasts_through_a_takeover(rig, plan, monkeypatch):
+    old, run, waits = rig.drive(until="b"), rig.run(), []
+    dislodge = ownership.Seat._dislodge
+
+    def dislodge_and_wait_in_the_gap(seat, owner, waited):
+        dislodge(seat, owner, waited)
+        old.wait()
+        waits.append(rig.cli("wait", plan, "--timeout", "300ms").returncode)
+
+    monkeypatch.setattr(ownership.Seat, "_dislodge", dislodge_and_wait_in_the_gap)
+    run.resume(takeover=True, detach=True)
+    rig.release("b")
+    assert (waits, run.wait().state) == ([124], "done")

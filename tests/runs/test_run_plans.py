@@ -1,5 +1,6 @@
 """Reading a plan, and refusing a bad one before anything starts."""
 
+import json
 import re
 
 import pytest
@@ -120,3 +121,23 @@ def test_the_command_line_gives_status_2_for_an_unreadable_plan(rig, name):
     result = rig.cli("run", rig.sandbox.home / name)
     assert (result.returncode, result.stdout) == (2, "")
     assert "cannot read the plan" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("script", "completed"),
+    [
+        ("agent -p", 'agent -p "$@"'),
+        ("cd x && agent 2>&1 --tag 'a|b #c;'\n", "cd x && agent 2>&1 --tag 'a|b #c;' \"$@\""),
+        ("sh -c 'agent \"$1\"' sh", 'sh -c \'agent "$1"\' sh "$@"'),
+        ('agent "it\'s $1" | tee log', 'agent "it\'s $1" | tee log'),
+        *((bad, None) for bad in ("agent;", "agent &", "agent >", "agent # go", "agent | tee log")),
+        ("agent | awk '{print $1}'", None),
+    ],
+)
+def test_a_string_continue_with_has_a_place_for_the_message(sandbox, script, completed):
+    path = sandbox.write("p.toml", f"{GOOD}continue_with = {json.dumps(script)}")
+    if completed:
+        assert load_plan(path).jobs["ship"].steps[0].continue_with == ("sh", "-c", completed, "sh")
+    else:
+        with pytest.raises(muxcore.BadInput, match="where the message belongs"):
+            load_plan(path)
