@@ -6,12 +6,15 @@ import importlib
 import operator
 import os
 import shutil
+from collections.abc import Callable
 from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import cast
 
 import pluggy
 
 from muxcore import discovery, hookspecs, processes, protocol
-from muxcore.errors import BadInput
+from muxcore.errors import BackendError, BadInput, MuxcoreError
 from muxcore.protocol import PROTOCOL_VERSION, Backend, BackendSpec
 
 _entry_points = functools.cache(discovery.entry_points)
@@ -22,6 +25,7 @@ _CAPABILITIES: dict[str, type] = {
     "capture": protocol.Captures,
     "attach": protocol.Attaches,
 }
+_METHODS = ("split", "send_keys", "exists", "close", *_CAPABILITIES, "submit_line", "is_viewed")
 
 
 @dataclass(frozen=True)
@@ -42,11 +46,28 @@ def load_backend(name: str) -> Backend:
         raise BadInput(f"backend {name} needs {spec.program}, which is not on PATH. Install it.")
     try:
         backend = spec.create()
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise _broken(name, _describe(error)) from error
     if not isinstance(backend, Backend):
         raise _broken(name, "it lacks one of split, send_keys, exists and close")
     return backend
+
+
+def load_guarded(name: str) -> Backend:
+    """The named backend, with any fault of its own raised as a `BackendError` that names it."""
+
+    def call(method: Callable[..., object], /, *args: object, **options: object) -> object:
+        try:
+            return method(*args, **options)
+        except MuxcoreError:
+            raise
+        except (Exception, SystemExit) as error:
+            raise BackendError(str(_broken(name, _describe(error)))) from error
+
+    backend = load_backend(name)
+    methods = {verb: getattr(backend, verb, None) for verb in _METHODS}
+    guarded = {verb: functools.partial(call, method) for verb, method in methods.items() if method}
+    return cast(Backend, SimpleNamespace(**guarded))
 
 
 def load_spec(name: str) -> BackendSpec:

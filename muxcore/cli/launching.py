@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 
@@ -37,10 +38,11 @@ def launch(args: argparse.Namespace) -> int:
         if cancel.is_set():
             raise KeyboardInterrupt  # too late to revoke it, but the caller wants to leave
         return _see_through(handle, args)
-    if args.json:
-        output.print_json(status)
-    else:
-        print(status.id)
+    with _status_stands():
+        if args.json:
+            output.print_json(status)
+        else:
+            print(status.id)
     return 0
 
 
@@ -50,19 +52,34 @@ def _see_through(handle: launching.Launch, args: argparse.Namespace) -> int:
     text = None
     with contextlib.suppress(MuxcoreError):  # the command's status matters more than its output
         if not panes.is_viewed(handle._record()):
-            text = panes.command_output(handle.capture(), handle.id)
+            text, has_start, _ = panes.command_output(handle._journal, handle._record())
+            if not has_start:
+                output.note("muxcore: the pane no longer holds the start of the output")
     if args.close and status.exit_code == 0:
         with contextlib.suppress(MuxcoreError):
             handle.close()
-    if args.json:
-        output.print_json(status, output=text)
-    elif text:
-        print(text)
+    with _status_stands():
+        if args.json:
+            output.print_json(status, output=text)
+        elif text:
+            print(text)
     if status.exit_code is None:
         output.note(
             f"muxcore: launch {status.id} was {status.state}: {status.error or 'on request'}"
         )
     return of_launch(status)
+
+
+@contextlib.contextmanager
+def _status_stands() -> Iterator[None]:
+    """Output that cannot be written is no failed launch: its caller would launch again."""
+    try:
+        yield
+        sys.stdout.flush()
+    except OSError as error:
+        output.silence(sys.stdout)
+        if not isinstance(error, BrokenPipeError):
+            output.note(f"muxcore: the command started, but this output was lost: {error}")
 
 
 @contextlib.contextmanager

@@ -3,6 +3,8 @@
 import contextlib
 import json
 import re
+import time
+from typing import NamedTuple
 
 from muxcore.engine.folder import SCRIPT, LaunchFolder
 from muxcore.errors import PaneGone, Refused
@@ -10,13 +12,21 @@ from muxcore.journal import Journal, launches
 from muxcore.journal.launches import LaunchRecord
 from muxcore.protocol import Attaches, Backend, Captures, Pane, ReportsViewers
 
+_LAST_OUTPUT = 2.0
+
+
+class Output(NamedTuple):
+    text: str
+    has_start: bool
+    has_end: bool
+
 
 def locate(record: LaunchRecord) -> tuple[Backend, Pane]:
     if record.pane is None or record.pane_closed:
         raise PaneGone(f"launch {record.id} has no pane")
     from muxcore import plugins  # pluggy is slow to import, and `status` has no use for it
 
-    return plugins.load_backend(record.backend), Pane(**json.loads(record.pane))
+    return plugins.load_guarded(record.backend), Pane(**json.loads(record.pane))
 
 
 def exists(record: LaunchRecord) -> bool:
@@ -76,15 +86,23 @@ def close(journal: Journal, record: LaunchRecord) -> None:
     launches.change(journal, record.id, pane_closed=True)
 
 
-def command_output(screen: str, launch_id: str) -> str:
-    """The part of a screen between the typed line and the next prompt."""
-    typed = r"\n?".join(map(re.escape, f"{launch_id}/{SCRIPT}"))  # it may have wrapped
-    matches = list(re.finditer(typed + ".*\n?", screen))
-    if not matches:
-        return screen.rstrip()
-    before, output = screen[: matches[-1].start()], screen[matches[-1].end() :].rstrip()
-    prompt = before.rpartition(" /")[0].rstrip().splitlines()
-    # The prompt has probably come back as it was. It may span several lines.
-    while prompt and (line := prompt.pop().strip()) and output.endswith(line):
-        output = output.removesuffix(line).rstrip()
-    return output
+def command_output(journal: Journal, record: LaunchRecord) -> Output:
+    """What an ended command left on its pane's screen."""
+    deadline = time.monotonic() + _LAST_OUTPUT  # the multiplexer may be yet to read it
+    while True:
+        output = cut_output(capture(journal, record), record.id)
+        if output.has_end or record.state == "lost" or time.monotonic() > deadline:
+            return output
+        time.sleep(0.01)
+
+
+def cut_output(screen: str, launch_id: str) -> Output:
+    """The part of a screen between the typed line and the runner's last line."""
+    *before, text = re.split(_wrapped(f"{launch_id}/{SCRIPT}") + ".*\n?", screen)
+    text, *after = re.split(_wrapped(f"[muxcore {launch_id} exited"), text)
+    return Output(text.rstrip(), has_start=bool(before), has_end=bool(after))
+
+
+def _wrapped(line: str) -> str:
+    """A pattern for a line that the terminal may have broken anywhere."""
+    return r"\s*".join(map(re.escape, line.replace(" ", "")))

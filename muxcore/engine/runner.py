@@ -1,34 +1,29 @@
 """Runs in the pane, at the shell's prompt: claims the launch, starts the command, reports on it.
 
 It starts under `python -SI` on the path from prompt to command, and stays resident. So it imports
-nothing of muxcore and, of the standard library, only modules written in C. `folder` describes the
-files that it reads and writes.
+only `job` of muxcore and, of the standard library, only modules written in C. `folder` describes
+the files that it reads and writes.
 """
 
 import fcntl
 import marshal
 import sys
-import termios
 import time
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import os
-    import signal
-    from typing import Any
+
+    from muxcore.engine.job import Job, attempt
 else:
-    import _signal as signal
     import posix as os
 
-# Blocked for the runner's whole life: they are meant for the command, which shares its group.
-ENDINGS = {signal.SIGHUP, signal.SIGTERM}
-KEYBOARD = {signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP}
-BLOCKED = ENDINGS | KEYBOARD | {signal.SIGTTIN, signal.SIGTTOU}
+    from job import Job, attempt
+
 PF_FORKNOEXEC = 0x40
 
 
 def main(folder: str) -> None:
-    shell_mask = signal.pthread_sigmask(signal.SIG_BLOCK, BLOCKED)
     try:
         runner = Runner(folder)
         claimed = runner.claim()
@@ -36,11 +31,12 @@ def main(folder: str) -> None:
         claimed = False
     except OSError as error:
         sys.exit(f"muxcore: cannot claim this launch: {error}")
-    os._exit(runner.run(shell_mask) if claimed else 0)
+    os._exit(runner.run() if claimed else 0)
 
 
 class Runner:
     def __init__(self, folder: str) -> None:
+        self.job = Job()
         self.folder = folder
         self.input_lock = self.open("input.lock", os.O_RDWR | os.O_CREAT)
         self.events = self.open("events", os.O_WRONLY | os.O_APPEND)
@@ -64,21 +60,20 @@ class Runner:
         finally:
             os.close(descriptor)
             remove(f"{self.folder}/{draft}")
-        discard_input()
+        self.job.discard_input()
         fcntl.flock(self.input_lock, fcntl.LOCK_UN)
         return True
 
-    def run(self, shell_mask: "set[int | signal.Signals]") -> int:
+    def run(self) -> int:
         failure_reader, failure_writer = os.pipe()  # a successful exec closes the writer
-        modes = terminal_modes()
         try:
-            child = os.fork()
+            child = self.job.fork()
         except OSError as error:
             remove(f"{self.folder}/command")
             return self.fail(error.strerror)
         if child == 0:
             try:
-                self.become_command(shell_mask)
+                self.become_command()
             finally:
                 os.write(failure_writer, b"!")
                 os._exit(127)
@@ -91,19 +86,22 @@ class Runner:
             number = os.WTERMSIG(os.waitpid(child, 0)[1])
             return self.fail(f"signal {number} ended it before it could start")
         self.note("started", time.time())
-        status = self.wait_for(child)
-        self.note(
-            "interrupted" if status and was_cut_off(status) else "exited", status, time.time()
-        )
+        return self.finish(self.job.wait(before_suspending=self.discard_unread_messages))
+
+    def finish(self, status: int) -> int:
+        cut_off = status and self.job.was_cut_off(status)
+        self.note("interrupted" if cut_off else "exited", status, time.time())
         os.close(self.alive)
         self.discard_unread_messages()
         if status > 128:
-            restore_terminal(modes)
+            self.job.restore_terminal()
+        # `panes` looks for this line, to tell the command's output from the next prompt.
+        self.job.announce(f"[muxcore {self.folder.rpartition('/')[2]} exited {status}]")
         if status == 0 and self.on_success:
             run_detached(*self.on_success)
         return status
 
-    def become_command(self, shell_mask: "set[int | signal.Signals]") -> None:
+    def become_command(self) -> None:
         # Noted by the child itself, so that no command can run without its pid on disk.
         if not self.note("process", identity()):
             self.fail("the state directory cannot be written")
@@ -117,23 +115,12 @@ class Runner:
         if not is_this_directory(env.get(b"PWD", b"")):
             env[b"PWD"] = self.cwd
         env.update(self.env)
-        for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these
-            signal.signal(number, signal.SIG_DFL)
-        if callable(signal.getsignal(signal.SIGINT)):
-            signal.signal(signal.SIGINT, signal.SIG_DFL)
-        signal.pthread_sigmask(signal.SIG_SETMASK, shell_mask)
+        self.job.restore_signals()
         self.fail(f"cannot run {text(self.argv[0])}: {execute(self.argv, env)}")
-
-    def wait_for(self, child: int) -> int:
-        while os.WIFSTOPPED(status := os.waitpid(child, os.WUNTRACED)[1]):
-            self.discard_unread_messages()
-            os.kill(os.getpid(), signal.SIGSTOP)  # the shell watches the runner, not the command
-        code = os.waitstatus_to_exitcode(status)
-        return code if code >= 0 else 128 - code
 
     def discard_unread_messages(self) -> None:
         fcntl.flock(self.input_lock, fcntl.LOCK_EX)
-        discard_input()
+        self.job.discard_input()
         fcntl.flock(self.input_lock, fcntl.LOCK_UN)
 
     def note(self, *words: object) -> bool:
@@ -200,58 +187,10 @@ def never_ran_exec(child: int) -> bool:
         return False
 
 
-def was_cut_off(status: int) -> bool:
-    """Did a hang-up or a shutdown, not the command's own work, decide its status?"""
-    # A shutdown signals one process after another, so the runner's turn may be yet to come.
-    deadline = time.monotonic() + (0.25 if status - 128 in ENDINGS else 0)
-    while os.isatty(0) and not signal.sigpending() & ENDINGS:  # a hung-up terminal is no longer one
-        if time.monotonic() > deadline:
-            return False
-        time.sleep(0.005)
-    return True
-
-
-def has_terminal() -> bool:
-    """If not, the command was put in the background, and a person may be typing."""
-    foreground = os.tcgetpgrp(0)
-    return foreground == os.getpgrp() or not group_exists(foreground)
-
-
-def discard_input() -> None:
-    try:
-        if has_terminal():
-            termios.tcflush(0, termios.TCIFLUSH)
-    except (OSError, termios.error):
-        pass
-
-
-def terminal_modes() -> "list[Any]":
-    try:
-        return termios.tcgetattr(0)
-    except termios.error:
-        return []
-
-
-def restore_terminal(modes: "list[Any]") -> None:
-    """A shell does this for a job that a signal kills, but it sees only the runner exit."""
-    try:
-        if modes and has_terminal():
-            termios.tcsetattr(0, termios.TCSANOW, modes)
-    except (OSError, termios.error):
-        pass
-
-
 def run_detached(argv: list[bytes], env: dict[bytes, bytes]) -> None:
     quiet = [(os.POSIX_SPAWN_OPEN, number, "/dev/null", os.O_RDWR, 0) for number in range(3)]
-    os.posix_spawn(argv[0], argv, shell_environment() | env, file_actions=quiet, setsid=True)
-
-
-def group_exists(group: int) -> bool:
-    try:
-        os.killpg(group, 0)
-    except ProcessLookupError:
-        return False
-    return True
+    env = shell_environment() | env
+    os.posix_spawn(argv[0], argv, env, file_actions=quiet, setsid=True, setsigmask=())
 
 
 def is_this_directory(path: bytes) -> bool:
@@ -264,10 +203,7 @@ def is_text(path: bytes) -> bool:
 
 
 def remove(path: str) -> None:
-    try:  # noqa: SIM105 (contextlib is slow to import)
-        os.unlink(path)
-    except OSError:
-        pass
+    attempt(lambda: os.unlink(path))
 
 
 def text(name: bytes) -> str:

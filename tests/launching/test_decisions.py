@@ -3,7 +3,7 @@
 import pytest
 
 from muxcore.engine.gate import Modes, Shell, is_idle
-from muxcore.engine.panes import command_output
+from muxcore.engine.panes import cut_output
 from muxcore.engine.states import Events, Evidence, judge
 from muxcore.processes import ProcessId
 
@@ -82,13 +82,12 @@ def test_state(case):
 @pytest.mark.parametrize(
     ("screen", "output"),
     [
-        ("hello\n$  /s/ab/runner.00\none\ntwo\n$\n", "one\ntwo"),
-        ("~/src\n>  /s/ab/run\nner.00\none\n~/src\n>\n", "one"),
-        ("$  /s/ab/runner.00\n$\n", ""),
-        ("$  /s/ab/runner.00\nno newline$\n", "no newline"),
-        (" /s/ab/runner.00\n$  /s/ab/runner.00\none\n$\n", "one"),
-        ("the line has scrolled away\n", "the line has scrolled away"),
+        ("hi\n$  /s/ab/runner.00\n one\n5$\n\n[muxcore ab exited 0]\n$\n", (" one\n5$", 1, 1)),
+        (">  /s/ab/run\nner.00\none\n[muxcore\nab exi\nted 1]\n12:00 >\n", ("one", 1, 1)),
+        ("$  /s/ab/runner.00\n\n[muxcore ab exited 0]\n$\n", ("", 1, 1)),
+        (" /s/ab/runner.00\n$  /s/ab/runner.00\none\n", ("one", 1, 0)),
+        ("the rest\n[muxcore ab exited 0]\n$\n", ("the rest", 0, 1)),
     ],
 )
-def test_command_output(screen, output):
-    assert command_output(screen, "ab") == output
+def test_cut_output(screen, output):
+    assert cut_output(screen, "ab") == output

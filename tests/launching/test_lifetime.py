@@ -32,21 +32,6 @@ def test_command_outlives_its_runner(stage):
     assert ending(launch) == ("lost", None)
 
 
-@pytest.mark.parametrize("shell", ["bash", "dash", "fish", "ksh", "tcsh", "zsh"])
-def test_ctrl_z_then_fg(stage, shell):
-    stage.sandbox.use_shell(shell)
-    launch = launch_script(stage, ": > ready; read answer; exit $answer")
-    command = command_of(launch)
-    stage.type(launch, "\x1a")
-    await_stop(command)
-    stage.await_prompt(launch)
-    assert launch.state == "running"
-    stage.type(launch, "fg\r")
-    wait_until(lambda: command.status() != psutil.STATUS_STOPPED, "fg to resume the command")
-    stage.type(launch, "9\r")
-    assert ending(launch) == ("exited", 9)
-
-
 def test_ctrl_c(stage):
     launch = stage.launch("sleep", "300")
     stage.type(launch, "\x03")
@@ -72,7 +57,9 @@ def test_suspended_command_that_is_killed_gives_its_status(stage):
 
 def test_shutdown_is_lost(stage):
     launch = stage.launch("sleep", "300")
-    os.killpg(os.getpgid(launch.status().pid), signal.SIGTERM)
+    command = command_of(launch)
+    for process in (command.parent(), command):
+        process.terminate()
     assert ending(launch) == ("lost", None)
 
 

@@ -3,10 +3,10 @@
 import json
 import os
 import re
-import signal
 import tomllib
 from pathlib import Path
 
+import psutil
 import pytest
 from messaging_model import HANG, Model, run, say
 from messaging_rig import kinds
@@ -47,7 +47,9 @@ def model(sandbox):
 
 def kill_with_its_runner(job):
     """Only those two, so that a tool lives on."""
-    os.killpg(os.getpgid(job.launch().status().pid), signal.SIGKILL)
+    agent = psutil.Process(job.launch().status().pid)
+    for process in (agent.parent(), agent):
+        process.kill()
 
 
 def test_killed_while_the_model_answers_a_later_turn_it_continues(rig, model):

@@ -1,0 +1,114 @@
+"""The command is a job of its terminal, as if it had been typed there."""
+
+import os
+import signal
+
+import psutil
+import pytest
+from launch_stage import await_stop, command_of, ending
+
+from muxcore import processes
+from muxcore.testing import require, wait_until
+
+SHELLS = ["bash", "dash", "fish", "ksh", "tcsh", "zsh"]
+ASK = ("sh", "-c", ": > ready; read answer; exit $answer")
+
+
+def suspend(stage, launch):
+    stage.type(launch, "\x1a")
+    await_stop(command_of(launch).parent())
+    stage.await_prompt(launch)
+
+
+def await_terminal(command):
+    def has_it():
+        awake = command.status() != psutil.STATUS_STOPPED
+        return awake and processes.foreground_group(command.pid) == command.pid
+
+    wait_until(has_it, "the command to have the terminal")
+
+
+@pytest.mark.parametrize("shell", [*SHELLS, "nu"])
+def test_command_that_makes_its_own_group_keeps_the_terminal(stage, shell):
+    require("timeout")
+    stage.sandbox.use_shell(shell)
+    launch = stage.launch("timeout", "300", *ASK)
+    stage.await_file("ready")
+    stage.type(launch, "9\r")
+    assert ending(launch) == ("exited", 9)
+    stage.await_prompt(launch)
+
+
+def test_ctrl_c_reaches_a_command_that_makes_its_own_group(stage):
+    require("timeout")
+    launch = stage.launch("timeout", "300", "sh", "-c", ": > ready; exec sleep 300")
+    stage.await_file("ready")
+    stage.type(launch, "\x03")
+    assert ending(launch) == ("exited", 130)
+
+
+@pytest.mark.parametrize("group", ["0", "-$$"])
+def test_command_that_signals_its_group_keeps_its_status(stage, group):
+    launch = stage.launch("sh", "-c", f"trap '' TERM; kill -s TERM -- {group} && exit 3")
+    assert ending(launch) == ("exited", 3)
+
+
+@pytest.mark.parametrize("shell", SHELLS)
+def test_ctrl_z_then_fg(stage, shell):
+    stage.sandbox.use_shell(shell)
+    launch = stage.launch(*ASK)
+    stage.await_file("ready")
+    for _ in range(2):
+        suspend(stage, launch)
+        assert launch.state == "running"
+        stage.type(launch, "fg\r")
+        await_terminal(command_of(launch))
+    stage.type(launch, "9\r")
+    assert ending(launch) == ("exited", 9)
+
+
+@pytest.mark.parametrize("shell", SHELLS)
+def test_bg_then_fg(stage, shell):
+    stage.sandbox.use_shell(shell)
+    launch = stage.launch("sleep", "300")
+    command = command_of(launch)
+    suspend(stage, launch)
+    stage.type(launch, "bg\r")
+    wait_until(lambda: command.status() != psutil.STATUS_STOPPED, "bg to resume the command")
+    stage.await_prompt(launch)
+    stage.type(launch, "fg %1\r")
+    await_terminal(command)
+    stage.type(launch, "\x03")
+    assert ending(launch) == ("exited", 130)
+
+
+@pytest.mark.parametrize("shell", ["bash", "tcsh", "zsh"])  # these wake a job that they kill
+def test_kill_at_the_prompt_ends_a_suspended_reader(stage, shell):
+    stage.sandbox.use_shell(shell)
+    launch = stage.launch(*ASK)
+    stage.await_file("ready")
+    suspend(stage, launch)
+    stage.type(launch, "kill %1\r")
+    assert ending(launch) == ("lost", None)
+
+
+def test_shell_without_job_control_keeps_its_terminal(stage):
+    stage.sandbox.use_shell("bash", "PROMPT_COMMAND='set +m'")
+    launch = stage.launch(*ASK)
+    stage.await_file("ready")
+    assert os.getpgid(launch.status().pid) == command_of(launch).parent().ppid()
+    stage.type(launch, "9\r")
+    assert ending(launch) == ("exited", 9)
+    stage.retype(launch)
+
+
+def test_sigterm_to_the_runner_is_not_doubled(stage):
+    script = "trap 'echo >> terms' TERM; trap 'exit 4' QUIT; : > ready; while :; do read a; done"
+    launch = stage.launch("bash", "-c", script)
+    stage.await_file("ready")
+    runner = command_of(launch).parent()
+    runner.terminate()
+    wait_until(lambda: runner.status() == psutil.STATUS_SLEEPING, "the runner to deal with it")
+    runner.send_signal(signal.SIGQUIT)
+    assert ending(launch) == ("lost", None)
+    assert not (stage.home / "terms").exists()
