@@ -1,4 +1,4 @@
-"""The awaitable forms of the API. Keyword arguments are those of the blocking forms.
+"""The awaitable forms of the API. Keyword arguments are the blocking forms', less `cancel`.
 
 Cancelling a pending launch revokes it. Cancelling a wait stops nothing. Cancelling a driver makes
 it leave at once, and steps in flight keep running. `progress` is called in another thread.

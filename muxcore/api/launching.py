@@ -52,9 +52,11 @@ def launch(
     try:
         words = [os.fsdecode(os.fsencode(word)) for word in argv]
         variables = {os.fsdecode(k): os.fsdecode(os.fsencode(v)) for k, v in (env or {}).items()}
-        directory = os.path.abspath(os.fsdecode(cwd or "."))
-    except (TypeError, UnicodeError) as error:
-        raise BadInput(f"argv, env and cwd must hold strings or paths: {error}") from None
+        directory = _absolute("." if cwd is None else os.fsdecode(cwd))
+    except (TypeError, ValueError, AttributeError) as error:
+        raise BadInput(
+            f"argv must be a list, env a mapping and cwd a path, all of strings: {error}"
+        ) from None
     except FileNotFoundError:
         raise BadInput("the current directory no longer exists. Name one with --cwd.") from None
     request = LaunchRequest(
@@ -75,12 +77,20 @@ def launch(
     )
 
 
+def _absolute(directory: str) -> str:
+    if not directory:  # most likely a variable that was not set
+        raise BadInput("the directory's name is empty. Give one, or leave it out.")
+    # Links are kept, as `cd` keeps them, except that `link/..` is not where the link lies.
+    return (os.path.realpath if ".." in directory.split("/") else os.path.abspath)(directory)
+
+
 class Launch:
     """A handle to a launch. It holds nothing open, and dropping it stops nothing."""
 
     def __init__(self, journal: Journal, launch_id: str) -> None:
         self._journal = journal
         self.id = self.ref = launch_id
+        self._last: LaunchRecord | None = None
 
     def __repr__(self) -> str:
         return f"<Launch {self.id}>"
@@ -142,7 +152,12 @@ class Launch:
         return panes.locate(self._record())[1]
 
     def _record(self) -> LaunchRecord:
-        return settling.settle(self._journal, self.id)
+        try:
+            self._last = settling.settle(self._journal, self.id)
+        except BadInput:  # pruned; an ending that this handle has seen is still true
+            if self._last is None or self._last.is_live:
+                raise
+        return self._last
 
     def _look(self) -> waiting.Sighting:
         record = self._record()

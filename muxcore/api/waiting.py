@@ -1,15 +1,14 @@
 """Waiting for launches, runs and jobs. A caller that stops waiting stops nothing else."""
 
-import contextlib
 import math
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import NamedTuple, Protocol, TypeVar
 
-from muxcore.durations import Duration, deadline_after, seconds
+from muxcore.durations import Duration, backend_calls_end_by, deadline_after, seconds
 from muxcore.engine import panes, settling
-from muxcore.errors import PaneGone, TimedOut
+from muxcore.errors import BackendError, BadInput, PaneGone, TimedOut
 from muxcore.journal import Journal
 from muxcore.journal.launches import LaunchRecord
 
@@ -31,7 +30,7 @@ Handle = TypeVar("Handle", bound=Waitable)
 
 
 def wait(
-    handles: Sequence[Handle],
+    handles: Iterable[Handle],
     *,
     any: bool = False,
     idle: Duration | None = None,
@@ -39,6 +38,9 @@ def wait(
     cancel: threading.Event | None = None,
 ) -> list[Handle]:
     """Until all have ended or gone idle; with `any`, until the first has, and return it alone."""
+    handles = list(handles)
+    if not all(hasattr(handle, "_look") for handle in handles):
+        raise BadInput("wait takes launches, runs and jobs. `muxcore.get(ref)` finds one.")
     deadline = deadline_after(timeout)
     screens = None if idle is None else _Screens(seconds(idle, "idle time"))
     ended: dict[Handle, float] = {}
@@ -47,13 +49,13 @@ def wait(
         for handle, seen in sightings.items():
             if seen.ended_at is not None:
                 ended[handle] = seen.ended_at
-            elif screens and screens.is_still(seen):
+            elif screens and screens.is_still(seen, deadline):
                 ended[handle] = time.time()
         if any and ended:
             return [min(ended, key=ended.__getitem__)]
         left = {handle: seen for handle, seen in sightings.items() if handle not in ended}
         if not left:
-            return list(handles)
+            return handles
         remaining = deadline - time.monotonic()
         if remaining <= 0 or (cancel and cancel.is_set()):
             refs = ", ".join(handle.ref for handle in left)
@@ -78,12 +80,16 @@ class _Screens:
         self._last: dict[str, tuple[int, float]] = {}
         self.interval = min(0.5, max(0.02, idle / 8))
 
-    def is_still(self, seen: Sighting) -> bool:
+    def is_still(self, seen: Sighting, deadline: float) -> bool:
         if seen.launch is None or seen.launch.state != "running":
             return False
-        with contextlib.suppress(PaneGone):
-            screen, now = hash(panes.capture(seen.journal, seen.launch)), time.monotonic()
-            if self._last.setdefault(seen.launch.id, (screen, now))[0] != screen:
-                self._last[seen.launch.id] = (screen, now)
-            return now - self._last[seen.launch.id][1] >= self._idle
-        return False
+        try:
+            with backend_calls_end_by(deadline):
+                screen, now = hash(panes.capture(seen.journal, seen.launch)), time.monotonic()
+        except BackendError as error:
+            if isinstance(error, PaneGone) or time.monotonic() >= deadline:
+                return False
+            raise
+        if self._last.setdefault(seen.launch.id, (screen, now))[0] != screen:
+            self._last[seen.launch.id] = (screen, now)
+        return now - self._last[seen.launch.id][1] >= self._idle

@@ -1,7 +1,6 @@
 """One verified launch: record it, open a pane, have it claimed, or revoke it."""
 
 import contextlib
-import dataclasses
 import json
 import os
 import threading
@@ -55,7 +54,7 @@ class Launcher:
         request.check()
         self.id = new_id()
         self._journal, self._request = journal, request
-        self._backend = plugins.load_backend(request.backend)
+        self._backend = plugins.load_guarded(request.backend)
         delay = request.ready_delay
         self._ready_delay = ready_delay_from_environment() if delay is None else delay
         self._folder = LaunchFolder(journal.root, self.id)
@@ -136,10 +135,14 @@ class Launcher:
             pane = self._backend.split(SplitRequest(request.cwd, env, title, self._deadline))
         except BackendError as error:
             raise BackendError(f"no pane could be opened: {error}") from error
-        except Exception as error:
-            raise BackendError(f"backend {request.backend} is broken: {error!r}") from error
-        handle = dataclasses.asdict(dataclasses.replace(pane, details=dict(pane.details)))
-        launches.change(self._journal, self.id, pane=json.dumps(handle))
+        try:
+            handle = json.dumps({"id": pane.id, "server": pane.server, "details": {**pane.details}})
+        except (TypeError, AttributeError):
+            raise BackendError(
+                f"backend {request.backend} is broken: split returned {pane!r}, and not a Pane "
+                "of strings. Upgrade or uninstall its plugin."
+            ) from None
+        launches.change(self._journal, self.id, pane=handle)
         return pane
 
     def _type_at(self, pane: Pane, cancel: threading.Event, progress: Progress | None) -> None:

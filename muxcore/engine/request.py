@@ -35,9 +35,11 @@ class LaunchRequest(NamedTuple):
         for variable in self.env:
             if not variable or "=" in variable:
                 raise BadInput("a variable's name is empty or holds '='. Write it as NAME=VALUE.")
-        if self.name is not None and not is_good_name(self.name):
+        if self.name is not None and not (isinstance(self.name, str) and is_good_name(self.name)):
             raise BadInput(f"bad name {self.name!r}. Use 1 to {LONGEST_NAME} printable characters.")
         if not os.path.isdir(self.cwd):
+            if os.path.exists(self.cwd):
+                raise BadInput(f"{self.cwd} is not a directory. Name one.")
             raise BadInput(f"the directory {self.cwd} does not exist. Create it, or name another.")
         if self.timeout <= 0:
             raise BadInput(

@@ -195,3 +195,12 @@ def test_attach_shows_the_pane(sandbox):
     viewer.expect("shown-42")
     viewer.sendline("hello")
     wait_until(lambda: sandbox.read("typed") == "hello\n", "the keys to arrive")
+
+
+@pytest.mark.parametrize("streams", [">/dev/full", "<&- >&- 2>&-"])
+def test_output_that_cannot_be_written_changes_no_status(sandbox, streams):
+    if "full" in streams and not os.path.exists("/dev/full"):
+        pytest.skip("there is no /dev/full")
+    for flags, status in (("", 0), ("--wait", 7)):
+        line = f"muxcore launch {flags} -- sh -c 'echo out; exit 7' {streams}"
+        assert subprocess.run(["sh", "-c", line], capture_output=True).returncode == status

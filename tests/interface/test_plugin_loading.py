@@ -88,3 +88,32 @@ def test_the_default_is_the_variable_then_tmux_then_pty(sandbox):
     (sandbox.home / "bin/muxcore").symlink_to(shutil.which("muxcore"))
     os.environ["PATH"] = f"{sandbox.home}/bin:{os.path.dirname(sys.executable)}"
     assert chosen() == "pty"
+
+
+FAULTY_METHOD = """
+import muxcore
+class Odd:
+    def __init__(self):
+        real = muxcore.load_backend("pty")
+        for verb in ("split", "send_keys", "exists", "close", "current_command", "capture"):
+            setattr(self, verb, getattr(real, verb))
+        self.{} = lambda *_, **__: {}
+"""
+
+
+@pytest.mark.parametrize(
+    ("verb", "result"),
+    [("split", "1 / 0"), ("split", "'%1'"), ("send_keys", "1 / 0"), ("current_command", "exit()")],
+)
+def test_a_fault_in_a_method_fails_the_launch_and_names_the_plugin(sandbox, verb, result):
+    install(sandbox, "odd", FAULTY_METHOD.format(verb, result) + SPEC.format("'odd', 1, Odd"))
+    status, launch = cli_json("launch", "--backend", "odd", "--timeout", "8", "--", "true")
+    assert (status, launch["state"]) == (1, "failed")
+    assert "backend odd is broken" in launch["error"]
+
+
+def test_a_fault_in_capture_costs_no_exit_status(sandbox):
+    install(sandbox, "odd", FAULTY_METHOD.format("capture", "1 / 0") + SPEC.format("'odd', 1, Odd"))
+    status, launch = cli_json("launch", "--backend", "odd", "--wait", "--", "sh", "-c", "exit 7")
+    assert status == 7
+    assert "backend odd is broken" in cli("capture", launch["id"]).stderr

@@ -111,3 +111,25 @@ def test_cancelling_a_wait_stops_nothing(sandbox):
         return await launch.wait()
 
     assert asyncio.run(main()).exit_code == 6
+
+
+def test_wait_takes_any_iterable_of_handles_and_nothing_else(sandbox):
+    launch = muxcore.launch(["true"])
+    assert muxcore.wait(handle for handle in [launch]) == [launch]
+    with pytest.raises(muxcore.BadInput, match="get"):
+        muxcore.wait([launch.id])
+
+
+def test_an_ending_outlives_its_record(sandbox):
+    launch = muxcore.launch(["sh", "-c", "exit 7"])
+    launch.wait()
+    launch.close()
+    assert muxcore.prune() == [launch.id]
+    assert launch.status().exit_code == 7
+
+
+@pytest.mark.parametrize("options", [{"cwd": ""}, {"cwd": __file__}, {"env": ["A=b"]}, {"name": 1}])
+def test_options_of_the_wrong_kind_start_nothing(sandbox, options):
+    with pytest.raises(muxcore.BadInput):
+        muxcore.launch(["true"], **options)
+    assert muxcore.index().launches == ()

@@ -142,3 +142,23 @@ def test_unwritable_state_directory_opens_no_pane(stage, earlier, spoil):
     assert "muxcore: cannot write" in done.stderr
     assert "MUXCORE_STATE_DIR" in done.stderr
     assert stage.panes() == []
+
+
+@pytest.mark.parametrize("shell", SHELLS)
+def test_wait_prints_the_output_and_no_prompt(stage, shell):
+    stage.sandbox.use_shell(shell)
+    done = stage.cli("launch", "--wait", "--", "printf", "one\\nC# 5%% 5$")
+    assert (done.stdout, "start of the output" in done.stderr) == ("one\nC# 5% 5$\n", False)
+
+
+def test_wait_says_when_output_has_scrolled_away(stage):
+    done = stage.cli("launch", "--wait", "--", "seq", "30000")
+    assert done.stdout.endswith("\n30000\n")
+    assert "no longer holds the start of the output" in done.stderr
+
+
+def test_parent_of_a_linked_directory(stage):
+    (stage.home / "far/away").mkdir(parents=True)
+    (stage.home / "link").symlink_to("far/away")
+    stage.launch(cwd=stage.home / "link/..")
+    assert stage.starts()[0]["cwd"] == str(stage.home / "far")

@@ -123,6 +123,11 @@ class TmuxBackend:
             try:
                 return run(pane.details["socket"], same_pane, *commands)[1:]
             except Declined:
+                if not os.path.exists(pane.details["socket"]) and _shell(pane).find():
+                    raise BackendError(
+                        f"tmux is running, but its socket {pane.details['socket']} was removed. "
+                        f"`kill -USR1 {server.pid}` makes it again."
+                    ) from None
                 if commands and self.exists(pane):
                     raise
         raise PaneGone(f"tmux pane {pane.id} is gone")

@@ -1,6 +1,7 @@
 """Servers that restart or hang, and panes whose shell has died."""
 
 import os
+import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -102,3 +103,23 @@ def test_persons_buffers_and_options_are_as_they_were(stage):
     stage.await_prompt(launch)
     stage.type(launch, "exit\r")
     wait_until(lambda: stage.panes() == ["%0"], "the pane to close with its shell")
+
+
+def test_pane_is_not_gone_with_its_servers_socket(stage):
+    launch = stage.launch()
+    stage.finish(launch)
+    server, socket = stage.server(), launch.pane_handle().details["socket"]
+    os.unlink(socket)
+    assert muxcore.prune() == []
+    with pytest.raises(muxcore.BackendError, match=f"kill -USR1 {server.pid}"):
+        launch.close()
+    server.send_signal(signal.SIGUSR1)
+    wait_until(lambda: os.path.exists(socket), "the socket to come back")
+    assert launch.id in launch.capture()
+
+
+def test_wait_for_idle_times_out_on_a_server_that_hangs(stage):
+    launch = stage.launch()
+    stage.server().suspend()
+    with pytest.raises(muxcore.TimedOut):
+        launch.wait(timeout=0.5, idle=0.1)
