@@ -50,13 +50,10 @@ def _see_through(handle: launching.Launch, args: argparse.Namespace) -> int:
     with output.Progress("running"):
         status = handle.wait()
     text = None
-    with contextlib.suppress(MuxcoreError):  # the command's status matters more than its output
-        if not panes.is_viewed(handle._record()):
-            text, has_start, _ = panes.command_output(handle._journal, handle._record())
-            if not has_start:
-                output.note("muxcore: the pane no longer holds the start of the output")
+    with _only_warn("no output"):
+        text = _unseen_output(handle)
     if args.close and status.exit_code == 0:
-        with contextlib.suppress(MuxcoreError):
+        with _only_warn("the pane is still open"):
             handle.close()
     with _status_stands():
         if args.json:
@@ -68,6 +65,26 @@ def _see_through(handle: launching.Launch, args: argparse.Namespace) -> int:
             f"muxcore: launch {status.id} was {status.state}: {status.error or 'on request'}"
         )
     return of_launch(status)
+
+
+def _unseen_output(handle: launching.Launch) -> str | None:
+    if panes.is_viewed(handle._record()):
+        return None
+    text, has_start, has_end = panes.command_output(handle._journal, handle._record())
+    if not has_start:
+        output.note("muxcore: the pane no longer holds the start of the output")
+    if not has_end:
+        output.note("muxcore: the end of the output is not marked, so it may include the shell's")
+    return text
+
+
+@contextlib.contextmanager
+def _only_warn(loss: str) -> Iterator[None]:
+    """The command's status matters more than anything that goes wrong after it has ended."""
+    try:
+        yield
+    except MuxcoreError as error:
+        output.note(f"muxcore: {loss}: {error}")
 
 
 @contextlib.contextmanager

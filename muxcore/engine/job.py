@@ -19,7 +19,7 @@ else:
     import posix as os
 
 ENDINGS = {signal.SIGHUP, signal.SIGTERM}
-RELAYED = ENDINGS | {signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP}
+RELAYED = ENDINGS | {signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP, signal.SIGUSR1, signal.SIGUSR2}
 AWAITED = RELAYED | {signal.SIGCHLD, signal.SIGALRM}
 WANTS_TERMINAL = {signal.SIGTTIN, signal.SIGTTOU}
 LOOK_INTERVAL = 0.5  # `fg` on a job that is already running sends no signal
@@ -32,6 +32,8 @@ class Job:
         self.runner_group = os.getpgrp()
         # A shell without job control makes no group, and would not take the terminal back.
         self.has_own_group = self.runner_group == os.getpid()
+        self.shell_group = os.getpgid(os.getppid())
+        self.shell_waits = True
         self.pid = 0
         self.told_to_end = False
         self.modes: list[Any] = []
@@ -61,10 +63,11 @@ class Job:
             elif not os.WIFSTOPPED(status):
                 code = os.waitstatus_to_exitcode(status)
                 return code if code >= 0 else 128 - code
-            elif os.WSTOPSIG(status) in WANTS_TERMINAL and self.is_in_front():
+            elif os.WSTOPSIG(status) in WANTS_TERMINAL and self.has_terminal():
                 self.relay(signal.SIGCONT)
             else:
                 before_suspending()
+                self.shell_waits = False
                 os.kill(os.getpid(), signal.SIGSTOP)  # the shell watches the runner
                 while pending := signal.sigpending() & RELAYED:  # `kill %1`, before it stops again
                     self.relay(signal.sigwait(pending))
@@ -75,16 +78,23 @@ class Job:
         self.told_to_end |= number in ENDINGS
         if not self.has_own_group:
             return
-        self.pass_terminal_to(self.pid)
+        # ksh gives the terminal straight back to the group that last had it.
+        if self.pass_terminal_to(self.pid) or (self.has_terminal() and not self.shell_waits):
+            self.shell_waits = True
+            if number != signal.SIGCONT:
+                signal_group(self.pid, signal.SIGCONT)  # a child may have stopped for want of it
+        elif foreground_group() == self.shell_group:
+            self.shell_waits = False
         # While the shell waits, SIGTERM means a shutdown, which signals the command too.
         if number == signal.SIGTERM and self.is_in_front():
             return
         if number in RELAYED or number == signal.SIGCONT:
             signal_group(self.pid, number)
 
-    def pass_terminal_to(self, group: int) -> None:
-        if foreground_group() == self.runner_group:
+    def pass_terminal_to(self, group: int) -> bool:
+        if holds_it := foreground_group() == self.runner_group:
             attempt(lambda: os.tcsetpgrp(0, group))
+        return holds_it
 
     def was_cut_off(self, status: int) -> bool:
         """Did a hang-up or a shutdown, not the command's own work, decide its status?"""
@@ -97,10 +107,13 @@ class Job:
             time.sleep(0.005)
         return True
 
+    def has_terminal(self) -> bool:
+        return foreground_group() in (self.runner_group, self.pid)
+
     def is_in_front(self) -> bool:
         """If not, the command was put in the background, and a person may be typing."""
-        front = foreground_group()
-        return front > 0 and (front in (self.runner_group, self.pid) or not signal_group(front, 0))
+        lent_to_a_child = self.shell_waits and foreground_group() not in (-1, self.shell_group)
+        return lent_to_a_child or self.has_terminal()
 
     def discard_input(self) -> None:
         self.with_terminal(lambda: termios.tcflush(0, termios.TCIFLUSH))
@@ -111,7 +124,7 @@ class Job:
             self.with_terminal(lambda: termios.tcsetattr(0, termios.TCSANOW, self.modes))
 
     def announce(self, line: str) -> None:
-        self.with_terminal(lambda: os.write(2, f"\r\n{line}\r\n".encode()))
+        self.with_terminal(lambda: os.write(2, f"{line}\r\n".encode()))
 
     def with_terminal(self, action: "Callable[[], object]") -> None:
         if self.is_in_front():
@@ -125,13 +138,8 @@ def foreground_group() -> int:
         return -1
 
 
-def signal_group(group: int, number: int) -> bool:
-    """False if there is no such group."""
-    try:
-        os.killpg(group, number)
-    except OSError as error:
-        return not isinstance(error, ProcessLookupError)
-    return True
+def signal_group(group: int, number: int) -> None:
+    attempt(lambda: os.killpg(group, number))
 
 
 def terminal_modes() -> "list[Any]":

@@ -6,7 +6,7 @@ import re
 import time
 from typing import NamedTuple
 
-from muxcore.engine.folder import SCRIPT, LaunchFolder
+from muxcore.engine.folder import LaunchFolder
 from muxcore.errors import PaneGone, Refused
 from muxcore.journal import Journal, launches
 from muxcore.journal.launches import LaunchRecord
@@ -97,8 +97,9 @@ def command_output(journal: Journal, record: LaunchRecord) -> Output:
 
 
 def cut_output(screen: str, launch_id: str) -> Output:
-    """The part of a screen between the typed line and the runner's last line."""
-    *before, text = re.split(_wrapped(f"{launch_id}/{SCRIPT}") + ".*\n?", screen)
+    """The part of a screen between the runner's two lines."""
+    start = _wrapped(f"[muxcore {launch_id} starting]") + " *\n?"
+    *before, text = re.split(start, screen, maxsplit=1)
     text, *after = re.split(_wrapped(f"[muxcore {launch_id} exited"), text)
     return Output(text.rstrip(), has_start=bool(before), has_end=bool(after))
 

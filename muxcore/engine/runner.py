@@ -38,6 +38,7 @@ class Runner:
     def __init__(self, folder: str) -> None:
         self.job = Job()
         self.folder = folder
+        self.id = folder.rpartition("/")[2]
         self.input_lock = self.open("input.lock", os.O_RDWR | os.O_CREAT)
         self.events = self.open("events", os.O_WRONLY | os.O_APPEND)
         with open(f"{folder}/command", "rb") as file:  # removed once the launch is claimed
@@ -65,6 +66,8 @@ class Runner:
         return True
 
     def run(self) -> int:
+        # `panes` takes the command's output from between this line and the one in `finish`.
+        self.job.announce(f"[muxcore {self.id} starting]")
         failure_reader, failure_writer = os.pipe()  # a successful exec closes the writer
         try:
             child = self.job.fork()
@@ -95,8 +98,7 @@ class Runner:
         self.discard_unread_messages()
         if status > 128:
             self.job.restore_terminal()
-        # `panes` looks for this line, to tell the command's output from the next prompt.
-        self.job.announce(f"[muxcore {self.folder.rpartition('/')[2]} exited {status}]")
+        self.job.announce(f"\r\n[muxcore {self.id} exited {status}]")
         if status == 0 and self.on_success:
             run_detached(*self.on_success)
         return status

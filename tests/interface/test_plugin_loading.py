@@ -117,3 +117,11 @@ def test_a_fault_in_capture_costs_no_exit_status(sandbox):
     status, launch = cli_json("launch", "--backend", "odd", "--wait", "--", "sh", "-c", "exit 7")
     assert status == 7
     assert "backend odd is broken" in cli("capture", launch["id"]).stderr
+
+
+@pytest.mark.parametrize(("verb", "loss"), [("capture", "no output"), ("close", "still open")])
+def test_wait_reports_what_a_fault_has_cost(sandbox, verb, loss):
+    install(sandbox, "odd", FAULTY_METHOD.format(verb, "1 / 0") + SPEC.format("'odd', 1, Odd"))
+    done = cli("launch", "--backend", "odd", "--wait", "--close", "--", "true")
+    assert done.returncode == 0
+    assert f"{loss}: backend odd is broken" in done.stderr

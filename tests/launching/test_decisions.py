@@ -82,10 +82,10 @@ def test_state(case):
 @pytest.mark.parametrize(
     ("screen", "output"),
     [
-        ("hi\n$  /s/ab/runner.00\n one\n5$\n\n[muxcore ab exited 0]\n$\n", (" one\n5$", 1, 1)),
-        (">  /s/ab/run\nner.00\none\n[muxcore\nab exi\nted 1]\n12:00 >\n", ("one", 1, 1)),
-        ("$  /s/ab/runner.00\n\n[muxcore ab exited 0]\n$\n", ("", 1, 1)),
-        (" /s/ab/runner.00\n$  /s/ab/runner.00\none\n", ("one", 1, 0)),
+        ("$ x\n[muxcore ab starting]\n one\n5$\n\n[muxcore ab exited 0]\n$\n", (" one\n5$", 1, 1)),
+        ("[muxcore\nab sta\nrting]\none\n[muxcore\nab exi\nted 1]\n12:00 >\n", ("one", 1, 1)),
+        ("[muxcore ab starting]\n\n[muxcore ab exited 0]\n$\n", ("", 1, 1)),
+        ("[muxcore ab starting]\n[muxcore ab starting]\n", ("[muxcore ab starting]", 1, 0)),
         ("the rest\n[muxcore ab exited 0]\n$\n", ("the rest", 0, 1)),
     ],
 )

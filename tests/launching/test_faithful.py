@@ -151,6 +151,18 @@ def test_wait_prints_the_output_and_no_prompt(stage, shell):
     assert (done.stdout, "start of the output" in done.stderr) == ("one\nC# 5% 5$\n", False)
 
 
+def test_wait_keeps_output_that_names_the_runner(stage):
+    done = stage.cli("launch", "--wait", "--", "sh", "-c", "echo one; ps -ww -o args= -p $PPID")
+    assert done.stdout.startswith("one\n")
+    assert "/runner.00" in done.stdout
+
+
+def test_wait_says_when_the_end_of_the_output_is_not_marked(stage):
+    done = stage.cli("launch", "--wait", "--", "sh", "-c", "echo one; kill -9 $PPID")
+    assert done.stdout.startswith("one\n")
+    assert "may include the shell's" in done.stderr
+
+
 def test_wait_says_when_output_has_scrolled_away(stage):
     done = stage.cli("launch", "--wait", "--", "seq", "30000")
     assert done.stdout.endswith("\n30000\n")

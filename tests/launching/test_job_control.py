@@ -5,7 +5,7 @@ import signal
 
 import psutil
 import pytest
-from launch_stage import await_stop, command_of, ending
+from launch_stage import HOLD, await_end, await_stop, command_of, ending
 
 from muxcore import processes
 from muxcore.testing import require, wait_until
@@ -17,6 +17,14 @@ ASK = ("sh", "-c", ": > ready; read answer; exit $answer")
 def suspend(stage, launch):
     stage.type(launch, "\x1a")
     await_stop(command_of(launch).parent())
+    stage.await_prompt(launch)
+
+
+def send_to_background(stage, launch):
+    command = command_of(launch)
+    suspend(stage, launch)
+    stage.type(launch, "bg\r")
+    wait_until(lambda: command.status() != psutil.STATUS_STOPPED, "bg to resume the command")
     stage.await_prompt(launch)
 
 
@@ -72,14 +80,60 @@ def test_bg_then_fg(stage, shell):
     stage.sandbox.use_shell(shell)
     launch = stage.launch("sleep", "300")
     command = command_of(launch)
-    suspend(stage, launch)
-    stage.type(launch, "bg\r")
-    wait_until(lambda: command.status() != psutil.STATUS_STOPPED, "bg to resume the command")
-    stage.await_prompt(launch)
+    send_to_background(stage, launch)
     stage.type(launch, "fg %1\r")
     await_terminal(command)
     stage.type(launch, "\x03")
     assert ending(launch) == ("exited", 130)
+
+
+@pytest.mark.parametrize("shell", SHELLS)
+def test_fg_wakes_a_child_that_asked_for_the_terminal(stage, shell):
+    require("timeout")  # which does not stop when its child does
+    stage.sandbox.use_shell(shell)
+    launch = stage.launch("timeout", "300", *ASK)
+    stage.await_file("ready")
+    command = command_of(launch)
+    send_to_background(stage, launch)
+    await_stop(command.children()[0])
+    stage.type(launch, "fg %1\r")
+    await_terminal(command)
+    stage.type(launch, "9\r")
+    assert ending(launch) == ("exited", 9)
+
+
+def test_command_that_loses_the_terminal_to_its_child_is_suspended(stage):
+    launch = stage.launch("sh", "-c", "bash -ic 'kill -9 $$'; read answer; exit $answer")
+    await_stop(command_of(launch).parent())
+    stage.await_prompt(launch)
+    stage.type(launch, "fg\r")
+    await_terminal(command_of(launch))
+    stage.type(launch, "9\r")
+    assert ending(launch) == ("exited", 9)
+
+
+def test_command_that_ends_in_the_background_leaves_the_next_job_its_input(stage):
+    launch = stage.launch("sleep", "300")
+    command = command_of(launch)
+    runner = command.parent()
+    send_to_background(stage, launch)
+    stage.type(launch, f"sh -c ': > ready; {HOLD}; head -n1 > got'\r")
+    stage.await_file("ready")
+    stage.type(launch, "typed ahead\r")
+    wait_until(lambda: "typed ahead" in launch.capture(), "the echo")
+    command.kill()
+    await_end(runner)
+    stage.sandbox.write("go", "")
+    assert wait_until(lambda: stage.sandbox.read("got"), "the line") == "typed ahead\n"
+
+
+@pytest.mark.parametrize("name", ["USR1", "USR2"])
+def test_user_signal_to_the_job_reaches_the_command(stage, name):
+    launch = stage.launch("sh", "-c", f"trap 'exit 5' {name}; : > ready; sleep 300 & wait")
+    stage.await_file("ready")
+    send_to_background(stage, launch)
+    stage.type(launch, f"kill -{name} %1\r")
+    assert ending(launch) == ("exited", 5)
 
 
 @pytest.mark.parametrize("shell", ["bash", "tcsh", "zsh"])  # these wake a job that they kill

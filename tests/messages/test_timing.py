@@ -64,6 +64,14 @@ def test_it_is_discarded_after_its_sender_has_given_up_too(rig):
     rig.assert_shell_ran_nothing(launch)
 
 
+def test_it_is_discarded_when_a_child_that_outlives_the_program_has_the_terminal(rig):
+    launch = rig.launch("bash", "-mc", "sh -c 'echo > up; exec sleep 600'; true")
+    wait_until(lambda: rig.sandbox.read("up"), "the child")
+    assert launch.send(LEAK, timeout=6).state == "unknown"
+    psutil.Process(launch.status().pid).kill()
+    rig.assert_shell_ran_nothing(launch)
+
+
 @pytest.mark.parametrize("key", ["\x03", "\x1a"], ids=["ctrl-c", "ctrl-z"])
 def test_a_key_that_empties_the_terminal_is_not_taken_for_a_read(rig, key):
     launch = deaf(rig)
