@@ -66,7 +66,8 @@ def _in_background(socket: str | None, window: list[str], request: SplitRequest)
         create = ["new-session", "-s", SESSION, "-x", "200", "-y", "50", *window]
         # Here -e sets the session's environment, which every later pane would inherit.
         forget = [["set-environment", "-u", "-t", f"={SESSION}", name] for name in request.env]
-        if reply := run(socket, create, *forget, may_start=True):
+        keep = ["set-option", "-t", f"={SESSION}:", "destroy-unattached", "off"]
+        if reply := run(socket, create, keep, *forget, may_start=True):
             return reply
         raise Declined("tmux: the server did not start. Check its configuration file.")
 

@@ -73,6 +73,13 @@ def test_session_with_a_longer_name_is_left_alone(stage):
     stage.assert_quiet()
 
 
+def test_background_session_survives_destroy_unattached(stage):
+    stage.sandbox.write(".tmux.conf", "set -g destroy-unattached on\n")
+    stage.finish(stage.launch())
+    assert stage.panes("#{session_name}") == ["muxcore"]
+    assert "on" in stage.tmux("show-options", "-gv", "destroy-unattached")
+
+
 @pytest.mark.parametrize("gone", ["pane", "server", "server, and another has its socket"])
 def test_stale_caller_gets_the_background_session(stage, gone):
     stage.enter_tmux()
