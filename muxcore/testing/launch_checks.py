@@ -137,18 +137,21 @@ class LaunchChecks:
     def test_launch_has_job_control(self, rig: Rig) -> None:
         """The pane must be a controlling terminal, on which Ctrl-Z, `fg` and Ctrl-C work (L4)."""
         launch = launch_witness(rig)
-        pane, pid = launch.pane_handle(), starts(rig)[0]["pid"]
+        pane, command = launch.pane_handle(), describe(starts(rig)[0]["pid"])
+        assert command, "the command has ended"
 
-        def is_stopped() -> bool:
+        def is_stopped(pid: int) -> bool:
             process = describe(pid)
             assert process, "the command has ended"
             return process.state == "T"
 
         rig.backend.send_keys(pane, "\x1a")
-        wait_until(is_stopped, "Ctrl-Z to suspend the command")
+        wait_until(lambda: is_stopped(command.pid), "Ctrl-Z to suspend the command")
+        # Until it stops too, the runner may discard what is typed as an unread message.
+        wait_until(lambda: is_stopped(command.parent), "the runner to give way to the shell")
         assert launch.status().state == "running"
         rig.backend.send_keys(pane, "fg\r")
-        wait_until(lambda: not is_stopped(), "fg to resume the command")
+        wait_until(lambda: not is_stopped(command.pid), "fg to resume the command")
         rig.backend.send_keys(pane, "\x03")
         assert ending(launch) == ("exited", 130)
 
