@@ -3,6 +3,7 @@
 import fcntl
 import os
 import select
+import signal
 import sys
 import termios
 import time
@@ -15,22 +16,37 @@ from muxcore.processes import Process, ProcessId
 from muxcore.protocol import CurrentCommand
 
 _BUSY = CurrentCommand("", idle_shell=False)
+_HANG_UP_GRACE = 3.0  # seconds, for a shell to save its history and log out
 _no_prompt_at: dict[ProcessId, float] = {}
 
 
 def inspect_terminal(shell: ProcessId, cursor_line: Callable[[], str]) -> CurrentCommand:
     """A whole `current_command`, given the first process of the pane.
 
-    `cursor_line` gives the text before the cursor, or the last line that is not blank. It is
-    called only for a shell with no line editor, and at most 20 times a second.
+    `cursor_line` gives the text before the cursor, or the last line that is not blank, or raises
+    PaneGone. It is called for a shell with no line editor, at most 20 times a second, and for one
+    with no terminal.
     """
     process = shell.find()
     if process is None:
         raise PaneGone("the pane's shell has exited")
+    if not process.terminal:
+        cursor_line()  # only the multiplexer knows whether the pane is opening or has closed
+        return _BUSY
     try:
         return _inspect(process, lambda: _throttled(shell, cursor_line))
     except (OSError, termios.error):
         return _BUSY  # it is still taking its terminal, or just losing it
+
+
+def complete_hang_up(shell: ProcessId) -> None:
+    """Call this after closing a pane, so that `inspect_terminal` finds it gone from then on.
+
+    It waits for the shell to end or lose its terminal, and kills one that holds on.
+    """
+    if not _lets_go(shell):
+        shell.signal(signal.SIGKILL)
+        _lets_go(shell)
 
 
 def first_process_on(tty: str) -> ProcessId | None:
@@ -66,6 +82,15 @@ def group_members(leader: Process) -> Iterator[Process]:
     for child in processes.children(leader.pid):
         if child.group == leader.group:
             yield from group_members(child)
+
+
+def _lets_go(shell: ProcessId) -> bool:
+    deadline = time.monotonic() + _HANG_UP_GRACE
+    while (process := shell.find()) and process.terminal:
+        if time.monotonic() >= deadline:
+            return False
+        time.sleep(0.002)
+    return True
 
 
 def _inspect(attached: Process, cursor_line: Callable[[], str]) -> CurrentCommand:

@@ -18,11 +18,9 @@ from muxcore.protocol import (
 )
 from muxcore.testing.conditions import wait_until
 from muxcore.testing.protocol_checks import BRACKETS_ON, bracketed, wait_for_brackets
-from muxcore.testing.rig import Rig
+from muxcore.testing.rig import HOLD, Rig
 
 T = TypeVar("T")
-
-HOLD = ": > ~/holding; until [ -e ~/go ]; do sleep 0.05; done"
 
 
 def offering(rig: Rig, capability: Callable[..., T]) -> T:

@@ -11,10 +11,9 @@ import pytest
 
 import muxcore
 from muxcore.processes import ProcessId, describe
-from muxcore.testing.capability_checks import HOLD
 from muxcore.testing.conditions import PATIENCE, require, wait_until
 from muxcore.testing.isolation import Sandbox
-from muxcore.testing.rig import Rig
+from muxcore.testing.rig import HOLD, Rig
 from muxcore.testing.startups import PROGRAMS, STARTUPS, Startup
 
 # It leaves the terminal's signal keys on, and ends with status 7 when it reads a "!".

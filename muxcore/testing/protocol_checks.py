@@ -10,7 +10,7 @@ import pytest
 from muxcore.processes import ProcessId
 from muxcore.protocol import Pane, ReportsCommand
 from muxcore.testing.conditions import wait_until
-from muxcore.testing.rig import Recorder, Rig, raises_gone
+from muxcore.testing.rig import HOLD, Recorder, Rig, raises_gone
 
 BRACKETS_ON, BRACKETS_OFF = "\x1b[?2004h", "\x1b[?2004l"
 TEXTS = [
@@ -111,6 +111,17 @@ class ProtocolChecks:
         assert rig.methods_that_accept(recorder.pane) == []
         rig.backend.close(recorder.pane)
         wait_until(lambda: not program.find(), "the closed pane's program to end")
+
+    def test_closed_pane_is_gone_though_its_shell_resists(self, rig: Rig) -> None:
+        """A pane must be gone for every method once `close` returns, however slow its shell.
+
+        If you use `inspect_terminal`, end `close` with `muxcore.toolkit.complete_hang_up`.
+        """
+        rig.use_startup(f"trap '' HUP; {HOLD}")
+        pane = rig.shell()
+        rig.wait_for_file("holding", "the shell to run its start-up file")
+        rig.backend.close(pane)
+        assert rig.methods_that_accept(pane) == []
 
     def test_used_pane_goes_with_its_shell(self, rig: Rig) -> None:
         """Once a pane has been typed at and its shell has exited, `exists` must turn False."""

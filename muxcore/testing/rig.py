@@ -33,6 +33,7 @@ with open(base + ".input", "ab", buffering=0) as received:
 """
 # Typed after the text under test. Its arrival shows that nothing more is on the way.
 FULL_STOP = "7319"
+HOLD = ": > ~/holding; until [ -e ~/go ]; do sleep 0.05; done"
 
 
 @dataclass

@@ -7,7 +7,7 @@ import subprocess
 from collections.abc import Sequence
 
 from muxcore import BackendError, BadInput, CurrentCommand, Pane, PaneGone, SplitRequest
-from muxcore.toolkit import ProcessId, inspect_terminal
+from muxcore.toolkit import ProcessId, complete_hang_up, inspect_terminal
 from muxcore_tmux.client import Declined, literal, only_if, run
 from muxcore_tmux.placement import place
 
@@ -54,6 +54,7 @@ class TmuxBackend:
     def close(self, pane: Pane) -> None:
         with contextlib.suppress(PaneGone):
             self._run(pane, ["kill-pane", "-t", pane.id])
+            complete_hang_up(_shell(pane))
 
     def current_command(self, pane: Pane) -> CurrentCommand:
         return inspect_terminal(_shell(pane), lambda: self._cursor_line(pane))

@@ -73,6 +73,17 @@ def test_server_that_hangs_before_the_line_is_typed(stage):
     assert (muxcore.get("job").state, stage.starts()) == ("failed", [])
 
 
+def test_pane_closed_under_a_start_up_that_ignores_the_hang_up(stage):
+    stage.sandbox.use_shell("bash", f"trap '' HUP; : > ~/holding; {HOLD}")
+    with ThreadPoolExecutor() as pool:
+        attempt = pool.submit(stage.launch)
+        wait_until(lambda: any(status.pane for status in muxcore.index().launches), "the pane")
+        stage.await_file("holding")
+        stage.tmux("kill-pane", "-t%0")
+        with pytest.raises(muxcore.LaunchFailed, match="pane %0 is gone"):
+            attempt.result()
+
+
 def test_status_and_abort_need_no_server(stage):
     launch = stage.launch("sleep", "300")
     stage.server().suspend()

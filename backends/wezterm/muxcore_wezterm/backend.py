@@ -2,16 +2,14 @@
 
 import contextlib
 import os
-import time
 
 from muxcore import BadInput, CurrentCommand, Pane, PaneGone, SplitRequest
-from muxcore.toolkit import ProcessId, first_process_on, inspect_terminal, time_limit
+from muxcore.toolkit import ProcessId, complete_hang_up, first_process_on, inspect_terminal
 from muxcore_wezterm import background
 from muxcore_wezterm.client import Declined, Listed, Server
 from muxcore_wezterm.placement import callers_server, place
 
 _ALL_SCROLLBACK = -1_000_000_000
-_HANG_UP_WAIT = 1.0  # seconds; a shell may ignore the signal
 
 
 class WezTermBackend:
@@ -38,10 +36,8 @@ class WezTermBackend:
     def close(self, pane: Pane) -> None:
         with contextlib.suppress(PaneGone):
             _ask(pane, "kill-pane")
-            # It has only sent a signal, and `current_command` goes by the shell alone.
-            limit = time.monotonic() + min(_HANG_UP_WAIT, time_limit())
-            while (shell := _shell(pane)) and shell.find() and time.monotonic() < limit:
-                time.sleep(0.005)
+            if shell := _shell(pane):
+                complete_hang_up(shell)  # WezTerm only signals it, and leaves its terminal open
 
     def current_command(self, pane: Pane) -> CurrentCommand | None:
         if shell := _shell(pane):

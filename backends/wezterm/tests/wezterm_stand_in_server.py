@@ -142,9 +142,8 @@ class Mux:
         return f"{number}\n"
 
     def remove(self, number):
-        pane = self.panes.pop(number)
-        pane.process.send_signal(signal.SIGHUP)
-        os.close(pane.master)
+        # Like the real one, it leaves the terminal open to a shell that ignores the signal.
+        self.panes.pop(number).process.send_signal(signal.SIGHUP)
 
     def describe(self, number, pane):
         tab = self.tabs[pane.tab]
