@@ -33,6 +33,7 @@ class Job:
         # A shell without job control makes no group, and would not take the terminal back.
         self.has_own_group = self.runner_group == os.getpid()
         self.shell_group = os.getpgid(os.getppid())
+        self.had_terminal = foreground_group() != -1
         self.shell_waits = True
         self.pid = 0
         self.told_to_end = False
@@ -100,12 +101,15 @@ class Job:
         """Did a hang-up or a shutdown, not the command's own work, decide its status?"""
         # A shutdown signals one process after another, so the runner's turn may be yet to come.
         deadline = time.monotonic() + (0.25 if status - 128 in ENDINGS else 0)
-        # A terminal that has hung up is no longer one.
-        while os.isatty(0) and not self.told_to_end and not signal.sigpending() & ENDINGS:
+        while not (self.is_hung_up() or self.told_to_end or signal.sigpending() & ENDINGS):
             if time.monotonic() > deadline:
                 return False
             time.sleep(0.005)
         return True
+
+    def is_hung_up(self) -> bool:
+        """The terminal was closed; or its shell has gone, and WezTerm has left it open."""
+        return not os.isatty(0) or (self.had_terminal and foreground_group() == -1)
 
     def has_terminal(self) -> bool:
         return foreground_group() in (self.runner_group, self.pid)

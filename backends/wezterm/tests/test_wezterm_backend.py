@@ -206,6 +206,13 @@ def test_a_remote_pane_gets_marker_only_resends(wezterm, backend, sandbox):
         backend.current_command(pane)
 
 
+def test_a_launch_is_lost_with_a_shell_that_passes_no_hang_up_on(backend, sandbox):
+    sandbox.use_shell("dash")
+    started = launch("exec sleep 300")
+    backend.close(started.pane_handle())
+    assert started.wait(timeout=60).state == "lost"
+
+
 def test_a_stuck_server_fails_the_launch(backend):
     split(backend)
     background_server().send_signal(signal.SIGSTOP)
