@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -10,6 +11,7 @@ from launch_stage import HOLD
 
 import muxcore
 from muxcore import plugins
+from muxcore.durations import time_limit
 from muxcore.engine import typist
 from muxcore.testing import wait_until
 
@@ -102,6 +104,19 @@ def test_no_gate_gets_past_a_prompt_that_the_gate_misjudges(stage):
     refused = stage.cli("launch", "--timeout", "2", "--", "true")
     assert (refused.returncode, "--no-gate" in refused.stderr) == (1, True)
     assert stage.cli("launch", "--no-gate", "--wait", "--", "sh", "-c", "exit 7").returncode == 7
+
+
+def test_call_cut_short_by_the_deadline_does_not_blame_the_server(stage, monkeypatch):
+    def slow_near_the_deadline(self, pane):  # a stand-in for a busy machine
+        if (limit := time_limit()) > 0.5:
+            return muxcore.CurrentCommand("dash", idle_shell=False)
+        time.sleep(limit)
+        raise muxcore.BackendError("tmux did not answer")
+
+    stage.enter_tmux()
+    monkeypatch.setattr(type(stage.backend), "current_command", slow_near_the_deadline)
+    with pytest.raises(muxcore.LaunchFailed, match="the shell was not ready"):
+        stage.launch(timeout=3)
 
 
 def test_many_launches_under_load_at_a_shell_slow_to_accept_a_line(stage):
