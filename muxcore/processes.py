@@ -169,6 +169,14 @@ def input_is_terminal(pid: int) -> bool:
     return "/dev/pts/" in source or "/dev/tty" in source
 
 
+def sees_same_file(pid: int, path: str) -> bool:
+    """False if the process is in a container that has its own, or cannot be looked into."""
+    try:
+        return not USE_PROC or os.path.samefile(path, f"/proc/{pid}/root{path}")
+    except OSError:
+        return False
+
+
 def _threads(pid: int) -> list[str]:
     try:
         return [f"/proc/{pid}/task/{name}" for name in os.listdir(f"/proc/{pid}/task")]

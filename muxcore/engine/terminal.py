@@ -57,6 +57,7 @@ def first_process_on(tty: str) -> ProcessId | None:
         return None
     attached = {p.pid: p for p in processes.everyone() if p.terminal == device}
     roots = [p for p in attached.values() if p.parent not in attached]
+    roots = [p for p in roots if processes.sees_same_file(p.pid, tty)]  # containers reuse numbers
     return ProcessId.of(min(roots, key=lambda p: (p.born, p.pid)).pid) if roots else None
 
 
@@ -105,8 +106,12 @@ def _inspect(attached: Process, cursor_line: Callable[[], str]) -> CurrentComman
             processes.input_is_terminal(member.pid) for member in list(group_members(leader))[1:]
         )
         shell = gate.Shell(leader.state == "S", waiting_for, child_reads)
-        # The facts were read one after another; the shell may have started a job in between.
-        if gate.is_idle(shell, modes, cursor_line) and processes.foreground_group(group) == group:
+        # The facts were read one after another; a job or a question may have come in between.
+        if (
+            gate.is_idle(shell, modes, cursor_line)
+            and processes.foreground_group(group) == group
+            and read_modes(leader.terminal) == modes
+        ):
             return CurrentCommand(leader.name, idle_shell=True)
     if not modes.line_mode and not modes.unread and (inner := _wrapped_process(leader)):
         return _inspect(inner, cursor_line)

@@ -72,9 +72,32 @@ def test_family_is_found_by_parent_and_by_variable():
     name = os.urandom(5).hex()
     command, stranger = sleeper(), sleeper()
     orphan = sleeper(env={**os.environ, LAUNCH_VARIABLE: name})
+    wait_until(lambda: processes.variable(orphan.pid, LAUNCH_VARIABLE), "its exec to finish")
     stopping.end_family(name, ProcessId.of(command.pid))
     assert [command.wait(60), orphan.wait(60)] == [-signal.SIGTERM] * 2
     assert stranger.poll() is None
+
+
+def test_terminal_is_not_taken_for_a_containers_of_the_same_number(sandbox, request):
+    if not processes.USE_PROC:
+        pytest.skip("only Linux has containers")
+    master, ours = os.openpty()
+    request.addfinalizer(lambda: (os.close(master), os.close(ours)))
+    tty = os.ttyname(ours)
+    sandbox.python_script(
+        "twin",
+        "import os, signal, sys\n"
+        "while os.ttyname(terminal := os.openpty()[1]) != sys.argv[1]: pass\n"
+        "os.login_tty(terminal)\nopen('ready', 'w')\nsignal.pause()",
+    )
+    script = f"mount -t devpts -o newinstance none /dev/pts && exec twin {tty}"
+    twin = subprocess.Popen(["unshare", "-rm", "sh", "-c", script], cwd=sandbox.home)
+    request.addfinalizer(lambda: (twin.kill(), twin.wait()))  # before the number is free again
+    wait_until(lambda: (sandbox.home / "ready").exists() or twin.poll(), "the container")
+    if twin.poll():
+        pytest.skip("cannot mount a private /dev/pts")
+    assert processes.describe(twin.pid).terminal == os.stat(tty).st_rdev
+    assert terminal.first_process_on(tty) is None
 
 
 def open_pane(stage):
@@ -98,6 +121,27 @@ def test_gate_follows_the_terminal_of_each_new_pane(stage, shell):
     )
     tty, pid = stage.panes("#{pane_tty} #{pane_pid}")[-1].split()
     assert terminal.first_process_on(tty).pid == int(pid)
+
+
+def test_gate_stays_shut_if_a_secret_is_asked_for_while_it_looks(stage):
+    stage.sandbox.use_shell("bash", ": > ~/began; read line; read -sp 'Unlock #' secret")
+    pane = open_pane(stage)
+    stage.await_file("began")
+    asked = []
+
+    def question_appears():
+        stage.backend.send_keys(pane, "\r")
+        wait_until(lambda: "Unlock #" in stage.backend.capture(pane), "the question")
+        wait_until(lambda: not terminal.read_modes(shell.find().terminal).echo, "echo to go off")
+        asked.append(True)
+        return "Unlock #"
+
+    def looked_at_the_screen():
+        assert not terminal.inspect_terminal(shell, question_appears).idle_shell
+        return asked
+
+    shell = ProcessId.parse(pane.details["shell"])
+    wait_until(looked_at_the_screen, "the gate to read the screen")
 
 
 def test_gate_stays_shut_for_a_program_in_the_shells_group(stage):
