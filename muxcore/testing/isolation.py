@@ -16,6 +16,7 @@ from unittest import mock
 import psutil
 import pytest
 
+from muxcore.processes import ProcessId
 from muxcore.testing.conditions import require, wait_until
 
 STARTUP_FILES = {
@@ -122,15 +123,18 @@ class Sandbox:
 
     def end_processes(self) -> None:
         """Kill everything in the sandbox, as a power cut would. Its files stay."""
+        killed: list[ProcessId] = []
 
         def none_left() -> bool:
             found = self.processes()
+            killed.extend(ProcessId.of(process.pid) for process in found)
             # Stop them all first, so that none lives to react to another's death.
             for act in (psutil.Process.suspend, psutil.Process.kill):
                 for process in found:
                     with contextlib.suppress(psutil.NoSuchProcess):
                         act(process)
-            return not found
+            # One that is no longer listed may still have threads, and so hold its locks.
+            return not found and not any(process.find() for process in killed)
 
         wait_until(none_left, "the sandbox's processes to end")
 

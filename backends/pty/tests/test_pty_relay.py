@@ -27,8 +27,9 @@ def rig(sandbox):
 
 
 @contextlib.contextmanager
-def times_out():
-    with backend_calls_end_by(time.monotonic()), pytest.raises(BackendError, match="not answer"):
+def times_out(after=0):
+    deadline = time.monotonic() + after
+    with backend_calls_end_by(deadline), pytest.raises(BackendError, match="not answer"):
         yield
 
 
@@ -125,7 +126,7 @@ def test_send_that_is_not_read_fails_and_its_paste_is_closed(rig):
     recorder = rig.recorder("\x1b[?2004h")
     program = psutil.Process(recorder.facts()["pid"])
     program.suspend()
-    with times_out():
+    with times_out(after=4):  # time for a busy relay to begin typing
         rig.backend.send_keys(recorder.pane, "x" * 500_000, paste=True)
     rig.backend.capture(recorder.pane)  # the relay is not stuck, and has seen the sender leave
     program.resume()

@@ -142,8 +142,10 @@ class Mux:
         return f"{number}\n"
 
     def remove(self, number):
-        # Like the real one, it leaves the terminal open to a shell that ignores the signal.
-        self.panes.pop(number).process.send_signal(signal.SIGHUP)
+        pane = self.panes.pop(number)
+        pane.process.send_signal(signal.SIGHUP)
+        if pane.process.returncode is not None:  # like the real one, never under a live shell
+            os.close(pane.master)
 
     def describe(self, number, pane):
         tab = self.tabs[pane.tab]

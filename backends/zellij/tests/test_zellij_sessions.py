@@ -111,10 +111,14 @@ def roomy(monkeypatch):
 
 
 def servers(rig):
+    return processes_given(rig, "--server")
+
+
+def processes_given(rig, option):
     found = []
     for process in rig.sandbox.processes():
         with contextlib.suppress(psutil.Error):
-            found += [process] if "--server" in process.cmdline() else []
+            found += [process] if option in process.cmdline() else []
     return found
 
 
@@ -231,7 +235,7 @@ def test_background_session_stands_in_and_leaves_others_alone(rig, name):
 
 def test_held_client_is_replaced_and_ends_with_the_session(rig):
     first = rig.recorder()
-    (client,) = (p for p in rig.sandbox.processes() if p.cmdline()[-2:] == ["--create", "muxcore"])
+    (client,) = processes_given(rig, "--create")
     client.terminate()
     session = Session("muxcore", outside_environment(), time.monotonic() + 60)
     wait_until(lambda: not session.has_client(), "the client to go")
