@@ -9,7 +9,7 @@ import functools
 import os
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple
 
 USE_PROC = sys.platform == "linux"
@@ -57,6 +57,18 @@ class ProcessId(NamedTuple):
         if self.find():
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.kill(self.pid, number)
+
+
+def ends_within(
+    process: ProcessId, seconds: float, *, or_until: Callable[[Process], bool] = lambda _: False
+) -> bool:
+    """Wait for the process to end, or to meet `or_until`. False if time runs out."""
+    deadline = time.monotonic() + seconds
+    while (found := process.find()) and not or_until(found):
+        if time.monotonic() >= deadline:
+            return False
+        time.sleep(0.002)
+    return True
 
 
 def now() -> float:

@@ -86,12 +86,7 @@ def group_members(leader: Process) -> Iterator[Process]:
 
 
 def _lets_go(shell: ProcessId) -> bool:
-    deadline = time.monotonic() + _HANG_UP_GRACE
-    while (process := shell.find()) and process.terminal:
-        if time.monotonic() >= deadline:
-            return False
-        time.sleep(0.002)
-    return True
+    return processes.ends_within(shell, _HANG_UP_GRACE, or_until=lambda found: not found.terminal)
 
 
 def _inspect(attached: Process, cursor_line: Callable[[], str]) -> CurrentCommand:

@@ -33,7 +33,7 @@ class RelayBackend:
         relay = _relay(pane)
         relay.signal(signal.SIGTERM)
         relay.signal(signal.SIGCONT)
-        if not _ends_within(relay, time_limit()):
+        if not processes.ends_within(relay, time_limit()):
             raise BackendError(f"pane {pane.id} did not close. Kill its relay, pid {relay.pid}.")
         Path(pane.details["socket"]).unlink(missing_ok=True)  # a killed relay leaves it behind
 
@@ -97,18 +97,9 @@ def _connection(pane: Pane) -> Iterator[socket.socket]:
             f"or its relay (pid {_relay(pane).pid}) is stopped."
         ) from error
     except OSError as error:
-        if isinstance(error, ConnectionError) or _ends_within(_relay(pane), 1.0):
+        if isinstance(error, ConnectionError) or processes.ends_within(_relay(pane), 1.0):
             raise _gone(pane) from error
         raise BackendError(
             f"cannot reach pane {pane.id} at {pane.details['socket']}: {error.strerror}. "
             "Its command is unaffected; `muxcore abort` and `muxcore close` still work."
         ) from error
-
-
-def _ends_within(process: ProcessId, seconds: float) -> bool:
-    deadline = time.monotonic() + seconds
-    while process.find():
-        if time.monotonic() >= deadline:
-            return False
-        time.sleep(0.002)
-    return True
