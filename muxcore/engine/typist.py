@@ -4,7 +4,7 @@ import contextlib
 import math
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from muxcore.engine.folder import LaunchFolder
 from muxcore.errors import BackendError, PaneGone, TimedOut
@@ -125,7 +125,7 @@ class Typist:
             now = time.monotonic()
             if now >= self._deadline or self._cancel.is_set():
                 raise GaveUp
-            with self._excusing_a_last_moment_call():
+            try:
                 if now >= end or until():
                     return False
                 if now >= self._next_look:
@@ -133,20 +133,14 @@ class Typist:
                     self._look_at_pane()
                 else:
                     time.sleep(self._poll_interval(now))
+            except PaneGone:
+                raise
+            except BackendError:
+                # A call that the deadline left under a second is no sign of a stuck server.
+                if self._deadline - now < 1 and time.monotonic() >= self._deadline:
+                    raise GaveUp from None
+                raise
         return True
-
-    @contextlib.contextmanager
-    def _excusing_a_last_moment_call(self) -> Iterator[None]:
-        """A call that the deadline leaves under a second is no sign of a stuck server."""
-        is_hurried = self._deadline - time.monotonic() < 1
-        try:
-            yield
-        except PaneGone:
-            raise
-        except BackendError:
-            if is_hurried and time.monotonic() >= self._deadline:
-                raise GaveUp from None
-            raise
 
     def _look_at_pane(self) -> None:
         if not self._folder.path.exists():
