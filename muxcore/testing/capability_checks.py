@@ -108,7 +108,7 @@ class CapabilityChecks:
             wait_until(lambda: b"LANDMARK" in display(), "the pane to be shown")
             wait_until(key_arrives, "a key to reach the pane")
         assert "k" not in neighbour.take(), "the keys went to another pane"
-        assert "still here" in shown.echo("still here")  # a spare "k" may be on its way
+        assert shown.echo("still here").rstrip("k").endswith("still here")  # a "k" may come late
 
     def test_is_viewed(self, rig: Rig) -> None:
         """`is_viewed` must be False for a pane that is on nobody's screen."""

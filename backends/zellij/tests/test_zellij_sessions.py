@@ -236,6 +236,7 @@ def test_background_session_stands_in_and_leaves_others_alone(rig, name):
 def test_held_client_is_replaced_and_ends_with_the_session(rig):
     first = rig.recorder()
     (client,) = processes_given(rig, "--create")
+    assert client.cmdline()[-2:] == ["--create", "muxcore"]
     client.terminate()
     session = Session("muxcore", outside_environment(), time.monotonic() + 60)
     wait_until(lambda: not session.has_client(), "the client to go")
