@@ -9,8 +9,11 @@ SOURCE := muxcore $(wildcard backends/*/muxcore_*) docs/muxcore-screen/muxcore_s
 demo: .venv/ready
 	@$(BIN)/python docs/demo.py
 
+# Tests mostly wait for other processes, so there are more workers than cores.
+WORKERS ?= $(shell $(PYTHON) -c 'import os; print(min(2 * os.cpu_count(), 16))')
+
 test: .venv/ready
-	$(BIN)/pytest -n 6 $(ARGS)
+	$(BIN)/pytest -n $(WORKERS) $(ARGS)
 
 lint: .venv/ready
 	$(BIN)/ruff check .

@@ -1,6 +1,9 @@
-"""Gives every test in the repository the `sandbox` fixture."""
+"""Gives every test in the repository a sandbox, and the harness."""
 
 import signal
+
+import pytest
+from support.harness import Harness
 
 from muxcore.testing import sandbox
 
@@ -10,3 +13,13 @@ pytest_plugins = ["muxcore.testing.report"]  # so that a parallel run prints its
 
 # A script's `make test &` ignores Ctrl-C, and every process that a test starts would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture
+def harness(sandbox):
+    return Harness(sandbox)
+
+
+@pytest.fixture(params=["tmux", "pty"])
+def each_harness(sandbox, request):
+    return Harness(sandbox, request.param)

@@ -8,8 +8,6 @@ if TYPE_CHECKING:
     from muxcore.api.lookup import Index, get, index, prune
     from muxcore.api.running import Job, Run, run
     from muxcore.api.waiting import wait
-    from muxcore.engine.sending import Message
-    from muxcore.engine.status import LaunchStatus
     from muxcore.errors import (
         BackendError,
         BadInput,
@@ -22,6 +20,8 @@ if TYPE_CHECKING:
         TimedOut,
     )  # fmt: skip
     from muxcore.hookspecs import hookimpl
+    from muxcore.launches.status import LaunchStatus
+    from muxcore.messages.sending import Message
     from muxcore.plugins import backends, load_backend
     from muxcore.protocol import (
         PROTOCOL_VERSION,
@@ -51,7 +51,7 @@ __all__ = [
 # Each name is imported on first use, from the first of these that has it: the cheapest come first.
 _MODULES = (
     "errors", "protocol", "hookspecs", "plugins", "api.waiting", "api.launching", "api.lookup",
-    "engine.sending", "api.running",
+    "messages.sending", "api.running",
 )  # fmt: skip
 
 if not TYPE_CHECKING:

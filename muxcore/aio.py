@@ -13,7 +13,7 @@ from typing import Any, Generic, TypeVar
 import muxcore
 from muxcore import Index, JobStatus, LaunchStatus, Message, RunStatus
 from muxcore.api.launching import StrPath
-from muxcore.durations import Duration
+from muxcore.model.durations import Duration
 
 __all__ = ["Job", "Launch", "Run", "get", "index", "launch", "prune", "run", "wait"]
 

@@ -13,9 +13,10 @@ from typing import cast
 
 import pluggy
 
-from muxcore import discovery, hookspecs, processes, protocol
+from muxcore import discovery, hookspecs, protocol
 from muxcore.errors import BackendError, BadInput, MuxcoreError
 from muxcore.protocol import PROTOCOL_VERSION, Backend, BackendSpec
+from muxcore.system import processes
 
 _entry_points = functools.cache(discovery.entry_points)
 _DEFAULTS = ("tmux", "pty")

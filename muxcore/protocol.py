@@ -1,4 +1,4 @@
-"""What a backend is. The engine knows nothing else about any multiplexer.
+"""What a backend is. The core knows nothing else about any multiplexer.
 
 Methods raise `PaneGone` or `BackendError`, may be called from several threads and processes at
 once, and, except for `attach`, never block without a time limit.
@@ -94,3 +94,4 @@ class BackendSpec:
     # Prefixes of the name of the process that owns the panes. Among nested multiplexers, the one
     # whose process is the caller's nearest ancestor is the innermost.
     server_names: tuple[str, ...] = ()
+    preference: int = 0  # with no multiplexer around the caller, the highest is the default

@@ -1,10 +1,10 @@
 """Helpers for writing a backend."""
 
-from muxcore.durations import time_limit
-from muxcore.engine.terminal import complete_hang_up, first_process_on, inspect_terminal
-from muxcore.locks import file_lock, queued_lock
-from muxcore.paths import runtime_dir
-from muxcore.processes import LAUNCH_VARIABLE, ProcessId, server_environment
+from muxcore.system.deadline import time_limit
+from muxcore.system.locks import file_lock, queued_lock
+from muxcore.system.paths import runtime_dir
+from muxcore.system.processes import LAUNCH_VARIABLE, ProcessId, server_environment
+from muxcore.system.terminal import complete_hang_up, first_process_on, inspect_terminal
 
 __all__ = [
     "LAUNCH_VARIABLE",

@@ -9,17 +9,17 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from muxcore.api import waiting
-from muxcore.durations import Duration, deadline_after, seconds
-from muxcore.engine import panes, settling
-from muxcore.engine.request import DEFAULT_TIMEOUT, LaunchRequest
-from muxcore.engine.status import LaunchStatus, status_of
 from muxcore.errors import BackendError, BadInput
 from muxcore.journal import Journal, open_journal
 from muxcore.journal.launches import LaunchRecord, LaunchState
+from muxcore.launches import observing, panes
+from muxcore.launches.request import DEFAULT_TIMEOUT, LaunchRequest
+from muxcore.launches.status import LaunchStatus, status_of
+from muxcore.model.durations import Duration, deadline_after, seconds
 from muxcore.protocol import Pane
 
 if TYPE_CHECKING:
-    from muxcore.engine.sending import Message
+    from muxcore.messages.sending import Message
 
 SEND_TIMEOUT = 30.0
 StrPath = str | os.PathLike[str]
@@ -45,7 +45,7 @@ def launch(
     launch that is still pending.
     """
     from muxcore import plugins
-    from muxcore.engine import launcher
+    from muxcore.launches import launcher
 
     if isinstance(argv, str | bytes):
         raise BadInput(f"argv must be a list. To run a shell command: ['sh', '-c', {argv!r}]")
@@ -127,7 +127,7 @@ class Launch:
         cancel: threading.Event | None = None,
     ) -> Message:
         """Paste `text` into the command, then Enter. If this raises, nothing was typed."""
-        from muxcore.engine import sending
+        from muxcore.messages import sending
 
         if follow_up:
             raise BadInput("a follow-up goes to a job, not a launch. Name one as RUN:JOB.")
@@ -138,7 +138,7 @@ class Launch:
 
     def abort(self) -> LaunchStatus:
         """End the command and its descendants. One that has ended is left as it is."""
-        return status_of(self._journal, settling.stop(self._journal, self.id))
+        return status_of(self._journal, observing.stop(self._journal, self.id))
 
     def close(self) -> None:
         """Save the screen and close the pane. Refused while the command lives."""
@@ -153,7 +153,7 @@ class Launch:
 
     def _record(self) -> LaunchRecord:
         try:
-            self._last = settling.settle(self._journal, self.id)
+            self._last = observing.settle(self._journal, self.id)
         except BadInput:  # pruned; an ending that this handle has seen is still true
             if self._last is None or self._last.is_live:
                 raise

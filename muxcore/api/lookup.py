@@ -9,15 +9,15 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from muxcore.api.launching import Launch, StrPath
-from muxcore.durations import Duration, seconds
-from muxcore.engine import panes
-from muxcore.engine.folder import LaunchFolder
-from muxcore.engine.settling import settle
-from muxcore.engine.status import LaunchStatus, status_of
 from muxcore.errors import BackendError, BadInput
 from muxcore.journal import Journal, launches, open_journal, runs
 from muxcore.journal.launches import LaunchRecord
-from muxcore.locks import is_locked
+from muxcore.launches import panes
+from muxcore.launches.folder import LaunchFolder
+from muxcore.launches.observing import settle
+from muxcore.launches.status import LaunchStatus, status_of
+from muxcore.model.durations import Duration, seconds
+from muxcore.system.locks import is_locked
 
 if TYPE_CHECKING:
     from muxcore.api.running import Job, Run

@@ -10,18 +10,18 @@ from typing import TYPE_CHECKING
 
 from muxcore.api import waiting
 from muxcore.api.launching import SEND_TIMEOUT, Launch, StrPath
-from muxcore.durations import Duration, deadline_after, seconds
-from muxcore.engine.settling import settle
 from muxcore.errors import BadInput, Refused
 from muxcore.journal import Journal, open_journal, runs
 from muxcore.journal.runs import JobRecord, JobState, RunRecord, RunState
+from muxcore.launches.observing import settle
+from muxcore.model.durations import Duration, deadline_after, seconds
 from muxcore.runs import aborting
 from muxcore.runs.control import DEFAULT_GRACE, Control
 from muxcore.runs.ownership import Seat
 from muxcore.runs.status import JobStatus, RunStatus, run_status
 
 if TYPE_CHECKING:
-    from muxcore.engine.sending import Message
+    from muxcore.messages.sending import Message
 
 
 def run(

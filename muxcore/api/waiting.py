@@ -6,11 +6,12 @@ import time
 from collections.abc import Iterable
 from typing import NamedTuple, Protocol, TypeVar
 
-from muxcore.durations import Duration, backend_calls_end_by, deadline_after, seconds
-from muxcore.engine import panes, settling
 from muxcore.errors import BackendError, BadInput, PaneGone, TimedOut
 from muxcore.journal import Journal
 from muxcore.journal.launches import LaunchRecord
+from muxcore.launches import observing, panes
+from muxcore.model.durations import Duration, deadline_after, seconds
+from muxcore.system.deadline import Deadline
 
 
 class Sighting(NamedTuple):
@@ -71,7 +72,7 @@ def _pause(sightings: list[Sighting], longest: float, cancel: threading.Event | 
         longest = min(longest, 0.1)
     elif cancel:
         longest = min(longest, 1.0)
-    settling.pause_until_change(sightings[0].journal, watched, longest)
+    observing.pause_until_change(sightings[0].journal, watched, longest)
 
 
 class _Screens:
@@ -84,7 +85,7 @@ class _Screens:
         if seen.launch is None or seen.launch.state != "running":
             return False
         try:
-            with backend_calls_end_by(deadline):
+            with Deadline(deadline).for_plugins():
                 screen, now = hash(panes.capture(seen.journal, seen.launch)), time.monotonic()
         except BackendError as error:
             if isinstance(error, PaneGone) or time.monotonic() >= deadline:

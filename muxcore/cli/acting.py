@@ -35,7 +35,7 @@ def send(args: argparse.Namespace) -> int:
 
 def _standard_input() -> str:
     """The text of a file as editors save it: with any line ends, and perhaps a byte-order mark."""
-    from muxcore.engine.sending import LARGEST_MESSAGE
+    from muxcore.messages.sending import LARGEST_MESSAGE
 
     # So far past the limit that endless input is refused, and never cut.
     data = sys.stdin.buffer.read(3 * LARGEST_MESSAGE)

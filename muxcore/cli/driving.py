@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from muxcore.api.running import Run
 from muxcore.cli import output, statuses, tables
 from muxcore.cli.looking import one_run
-from muxcore.durations import seconds
 from muxcore.errors import BadInput, MuxcoreError
 from muxcore.journal import messages, open_journal, runs
+from muxcore.model.durations import seconds
 from muxcore.runs.control import Control, obey_signals
 from muxcore.runs.driving import drive
 from muxcore.runs.status import RunStatus

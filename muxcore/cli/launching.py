@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from muxcore.api import launching
 from muxcore.cli import output
 from muxcore.cli.statuses import of_launch
-from muxcore.engine import panes
 from muxcore.errors import BadInput, MuxcoreError
+from muxcore.launches import panes
 
 
 def launch(args: argparse.Namespace) -> int:

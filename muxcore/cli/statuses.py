@@ -1,6 +1,6 @@
 """The exit status that stands for a launch, a run or a job."""
 
-from muxcore.engine.status import LaunchStatus
+from muxcore.launches.status import LaunchStatus
 
 INTERRUPTED = 75
 NO_STATUS = 125

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from muxcore.cli.output import paint, safe
-from muxcore.durations import spell
+from muxcore.model.durations import spell
 
 if TYPE_CHECKING:
     from muxcore import Index, LaunchStatus, RunStatus

@@ -11,8 +11,8 @@ from typing import Any
 
 from muxcore.errors import CorruptState, MuxcoreError, Refused
 from muxcore.journal.schema import MIGRATIONS
-from muxcore.locks import file_lock
-from muxcore.paths import state_dir, storage_errors, unwritable
+from muxcore.system.locks import file_lock
+from muxcore.system.paths import state_dir, storage_errors, unwritable
 
 BUSY_SECONDS = 10
 _UNWRITABLE = ("FULL", "READONLY", "CANTOPEN", "IOERR", "PERM")

@@ -4,8 +4,8 @@ import json
 from typing import Literal, NamedTuple, get_args
 
 from muxcore.journal.database import Journal
-from muxcore.processes import ProcessId
 from muxcore.protocol import Pane
+from muxcore.system.processes import ProcessId
 
 LaunchState = Literal["pending", "running", "failed", "exited", "lost", "aborted"]
 StopReason = Literal["abort", "timeout"]

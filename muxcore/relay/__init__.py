@@ -5,13 +5,15 @@ typed or read through the multiplexer, so nothing depends on focus:
 
     class MyBackend(RelayBackend):
         def split(self, request):
-            with Invitation(request) as invitation:
-                open_a_pane_that_runs(invitation.command)
-                return invitation.start_shell()
+            with RelayStarter(request) as starter:
+                open_a_pane_that_runs(starter.command)
+                return starter.start_shell()
 """
 
 from muxcore.relay.backend import RelayBackend
 from muxcore.relay.environment import outside_environment
-from muxcore.relay.invitation import Invitation, start_detached
+from muxcore.relay.starter import RelayStarter, start_detached
 
-__all__ = ["Invitation", "RelayBackend", "outside_environment", "start_detached"]
+Invitation = RelayStarter  # its first name, which plugins still use
+
+__all__ = ["Invitation", "RelayBackend", "RelayStarter", "outside_environment", "start_detached"]

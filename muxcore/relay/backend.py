@@ -8,13 +8,13 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from muxcore import processes
-from muxcore.durations import time_limit
-from muxcore.engine.terminal import inspect_terminal
 from muxcore.errors import BackendError, BadInput, PaneGone
-from muxcore.processes import ProcessId
 from muxcore.protocol import CurrentCommand, Pane
 from muxcore.relay.host import wire
+from muxcore.system import processes
+from muxcore.system.deadline import time_limit
+from muxcore.system.processes import ProcessId
+from muxcore.system.terminal import inspect_terminal
 
 
 class RelayBackend:

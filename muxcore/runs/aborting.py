@@ -2,9 +2,9 @@
 
 import time
 
-from muxcore.engine.settling import end_survivors, stop
 from muxcore.journal import Journal, launches, runs
 from muxcore.journal.runs import JobRecord
+from muxcore.launches.observing import end_survivors, stop
 from muxcore.runs import recovery
 from muxcore.runs.ownership import Seat
 

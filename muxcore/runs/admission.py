@@ -5,13 +5,14 @@ import shlex
 import time
 from collections.abc import Sequence
 
-from muxcore import plugins, processes
-from muxcore.engine.folder import LaunchFolder
+from muxcore import plugins
 from muxcore.errors import BadInput, CorruptState
 from muxcore.journal import Journal, launches, messages, new_id, runs
 from muxcore.journal.runs import JobRecord, Phase, RunRecord, StepRecord
+from muxcore.launches.folder import LaunchFolder
 from muxcore.runs import aborting, recovery
 from muxcore.runs.plan import Plan
+from muxcore.system.processes import kernel
 
 
 def admit(
@@ -106,7 +107,7 @@ def _missing_launch(journal: Journal, job: JobRecord) -> str:
         if launch is None:
             return f"was dispatched as launch {attempt.launch}, of which there is no record"
         folder = LaunchFolder(journal.root, launch.id)
-        if launch.boot == processes.boot_id() and not folder.path.exists():
+        if launch.boot == kernel.boot_id() and not folder.path.exists():
             return f"is in flight, and its directory {folder.path} is missing"
     return ""
 

@@ -12,14 +12,14 @@ from collections.abc import Callable, Sequence
 from muxcore.errors import MuxcoreError, Refused
 from muxcore.journal import Journal, open_journal, runs
 from muxcore.journal.runs import RunRecord
-from muxcore.paths import storage_errors
-from muxcore.processes import server_environment
 from muxcore.runs.admission import admit, apply_plan, check_request
 from muxcore.runs.control import Control, obey_signals
 from muxcore.runs.driver import Driver
 from muxcore.runs.ownership import Seat
 from muxcore.runs.plan import load_plan
 from muxcore.runs.shift import Shift
+from muxcore.system.paths import storage_errors
+from muxcore.system.processes import server_environment
 
 _READY = b"ready"
 

@@ -3,12 +3,12 @@
 import time
 from collections.abc import Callable
 
-from muxcore.engine.sending import Message, checked
-from muxcore.engine.settling import settle
 from muxcore.errors import Refused
 from muxcore.journal import Journal, messages, new_id, runs
 from muxcore.journal.messages import MessageKind, MessageRecord
 from muxcore.journal.runs import JobRecord, RunRecord
+from muxcore.launches.observing import settle
+from muxcore.messages.sending import Message, checked
 from muxcore.runs.ownership import Seat
 
 

@@ -15,9 +15,9 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from muxcore.errors import Refused
-from muxcore.locks import is_locked, try_lock
-from muxcore.paths import storage_errors
-from muxcore.processes import ProcessId
+from muxcore.system.locks import is_locked, try_lock
+from muxcore.system.paths import storage_errors
+from muxcore.system.processes import ProcessId
 
 ANSWER_SECONDS = 3.0  # for an owner to leave when asked, before it counts as hung
 

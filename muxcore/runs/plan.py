@@ -10,9 +10,9 @@ import tomllib
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple, NoReturn, get_args
 
-from muxcore.durations import seconds
-from muxcore.engine.request import LONGEST_NAME, is_good_name
 from muxcore.errors import BadInput
+from muxcore.launches.request import LONGEST_NAME, is_good_name
+from muxcore.model.durations import seconds
 
 LARGEST_FILE = 8 * 1024 * 1024
 MOST_JOBS = 2_000

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from muxcore.engine.settling import settle
-from muxcore.engine.status import status_of
 from muxcore.journal import Journal, launches, messages, runs
 from muxcore.journal.launches import LaunchRecord, LaunchState
 from muxcore.journal.messages import MessageKind, MessageState
 from muxcore.journal.runs import AttemptRecord, JobRecord, JobState, Kind, RunRecord, RunState
+from muxcore.launches.observing import settle
+from muxcore.launches.status import status_of
 from muxcore.runs import recovery
 from muxcore.runs.ownership import Seat
 

@@ -3,10 +3,10 @@
 import contextlib
 import threading
 
-from muxcore.engine import panes
-from muxcore.engine.settling import settle
 from muxcore.errors import MuxcoreError
 from muxcore.journal import runs
+from muxcore.launches import panes
+from muxcore.launches.observing import settle
 from muxcore.runs.shift import Shift
 
 # The + keeps SQLite from walking the whole run by its index.

@@ -6,16 +6,17 @@ import os
 import time
 from collections.abc import Callable
 
-from muxcore.engine import sending, settling
-from muxcore.engine.folder import LaunchFolder
-from muxcore.engine.launcher import Launcher
-from muxcore.engine.request import LaunchRequest
-from muxcore.engine.steering import LineTooLong, NotListening
 from muxcore.errors import BackendError, BadInput, LaunchFailed, NoOutcome, TimedOut
 from muxcore.journal import launches, messages, runs
 from muxcore.journal.launches import LaunchRecord
 from muxcore.journal.messages import MessageRecord
 from muxcore.journal.runs import AttemptRecord, JobRecord, Kind, Outcome
+from muxcore.launches import observing
+from muxcore.launches.folder import LaunchFolder
+from muxcore.launches.launcher import Launcher
+from muxcore.launches.request import LaunchRequest
+from muxcore.messages import sending
+from muxcore.messages.keyboard import LineTooLong, NotListening
 from muxcore.runs import admission, recovery, transcript
 from muxcore.runs.plan import Argv, Step
 from muxcore.runs.shift import Shift
@@ -35,7 +36,7 @@ class Worker:
             step = self._plan.steps[job.steps_done]
             attempt = runs.in_flight(self._journal, job)
             launch = attempt and launches.find(self._journal, attempt.launch)
-            launch = launch and settling.settle(self._journal, launch.id)
+            launch = launch and observing.settle(self._journal, launch.id)
             revoked = bool(
                 launch and LaunchFolder(self._journal.root, launch.id).claim() == "revoked"
             )
@@ -134,7 +135,7 @@ class Worker:
             if self._steer(launch, message, limit):
                 return
             longest = min(longest, 0.5)
-        settling.pause_until_change(self._journal, [launch], longest, self._doorbell)
+        observing.pause_until_change(self._journal, [launch], longest, self._doorbell)
         with contextlib.suppress(BlockingIOError):
             os.read(self._doorbell, 4096)
 
@@ -182,7 +183,7 @@ class Worker:
         elif outcome == "aborted":
             after = recovery.after_abort(after, f"step {step.name} was aborted")
         elif outcome == "lost":
-            settling.end_survivors(launch)
+            observing.end_survivors(launch)
             path = step.transcript and self._transcript(step.transcript)
             reading = transcript.judge(path, job.transcript_mark) if path else None
             after = recovery.after_loss(after, step, attempt.kind, reading, witnessed)

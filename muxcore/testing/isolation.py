@@ -16,7 +16,9 @@ from unittest import mock
 import psutil
 import pytest
 
-from muxcore.processes import ProcessId
+from muxcore.relay.environment import describes_terminal
+from muxcore.system.installed import declared
+from muxcore.system.processes import ProcessId, kernel
 from muxcore.testing.conditions import require, wait_until
 
 STARTUP_FILES = {
@@ -29,19 +31,15 @@ STARTUP_FILES = {
     "zsh": ".zshrc",
 }
 _DIRECTORIES = {
-    "SCREENDIR": "screen",
     "TMPDIR": "tmp",
-    "TMUX_TMPDIR": "run",
     "XDG_CACHE_HOME": ".cache",
     "XDG_CONFIG_HOME": ".config",
     "XDG_DATA_HOME": ".local/share",
     "XDG_RUNTIME_DIR": "run",
     "XDG_STATE_HOME": ".local/state",
-    "ZELLIJ_SOCKET_DIR": "zellij",
-}
-_DROPPED_PREFIXES = ("MUXCORE_", "TMUX", "ZELLIJ", "WEZTERM_", "TERM_PROGRAM", "DIRENV_", "LC_")
-_DROPPED_NAMES = {"STY", "WINDOW", "SCREENRC", "TERMCAP", "COLUMNS", "LINES"}
-_DROPPED_NAMES |= {"BASH_ENV", "HISTFILE", "INPUTRC", "PROMPT_COMMAND", "PS1", "ZDOTDIR"}
+} | {name: name.lower() for name in declared("socket_directories")}
+_DROPPED_PREFIXES = ("MUXCORE_", "DIRENV_", "LC_", *map(str.upper, declared("known_backends")))
+_DROPPED_NAMES = {"BASH_ENV", "HISTFILE", "INPUTRC", "PROMPT_COMMAND", "PS1", "ZDOTDIR"}
 
 
 class Sandbox:
@@ -153,7 +151,7 @@ class Sandbox:
             self._marker: "1",
             "ENV": str(self.home / ".shrc"),
             "HOME": str(self.home),
-            "LANG": "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8",
+            "LANG": kernel.UTF8_LOCALE,
             "MUXCORE_STATE_DIR": str(self.state_dir),
             "PATH": os.pathsep.join(path),
             "PYTHONUSERBASE": site.getuserbase(),  # or `pip install --user` would move with HOME
@@ -169,7 +167,9 @@ def sandbox() -> Iterator[Sandbox]:
 
 
 def _is_kept(name: str) -> bool:
-    dropped = name in _DROPPED_NAMES or name.startswith(_DROPPED_PREFIXES)
+    dropped = (
+        name in _DROPPED_NAMES or name.startswith(_DROPPED_PREFIXES) or describes_terminal(name)
+    )
     return name.startswith("MUXCORE_TEST_") or not dropped
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import pytest
 
 import muxcore
-from muxcore.processes import ProcessId, describe
+from muxcore.system.processes import ProcessId, kernel
 from muxcore.testing.conditions import PATIENCE, require, wait_until
 from muxcore.testing.isolation import Sandbox
 from muxcore.testing.rig import HOLD, Rig
@@ -136,11 +136,11 @@ class LaunchChecks:
     def test_launch_has_job_control(self, rig: Rig) -> None:
         """The pane must be a controlling terminal, on which Ctrl-Z, `fg` and Ctrl-C work (L4)."""
         launch = launch_witness(rig)
-        pane, command = launch.pane_handle(), describe(starts(rig)[0]["pid"])
+        pane, command = launch.pane_handle(), kernel.describe(starts(rig)[0]["pid"])
         assert command, "the command has ended"
 
         def is_stopped(pid: int) -> bool:
-            process = describe(pid)
+            process = kernel.describe(pid)
             assert process, "the command has ended"
             return process.state == "T"
 

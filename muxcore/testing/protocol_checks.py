@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from muxcore.processes import ProcessId
 from muxcore.protocol import Pane, ReportsCommand
+from muxcore.system.processes import ProcessId
 from muxcore.testing.conditions import wait_until
 from muxcore.testing.rig import HOLD, Recorder, Rig, raises_gone
 

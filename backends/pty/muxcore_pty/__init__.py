@@ -12,5 +12,5 @@ def _create() -> muxcore.Backend:
 @muxcore.hookimpl
 def muxcore_backend() -> muxcore.BackendSpec:
     return muxcore.BackendSpec(
-        "pty", protocol=1, create=_create, version=lambda: muxcore.__version__
+        "pty", protocol=1, create=_create, version=lambda: muxcore.__version__, preference=1
     )

@@ -14,8 +14,8 @@ import psutil
 import pytest
 
 from muxcore import BackendError, PaneGone, SplitRequest
-from muxcore.durations import backend_calls_end_by
-from muxcore.relay import Invitation, invitation
+from muxcore.relay import RelayStarter, starter
+from muxcore.system.deadline import Deadline
 from muxcore.testing import wait_until
 from muxcore.testing.rig import Rig
 from muxcore.toolkit import ProcessId, runtime_dir
@@ -29,7 +29,7 @@ def rig(sandbox):
 @contextlib.contextmanager
 def times_out(after=0):
     deadline = time.monotonic() + after
-    with backend_calls_end_by(deadline), pytest.raises(BackendError, match="not answer"):
+    with Deadline(deadline).for_plugins(), pytest.raises(BackendError, match="not answer"):
         yield
 
 
@@ -87,9 +87,9 @@ def test_split_obeys_its_deadline(rig):
     wait_until(lambda: not rig.sandbox.processes(), "nothing to be left")
 
 
-def test_one_invitation_gives_one_shell(rig):
+def test_one_starter_gives_one_shell(rig):
     os.environ["SHELL"] = str(rig.sandbox.script("shell", "echo x >> ~/shells; exec cat"))
-    with Invitation(SplitRequest("/", {}, "", time.monotonic() + 60), mirrored=False) as offer:
+    with RelayStarter(SplitRequest("/", {}, "", time.monotonic() + 60), mirrored=False) as offer:
         for _ in range(3):
             subprocess.run(offer.command, check=True)
         offer.start_shell()
@@ -154,8 +154,8 @@ def test_stopped_relay_is_an_error_and_types_nothing_later(rig):
 def test_pane_outlives_a_fault_in_its_screen(rig, monkeypatch):
     """A stand-in for pyte fails on import, as a deleted installation would."""
     broken = rig.sandbox.write("broken/pyte.py", "raise ImportError('no pyte')").parent
-    libraries = [str(broken), *invitation._libraries()]
-    monkeypatch.setattr(invitation, "_libraries", lambda: libraries)
+    libraries = [str(broken), *starter._libraries()]
+    monkeypatch.setattr(starter, "_libraries", lambda: libraries)
     recorder = rig.recorder("\x1b[6n" + "x" * 200_000)
     with pytest.raises(BackendError, match="no pyte"):
         rig.backend.capture(recorder.pane)

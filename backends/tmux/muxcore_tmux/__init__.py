@@ -15,6 +15,7 @@ def muxcore_backend() -> muxcore.BackendSpec:
         version=_version,
         inside=lambda: bool(os.environ.get("TMUX")),
         server_names=("tmux",),
+        preference=2,
     )
 
 

@@ -1,5 +1,6 @@
 """The one place that runs tmux."""
 
+import logging
 import os
 import re
 import threading
@@ -10,6 +11,8 @@ from libtmux.common import tmux_cmd
 from muxcore import BackendError
 from muxcore.toolkit import server_environment, time_limit
 
+log = logging.getLogger("muxcore.tmux")
+
 
 class Declined(BackendError):
     """tmux answered, with an error."""
@@ -17,6 +20,7 @@ class Declined(BackendError):
 
 def run(socket: str | None, *commands: Sequence[str], may_start: bool = False) -> list[str]:
     """Run commands in one round trip, up to the first that fails. No socket means the default."""
+    log.debug("tmux %s", "; ".join(command[0] for command in commands))  # arguments are private
     # -u, or a C locale turns tabs and accents into underscores.
     words = ["-u", *(["-S", socket] if socket else ["-L", "default"])]
     for command in commands:
@@ -26,9 +30,9 @@ def run(socket: str | None, *commands: Sequence[str], may_start: bool = False) -
         env = server_environment()
         changes = [f"-u{name}" for name in os.environ if name not in env]
         changes += [f"{name}={value}" for name, value in env.items() - os.environ.items()]
-        reply = _within_limit([*changes, "tmux", *words], program="env")
+        reply = _Call([*changes, "tmux", *words], program="env")
     else:
-        reply = _within_limit(words, program="tmux")
+        reply = _Call(words, program="tmux")
     if reply.returncode:
         raise Declined(f"tmux: {' '.join(reply.stderr) or f'exit status {reply.returncode}'}")
     return reply.stdout
@@ -48,30 +52,32 @@ def literal(text: str) -> str:
     return re.sub(r"#(?!#*\[)", "##", text)
 
 
-def _within_limit(words: list[str], program: str) -> tmux_cmd:
-    # libtmux has no timeout, and killing the client is not enough: it has passed its output pipe
-    # to the stuck server. So the call runs in a thread that can be left behind.
-    reply = tmux_cmd.__new__(tmux_cmd)
-    failures: list[Exception] = []
+class _Call(tmux_cmd):
+    """libtmux's call, with a time limit.
 
-    def call() -> None:
+    Killing the client is not enough to end a call: it has passed its output pipe to the stuck
+    server. So the call runs in a thread that can be left behind.
+    """
+
+    def __init__(self, words: list[str], program: str) -> None:
+        self._failure: Exception | None = None
+        limit = time_limit()
+        thread = threading.Thread(target=self._run, args=(words, program), daemon=True)
+        thread.start()
         try:
-            tmux_cmd.__init__(reply, *words, tmux_bin=program)
-        except Exception as error:
-            failures.append(error)
+            thread.join(limit)
+        finally:
+            if thread.is_alive() and hasattr(self, "process"):
+                self.process.kill()
+        if self._failure:
+            raise BackendError(f"cannot run tmux: {self._failure!r}") from self._failure
+        if not hasattr(self, "stdout") or self.returncode < 0:
+            raise BackendError(
+                f"tmux did not answer within {limit:.1f} s. Its server may be suspended or stuck."
+            )
 
-    limit = time_limit()
-    thread = threading.Thread(target=call, name="muxcore-tmux", daemon=True)
-    thread.start()
-    try:
-        thread.join(limit)
-    finally:
-        if thread.is_alive() and hasattr(reply, "process"):
-            reply.process.kill()
-    if failures:
-        raise BackendError(f"cannot run tmux: {failures[0]!r}") from failures[0]
-    if not hasattr(reply, "stdout") or reply.returncode < 0:
-        raise BackendError(
-            f"tmux did not answer within {limit:.1f} s. Its server may be suspended or stuck."
-        )
-    return reply
+    def _run(self, words: list[str], program: str) -> None:
+        try:
+            super().__init__(*words, tmux_bin=program)
+        except Exception as error:
+            self._failure = error

@@ -10,7 +10,7 @@ import psutil
 import tenacity
 
 from muxcore import BackendError, Pane, SplitRequest, TimedOut
-from muxcore.relay import Invitation, RelayBackend, outside_environment
+from muxcore.relay import RelayBackend, RelayStarter, outside_environment
 from muxcore.toolkit import queued_lock, runtime_dir, server_environment
 from muxcore_zellij import background, layouts
 from muxcore_zellij.session import Session, Setback, can_leave_focus
@@ -31,12 +31,12 @@ class ZellijBackend(RelayBackend):
             reraise=True,
         )
         for attempt in attempts:
-            # A new invitation each time, so a pane that turns up late gets no shell and closes.
-            with attempt, Invitation(request) as invitation:
+            # A new starter each time, so a pane that turns up late gets no shell and closes.
+            with attempt, RelayStarter(request) as starter:
                 with _one_at_a_time(request.deadline):
                     number = attempt.retry_state.attempt_number
-                    name = _Opening(request, invitation, number, no_focus).open()
-                pane = invitation.start_shell(name)
+                    name = _Opening(request, starter, number, no_focus).open()
+                pane = starter.start_shell(name)
         return pane
 
     def is_viewed(self, pane: Pane) -> bool:
@@ -47,9 +47,9 @@ class _Opening:
     """One attempt to give a relay a place in a session."""
 
     def __init__(
-        self, request: SplitRequest, invitation: Invitation, attempt: int, no_focus: list[str]
+        self, request: SplitRequest, starter: RelayStarter, attempt: int, no_focus: list[str]
     ) -> None:
-        self._invitation, self._attempt, self._no_focus = invitation, attempt, no_focus
+        self._starter, self._attempt, self._no_focus = starter, attempt, no_focus
         self._title = "".join(filter(str.isprintable, request.title)) or "muxcore"
         self._session = _choose_session(request.deadline)
 
@@ -71,13 +71,13 @@ class _Opening:
 
     def _new_pane(self, *placement: str) -> None:
         options = ["--close-on-exit", f"--name={self._title}", *placement, *self._no_focus]
-        self._session.act("new-pane", *options, "--", *self._invitation.command)
+        self._session.act("new-pane", *options, "--", *self._starter.command)
 
     def _open_beside(self, direction: str) -> str:
         self._new_pane(f"--direction={direction}")
         # With no room it still reports success, and the process is killed or runs unseen.
-        slow = self._invitation.wait(time.monotonic() + 0.25) is None
-        if slow and self._invitation.command[-1] not in self._session.layout():
+        slow = self._starter.wait(time.monotonic() + 0.25) is None
+        if slow and self._starter.command[-1] not in self._session.layout():
             raise Setback(f"Zellij session {self._session.name} had no room for a pane.")
         pane_id = self._settle()
         with contextlib.suppress(BackendError):  # the pane is sound, wherever focus is
@@ -87,14 +87,14 @@ class _Opening:
         return pane_id
 
     def _open_tab(self) -> str:
-        with layouts.on_disk(layouts.one_pane(self._invitation.command, self._title)) as path:
+        with layouts.on_disk(layouts.one_pane(self._starter.command, self._title)) as path:
             options = [f"--layout={path}", f"--name={self._title}", *self._no_focus]
             self._session.act("new-tab", *options)
         return self._settle()
 
     def _settle(self) -> str:
         """Wait for the relay, which knows its pane."""
-        variables = self._invitation.wait(time.monotonic() + _PATIENCE * self._attempt)
+        variables = self._starter.wait(time.monotonic() + _PATIENCE * self._attempt)
         if variables is None:
             raise Setback(f"Zellij session {self._session.name} opened no pane. Is it responding?")
         return f"terminal_{variables['ZELLIJ_PANE_ID']}"

@@ -17,23 +17,23 @@ _PATIENCE = 60.0
 _IUTF8 = 0x4000  # the same on Linux and macOS; termios lacks the name
 
 
-def main(place: str, invitation: str) -> None:
+def main(place: str, starter: str) -> None:
     mirrored = place == "mirrored"
     if not mirrored and os.fork():
         os._exit(0)  # the launcher reaps this process now, and owes the orphan nothing
     os.chdir("/")
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    with contextlib.suppress(OSError):  # another relay took the invitation, or it was withdrawn
-        _run(invitation, mirrored)
+    with contextlib.suppress(OSError):  # another relay came first, or the launcher has left
+        _run(starter, mirrored)
     os._exit(0)  # pexpect's own clean-up would sleep, then kill the shell
 
 
-def _run(invitation: str, mirrored: bool) -> None:
+def _run(starter: str, mirrored: bool) -> None:
     if mirrored:
         tty.setraw(0, termios.TCSANOW)
     with socket.socket(socket.AF_UNIX) as launcher:
-        launcher.connect(invitation)
+        launcher.connect(starter)
         while mirrored and not all(termios.tcgetwinsize(0)):
             if select.select([launcher], [], [], 0.005)[0]:
                 return  # the pane never got a place, and the launcher has moved on

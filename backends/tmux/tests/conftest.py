@@ -1,3 +1,0 @@
-from launch_stage import stage
-
-__all__ = ["stage"]

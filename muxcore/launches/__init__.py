@@ -1,0 +1,1 @@
+"""Launches: starting one through the gate, observing it, and stopping it."""

@@ -1,0 +1,156 @@
+"""A launch's private directory, through which the launcher, the runner and observers meet.
+
+runner.00      what is typed at the shell; no tail of this name is a command or a common alias
+command        argv, directory and --env, removed once the launch is claimed
+.started       the claim: the runner's identity, or empty if the launch was revoked
+events         lines that the runner appends: process, started, failed, exited, interrupted
+alive          a FIFO that the runner holds open, so that its end can be awaited without polling
+launcher.lock  held by the launcher
+input.lock     held while anyone types, and by the runner while it discards input
+screen         the pane's text, saved before muxcore closes it
+"""
+
+import contextlib
+import marshal
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from muxcore.launches.states import Claim, Events
+from muxcore.system.paths import is_plain, runtime_dir, storage_errors
+from muxcore.system.processes import LAUNCH_VARIABLE, ProcessId
+
+SCRIPT = "runner.00"
+
+
+class LaunchFolder:
+    def __init__(self, root: Path, launch_id: str) -> None:
+        self.root = root
+        self.id = launch_id
+        self.path = root / "launches" / launch_id
+        self._link: Path | None = None
+
+    def __truediv__(self, name: str) -> Path:
+        return self.path / name
+
+    def create(self, argv: Sequence[str], cwd: str, env: Mapping[str, str], close: bool) -> str:
+        """Write the directory, and return the line that runs it."""
+        python = os.path.realpath(sys.executable)
+        imported = [str(Path(__file__).parents[1] / name) for name in ("runner", "system")]
+        closer = [sys.executable, "-P", "-m", "muxcore", "close", self.id]
+        # The pane's own paths may not lead to muxcore, or to the same multiplexer.
+        paths = {name: os.environ.get(name, "") for name in ("PATH", "PYTHONPATH")}
+        on_success = (_encode(closer), _encode_env({**paths, "MUXCORE_STATE_DIR": str(self.root)}))
+        env = {**env, LAUNCH_VARIABLE: self.id}
+        command = (_encode(argv), os.fsencode(cwd), _encode_env(env), close and on_success)
+        with storage_errors():
+            self.path.parent.mkdir(mode=0o700, exist_ok=True)
+            self.path.mkdir(mode=0o700)
+            # Shells quote differently and #! lines not at all, so odd paths go through a link.
+            if not is_plain(str(self.path)) or not is_plain(python):
+                self._link = runtime_dir() / self.id
+                self._link.symlink_to(self.path)
+            reachable = self._link or self.path
+            if not is_plain(python):
+                (self / "python").symlink_to(python)
+                python = str(reachable / "python")
+            (self / "command").write_bytes(marshal.dumps(command))
+            (self / "events").write_text("created\n")  # takes its disk block now, while it can fail
+            os.mkfifo(self / "alive", 0o600)
+            (self / SCRIPT).write_text(
+                f"#!{python} -SI\nimport sys\nsys.path[:0] = {imported!a}\nimport runner\n"
+                f"runner.main({str(self.path)!a})\n"
+            )
+            (self / SCRIPT).chmod(0o700)
+        return f" {reachable / SCRIPT}"  # the space keeps it out of most shells' history
+
+    def drop_link(self) -> None:
+        if self._link:
+            self._link.unlink(missing_ok=True)
+
+    def is_claimed(self) -> bool:
+        return (self / ".started").exists()
+
+    def revoke(self) -> bool:
+        """Take the claim, so that no runner can. Needs no disk block. False if it was taken."""
+        with storage_errors():
+            try:
+                (self / ".started").touch(mode=0o600, exist_ok=False)
+            except (FileExistsError, FileNotFoundError):
+                return False
+            (self / "command").unlink(missing_ok=True)
+        return True
+
+    def claim(self) -> Claim:
+        try:
+            return "runner" if (self / ".started").stat().st_size else "revoked"
+        except FileNotFoundError:
+            return "open" if self.path.exists() else "missing"
+
+    def runner(self, boot: str) -> ProcessId | None:
+        with contextlib.suppress(FileNotFoundError, ValueError):
+            return ProcessId.parse(f"{(self / '.started').read_text()}/{boot}")
+        return None
+
+    def events(self, boot: str) -> Events:
+        events = Events()
+        # A power cut can leave anything after the last line that reached the disk.
+        with contextlib.suppress(FileNotFoundError, ValueError):
+            for line in (self / "events").read_bytes().split(b"\n")[:-1]:
+                match line.decode().partition(" "):
+                    case "process", _, identity:
+                        events = events._replace(process=ProcessId.parse(f"{identity}/{boot}"))
+                    case "started", _, when:
+                        events = events._replace(started_at=float(when))
+                    case "failed", _, cause:
+                        events = events._replace(failure=cause)
+                    case "exited" | "interrupted" as kind, _, rest:
+                        code, when = rest.split()
+                        events = events._replace(
+                            exit_code=int(code), ended_at=float(when), cut_off=kind != "exited"
+                        )
+        return events
+
+    def watch_runner(self) -> int | None:
+        """A descriptor that turns readable when the runner is done, or None if there is none."""
+        try:
+            descriptor = os.open(self / "alive", os.O_RDONLY | os.O_NONBLOCK)
+        except FileNotFoundError:
+            return None
+        try:
+            os.read(descriptor, 1)
+        except BlockingIOError:
+            return descriptor
+        os.close(descriptor)
+        return None
+
+    def runner_lives(self) -> bool:
+        if (descriptor := self.watch_runner()) is not None:
+            os.close(descriptor)
+        return descriptor is not None
+
+    def save_screen(self, text: str) -> None:
+        draft = self / f"screen-{os.urandom(4).hex()}"
+        with storage_errors():
+            draft.write_text(text, encoding="utf-8", errors="replace")
+            draft.replace(self / "screen")
+
+    def saved_screen(self) -> str | None:
+        try:
+            return (self / "screen").read_text(encoding="utf-8", errors="replace")
+        except FileNotFoundError:
+            return None
+
+    def remove(self) -> None:
+        import shutil
+
+        shutil.rmtree(self.path, ignore_errors=True)
+
+
+def _encode(words: Sequence[str]) -> list[bytes]:
+    return [os.fsencode(word) for word in words]
+
+
+def _encode_env(env: Mapping[str, str]) -> dict[bytes, bytes]:
+    return {os.fsencode(name): os.fsencode(value) for name, value in env.items()}

@@ -1,0 +1,109 @@
+"""A launch's pane, afterwards: reading it, showing it, closing it."""
+
+import contextlib
+import json
+import re
+import time
+from typing import NamedTuple
+
+from muxcore.errors import PaneGone, Refused
+from muxcore.journal import Journal, launches
+from muxcore.journal.launches import LaunchRecord
+from muxcore.launches.folder import LaunchFolder
+from muxcore.protocol import Attaches, Backend, Captures, Pane, ReportsViewers
+
+_LAST_OUTPUT = 2.0
+
+
+class Output(NamedTuple):
+    text: str
+    has_start: bool
+    has_end: bool
+
+
+def locate(record: LaunchRecord) -> tuple[Backend, Pane]:
+    if record.pane is None or record.pane_closed:
+        raise PaneGone(f"launch {record.id} has no pane")
+    from muxcore import plugins  # pluggy is slow to import, and `status` has no use for it
+
+    return plugins.load_guarded(record.backend), Pane(**json.loads(record.pane))
+
+
+def exists(record: LaunchRecord) -> bool:
+    with contextlib.suppress(PaneGone):
+        backend, pane = locate(record)
+        return backend.exists(pane)
+    return False
+
+
+def is_viewed(record: LaunchRecord) -> bool:
+    from muxcore import plugins
+
+    with contextlib.suppress(PaneGone):
+        backend, pane = locate(record)
+        if isinstance(backend, ReportsViewers):
+            return backend.is_viewed(pane)
+        return plugins.is_inside(plugins.load_spec(record.backend))
+    return False
+
+
+def capture(journal: Journal, record: LaunchRecord) -> str:
+    with contextlib.suppress(PaneGone):
+        backend, pane = locate(record)
+        if not isinstance(backend, Captures):
+            raise Refused(f"backend {record.backend} cannot capture. Look at the pane itself.")
+        return backend.capture(pane)
+    if (saved := LaunchFolder(journal.root, record.id).saved_screen()) is not None:
+        return saved
+    raise PaneGone(
+        f"launch {record.id} has no pane now, and no saved screen. "
+        f"`muxcore status {record.id}` shows what is known."
+    )
+
+
+def attach(record: LaunchRecord) -> None:
+    if not exists(record):
+        raise PaneGone(f"launch {record.id} has no pane now. Try `muxcore capture {record.id}`.")
+    backend, pane = locate(record)
+    if not isinstance(backend, Attaches):
+        raise Refused(f"backend {record.backend} cannot attach. Go to pane {pane.id} yourself.")
+    backend.attach(pane)
+
+
+def close(journal: Journal, record: LaunchRecord) -> None:
+    """Save the screen and close the pane."""
+    if record.is_live:
+        raise Refused(
+            f"launch {record.id} is still {record.state}. "
+            f"Wait for it, or stop it with `muxcore abort {record.id}`."
+        )
+    with contextlib.suppress(PaneGone):
+        backend, pane = locate(record)
+        if isinstance(backend, Captures):
+            with contextlib.suppress(PaneGone):
+                LaunchFolder(journal.root, record.id).save_screen(backend.capture(pane))
+        backend.close(pane)
+    launches.change(journal, record.id, pane_closed=True)
+
+
+def command_output(journal: Journal, record: LaunchRecord) -> Output:
+    """What an ended command left on its pane's screen."""
+    deadline = time.monotonic() + _LAST_OUTPUT  # the multiplexer may be yet to read it
+    while True:
+        output = cut_output(capture(journal, record), record.id)
+        if output.has_end or record.state == "lost" or time.monotonic() > deadline:
+            return output
+        time.sleep(0.01)
+
+
+def cut_output(screen: str, launch_id: str) -> Output:
+    """The part of a screen between the runner's two lines."""
+    start = _wrapped(f"[muxcore {launch_id} starting]") + " *\n?"
+    *before, text = re.split(start, screen, maxsplit=1)
+    text, *after = re.split(_wrapped(f"[muxcore {launch_id} exited"), text)
+    return Output(text.rstrip(), has_start=bool(before), has_end=bool(after))
+
+
+def _wrapped(line: str) -> str:
+    """A pattern for a line that the terminal may have broken anywhere."""
+    return r"\s*".join(map(re.escape, line.replace(" ", "")))

@@ -1,0 +1,1 @@
+"""Messages to launches and jobs: one mailbox, and one way to deliver from it."""

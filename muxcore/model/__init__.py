@@ -1,0 +1,1 @@
+"""Records and the rules by which they change. Nothing here does any I/O."""

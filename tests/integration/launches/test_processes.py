@@ -1,0 +1,152 @@
+"""Facts about processes, from /proc and in the portable way that other systems use."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+from support.harness import HOLD
+
+import muxcore
+from muxcore.launches import stopping
+from muxcore.system import darwin, processes, terminal
+from muxcore.system.processes import LAUNCH_VARIABLE, ProcessId, kernel
+from muxcore.testing import require, wait_until
+
+
+@pytest.fixture(autouse=True, params=["proc", "portable"])
+def way(request, sandbox, monkeypatch):
+    if request.param == "portable":
+        require("ps", "lsof")
+        for name in ("now", "describe", "foreground_group", "everyone", "children", "variable"):
+            monkeypatch.setattr(kernel, name, getattr(darwin, name))
+        monkeypatch.setattr(kernel, "waiting_for", darwin.waiting_for)
+    elif sys.platform != "linux":
+        pytest.skip("reads /proc")
+
+
+def sleeper(*prefix, **options):
+    return subprocess.Popen([*prefix, "sleep", "300"], stdin=subprocess.DEVNULL, **options)
+
+
+def test_a_process_from_birth_to_death():
+    child = sleeper(env={**os.environ, "COLOUR": "a=b"}, start_new_session=True)
+    identity = ProcessId.parse(str(ProcessId.of(child.pid)))
+    wait_until(lambda: identity.find().state == "S", "it to sleep")
+    assert identity.find()[:6] == (child.pid, "sleep", "S", os.getpid(), child.pid, 0)
+    assert child.pid in [process.pid for process in kernel.children(os.getpid())]
+    assert [process.pid for process in processes.ancestors(child.pid)][:2] == [
+        child.pid,
+        os.getpid(),
+    ]
+    assert kernel.variable(child.pid, "COLOUR") == "a=b"
+    assert kernel.variable(child.pid, "OLOUR") is None
+    assert not kernel.input_is_terminal(child.pid)
+    identity.signal(signal.SIGSTOP)
+    wait_until(lambda: identity.find().state == "T", "it to stop")
+    identity.signal(signal.SIGKILL)
+    wait_until(lambda: identity.find() is None, "the zombie to count as dead")
+    child.wait()
+    assert (identity.find(), kernel.foreground_group(child.pid)) == (None, -1)
+
+
+def test_name_may_hold_anything(sandbox):
+    program = sandbox.script("a) Z (b", "read line")
+    child = subprocess.Popen([program], stdin=subprocess.PIPE)
+    assert kernel.describe(child.pid).parent == os.getpid()
+    child.communicate()
+
+
+@pytest.mark.parametrize("change", [{"seen": 0.0}, {"boot": "an-earlier-boot"}])
+def test_later_owner_of_a_pid_is_never_signalled(change):
+    stranger = sleeper()
+    dead_owner = ProcessId.of(stranger.pid)._replace(**change)
+    assert dead_owner.find() is None
+    dead_owner.signal(signal.SIGKILL)
+    stranger.terminate()
+    assert stranger.wait() == -signal.SIGTERM
+
+
+def test_family_is_found_by_parent_and_by_variable():
+    name = os.urandom(5).hex()
+    command, stranger = sleeper(), sleeper()
+    orphan = sleeper(env={**os.environ, LAUNCH_VARIABLE: name})
+    wait_until(lambda: kernel.variable(orphan.pid, LAUNCH_VARIABLE), "its exec to finish")
+    stopping.end_family(name, ProcessId.of(command.pid))
+    assert [command.wait(60), orphan.wait(60)] == [-signal.SIGTERM] * 2
+    assert stranger.poll() is None
+
+
+def test_terminal_is_not_taken_for_a_containers_of_the_same_number(sandbox, request):
+    if sys.platform != "linux" or kernel.describe is darwin.describe:
+        pytest.skip("only Linux has containers")
+    master, ours = os.openpty()
+    request.addfinalizer(lambda: (os.close(master), os.close(ours)))
+    tty = os.ttyname(ours)
+    sandbox.python_script(
+        "twin",
+        "import os, signal, sys\n"
+        "while os.ttyname(terminal := os.openpty()[1]) != sys.argv[1]: pass\n"
+        "os.login_tty(terminal)\nopen('ready', 'w')\nsignal.pause()",
+    )
+    script = f"mount -t devpts -o newinstance none /dev/pts && exec twin {tty}"
+    twin = subprocess.Popen(["unshare", "-rm", "sh", "-c", script], cwd=sandbox.home)
+    request.addfinalizer(lambda: (twin.kill(), twin.wait()))  # before the number is free again
+    wait_until(lambda: (sandbox.home / "ready").exists() or twin.poll(), "the container")
+    if twin.poll():
+        pytest.skip("cannot mount a private /dev/pts")
+    assert kernel.describe(twin.pid).terminal == os.stat(tty).st_rdev
+    assert terminal.first_process_on(tty) is None
+
+
+def open_pane(harness):
+    deadline = time.monotonic() + 60
+    return harness.backend.split(muxcore.SplitRequest(str(harness.home), {}, "test", deadline))
+
+
+@pytest.mark.parametrize("shell", ["bash", "dash", "zsh"])
+def test_gate_follows_the_terminal_of_each_new_pane(harness, shell):
+    harness.sandbox.use_shell(shell, f": > ~/began; {HOLD}")
+    first = open_pane(harness)
+    harness.await_file("began")
+    assert not harness.backend.current_command(first).idle_shell
+    harness.sandbox.write("go", "")
+    for pane in (first, None):
+        pane = pane or open_pane(harness)
+        wait_until(lambda pane=pane: harness.backend.current_command(pane).idle_shell, "the prompt")
+    harness.backend.send_keys(pane, "cat\r")
+    wait_until(
+        lambda: harness.backend.current_command(pane) == muxcore.CurrentCommand("cat", False), "cat"
+    )
+    tty, pid = harness.panes("#{pane_tty} #{pane_pid}")[-1].split()
+    assert terminal.first_process_on(tty).pid == int(pid)
+
+
+def test_gate_stays_shut_if_a_secret_is_asked_for_while_it_looks(harness):
+    harness.sandbox.use_shell("bash", ": > ~/began; read line; read -sp 'Unlock #' secret")
+    pane = open_pane(harness)
+    harness.await_file("began")
+    asked = []
+
+    def question_appears():
+        harness.backend.send_keys(pane, "\r")
+        wait_until(lambda: "Unlock #" in harness.backend.capture(pane), "the question")
+        wait_until(lambda: not terminal.read_modes(shell.find().terminal).echo, "echo to go off")
+        asked.append(True)
+        return "Unlock #"
+
+    def looked_at_the_screen():
+        assert not terminal.inspect_terminal(shell, question_appears).idle_shell
+        return asked
+
+    shell = ProcessId.parse(pane.details["shell"])
+    wait_until(looked_at_the_screen, "the gate to read the screen")
+
+
+def test_gate_stays_shut_for_a_program_in_the_shells_group(harness):
+    harness.sandbox.use_shell("bash", "bystander")
+    pane = open_pane(harness)
+    harness.await_file("harm")
+    assert not harness.backend.current_command(pane).idle_shell

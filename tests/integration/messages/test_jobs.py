@@ -1,0 +1,247 @@
+"""Messages to jobs: steering, follow-ups, parked jobs, and drivers that die."""
+
+import asyncio
+import json
+import threading
+
+import pytest
+from support import plans
+from support.harness import finish, stored, unread
+from support.plans import kinds
+
+import muxcore
+from muxcore import aio
+from muxcore.messages.sending import LARGEST_MESSAGE
+from muxcore.testing import wait_until
+
+NOTE = {"continue_with": ["note", "log"]}
+EDITOR = {"command": ["editor", "log"], "interactive": True}
+
+
+def held_editor(*holds):
+    return {**EDITOR, "command": ["editor", "log", *holds]}
+
+
+def test_steering_is_typed_now_and_follow_ups_run_before_verify(each_harness):
+    job = each_harness.drive_job({**EDITOR, **NOTE, "verify": "note log verified"})
+    later = each_harness.cli("send", "plan.toml:job", "--follow-up", "later", "--json")
+    assert (later.returncode, json.loads(later.stdout)["state"], later.stderr) == (0, "queued", "")
+    now = each_harness.cli("send", "plan.toml", "--when-ready", "now")
+    assert (now.returncode, now.stdout.split()[1]) == (0, "delivered")
+    assert job.wait(60, idle=0.2).state == "running"
+    assert job.send("quit").state == "delivered"
+    assert job.run.wait(60).state == "done"
+    assert each_harness.logged() == ["now", "quit", "later", "verified"]
+    assert stored(job) == ["delivered"] * 3
+
+
+def test_messages_to_a_step_that_is_not_interactive_become_arguments(harness):
+    job = harness.drive_job({"command": "await go", **NOTE})
+    largest = "é" * (LARGEST_MESSAGE // 2)
+    texts = ["-x", "@file", "it's $(x)\n\x1b[1m", "a\0b", largest]
+    sent = [job.send(text) for text in texts]
+    assert {(message.state, message.kind) for message in sent} == {("queued", "follow_up")}
+    harness.allow("go")
+    assert job.run.wait(60).state == "done"
+    assert harness.logged() == [" -x", " @file", "it's $(x)\n\x1b[1m", "a␀b", largest]
+
+
+def test_a_string_continue_with_gets_the_message_as_text(harness):
+    job = harness.drive_job({"command": "await go", "continue_with": "note log"})
+
+    async def send():
+        return await (await aio.get(job.ref)).send("a; $(touch leaked) 'b")
+
+    assert asyncio.run(send()).state == "queued"
+    harness.allow("go")
+    job.run.wait(60)
+    assert harness.logged() == ["a; $(touch leaked) 'b"]
+
+
+def test_a_follow_up_during_verify_is_verified_again(harness):
+    job = harness.drive_job({"command": "true", "verify": "await go", **NOTE})
+    wait_until(lambda: "verify" in kinds(job), "verify")
+    job.send("one more thing")
+    harness.allow("go")
+    assert job.run.wait(60).state == "done"
+    assert kinds(job) == ["command", "verify", "follow_up", "verify"]
+
+
+def test_a_job_that_cannot_take_a_message_refuses_it(harness):
+    job = harness.drive_job({"command": "await go"})
+    with pytest.raises(muxcore.Refused, match="no `continue_with`"):
+        job.send("hello")
+    harness.allow("go")
+    job.run.wait(60)
+    done = harness.cli("send", job.ref, "hello")
+    assert (done.returncode, "is done" in done.stderr) == (3, True)
+    assert stored(job) == []
+
+
+def test_steering_that_the_job_ends_without_is_refused(harness):
+    job = harness.drive_job({"command": "await go", "interactive": True})
+    sender = harness.start_cli("send", job.ref, "touch leaked", "--when-ready")
+    wait_until(lambda: stored(job), "the message to be stored")
+    harness.allow("go")
+    assert finish(sender).returncode == 3
+    assert stored(job) == []
+
+
+def test_steering_that_is_not_typed_in_time_stays_queued(harness):
+    job = harness.drive_job(held_editor("start"))
+    result = harness.cli("send", job.ref, "hello", "--when-ready", "--timeout", "200ms")
+    assert (result.returncode, result.stdout.split()[1]) == (1, "queued")
+    harness.allow("start")
+    assert harness.await_log(1) == ["hello"]
+
+
+def test_a_line_too_long_for_the_step_is_refused_and_blocks_nothing(harness):
+    job = harness.drive_job({"command": "head -n 1 > got", "interactive": True})
+    with pytest.raises(muxcore.Refused, match="line mode"):
+        job.send("x" * 5000)
+    assert job.send("short").state == "delivered"
+    assert job.run.wait(60).state == "done"
+    assert harness.sandbox.read("got") == "short\n"
+
+
+def test_a_message_continues_a_parked_job_on_resume(harness):
+    job = harness.drive_job({"command": "false", **NOTE})
+    job.run.wait(60)
+    assert job.run.resume().state == "parked"
+    sent = harness.cli("send", "plan.toml", "-try this way")
+    assert (sent.returncode, sent.stdout.split()[1]) == (0, "queued")
+    assert f"muxcore resume {job.run.id}" in sent.stderr
+    job.send("and this")
+    assert harness.cli("resume").returncode == 0
+    assert harness.logged() == [" -try this way", "and this"]
+    assert kinds(job) == ["command", "continue", "follow_up"]
+
+
+def test_a_live_driver_continues_a_parked_job_at_once(harness):
+    failing = plans.job("job", plans.step("fail", "false", **NOTE))
+    harness.plan(failing, plans.job("other", plans.step("stay", "await go")), parallel=2)
+    job = muxcore.run(harness.path, detach=True).job("job")
+    assert job.wait(60).state == "parked"
+    job.send("try again")
+    wait_until(lambda: job.state == "done", "the job to finish")
+    assert (harness.logged(), stored(job)) == (["try again"], ["delivered"])
+    assert job.run.status().generation == 1
+
+
+def test_a_follow_up_sent_before_a_failure_does_not_unpark_the_job(harness):
+    job = harness.drive_job({"command": "await go; false", **NOTE})
+    job.send("afterwards")
+    harness.allow("go")
+    assert job.run.wait(60).state == "parked"
+    assert (harness.logged(), stored(job)) == ([], ["queued"])
+
+
+def test_a_message_whose_command_cannot_start_is_kept(harness):
+    job = harness.drive_job({"command": "await go", "continue_with": ["not-yet", "log"]})
+    job.send("keep me")
+    harness.allow("go")
+    assert job.run.wait(60).state == "parked"
+    assert stored(job) == ["queued"]
+    (harness.home / "bin/not-yet").symlink_to("note")
+    assert job.run.resume(retry=["job"]).state == "done"
+    assert harness.logged() == ["keep me"]
+
+
+def queue_four(job):
+    job.send("follow 1", follow_up=True)
+    job.send("steer 1", when_ready=True, timeout=0)
+    job.send("follow 2", follow_up=True)
+    job.send("steer 2", when_ready=True, timeout=0)
+    assert stored(job) == ["queued"] * 4
+
+
+@pytest.mark.parametrize("step_dies_too", [False, True], ids=["adopted", "lost"])
+def test_messages_queued_before_a_sigkill_arrive_once_each_steering_first(
+    each_harness, step_dies_too
+):
+    job = each_harness.drive_job({**held_editor("start"), **NOTE})
+    queue_four(job)
+    each_harness.kill_driver(job)
+    if step_dies_too:
+        each_harness.sandbox.end_processes()
+    assert job.send("quit").deferred
+    each_harness.allow("start")
+    assert job.run.resume().state == "done"
+    assert each_harness.logged() == ["steer 1", "steer 2", "quit", "follow 1", "follow 2"]
+    assert stored(job) == ["delivered"] * 5
+
+
+def test_a_lost_step_continues_with_the_first_steering_message(harness):
+    job = harness.drive_job({**held_editor("start"), **NOTE, "on_interrupt": "continue"})
+    queue_four(job)
+    harness.sandbox.end_processes()
+    assert job.run.resume().state == "done"
+    assert harness.logged() == ["steer 1", "steer 2", "follow 1", "follow 2"]
+
+
+def test_a_message_being_typed_when_the_driver_dies_is_never_resent(harness):
+    job = harness.drive_job(held_editor("read"))
+    sender = harness.start_cli("send", job.ref, "in doubt", "--when-ready")
+    wait_until(lambda: unread(job.launch()), "the paste")
+    harness.kill_driver(job)
+    result = finish(sender)
+    assert (result.returncode, result.stdout.split()[1]) == (1, "unknown")
+    job.send("quit")
+    harness.allow("read")
+    assert job.run.resume().state == "done"
+    assert (harness.logged(), stored(job)) == (["quit"], ["unknown", "delivered"])
+
+
+def test_a_follow_up_that_outlives_its_driver_is_not_repeated(harness):
+    job = harness.drive_job({"command": "await go", "continue_with": 'note log "$1"; await end'})
+    job.send("once")
+    harness.allow("go")
+    harness.await_log(1)
+    harness.kill_driver(job)
+    harness.allow("end")
+    assert job.run.resume().state == "done"
+    assert (harness.logged(), stored(job)) == (["once"], ["delivered"])
+
+
+def test_a_follow_up_whose_driver_dies_before_it_starts_is_sent_again(harness):
+    harness.sandbox.use_shell("bash", "[ -e ~/slow ] && await never")
+    job = harness.drive_job({"command": "await go", **NOTE})
+    job.send("once")
+    harness.allow("slow")
+    harness.allow("go")
+    wait_until(lambda: "follow_up" in kinds(job), "the follow-up's dispatch")
+    harness.kill_driver(job)
+    (harness.home / "slow").unlink()
+    assert job.run.resume().state == "done"
+    assert (harness.logged(), stored(job)) == (["once"], ["delivered"])
+
+
+def test_a_message_whose_continuation_could_not_start_is_tried_at_the_next_resume(harness):
+    job = harness.drive_job({"command": "false", "continue_with": ["not-yet", "log"]})
+    job.run.wait(60)
+    job.send("keep me")
+    assert job.run.resume().state == "parked"
+    (harness.home / "bin/not-yet").symlink_to("note")
+    assert job.run.resume().state == "done"
+    assert (harness.logged(), kinds(job)) == (["keep me"], ["command", "continue", "continue"])
+
+
+def test_a_message_does_not_replace_a_command_that_never_started(harness):
+    harness.write_job({"command": ["not-yet", "log", "the task"], **NOTE})
+    job = muxcore.run(harness.path).job("job")
+    (harness.home / "bin/not-yet").symlink_to("note")
+    job.send("it is installed now")
+    assert job.run.resume().state == "done"
+    assert harness.logged() == ["the task", "it is installed now"]
+
+
+def test_ctrl_c_withdraws_a_message_that_is_not_yet_typed(harness):
+    job = harness.drive_job(held_editor("start"))
+
+    class Interrupting(threading.Event):
+        def is_set(self):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        job.send("oops", when_ready=True, cancel=Interrupting())
+    assert stored(job) == []

@@ -1,0 +1,72 @@
+"""The real command line, with one fault injected: faulty_driver.py FAULT VALUE WORD..."""
+
+import itertools
+import os
+import signal
+import sys
+import threading
+
+import muxcore_tmux.backend  # noqa: F401 (imported now, so that no fault is spent on imports)
+
+import muxcore.cli.driving
+from muxcore.journal import Journal
+from muxcore.system.processes import kernel
+
+EFFECTS = ("os.mkdir", "os.chmod", "os.remove", "os.rename", "os.truncate", "subprocess.Popen")
+
+
+def before_each_write(act):
+    """A write is a statement that makes a change last: a COMMIT, or one outside a transaction."""
+    query = Journal.query
+
+    def watched(journal, sql, *values):
+        changes = sql.startswith(("INSERT", "UPDATE", "DELETE"))
+        with journal._lock:
+            if sql == "COMMIT" or (changes and not journal._connection.in_transaction):
+                act(journal)
+            return query(journal, sql, *values)
+
+    Journal.query = watched
+
+
+def die():
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def kill_at_effect(number):
+    counter = itertools.count()
+
+    def count(*_):
+        if next(counter) == int(number):
+            die()
+
+    def audit(event, arguments):
+        if event in EFFECTS or (event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)):
+            count()
+
+    before_each_write(count)
+    sys.addaudithook(audit)
+
+
+def kill_after(seconds):
+    timer = threading.Timer(float(seconds), die)
+    timer.daemon = True
+    timer.start()
+
+
+def suspend_in_dispatch_of(step):
+    def suspend(journal):
+        if journal.query("SELECT 1 FROM attempts WHERE step = ?", step):
+            os.kill(os.getpid(), signal.SIGSTOP)
+
+    before_each_write(suspend)
+
+
+def boot(name):
+    kernel.boot_id = lambda: name
+
+
+if __name__ == "__main__":
+    sys.dont_write_bytecode = True
+    globals()[sys.argv[1]](sys.argv[2])
+    sys.exit(muxcore.cli.main(sys.argv[3:]))
