@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PLUGINS := backends/zellij backends/wezterm docs/muxcore-screen
+PLUGINS := $(patsubst %/pyproject.toml,%,$(wildcard backends/*/pyproject.toml)) docs/muxcore-screen
 SOURCE := muxcore $(wildcard backends/*/muxcore_*) docs/muxcore-screen/muxcore_screen.py \
 	docs/demo.py docs/picture.py benchmarks
 
@@ -19,6 +19,7 @@ lint: .venv/ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict $(SOURCE)
+	$(BIN)/lint-imports --no-logo
 
 # Its own environment, because it measures an ordinary install and not an editable one.
 bench:

@@ -19,7 +19,7 @@ from stage import Stage, run, stage
 
 import muxcore
 from muxcore import aio
-from muxcore.journal import launches, new_id, open_journal
+from muxcore.journal import Journal, launches, new_id
 from muxcore.testing import wait_until
 from muxcore.testing.startups import STARTUPS
 
@@ -167,13 +167,13 @@ def memory() -> Iterator[str]:
 
 def history() -> Iterator[str]:
     def timings(past: int) -> dict[str, float]:
-        with stage():
+        with stage() as here:
             muxcore.launch(["true"]).wait()
-            journal = open_journal()
+            journal = Journal(here.sandbox.state_dir)
             [record] = launches.live_and_recent(journal, 1)
             with journal.transaction():
                 for launch_id in (new_id() for _ in range(past - 1)):
-                    launches.add(journal, record._replace(id=launch_id))
+                    journal.insert(record._replace(id=launch_id))
                     (journal.root / "launches" / launch_id).mkdir()
             journal.query("PRAGMA wal_checkpoint(TRUNCATE)")
             calls = {

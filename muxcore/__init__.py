@@ -4,10 +4,9 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from muxcore.api.launching import Launch, launch
-    from muxcore.api.lookup import Index, get, index, prune
-    from muxcore.api.running import Job, Run, run
-    from muxcore.api.waiting import wait
+    from muxcore.client import Client
+    from muxcore.client.default import backends, get, index, launch, load_backend, prune, run
+    from muxcore.client.handles import Job, Launch, Run, wait
     from muxcore.errors import (
         BackendError,
         BadInput,
@@ -20,9 +19,7 @@ if TYPE_CHECKING:
         TimedOut,
     )  # fmt: skip
     from muxcore.hookspecs import hookimpl
-    from muxcore.launches.status import LaunchStatus
-    from muxcore.messages.sending import Message
-    from muxcore.plugins import backends, load_backend
+    from muxcore.model.documents import Index, JobStatus, LaunchStatus, Message, RunStatus
     from muxcore.protocol import (
         PROTOCOL_VERSION,
         Attaches,
@@ -36,22 +33,20 @@ if TYPE_CHECKING:
         SplitRequest,
         SubmitsLines,
     )  # fmt: skip
-    from muxcore.runs.status import JobStatus, RunStatus
 
 __version__ = "0.1.0"
 __all__ = [
     "PROTOCOL_VERSION", "Attaches", "Backend", "BackendError", "BackendSpec", "BadInput",
-    "Captures", "CorruptState", "CurrentCommand", "Index", "Job", "JobStatus", "Launch",
-    "LaunchFailed", "LaunchStatus", "Message", "MuxcoreError", "Pane", "PaneGone", "Refused",
-    "ReportsCommand", "ReportsViewers", "Run", "RunStatus", "SplitRequest", "StorageError",
-    "SubmitsLines", "TimedOut", "backends", "get", "hookimpl", "index", "launch", "load_backend",
-    "prune", "run", "wait",
+    "Captures", "Client", "CorruptState", "CurrentCommand", "Index", "Job", "JobStatus",
+    "Launch", "LaunchFailed", "LaunchStatus", "Message", "MuxcoreError", "Pane", "PaneGone",
+    "Refused", "ReportsCommand", "ReportsViewers", "Run", "RunStatus", "SplitRequest",
+    "StorageError", "SubmitsLines", "TimedOut", "backends", "get", "hookimpl", "index", "launch",
+    "load_backend", "prune", "run", "wait",
 ]  # fmt: skip
 
 # Each name is imported on first use, from the first of these that has it: the cheapest come first.
 _MODULES = (
-    "errors", "protocol", "hookspecs", "plugins", "api.waiting", "api.launching", "api.lookup",
-    "messages.sending", "api.running",
+    "errors", "protocol", "hookspecs", "model.documents", "client.default", "client.handles",
 )  # fmt: skip
 
 if not TYPE_CHECKING:

@@ -1,35 +1,38 @@
-"""The awaitable forms of the API. Keyword arguments are the blocking forms', less `cancel`.
+"""The awaitable forms of the API. Each has the signature of its blocking form, less `cancel`.
 
-Cancelling a pending launch revokes it. Cancelling a wait stops nothing. Cancelling a driver makes
-it leave at once, and steps in flight keep running. `progress` is called in another thread.
+Cancelling a pending launch revokes it, and cancelling a send withdraws it. Cancelling a wait stops
+nothing. Cancelling a driver makes it leave at once, and steps in flight keep running. `progress`
+is called in another thread.
 """
 
 import asyncio
 import concurrent.futures
+import functools
+import inspect
 import threading
-from collections.abc import Callable, Sequence
-from typing import Any, Generic, TypeVar
+from collections.abc import Callable, Coroutine, Iterable
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 import muxcore
-from muxcore import Index, JobStatus, LaunchStatus, Message, RunStatus
-from muxcore.api.launching import StrPath
+from muxcore.client.client import StrPath
 from muxcore.model.durations import Duration
 
-__all__ = ["Job", "Launch", "Run", "get", "index", "launch", "prune", "run", "wait"]
+__all__ = ["Client", "Job", "Launch", "Run", "get", "index", "launch", "prune", "run", "wait"]
 
-Result = TypeVar("Result")
+P = ParamSpec("P")
+R = TypeVar("R")
+W = TypeVar("W")
 Blocking = TypeVar("Blocking", muxcore.Launch, muxcore.Run, muxcore.Job)
 
 
-async def _in_thread(call: Callable[[threading.Event], Result], *, see_out: bool = False) -> Result:
+async def _in_thread(call: Callable[[], R], cancel: threading.Event | None, see_out: bool) -> R:
     """A thread each, since a pool would queue the later of many launches behind the earlier."""
-    cancel = threading.Event()
-    outcome: concurrent.futures.Future[Result] = concurrent.futures.Future()
+    outcome: concurrent.futures.Future[R] = concurrent.futures.Future()
     outcome.set_running_or_notify_cancel()
 
     def work() -> None:
         try:
-            outcome.set_result(call(cancel))
+            outcome.set_result(call())
         except BaseException as error:
             outcome.set_exception(error)
 
@@ -37,10 +40,41 @@ async def _in_thread(call: Callable[[threading.Event], Result], *, see_out: bool
     try:
         return await asyncio.wrap_future(outcome)
     except asyncio.CancelledError:
-        cancel.set()
-        if see_out:  # so that the revocation is on disk before the caller goes on
-            await asyncio.gather(asyncio.wrap_future(outcome), return_exceptions=True)
+        if cancel:
+            cancel.set()
+            if see_out:  # so that a revocation is on disk before the caller goes on
+                await asyncio.gather(asyncio.wrap_future(outcome), return_exceptions=True)
         raise
+
+
+def _awaitable(call: Callable[P, R], wrap: Callable[[R], W]) -> Callable[P, Coroutine[Any, Any, W]]:
+    signature = inspect.signature(call)
+
+    @functools.wraps(call)
+    async def awaitable(*args: Any, **options: Any) -> W:
+        cancel = None
+        if "cancel" in signature.parameters:
+            cancel = options["cancel"] = threading.Event()
+        blocking = [getattr(argument, "blocking", argument) for argument in args]
+        work = functools.partial(call, *blocking, **options)
+        return wrap(await _in_thread(work, cancel, see_out=call.__name__ != "wait"))
+
+    kept = [parameter for name, parameter in signature.parameters.items() if name != "cancel"]
+    vars(awaitable)["__signature__"] = signature.replace(parameters=kept)
+    return awaitable
+
+
+def _method(
+    method: Callable[Concatenate[Any, P], R], wrap: Callable[[R], W]
+) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, W]]:
+    return _awaitable(method, wrap)
+
+
+def _plain(
+    method: Callable[Concatenate[Any, P], R],
+) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, R]]:
+    """A method whose result is no handle."""
+    return _awaitable(method, lambda result: result)
 
 
 class _Handle(Generic[Blocking]):
@@ -51,8 +85,7 @@ class _Handle(Generic[Blocking]):
     def __repr__(self) -> str:
         return f"<aio.{type(self).__name__} {self.ref}>"
 
-    async def close(self) -> None:
-        await _in_thread(lambda _: self.blocking.close())
+    close = _plain(muxcore.Launch.close)
 
 
 class Launch(_Handle[muxcore.Launch]):
@@ -60,47 +93,19 @@ class Launch(_Handle[muxcore.Launch]):
     def id(self) -> str:
         return self.ref
 
-    async def status(self) -> LaunchStatus:
-        return await _in_thread(lambda _: self.blocking.status())
-
-    async def wait(
-        self, timeout: Duration | None = None, *, idle: Duration | None = None
-    ) -> LaunchStatus:
-        return await _in_thread(
-            lambda cancel: self.blocking.wait(timeout, idle=idle, cancel=cancel)
-        )
-
-    async def capture(self) -> str:
-        return await _in_thread(lambda _: self.blocking.capture())
-
-    async def send(self, text: str, **options: Any) -> Message:
-        return await _in_thread(
-            lambda c: self.blocking.send(text, cancel=c, **options), see_out=True
-        )
-
-    async def abort(self) -> LaunchStatus:
-        return await _in_thread(lambda _: self.blocking.abort())
+    status = _plain(muxcore.Launch.status)
+    wait = _plain(muxcore.Launch.wait)
+    capture = _plain(muxcore.Launch.capture)
+    send = _plain(muxcore.Launch.send)
+    abort = _plain(muxcore.Launch.abort)
 
 
 class Job(_Handle[muxcore.Job]):
-    async def status(self) -> JobStatus:
-        return await _in_thread(lambda _: self.blocking.status())
-
-    async def wait(
-        self, timeout: Duration | None = None, *, idle: Duration | None = None
-    ) -> JobStatus:
-        return await _in_thread(
-            lambda cancel: self.blocking.wait(timeout, idle=idle, cancel=cancel)
-        )
-
-    async def capture(self) -> str:
-        return await _in_thread(lambda _: self.blocking.capture())
-
-    async def send(self, text: str, **options: Any) -> Message:
-        return await _in_thread(lambda cancel: self.blocking.send(text, cancel=cancel, **options))
-
-    async def abort(self) -> JobStatus:
-        return await _in_thread(lambda _: self.blocking.abort())
+    status = _plain(muxcore.Job.status)
+    wait = _plain(muxcore.Job.wait)
+    capture = _plain(muxcore.Job.capture)
+    send = _plain(muxcore.Job.send)
+    abort = _plain(muxcore.Job.abort)
 
 
 class Run(_Handle[muxcore.Run]):
@@ -108,54 +113,49 @@ class Run(_Handle[muxcore.Run]):
     def id(self) -> str:
         return self.ref
 
-    async def job(self, name: str | None = None) -> Job:
-        return Job(await _in_thread(lambda _: self.blocking.job(name)))
-
-    async def status(self) -> RunStatus:
-        return await _in_thread(lambda _: self.blocking.status())
-
-    async def wait(self, timeout: Duration | None = None) -> RunStatus:
-        return await _in_thread(lambda cancel: self.blocking.wait(timeout, cancel=cancel))
-
-    async def resume(self, **options: Any) -> RunStatus:
-        return await _in_thread(lambda c: self.blocking.resume(cancel=c, **options), see_out=True)
-
-    async def drain(self, grace: Duration | None = None) -> bool:
-        return await _in_thread(lambda _: self.blocking.drain(grace))
-
-    async def abort(self) -> RunStatus:
-        return await _in_thread(lambda _: self.blocking.abort())
+    job = _method(muxcore.Run.job, Job)
+    status = _plain(muxcore.Run.status)
+    wait = _plain(muxcore.Run.wait)
+    resume = _plain(muxcore.Run.resume)
+    drain = _plain(muxcore.Run.drain)
+    abort = _plain(muxcore.Run.abort)
 
 
-Handle = TypeVar("Handle", bound=Launch | Run | Job)
-
-
-async def launch(argv: Sequence[StrPath], **options: Any) -> Launch:
-    return Launch(
-        await _in_thread(lambda c: muxcore.launch(argv, cancel=c, **options), see_out=True)
-    )
-
-
-async def run(plan: StrPath, **options: Any) -> Run:
-    return Run(await _in_thread(lambda c: muxcore.run(plan, cancel=c, **options), see_out=True))
-
-
-async def get(ref: StrPath) -> Launch | Run | Job:
-    found = await _in_thread(lambda _: muxcore.get(ref))
+def _handle(found: muxcore.Launch | muxcore.Run | muxcore.Job) -> Launch | Run | Job:
     if isinstance(found, muxcore.Launch):
         return Launch(found)
     return Run(found) if isinstance(found, muxcore.Run) else Job(found)
 
 
-async def wait(handles: Sequence[Handle], **options: Any) -> list[Handle]:
+class Client:
+    def __init__(self, state_dir: StrPath | None = None) -> None:
+        self.blocking = muxcore.Client(state_dir)
+
+    launch = _method(muxcore.Client.launch, Launch)
+    run = _method(muxcore.Client.run, Run)
+    get = _method(muxcore.Client.get, _handle)
+    index = _plain(muxcore.Client.index)
+    prune = _plain(muxcore.Client.prune)
+
+
+launch = _awaitable(muxcore.launch, Launch)
+run = _awaitable(muxcore.run, Run)
+get = _awaitable(muxcore.get, _handle)
+index = _awaitable(muxcore.index, lambda found: found)
+prune = _awaitable(muxcore.prune, list)
+
+Waited = TypeVar("Waited", bound=Launch | Run | Job)
+
+
+async def wait(
+    handles: Iterable[Waited],
+    *,
+    any: bool = False,
+    idle: Duration | None = None,
+    timeout: Duration | None = None,
+) -> list[Waited]:
     wrappers = {handle.blocking: handle for handle in handles}
-    ended = await _in_thread(lambda cancel: muxcore.wait(list(wrappers), cancel=cancel, **options))
+    cancel = threading.Event()
+    call = functools.partial(muxcore.wait, list(wrappers), any=any, idle=idle, timeout=timeout)
+    ended = await _in_thread(lambda: call(cancel=cancel), cancel, see_out=False)
     return [wrappers[blocking] for blocking in ended]
-
-
-async def index(*, all: bool = False) -> Index:
-    return await _in_thread(lambda _: muxcore.index(all=all))
-
-
-async def prune(older_than: Duration = 0) -> list[str]:
-    return await _in_thread(lambda _: muxcore.prune(older_than))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from muxcore.launches.status import LaunchStatus
+    from muxcore.model.documents import LaunchStatus
 
 
 class MuxcoreError(Exception):

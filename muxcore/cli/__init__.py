@@ -1,13 +1,12 @@
 """The `muxcore` command. Each verb imports only what it uses."""
 
 import gc
-import importlib
+import logging
 import os
 import sys
 from collections.abc import Sequence
 
 from muxcore.cli import output
-from muxcore.cli.parser import build_parser
 from muxcore.errors import MuxcoreError
 
 
@@ -20,16 +19,20 @@ def main(argv: Sequence[str] | None = None) -> int:
     as_json = "--json" in (words[: words.index("--")] if "--" in words else words)
     output.prepare_streams()
     gc.set_threshold(50_000)  # imports make many objects and no garbage
+    from muxcore.cli.parser import build_parser, parse
+    from muxcore.client import Client
+
     try:
-        parser = build_parser()
         if "_ARGCOMPLETE" in os.environ:
             from muxcore.cli.completion import complete
 
-            complete(parser)
-        args = parser.parse_args(words)
+            complete(build_parser())
+        args = parse(words)
         as_json = getattr(args, "json", False)
-        module, _, function = args.handler.partition(".")
-        status: int = getattr(importlib.import_module(f"muxcore.cli.{module}"), function)(args)
+        if args.verbose:
+            logging.basicConfig(format="%(relativeCreated)5d ms %(name)s: %(message)s")
+            logging.getLogger("muxcore").setLevel(logging.DEBUG)
+        status: int = args.handler(Client(args.state_dir), args)
         sys.stdout.flush()
         return status
     except MuxcoreError as error:

@@ -2,71 +2,93 @@
 
 import argparse
 import sys
-from concurrent.futures import ThreadPoolExecutor
 
-from muxcore.api import lookup
-from muxcore.api.launching import Launch
 from muxcore.cli import output
-from muxcore.cli.looking import one_target, report
+from muxcore.cli.looking import show
+from muxcore.cli.parser import JSON, argument, flag, ref, verb
+from muxcore.client import Client
+from muxcore.client.acting import Abort, Attach, Close, Send
+from muxcore.client.looking import Find, Status
+from muxcore.model.documents import RunStatus
+from muxcore.model.messages import LARGEST_MESSAGE
 
 
-def send(args: argparse.Namespace) -> int:
-    target = one_target(lookup.get(args.ref))
+@verb(
+    JSON,
+    ref(),
+    argument("text", "TEXT", "the message, or - to read standard input"),
+    flag("--when-ready", "first wait for a full-screen program to take the terminal"),
+    flag("--follow-up", "pass it to the step's continue_with after its command succeeds"),
+    argument("--timeout", "T", "how long to wait for it to be read (30s)", default="30s"),
+    examples=[
+        "agent --when-ready 'Run the tests first'",
+        "plan.toml:fix --follow-up - < review.txt",
+        "agent -- --text-that-looks-like-a-flag",
+    ],
+)
+def send(client: Client, args: argparse.Namespace) -> int:
+    """send a message to a running command or a job"""
+    to = client.call(Find(args.ref, "job")).ref
     text = _standard_input() if args.text == "-" else args.text
     with output.Progress("sending"):
-        message = target.send(
-            text, when_ready=args.when_ready, follow_up=args.follow_up, timeout=args.timeout
-        )
-    if args.json:
-        output.print_json(message)
-    else:
-        print(f"{message.id} {output.paint(message.state, message.state)}")
-    if message.deferred and not isinstance(target, Launch) and not target.run.status().owner:
-        output.note(f"the run has no driver. To deliver it: muxcore resume {target.run.id}")
+        message = client.call(Send(to, text, args.when_ready, args.follow_up, args.timeout))
+    with output.status_stands():
+        if args.json:
+            output.print_json(message)
+        else:
+            print(f"{message.id} {output.paint(message.state, message.state)}")
+    run = message.deferred and client.call(Status(to)).status
+    if isinstance(run, RunStatus) and not run.owner:
+        output.note(f"the run has no driver. To deliver it: muxcore resume {run.id}")
     if message.state == "delivered" or message.deferred:
         return 0
     fate = "is still queued" if message.state == "queued" else "will not be sent again"
     output.note(
         f"muxcore: the program was not seen to read the message, which {fate}. "
-        f"Look at `muxcore capture {target.ref}`."
+        f"Look at `muxcore capture {to}`."
     )
     return 1
 
 
 def _standard_input() -> str:
     """The text of a file as editors save it: with any line ends, and perhaps a byte-order mark."""
-    from muxcore.messages.sending import LARGEST_MESSAGE
-
     # So far past the limit that endless input is refused, and never cut.
     data = sys.stdin.buffer.read(3 * LARGEST_MESSAGE)
     text = data.decode("utf-8-sig", errors="surrogateescape")
     return text.replace("\r\n", "\n").removesuffix("\n")
 
 
-def attach(args: argparse.Namespace) -> int:
-    one_target(lookup.get(args.ref)).attach()
+@verb(ref(), examples=["agent"])
+def attach(client: Client, args: argparse.Namespace) -> int:
+    """show a pane on this terminal"""
+    client.call(Attach(args.ref))
     return 0
 
 
-def abort(args: argparse.Namespace) -> int:
-    handles = [lookup.get(ref) for ref in args.ref]
-    with ThreadPoolExecutor(32) as pool:  # their grace periods run side by side
-        list(pool.map(lambda handle: handle.abort(), handles))
-    report(handles, args.json)
+@verb(JSON, ref("+"), examples=["server", "plan.toml:fix"])
+def abort(client: Client, args: argparse.Namespace) -> int:
+    """stop commands and their descendants"""
+    show(client.call(Abort(tuple(args.ref))), args.json)
     return 0
 
 
-def close(args: argparse.Namespace) -> int:
-    handles = [lookup.get(ref) for ref in args.ref]
-    for handle in handles:
-        handle.close()
+@verb(JSON, ref("+"), examples=["tests"])
+def close(client: Client, args: argparse.Namespace) -> int:
+    """close panes whose commands have ended"""
+    reports = client.call(Close(tuple(args.ref)))
     if args.json:
-        report(handles, as_json=True)
+        show(reports, as_json=True)
     return 0
 
 
-def prune(args: argparse.Namespace) -> int:
-    forgotten = lookup.prune(args.older_than)
+@verb(
+    JSON,
+    argument("--older-than", "T", "keep those that ended more recently", default="0"),
+    examples=["--older-than 7d"],
+)
+def prune(client: Client, args: argparse.Namespace) -> int:
+    """forget ended records whose panes are gone"""
+    forgotten = client.prune(args.older_than)
     if args.json:
         output.print_json({"pruned": forgotten})
     else:

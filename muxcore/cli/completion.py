@@ -8,9 +8,13 @@ from argcomplete.completers import FilesCompleter
 from argcomplete.finders import CompletionFinder
 
 import muxcore
+from muxcore.cli.parser import verb
+from muxcore.client import Client
 
 
-def completion(args: argparse.Namespace) -> int:
+@verb(("shell", {"choices": ("bash", "zsh", "fish", "tcsh")}), examples=["zsh"])
+def completion(client: Client, args: argparse.Namespace) -> int:
+    """print a shell's completion script"""
     print(argcomplete.shellcode(["muxcore"], shell=args.shell))
     return 0
 

@@ -3,23 +3,42 @@
 import argparse
 import contextlib
 import signal
-import sys
 import threading
 from collections.abc import Iterator
 
-from muxcore.api import launching
 from muxcore.cli import output
+from muxcore.cli.parser import BACKEND, JSON, argument, flag, verb
 from muxcore.cli.statuses import of_launch
+from muxcore.client import Client
+from muxcore.client.handles import Launch
+from muxcore.client.looking import UnseenOutput
 from muxcore.errors import BadInput, MuxcoreError
-from muxcore.launches import panes
 
 
-def launch(args: argparse.Namespace) -> int:
+@verb(
+    JSON,
+    BACKEND,
+    argument("--name", "N", "a name to use as REF; refused while it is live"),
+    argument("--cwd", "D", "the command's directory (default: this one)"),
+    argument("--env", "K=V", "add a variable", action="append", default=[]),
+    argument("--timeout", "T", "give up if it has not started by then (60s)", default="60s"),
+    argument("--ready-delay", "T", "wait before typing, with no gate (500ms)"),
+    flag("--no-gate", "type without waiting for an idle shell"),
+    flag("--wait", "wait for the command, and exit with its status"),
+    flag("--close", "close the pane if the command succeeds"),
+    argument("command", "-- COMMAND...", "its argv", nargs=argparse.REMAINDER),
+    examples=[
+        "--name server --env PORT=8000 -- ./serve",
+        "--wait --close -- sh -c 'make && make test'",
+    ],
+)
+def launch(client: Client, args: argparse.Namespace) -> int:
+    """start a command in a new pane"""
     command = args.command[1:] if args.command[:1] == ["--"] else args.command
     if any("=" not in pair for pair in args.env):
         raise BadInput("--env needs a name, an equals sign and a value, as in --env PORT=8000.")
     with output.Progress("waiting for the shell") as progress, _signals_cancel() as cancel:
-        handle = launching.launch(
+        handle = client.launch(
             command,
             backend=args.backend,
             name=args.name,
@@ -38,7 +57,7 @@ def launch(args: argparse.Namespace) -> int:
         if cancel.is_set():
             raise KeyboardInterrupt  # too late to revoke it, but the caller wants to leave
         return _see_through(handle, args)
-    with _status_stands():
+    with output.status_stands():
         if args.json:
             output.print_json(status)
         else:
@@ -46,7 +65,7 @@ def launch(args: argparse.Namespace) -> int:
     return 0
 
 
-def _see_through(handle: launching.Launch, args: argparse.Namespace) -> int:
+def _see_through(handle: Launch, args: argparse.Namespace) -> int:
     with output.Progress("running"):
         status = handle.wait()
     text = None
@@ -55,7 +74,7 @@ def _see_through(handle: launching.Launch, args: argparse.Namespace) -> int:
     if args.close and status.exit_code == 0:
         with _only_warn("the pane is still open"):
             handle.close()
-    with _status_stands():
+    with output.status_stands():
         if args.json:
             output.print_json(status, output=text)
         elif text:
@@ -67,10 +86,10 @@ def _see_through(handle: launching.Launch, args: argparse.Namespace) -> int:
     return of_launch(status)
 
 
-def _unseen_output(handle: launching.Launch) -> str | None:
-    if panes.is_viewed(handle._record()):
+def _unseen_output(handle: Launch) -> str | None:
+    if (found := handle.client.call(UnseenOutput(handle.id))) is None:
         return None
-    text, has_start, has_end = panes.command_output(handle._journal, handle._record())
+    text, has_start, has_end = found
     if not has_start:
         output.note("muxcore: the pane no longer holds the start of the output")
     if not has_end:
@@ -85,18 +104,6 @@ def _only_warn(loss: str) -> Iterator[None]:
         yield
     except MuxcoreError as error:
         output.note(f"muxcore: {loss}: {error}")
-
-
-@contextlib.contextmanager
-def _status_stands() -> Iterator[None]:
-    """Output that cannot be written is no failed launch: its caller would launch again."""
-    try:
-        yield
-        sys.stdout.flush()
-    except OSError as error:
-        output.silence(sys.stdout)
-        if not isinstance(error, BrokenPipeError):
-            output.note(f"muxcore: the command started, but this output was lost: {error}")
 
 
 @contextlib.contextmanager

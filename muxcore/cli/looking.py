@@ -1,107 +1,81 @@
 """`status`, `wait`, `capture` and `backends`: the verbs that change nothing."""
 
-from __future__ import annotations
-
 import argparse
-import dataclasses
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
-import muxcore
-from muxcore.api import lookup, waiting
-from muxcore.api.launching import Launch
 from muxcore.cli import output, statuses, tables
-from muxcore.errors import BadInput, TimedOut
+from muxcore.cli.parser import JSON, argument, flag, ref, verb
+from muxcore.client import Client
+from muxcore.client.looking import Capture, Find, Report, Status, Wait
+from muxcore.errors import TimedOut
+from muxcore.model.documents import LaunchStatus, RunStatus
 
-if TYPE_CHECKING:
-    from muxcore import Job, Run, RunStatus
 
-
-def status(args: argparse.Namespace) -> int:
-    found: object
-    if args.ref is None:
-        found = index = lookup.index(all=args.all)
-        text = "" if args.json else tables.index(index)
-    elif isinstance(handle := lookup.get(args.ref), Launch):
-        found = launch = handle.status()
-        text = tables.launch_detail(launch)
-    else:
-        found = run = _run_status(handle)
-        text = tables.run_summary(run, attempts=True)
+@verb(
+    JSON,
+    ref("?"),
+    flag("--all", "list the older launches and runs too"),
+    examples=["", "plan.toml --json"],
+)
+def status(client: Client, args: argparse.Namespace) -> int:
+    """list everything, or show one thing in detail"""
+    found = client.index(all=args.all) if args.ref is None else client.call(Status(args.ref)).status
     if args.json:
         output.print_json(found)
+    elif isinstance(found, LaunchStatus):
+        print(tables.launch_detail(found))
+    elif isinstance(found, RunStatus):
+        print(tables.run_summary(found, attempts=True))
     else:
-        print(text)
+        print(tables.index(found))
     return 0
 
 
-def wait(args: argparse.Namespace) -> int:
-    handles = [lookup.get(ref) for ref in args.ref]
-    if args.idle is not None:
-        handles = [one_target(handle) for handle in handles]
+@verb(
+    JSON,
+    ref("+"),
+    flag("--any", "return when the first ends, and name it"),
+    argument("--idle", "T", "also return once the screen has been still this long"),
+    argument("--timeout", "T", "give up, stopping nothing (default: never)"),
+    examples=["build docs --any", "agent --idle 10s"],
+)
+def wait(client: Client, args: argparse.Namespace) -> int:
+    """wait for launches, runs or jobs"""
+    may_go_on = args.idle is not None
+    refs = tuple(client.call(Find(ref, "job" if may_go_on else None)).ref for ref in args.ref)
     try:
         with output.Progress(f"waiting for {', '.join(args.ref)}"):
-            ended = waiting.wait(handles, any=args.any, idle=args.idle, timeout=args.timeout)
+            ended = client.call(Wait(refs, args.any, args.idle, args.timeout))
     except TimedOut as error:
         output.note(f"muxcore: {error}")
-        report(handles, args.json, error=str(error))
+        show([client.call(Status(ref)) for ref in refs], args.json, error=str(error))
         return error.exit_status
-    return next(filter(None, report(ended, args.json, idle=args.idle is not None)), 0)
+    show(ended, args.json)
+    return next(filter(None, (statuses.of_report(each, may_go_on) for each in ended)), 0)
 
 
-def capture(args: argparse.Namespace) -> int:
-    print(one_target(lookup.get(args.ref)).capture().rstrip())
+@verb(ref(), examples=["tests"])
+def capture(client: Client, args: argparse.Namespace) -> int:
+    """print a pane's screen and scrollback"""
+    print(client.call(Capture(args.ref)).rstrip())
     return 0
 
 
-def backends(args: argparse.Namespace) -> int:
-    reports = muxcore.backends()
+@verb(JSON, examples=[""])
+def backends(client: Client, args: argparse.Namespace) -> int:
+    """list the backends and what each can do"""
     if args.json:
-        output.print_json({"backends": reports})
+        output.print_json({"backends": client.backends()})
     else:
-        print(tables.backends(reports))
+        print(tables.backends(client.backends()))
     return 0
 
 
-def report(
-    handles: Sequence[Launch | Run | Job], as_json: bool, *, idle: bool = False, error: str = ""
-) -> list[int]:
-    """Print where each stands, and return the exit status that each stands for."""
-    launches, runs, codes, lines = [], [], [], []
-    for handle in handles:
-        if isinstance(handle, Launch):
-            launches.append(launch := handle.status())
-            codes.append(statuses.of_launch(launch))
-            lines.append(tables.launch_line(launch))
-        else:
-            runs.append(run := _run_status(handle))
-            job_state = run.jobs[0].state if isinstance(handle, muxcore.Job) else None
-            codes.append(statuses.of_run(run.state, job_state, may_go_on=idle))
-            lines.append(tables.run_summary(run))
+def show(reports: Sequence[Report], as_json: bool, **extra: str) -> None:
+    found = [report.status for report in reports]
     if as_json:
-        output.print_json(
-            {"launches": launches, "runs": runs} | ({"error": error} if error else {})
-        )
-    else:
-        print("\n".join(lines))
-    return codes
-
-
-def one_target(handle: Launch | Run | Job) -> Launch | Job:
-    """For verbs that need one pane: a run stands for its only job, or its only one under way."""
-    return handle if isinstance(handle, Launch | muxcore.Job) else handle.job()
-
-
-def one_run(ref: str) -> Run:
-    handle = lookup.get(ref)
-    if isinstance(handle, Launch):
-        raise BadInput(f"{ref} is a launch, not a run. Give a run's id, or its plan's path.")
-    return handle.run if isinstance(handle, muxcore.Job) else handle
-
-
-def _run_status(handle: Run | Job) -> RunStatus:
-    """A job is shown as its run with that job alone."""
-    if isinstance(handle, muxcore.Run):
-        return handle.status()
-    run = handle.run.status()
-    return dataclasses.replace(run, jobs=tuple(job for job in run.jobs if job.name == handle.name))
+        launches = [each for each in found if isinstance(each, LaunchStatus)]
+        runs = [each for each in found if isinstance(each, RunStatus)]
+        output.print_json({"launches": launches, "runs": runs}, **extra)
+    for each in () if as_json else found:
+        print(tables.run_summary(each) if isinstance(each, RunStatus) else tables.launch_line(each))

@@ -1,6 +1,6 @@
 """Writing to the terminal: results to stdout, progress and errors to stderr."""
 
-import dataclasses
+import contextlib
 import io
 import itertools
 import json
@@ -10,9 +10,11 @@ import sys
 import threading
 import time
 from collections import deque
-from typing import Any, Self, TextIO
+from collections.abc import Iterator
+from typing import Self, TextIO
 
 from muxcore.errors import LaunchFailed, MuxcoreError
+from muxcore.model import wire
 
 _COLOURS = {
     "32": ("running", "done", "delivered", "succeeded"),
@@ -44,10 +46,7 @@ def paint(text: str, state: str) -> str:
 
 
 def print_json(document: object, **extra: object) -> None:
-    def fields(value: Any) -> dict[str, object]:
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-
-    print(json.dumps(fields(document) | extra if extra else document, default=fields))
+    print(json.dumps(wire.to_plain(document) | extra))
 
 
 def note(text: str) -> None:
@@ -61,6 +60,18 @@ def fail(error: MuxcoreError, as_json: bool) -> int:
     elif as_json:
         print_json({"error": str(error), "exit_status": error.exit_status})
     return error.exit_status
+
+
+@contextlib.contextmanager
+def status_stands() -> Iterator[None]:
+    """Output that cannot be written is no failure of the verb: its caller would do it again."""
+    try:
+        yield
+        sys.stdout.flush()
+    except OSError as error:
+        silence(sys.stdout)
+        if not isinstance(error, BrokenPipeError):
+            note(f"muxcore: that was done, but its output was lost: {error}")
 
 
 def silence(stream: TextIO) -> None:

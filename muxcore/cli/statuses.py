@@ -1,6 +1,7 @@
 """The exit status that stands for a launch, a run or a job."""
 
-from muxcore.launches.status import LaunchStatus
+from muxcore.client.looking import Report
+from muxcore.model.documents import LaunchStatus
 
 INTERRUPTED = 75
 NO_STATUS = 125
@@ -12,10 +13,16 @@ def of_launch(status: LaunchStatus) -> int:
     return NO_STATUS if status.exit_code is None else status.exit_code
 
 
-def of_run(state: str, job_state: str | None = None, *, may_go_on: bool) -> int:
+def of_report(report: Report, may_go_on: bool) -> int:
+    status = report.status
+    if isinstance(status, LaunchStatus):
+        return of_launch(status)
+    job_ended = report.kind == "job" and status.jobs[0].state in ("done", "parked", "aborted")
+    return of_run(status.jobs[0].state if job_ended else status.state, may_go_on=may_go_on)
+
+
+def of_run(state: str, *, may_go_on: bool) -> int:
     """`may_go_on`: the caller did not ask to see it end, so a live driver is a success."""
-    if job_state in ("done", "parked", "aborted"):
-        state = job_state
     if state == "done" or (state == "running" and may_go_on):
         return 0
     return INTERRUPTED if state in ("running", "interrupted") else 1

@@ -1,19 +1,13 @@
 """Launches, runs and backends, laid out for people."""
 
-from __future__ import annotations
-
 import time
 from collections import Counter
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from muxcore.cli.output import paint, safe
+from muxcore.client.looking import BackendReport
+from muxcore.model.documents import AttemptStatus, Index, LaunchStatus, RunStatus
 from muxcore.model.durations import spell
-
-if TYPE_CHECKING:
-    from muxcore import Index, LaunchStatus, RunStatus
-    from muxcore.plugins import BackendReport
-    from muxcore.runs.status import AttemptStatus
 
 
 def index(found: Index) -> str:

@@ -1,5 +1,5 @@
-"""The SQLite journal: its schema, its migrations and its queries."""
+"""The SQLite journal. All SQL is here: queries by topic, and every write in `writer`."""
 
-from muxcore.journal.database import Journal, new_id, open_journal
+from muxcore.journal.database import Journal, new_id
 
-__all__ = ["Journal", "new_id", "open_journal"]
+__all__ = ["Journal", "new_id"]

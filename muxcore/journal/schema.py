@@ -100,4 +100,38 @@ CREATE TABLE messages (
 CREATE INDEX messages_by_recipient ON messages (recipient, state)
 """
 
-MIGRATIONS = (LAUNCHES, RUNS, MESSAGES)
+# This only adds, so that a driver of the earlier version can go on with its run. What is already
+# there gets one event, for the state that it is in.
+HISTORY = """
+ALTER TABLE runs ADD parallel INTEGER NOT NULL DEFAULT 1;
+ALTER TABLE jobs ADD definition TEXT;
+CREATE TABLE events (
+    seq INTEGER PRIMARY KEY AUTOINCREMENT,
+    time REAL NOT NULL,
+    type TEXT NOT NULL,
+    ref TEXT NOT NULL,
+    launch TEXT,
+    run TEXT,
+    job TEXT,
+    facts TEXT NOT NULL DEFAULT '{}'
+);
+CREATE INDEX events_by_launch ON events (launch) WHERE launch IS NOT NULL;
+CREATE INDEX events_by_run ON events (run) WHERE run IS NOT NULL;
+CREATE TABLE history (pruned_through INTEGER NOT NULL);
+INSERT INTO history VALUES (0);
+UPDATE messages SET state = 'refused' WHERE refusal IS NOT NULL;
+INSERT INTO events (time, type, ref, launch, run, job, facts)
+    SELECT coalesce(ended_at, created_at), 'launch.' || state, id, id, run, job,
+        json_object('exit_code', exit_code)
+    FROM launches LEFT JOIN attempts ON launch = id ORDER BY launches.number;
+INSERT INTO events (time, type, ref, run, job)
+    SELECT created_at, 'job.' || jobs.state, id || ':' || name, id, name
+    FROM jobs JOIN runs ON run = id ORDER BY number, position;
+INSERT INTO events (time, type, ref, run)
+    SELECT coalesce(ended_at, created_at), 'run.' || state, id, id FROM runs ORDER BY number;
+INSERT INTO events (time, type, ref, launch, run, job, facts)
+    SELECT time, 'message.' || state, recipient, launch, run, job, json_object('message', id)
+    FROM messages JOIN events ON ref = recipient ORDER BY number
+"""
+
+MIGRATIONS = (LAUNCHES, RUNS, MESSAGES, HISTORY)

@@ -3,7 +3,7 @@
 runner.00      what is typed at the shell; no tail of this name is a command or a common alias
 command        argv, directory and --env, removed once the launch is claimed
 .started       the claim: the runner's identity, or empty if the launch was revoked
-events         lines that the runner appends: process, started, failed, exited, interrupted
+events         the runner's notes, a line each: process, started, failed, exited, interrupted
 alive          a FIFO that the runner holds open, so that its end can be awaited without polling
 launcher.lock  held by the launcher
 input.lock     held while anyone types, and by the runner while it discards input
@@ -17,7 +17,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from muxcore.launches.states import Claim, Events
+from muxcore.model.launches import Claim, Notes
 from muxcore.system.paths import is_plain, runtime_dir, storage_errors
 from muxcore.system.processes import LAUNCH_VARIABLE, ProcessId
 
@@ -93,24 +93,24 @@ class LaunchFolder:
             return ProcessId.parse(f"{(self / '.started').read_text()}/{boot}")
         return None
 
-    def events(self, boot: str) -> Events:
-        events = Events()
+    def notes(self, boot: str) -> Notes:
+        notes = Notes()
         # A power cut can leave anything after the last line that reached the disk.
         with contextlib.suppress(FileNotFoundError, ValueError):
             for line in (self / "events").read_bytes().split(b"\n")[:-1]:
                 match line.decode().partition(" "):
                     case "process", _, identity:
-                        events = events._replace(process=ProcessId.parse(f"{identity}/{boot}"))
+                        notes = notes._replace(process=str(ProcessId.parse(f"{identity}/{boot}")))
                     case "started", _, when:
-                        events = events._replace(started_at=float(when))
+                        notes = notes._replace(started_at=float(when))
                     case "failed", _, cause:
-                        events = events._replace(failure=cause)
+                        notes = notes._replace(failure=cause)
                     case "exited" | "interrupted" as kind, _, rest:
                         code, when = rest.split()
-                        events = events._replace(
+                        notes = notes._replace(
                             exit_code=int(code), ended_at=float(when), cut_off=kind != "exited"
                         )
-        return events
+        return notes
 
     def watch_runner(self) -> int | None:
         """A descriptor that turns readable when the runner is done, or None if there is none."""

@@ -3,47 +3,44 @@
 import contextlib
 import json
 import os
-import threading
 import time
-from collections.abc import Callable
 from typing import Self
 
-from muxcore import plugins
+from muxcore.context import Context
 from muxcore.errors import BackendError, LaunchFailed, MuxcoreError, NoOutcome, PaneGone, Refused
-from muxcore.journal import Journal, launches, new_id
-from muxcore.journal.launches import LaunchRecord
+from muxcore.journal import launches, new_id, writer
 from muxcore.launches.folder import LaunchFolder
 from muxcore.launches.observing import settle
-from muxcore.launches.request import LaunchRequest, ready_delay_from_environment
+from muxcore.launches.spec import LaunchSpec, ready_delay_from_environment
 from muxcore.launches.status import status_of
-from muxcore.launches.typist import GaveUp, Typist
+from muxcore.launches.typist import Typist
 from muxcore.model.durations import spell
+from muxcore.model.launches import LaunchRecord
+from muxcore.plugins import backends
 from muxcore.protocol import Pane, SplitRequest
-from muxcore.system.deadline import Deadline
 from muxcore.system.locks import try_lock
+from muxcore.system.paths import state_dir
 from muxcore.system.processes import kernel
-
-Progress = Callable[[str], None]
 
 _PANE_ENV = {"DISABLE_AUTO_UPDATE": "true"}  # or oh-my-zsh may stop to ask a question
 _SCREEN_LINES = 15
+_CANCELLED = "it was cancelled before the shell ran it"
 
 
-def launch(
-    journal: Journal, request: LaunchRequest, cancel: threading.Event, progress: Progress | None
-) -> LaunchRecord:
-    with Launcher(journal, request) as launcher:
-        if request.name and (namesake := launches.newest_named(journal, request.name)):
+def launch(context: Context, spec: LaunchSpec) -> LaunchRecord:
+    journal = context.journal
+    with Launcher(context, spec) as launcher:
+        if spec.name and (namesake := launches.newest_named(journal, spec.name)):
             settle(journal, namesake.id)
         with journal.transaction():
-            namesake = launches.newest_named(journal, request.name) if request.name else None
+            namesake = launches.newest_named(journal, spec.name) if spec.name else None
             if namesake and namesake.is_live:
                 raise Refused(
-                    f"the name {request.name!r} belongs to launch {namesake.id}, which is "
+                    f"the name {spec.name!r} belongs to launch {namesake.id}, which is "
                     f"{namesake.state}. Wait for it, abort it, or choose another name."
                 )
             launcher.record()
-        return launcher.start(cancel, progress)
+        return launcher.start()
 
 
 class Launcher:
@@ -52,21 +49,21 @@ class Launcher:
     However the block ends, the launch is by then claimed or revoked.
     """
 
-    def __init__(self, journal: Journal, request: LaunchRequest) -> None:
-        request.check()
+    def __init__(self, context: Context, spec: LaunchSpec) -> None:
+        spec.check()
         self.id = new_id()
-        self._journal, self._request = journal, request
-        self._backend = plugins.load_guarded(request.backend)
-        delay = request.ready_delay
+        self._context, self._journal, self._spec = context, context.journal, spec
+        self._backend = backends.load(context.plugins, spec.backend)
+        delay = spec.ready_delay
         self._ready_delay = ready_delay_from_environment() if delay is None else delay
-        self._folder = LaunchFolder(journal.root, self.id)
+        self._folder = LaunchFolder(context.journal.root, self.id)
         self._typist: Typist | None = None
         self._lock: int | None = None
 
     def __enter__(self) -> Self:
-        request = self._request
+        spec = self._spec
         try:
-            self._line = self._folder.create(request.argv, request.cwd, request.env, request.close)
+            self._line = self._folder.create(spec.argv, spec.cwd, spec.env, spec.close)
             self._lock = try_lock(self._folder / "launcher.lock")
         except BaseException:
             self._folder.drop_link()
@@ -83,40 +80,41 @@ class Launcher:
                 elif revoked and isinstance(error, Exception):
                     self._record_failure(f"its launcher failed before the shell ran it: {error!r}")
                 elif revoked:
-                    self._record_failure("it was cancelled before the shell ran it")
+                    self._record_failure(_CANCELLED)
         finally:
             self._folder.drop_link()
             if self._lock is not None:
                 os.close(self._lock)
 
     def record(self) -> None:
-        request, now = self._request, time.time()
-        self._deadline = time.monotonic() + request.timeout
-        record = LaunchRecord(
+        spec, now = self._spec, time.time()
+        self._deadline = self._context.deadline.within(spec.timeout)
+        self._record = LaunchRecord(
             id=self.id,
-            name=request.name,
+            name=spec.name,
             state="pending",
-            backend=request.backend,
-            command=request.shown_command(),
-            cwd=request.cwd,
+            backend=spec.backend,
+            command=spec.shown_command(),
+            cwd=spec.cwd,
             boot=kernel.boot_id(),
             created_at=now,
-            deadline=now + request.timeout,
-            close_on_success=request.close,
+            deadline=now + spec.timeout,
+            close_on_success=spec.close,
         )
-        launches.add(self._journal, record)
+        writer.add(self._journal, self._record)
 
-    def start(self, cancel: threading.Event, progress: Progress | None) -> LaunchRecord:
+    def start(self) -> LaunchRecord:
         """Returns once the command's exec has succeeded, and raises `LaunchFailed` if none will."""
-        with Deadline(self._deadline).for_plugins():
+        with self._deadline.for_plugins():
+            cause, claimed = None, False
             try:
-                self._type_at(self._open_pane(), cancel, progress)
-            except (GaveUp, BackendError) as cause:
-                self._folder.revoke()
-                if self._folder.claim() == "revoked":  # else a runner got there first
-                    screen = self._screen()
-                    record = self._record_failure(self._explain(cause, cancel, screen))
-                    raise self._failure(record, screen) from None
+                claimed = self._type_at(self._open_pane())
+            except BackendError as error:
+                cause = error
+            self._folder.revoke()  # in vain, if a runner got there first
+            if not claimed and self._folder.claim() == "revoked":
+                screen = self._screen()
+                raise self._failure(self._record_failure(self._explain(cause, screen)), screen)
             record = self._await_outcome()
             if record.state == "failed" or self._folder.claim() == "revoked":
                 raise self._failure(record, self._screen())
@@ -128,64 +126,60 @@ class Launcher:
         return record
 
     def _open_pane(self) -> Pane:
-        request = self._request
-        title = request.title or request.name or f"muxcore {self.id}"
+        spec = self._spec
+        title = spec.title or spec.name or f"muxcore {self.id}"
         env = dict(_PANE_ENV)
-        if os.environ.get("MUXCORE_STATE_DIR"):  # so that muxcore in the pane sees this journal
-            env["MUXCORE_STATE_DIR"] = str(self._journal.root)
+        if os.environ.get("MUXCORE_STATE_DIR") or self._journal.root != state_dir():
+            env["MUXCORE_STATE_DIR"] = str(self._journal.root)  # for muxcore in the pane
+        end = time.monotonic() + self._deadline.left
         try:
-            pane = self._backend.split(SplitRequest(request.cwd, env, title, self._deadline))
+            pane = self._backend.split(SplitRequest(spec.cwd, env, title, end))
         except BackendError as error:
             raise BackendError(f"no pane could be opened: {error}") from error
         try:
             handle = json.dumps({"id": pane.id, "server": pane.server, "details": {**pane.details}})
         except (TypeError, AttributeError):
             raise BackendError(
-                f"backend {request.backend} is broken: split returned {pane!r}, and not a Pane "
+                f"backend {spec.backend} is broken: split returned {pane!r}, and not a Pane "
                 "of strings. Upgrade or uninstall its plugin."
             ) from None
-        launches.change(self._journal, self.id, pane=handle)
+        writer.change(self._journal, self._record, pane=handle)
         return pane
 
-    def _type_at(self, pane: Pane, cancel: threading.Event, progress: Progress | None) -> None:
+    def _type_at(self, pane: Pane) -> bool:
         self._typist = Typist(
-            self._backend,
-            pane,
-            self._folder,
-            self._line,
-            gate=self._request.gate,
+            self._context._replace(deadline=self._deadline),
+            *(self._backend, pane, self._folder, self._line),
+            gate=self._spec.gate,
             ready_delay=self._ready_delay,
-            deadline=self._deadline,
-            cancel=cancel,
-            progress=progress,
         )
         try:
-            self._typist.type_until_claimed()
+            return self._typist.type_until_claimed()
         finally:
-            launches.change(self._journal, self.id, sends=self._typist.sends)
+            writer.change(self._journal, self._record, sends=self._typist.sends)
 
     def _await_outcome(self) -> LaunchRecord:
-        deadline = max(self._deadline, time.monotonic() + 1)  # a last-moment claim gets its chance
+        limit = self._deadline.regardless(max(self._deadline.left, 1))  # for a last-moment claim
         while (record := settle(self._journal, self.id)).state == "pending":
-            if time.monotonic() > deadline:
+            if limit.over:
                 raise NoOutcome(
                     f"launch {self.id} was claimed, but its runner has not said whether the "
                     f"command started. It may yet run: see `muxcore status {self.id}`."
                 )
-            time.sleep(0.002)
+            limit.pause(0.002)
         return record
 
-    def _explain(self, cause: Exception, cancel: threading.Event, screen: str) -> str:
+    def _explain(self, cause: BackendError | None, screen: str) -> str:
         typist = self._typist
         if isinstance(cause, PaneGone):
             return f"{cause} before it ran the command. Check the shell's start-up files."
-        if isinstance(cause, BackendError) or typist is None:
+        if cause or typist is None:
             return str(cause)
-        if cancel.is_set():
-            return "it was cancelled before the shell ran it"
+        if self._context.deadline.over:
+            return _CANCELLED
         if typist.send_error:
             return str(typist.send_error)
-        limit = spell(self._request.timeout)
+        limit = spell(self._spec.timeout)
         if typist.obstacle or not typist.sends:
             return (
                 f"the shell was not ready within {limit}; waiting on: {typist.waiting_on(screen)}. "
@@ -198,8 +192,11 @@ class Launcher:
         )
 
     def _record_failure(self, cause: str) -> LaunchRecord:
-        settle(self._journal, self.id)
-        self._journal.update("launches", {"error": cause}, id=self.id, state="failed")
+        with self._journal.transaction():
+            record = self._journal.reread(self._record) or self._record
+            if record.state in ("pending", "failed") and not record.stop_reason:
+                ending = {"state": "failed", "error": cause, "ended_at": time.time()}
+                writer.change(self._journal, record, **ending)
         return settle(self._journal, self.id)
 
     def _screen(self) -> str:

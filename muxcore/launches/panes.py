@@ -3,13 +3,14 @@
 import contextlib
 import json
 import re
-import time
 from typing import NamedTuple
 
+from muxcore.context import Context
 from muxcore.errors import PaneGone, Refused
-from muxcore.journal import Journal, launches
-from muxcore.journal.launches import LaunchRecord
+from muxcore.journal import writer
 from muxcore.launches.folder import LaunchFolder
+from muxcore.model.launches import LaunchRecord
+from muxcore.plugins import backends
 from muxcore.protocol import Attaches, Backend, Captures, Pane, ReportsViewers
 
 _LAST_OUTPUT = 2.0
@@ -21,39 +22,35 @@ class Output(NamedTuple):
     has_end: bool
 
 
-def locate(record: LaunchRecord) -> tuple[Backend, Pane]:
+def locate(context: Context, record: LaunchRecord) -> tuple[Backend, Pane]:
     if record.pane is None or record.pane_closed:
         raise PaneGone(f"launch {record.id} has no pane")
-    from muxcore import plugins  # pluggy is slow to import, and `status` has no use for it
-
-    return plugins.load_guarded(record.backend), Pane(**json.loads(record.pane))
+    return backends.load(context.plugins, record.backend), Pane(**json.loads(record.pane))
 
 
-def exists(record: LaunchRecord) -> bool:
+def exists(context: Context, record: LaunchRecord) -> bool:
     with contextlib.suppress(PaneGone):
-        backend, pane = locate(record)
+        backend, pane = locate(context, record)
         return backend.exists(pane)
     return False
 
 
-def is_viewed(record: LaunchRecord) -> bool:
-    from muxcore import plugins
-
+def is_viewed(context: Context, record: LaunchRecord) -> bool:
     with contextlib.suppress(PaneGone):
-        backend, pane = locate(record)
+        backend, pane = locate(context, record)
         if isinstance(backend, ReportsViewers):
             return backend.is_viewed(pane)
-        return plugins.is_inside(plugins.load_spec(record.backend))
+        return backends.is_inside(context.plugins, record.backend)
     return False
 
 
-def capture(journal: Journal, record: LaunchRecord) -> str:
+def capture(context: Context, record: LaunchRecord) -> str:
     with contextlib.suppress(PaneGone):
-        backend, pane = locate(record)
+        backend, pane = locate(context, record)
         if not isinstance(backend, Captures):
             raise Refused(f"backend {record.backend} cannot capture. Look at the pane itself.")
         return backend.capture(pane)
-    if (saved := LaunchFolder(journal.root, record.id).saved_screen()) is not None:
+    if (saved := LaunchFolder(context.journal.root, record.id).saved_screen()) is not None:
         return saved
     raise PaneGone(
         f"launch {record.id} has no pane now, and no saved screen. "
@@ -61,16 +58,16 @@ def capture(journal: Journal, record: LaunchRecord) -> str:
     )
 
 
-def attach(record: LaunchRecord) -> None:
-    if not exists(record):
+def attach(context: Context, record: LaunchRecord) -> None:
+    if not exists(context, record):
         raise PaneGone(f"launch {record.id} has no pane now. Try `muxcore capture {record.id}`.")
-    backend, pane = locate(record)
+    backend, pane = locate(context, record)
     if not isinstance(backend, Attaches):
         raise Refused(f"backend {record.backend} cannot attach. Go to pane {pane.id} yourself.")
     backend.attach(pane)
 
 
-def close(journal: Journal, record: LaunchRecord) -> None:
+def close(context: Context, record: LaunchRecord) -> None:
     """Save the screen and close the pane."""
     if record.is_live:
         raise Refused(
@@ -78,22 +75,22 @@ def close(journal: Journal, record: LaunchRecord) -> None:
             f"Wait for it, or stop it with `muxcore abort {record.id}`."
         )
     with contextlib.suppress(PaneGone):
-        backend, pane = locate(record)
+        backend, pane = locate(context, record)
         if isinstance(backend, Captures):
             with contextlib.suppress(PaneGone):
-                LaunchFolder(journal.root, record.id).save_screen(backend.capture(pane))
+                LaunchFolder(context.journal.root, record.id).save_screen(backend.capture(pane))
         backend.close(pane)
-    launches.change(journal, record.id, pane_closed=True)
+    writer.change(context.journal, record, pane_closed=True)
 
 
-def command_output(journal: Journal, record: LaunchRecord) -> Output:
+def command_output(context: Context, record: LaunchRecord) -> Output:
     """What an ended command left on its pane's screen."""
-    deadline = time.monotonic() + _LAST_OUTPUT  # the multiplexer may be yet to read it
+    limit = context.deadline.within(_LAST_OUTPUT)  # the multiplexer may be yet to read it
     while True:
-        output = cut_output(capture(journal, record), record.id)
-        if output.has_end or record.state == "lost" or time.monotonic() > deadline:
+        output = cut_output(capture(context, record), record.id)
+        if output.has_end or record.state == "lost" or limit.over:
             return output
-        time.sleep(0.01)
+        limit.pause(0.01)
 
 
 def cut_output(screen: str, launch_id: str) -> Output:

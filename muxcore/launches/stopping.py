@@ -2,9 +2,9 @@
 
 import os
 import signal
-import time
 from collections import defaultdict
 
+from muxcore.system.deadline import Deadline
 from muxcore.system.facts import Process
 from muxcore.system.processes import LAUNCH_VARIABLE, ProcessId, kernel
 
@@ -14,18 +14,18 @@ _KILL_SECONDS = 5.0
 
 def end_family(launch_id: str, command: ProcessId | None) -> None:
     """SIGTERM, then SIGKILL for whatever is left after the grace period."""
-    kill_at = time.monotonic() + GRACE_SECONDS
+    grace, last_try = (Deadline().within(GRACE_SECONDS + extra) for extra in (0, _KILL_SECONDS))
     known = {command} if command else set()
     asked = False
-    while (known := _family(launch_id, known)) and time.monotonic() < kill_at + _KILL_SECONDS:
+    while (known := _family(launch_id, known)) and not last_try.over:
         for member in known:
-            if time.monotonic() >= kill_at:
+            if grace.over:
                 member.signal(signal.SIGKILL)
             elif not asked:  # later arrivals may be the clean-up that SIGTERM set off
                 member.signal(signal.SIGTERM)
                 member.signal(signal.SIGCONT)
         asked = True
-        time.sleep(0.02)
+        last_try.pause(0.02)
 
 
 def _family(launch_id: str, known: set[ProcessId]) -> set[ProcessId]:

@@ -1,12 +1,12 @@
 """Types the runner's line at a pane's shell, when that is safe, until the launch is claimed."""
 
 import contextlib
-import math
-import threading
-import time
+import logging
 from collections.abc import Callable
 
+from muxcore.context import Context
 from muxcore.errors import BackendError, PaneGone, TimedOut
+from muxcore.journal import launches
 from muxcore.launches.folder import LaunchFolder
 from muxcore.protocol import Backend, Captures, Pane, ReportsCommand, SubmitsLines
 from muxcore.system.locks import file_lock
@@ -14,16 +14,13 @@ from muxcore.system.locks import file_lock
 GATED_PAUSES = (0.1, 0.2, 0.4, 0.8, 2)
 BLIND_PAUSES = (2, 4, 8, 15, 30)
 
-_at_work: set["Typist"] = set()
-
-
-class GaveUp(Exception):
-    """The deadline passed, or the caller cancelled."""
+log = logging.getLogger(__name__)
 
 
 class Typist:
     def __init__(
         self,
+        context: Context,
         backend: Backend,
         pane: Pane,
         folder: LaunchFolder,
@@ -31,29 +28,39 @@ class Typist:
         *,
         gate: bool,
         ready_delay: float,
-        deadline: float,
-        cancel: threading.Event,
-        progress: Callable[[str], None] | None,
     ) -> None:
+        self._context, self._deadline = context, context.deadline.within(None)
         self._backend, self._pane, self._folder, self._line = backend, pane, folder, line
         self._reporter = backend if gate and isinstance(backend, ReportsCommand) else None
-        self._deadline, self._cancel, self._progress = deadline, cancel, progress
-        self._began = time.monotonic()
-        self._blind_from = self._began + ready_delay
-        self._next_look = self._began + 1
+        self._began = self._deadline.clock.now()
+        self._ready_delay = self._deadline.regardless(ready_delay)
+        self._next_look = self._deadline.regardless(1)
         self._gated = self._reporter is not None
         self._last_report = ""
         self.sends = 0
         self.obstacle = ""  # what holds the terminal while the gate is shut
         self.send_error: BackendError | None = None
 
-    def type_until_claimed(self) -> None:
-        _at_work.add(self)
-        try:
-            if not self._send() and not self._watch(self._pauses()[0]):
-                self._resend()
-        finally:
-            _at_work.discard(self)
+    def type_until_claimed(self) -> bool:
+        """False if the deadline was over first."""
+        # The first send is made here, as tenacity is slow to import and most launches need no more.
+        if self._send() or self._watch(self._pauses()[0]):
+            return True
+        import tenacity
+
+        def backoff(state: tenacity.RetryCallState) -> float:
+            return tenacity.wait_chain(*map(tenacity.wait_fixed, self._pauses()[1:]))(state)
+
+        def watch(seconds: float) -> None:
+            self._watch(seconds)
+
+        return tenacity.Retrying(
+            retry=tenacity.retry_if_not_result(bool),
+            wait=backoff,
+            sleep=watch,
+            stop=lambda _: self._deadline.over,
+            retry_error_callback=lambda _: False,
+        )(self._send)
 
     def screen(self) -> str:
         if isinstance(self._backend, Captures):
@@ -65,25 +72,13 @@ class Typist:
         last_line = screen.strip().rpartition("\n")[2].strip()
         return last_line[-200:] or self.obstacle or "the shell to start"
 
-    def _resend(self) -> None:
-        import tenacity  # slow to import, and most launches never come here
-
-        def backoff(state: tenacity.RetryCallState) -> float:
-            return tenacity.wait_chain(*map(tenacity.wait_fixed, self._pauses()[1:]))(state)
-
-        def watch(seconds: float) -> None:
-            self._watch(seconds)
-
-        until_claimed = tenacity.retry_if_not_result(bool)
-        tenacity.Retrying(retry=until_claimed, wait=backoff, sleep=watch)(self._send)
-
     def _pauses(self) -> tuple[float, ...]:
         return GATED_PAUSES if self._gated else BLIND_PAUSES
 
     def _send(self) -> bool:
         """Wait at the gate and type the line. True if the launch was claimed instead."""
-        if self._watch(math.inf, until=self._gate_is_open):
-            return True
+        if (claimed := self._watch(None, until=self._gate_is_open)) or self._deadline.over:
+            return claimed
         try:
             with file_lock(self._folder / "input.lock", self._deadline):
                 if self._folder.is_claimed():
@@ -96,7 +91,7 @@ class Typist:
         except BackendError as error:
             self.send_error = error  # like a swallowed line, it is sent again
         except TimedOut:
-            raise GaveUp from None
+            return False
         if self.sends > 1:
             self._report(f"typed the line again (send {self.sends})")
         return False
@@ -114,47 +109,46 @@ class Typist:
         current = self._reporter.current_command(self._pane) if self._reporter else None
         self._gated = current is not None
         if current is None:
-            return time.monotonic() >= self._blind_from
-        self.obstacle = "" if current.idle_shell else current.name or "the shell to start"
+            return self._ready_delay.over
+        obstacle = "" if current.idle_shell else current.name or "the shell to start"
+        if obstacle and obstacle != self.obstacle:
+            log.debug("the gate of pane %s is shut: waiting on %s", self._pane.id, obstacle)
+        self.obstacle = obstacle
         return current.idle_shell
 
-    def _watch(self, seconds: float, until: Callable[[], bool] = lambda: False) -> bool:
+    def _watch(self, seconds: float | None, until: Callable[[], bool] = lambda: False) -> bool:
         """Let time pass. True as soon as the launch is claimed."""
-        end = time.monotonic() + seconds
+        watch = self._deadline.within(seconds)
         while not self._folder.is_claimed():
-            now = time.monotonic()
-            if now >= self._deadline or self._cancel.is_set():
-                raise GaveUp
+            nearly_over = self._deadline.left < 1
             try:
-                if now >= end or until():
+                if watch.over or until():
                     return False
-                if now >= self._next_look:
-                    self._next_look = now + 1
+                if self._next_look.over:
+                    self._next_look = watch.regardless(1)
                     self._look_at_pane()
                 else:
-                    time.sleep(self._poll_interval(now))
-            except PaneGone:
-                raise
-            except BackendError:
+                    watch.pause(self._poll_interval())
+            except BackendError as error:
                 # A call that the deadline left under a second is no sign of a stuck server.
-                if self._deadline - now < 1 and time.monotonic() >= self._deadline:
-                    raise GaveUp from None
-                raise
+                if isinstance(error, PaneGone) or not (nearly_over and self._deadline.over):
+                    raise
         return True
 
     def _look_at_pane(self) -> None:
         if not self._folder.path.exists():
-            raise GaveUp
+            self._deadline.shorten(0)
         if not self._gated and not self._backend.exists(self._pane):
             raise PaneGone("the pane was closed")
-        if self._progress and self.obstacle:
+        if self._context.progress and self.obstacle:
             self._report(f"waiting on: {self.waiting_on(self.screen())}")
 
-    def _poll_interval(self, now: float) -> float:
-        """1 ms, and longer after the first ten seconds or when many launches share the process."""
-        return min(0.05, max(0.001 * len(_at_work), (now - self._began) / 10_000))
+    def _poll_interval(self) -> float:
+        """1 ms, and longer after the first ten seconds or when many launches are pending."""
+        waited = self._deadline.clock.now() - self._began
+        return min(0.05, max(launches.count_pending(self._context.journal), 1, waited / 10) / 1000)
 
     def _report(self, text: str) -> None:
-        if self._progress and text != self._last_report:
-            self._progress(text)
+        if text != self._last_report:
+            self._context.report(text)
         self._last_report = text

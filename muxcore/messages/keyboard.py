@@ -8,15 +8,15 @@ import contextlib
 import re
 import signal
 import termios
-import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from muxcore.context import Context
 from muxcore.errors import BackendError, PaneGone, Refused, TimedOut
-from muxcore.journal.launches import LaunchRecord
-from muxcore.journal.messages import MessageRecord
 from muxcore.launches import panes
 from muxcore.launches.folder import LaunchFolder
+from muxcore.model.launches import LaunchRecord
+from muxcore.model.messages import MessageRecord
 from muxcore.protocol import Captures
 from muxcore.system import processes, terminal
 from muxcore.system.facts import Process
@@ -55,15 +55,16 @@ class Listener(NamedTuple):
     busy: bool
 
 
-class Steerer:
-    def __init__(self, folder: LaunchFolder, record: LaunchRecord, give_up: Callable[[], bool]):
-        self._folder, self._record, self._give_up = folder, record, give_up
+class Keyboard:
+    def __init__(self, context: Context, record: LaunchRecord) -> None:
+        self._deadline, self._record = context.deadline, record
+        self._folder = LaunchFolder(context.journal.root, record.id)
         self._name = f"launch {record.id}"
-        self._backend, self._pane = panes.locate(record)
-        self._half_typed = folder / "half-typed"  # exists if some of a message may be unsubmitted
-        self._busy_at = time.monotonic()
+        self._backend, self._pane = panes.locate(context, record)
+        self._half_typed = self._folder / "half-typed"  # there if a message may be unsubmitted
+        self._until_at_rest = self._deadline.regardless(_STILL)
 
-    def deliver(self, message: MessageRecord, commit: Callable[[], None]) -> bool:
+    def type_message(self, message: MessageRecord, commit: Callable[[], None]) -> bool:
         """Whether the command read it. `commit` precedes typing; after it, nothing is raised."""
         text = as_keystrokes(message.text)
         with self._turn(message.when_ready) as listener:
@@ -81,18 +82,18 @@ class Steerer:
         return False
 
     def pause(self, seconds: float = 0.02) -> None:
-        if self._give_up():
+        if self._deadline.over:
             raise TimedOut(
                 f"{self._name} was not ready for input in time, so nothing was sent. "
                 "Allow more with --timeout."
             )
-        time.sleep(seconds)
+        self._deadline.pause(seconds)
 
     @contextlib.contextmanager
     def _turn(self, full_screen: bool) -> Iterator[Listener]:
         """Hold the input lock, from a moment when the command is ready and has nothing to read."""
         while True:
-            if self._is_ready(full_screen):
+            if self._is_ready(full_screen) and not self._deadline.cancelled:
                 with contextlib.ExitStack() as held:
                     if self._take_lock(held) and not (listener := self._listener()).modes.unread:
                         yield listener
@@ -117,14 +118,14 @@ class Steerer:
 
     def _is_starting(self, listener: Listener) -> bool:
         if listener.busy:
-            self._busy_at = time.monotonic()
-        at_rest = time.monotonic() > self._busy_at + _STILL
+            self._until_at_rest = self._deadline.regardless(_STILL)
+        at_rest = self._until_at_rest.over
         return kernel.now() - listener.process.born < (_STARTING if at_rest else _BUSY_STARTING)
 
     def _await_still_screen(self) -> None:
         """A program takes the terminal first, and is ready for input once it has drawn itself."""
-        limit, last = time.monotonic() + _STARTING, None
-        while time.monotonic() < limit:
+        limit, last = self._deadline.regardless(_STARTING), None
+        while not limit.over:
             screen = self._screen()
             if screen == last and not self._listener().busy:
                 return
@@ -150,7 +151,7 @@ class Steerer:
         self._send(last, paste=True)
         if not listener.modes.line_mode and self._is_read(device):
             self._await_rest()  # the delay counts from when it has dealt with the paste
-            time.sleep(_ENTER_DELAY)
+            self._sleep(_ENTER_DELAY)
         self._send("\r")
         if not self._is_read(device):
             return False
@@ -164,20 +165,24 @@ class Steerer:
         try:
             self._backend.send_keys(self._pane, keys, paste=paste)
         finally:
-            time.sleep(_ARRIVAL)
+            self._sleep(_ARRIVAL)
+
+    def _sleep(self, seconds: float) -> None:
+        """Once typing has begun, the deadline does not cut it short."""
+        self._deadline.regardless(seconds).pause(seconds)
 
     def _is_read(self, device: int) -> bool:
         """False if time runs out. Raises `NotListening` if it never will be."""
-        sent_at = time.monotonic()
+        last_chance = self._deadline.regardless(_LAST_CHANCE)
         while terminal.read_modes(device).unread:
-            if self._give_up() and time.monotonic() > sent_at + _LAST_CHANCE:
+            if self._deadline.over and last_chance.over:
                 return False
             try:
                 self._listener()
             except NotListening:  # it may have read the last of it and then ended
                 if terminal.read_modes(device).unread:
                     raise
-            time.sleep(0.005)
+            self._sleep(0.005)
         return True
 
     def _was_interrupted(self) -> bool:
@@ -188,15 +193,15 @@ class Steerer:
 
     def _await_rest(self) -> Process | None:
         """The command, once it sleeps or is suspended; or None, once its end is recorded."""
-        limit = time.monotonic() + _REACTION
-        while time.monotonic() < limit and self._exit_code() is None:
+        limit = self._deadline.regardless(_REACTION)
+        while not limit.over and self._exit_code() is None:
             if (process := self._process()) and process.state in ("S", "T"):
                 return process
-            time.sleep(0.005)
+            self._sleep(0.005)
         return self._process()
 
     def _exit_code(self) -> int | None:
-        return self._folder.events(self._record.boot).exit_code
+        return self._folder.notes(self._record.boot).exit_code
 
     def _process(self) -> Process | None:
         return ProcessId.parse(self._record.process).find() if self._record.process else None

@@ -2,7 +2,6 @@
 
 import math
 import re
-import time
 
 from muxcore.errors import BadInput
 
@@ -27,8 +26,8 @@ def seconds(duration: Duration, what: str = "duration") -> float:
     return float(value)
 
 
-def deadline_after(timeout: Duration | None) -> float:
-    return math.inf if timeout is None else time.monotonic() + seconds(timeout, "timeout")
+def seconds_or_none(duration: Duration | None, what: str) -> float | None:
+    return None if duration is None else seconds(duration, what)
 
 
 def spell(duration: float) -> str:

@@ -1,59 +1,70 @@
-"""Aborts a job or a run, whether or not it has a driver."""
+"""Aborts a launch, a job or a run, whether or not it has a driver."""
 
 import time
 
-from muxcore.journal import Journal, launches, runs
-from muxcore.journal.runs import JobRecord
-from muxcore.launches.observing import end_survivors, stop
-from muxcore.runs import recovery
-from muxcore.runs.ownership import Seat
+from muxcore.context import Context
+from muxcore.journal import Journal, launches, runs, writer
+from muxcore.launches.observing import ask_to_stop, end_survivors, stop
+from muxcore.model import recovery
+from muxcore.model.launches import LaunchRecord
+from muxcore.model.runs import JobRecord, RunRecord
+from muxcore.runs.lease import Lease
+from muxcore.runs.status import record_ending
 
 
-def abort_run(journal: Journal, run_id: str) -> None:
+def abort(context: Context, thing: LaunchRecord | RunRecord | JobRecord) -> None:
+    journal = context.journal
+    if isinstance(thing, LaunchRecord):
+        stop(context, thing.id)
+    elif isinstance(thing, JobRecord):
+        _abort_job(journal, thing)
+        complete_aborts(context, thing.run)
+    else:
+        abort_run(context, thing)
+        if runs.is_newest(journal, thing):  # so that a `run --fresh` finds the lease free
+            lease = Lease(journal.root, thing.plan)
+            context.deadline.within(5).until(lambda: not lease.is_taken(), every=0.02)
+
+
+def abort_run(context: Context, run: RunRecord) -> None:
+    journal = context.journal
     with journal.transaction(synced=True):
-        run = runs.find_run(journal, run_id)
-        if run and run.state not in ("done", "aborted"):
-            for job in runs.jobs(journal, run_id):
+        if (journal.reread(run) or run).state not in ("done", "aborted"):
+            for job in runs.jobs(journal, run.id):
                 if job.state != "not_started":
                     _mark(journal, job, "the run was aborted")
-            journal.update("runs", {"state": "aborted", "ended_at": time.time()}, id=run_id)
-    complete_aborts(journal, run_id)
+            writer.change(journal, run, state="aborted", ended_at=time.time())
+    complete_aborts(context, run.id)
 
 
-def abort_job(journal: Journal, run_id: str, name: str) -> None:
-    with journal.transaction(synced=True):
-        run, job = runs.find_run(journal, run_id), runs.find_job(journal, run_id, name)
-        if run and job:
-            _mark(journal, job, "it was aborted on request")
-            driven = run.state == "running" and Seat(journal.root, run.plan).is_taken()
-            if run.state != "aborted" and not driven:
-                state = recovery.ending(runs.jobs(journal, run_id))
-                ended_at = None if state == "interrupted" else run.ended_at or time.time()
-                journal.update("runs", {"state": state, "ended_at": ended_at}, id=run_id)
-    complete_aborts(journal, run_id)
+def complete_aborts(context: Context, run_id: str) -> None:
+    def end(record: LaunchRecord) -> None:
+        if stop(context, record.id).state == "lost":
+            end_survivors(record)
 
-
-def complete_aborts(journal: Journal, run_id: str) -> None:
-    clause = "WHERE id IN (SELECT launch FROM attempts WHERE run = ? AND outcome = 'aborted')"
-    found = launches.select(journal, clause, run_id)
+    found = launches.of_run(context.journal, run_id, outcome="aborted")
     if unended := [record for record in found if record.is_live or record.state == "lost"]:
         from concurrent.futures import ThreadPoolExecutor
 
         with ThreadPoolExecutor(len(unended)) as pool:  # their grace periods run side by side
-            list(pool.map(lambda record: _end(journal, record.id), unended))
+            list(pool.map(end, unended))
 
 
-def _end(journal: Journal, launch_id: str) -> None:
-    if (record := stop(journal, launch_id)).state == "lost":
-        end_survivors(record)
+def _abort_job(journal: Journal, job: JobRecord) -> None:
+    with journal.transaction(synced=True):
+        run = runs.stored_run(journal, job.run)
+        _mark(journal, journal.reread(job) or job, "it was aborted on request")
+        driven = run.state == "running" and Lease(journal.root, run.plan).is_taken()
+        if run.state not in ("aborted", "done") and not driven:
+            record_ending(journal, run, recovery.ending(runs.jobs(journal, run.id)))
 
 
 def _mark(journal: Journal, job: JobRecord, reason: str) -> None:
     if job.state in ("done", "aborted"):
         return
     # Not through `job.in_flight`, as an abort is also the way out of corrupt records.
-    clause = "WHERE run = ? AND job = ? AND outcome IS NULL"
-    for attempt in runs.select_attempts(journal, clause, job.run, job.name):
-        launches.ask_to_stop(journal, attempt.launch, "abort", time.time())
-        journal.update("attempts", {"outcome": "aborted"}, number=attempt.number)
-    runs.save_job(journal, recovery.after_abort(job, reason))
+    for attempt in runs.attempts(journal, job):
+        if attempt.outcome is None:
+            ask_to_stop(journal, attempt.launch, "abort")
+            writer.change(journal, attempt, outcome="aborted")
+    writer.replace(journal, job, recovery.after_abort(job, reason))

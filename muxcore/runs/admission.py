@@ -1,63 +1,71 @@
 """Readies a run for a new driver: checks its records, applies plan edits, takes a generation."""
 
 import os
-import shlex
 import time
 from collections.abc import Sequence
 
-from muxcore import plugins
-from muxcore.errors import BadInput, CorruptState
-from muxcore.journal import Journal, launches, messages, new_id, runs
-from muxcore.journal.runs import JobRecord, Phase, RunRecord, StepRecord
-from muxcore.launches.folder import LaunchFolder
-from muxcore.runs import aborting, recovery
-from muxcore.runs.plan import Plan
-from muxcore.system.processes import kernel
+from muxcore.context import Context
+from muxcore.errors import BadInput
+from muxcore.journal import Journal, launches, messages, new_id, runs, writer
+from muxcore.model import recovery
+from muxcore.model.plans import Plan
+from muxcore.model.runs import JobRecord, Phase, RunRecord
+from muxcore.plugins import backends
+from muxcore.runs import aborting
+from muxcore.runs.checking import check_records
+from muxcore.runs.status import record_ending
 
 
 def admit(
-    journal: Journal, plan: Plan, *, backend: str | None, fresh: bool, retry: Sequence[str]
+    context: Context, plan: Plan, *, backend: str | None, fresh: bool, retry: Sequence[str]
 ) -> RunRecord:
-    """The caller holds the plan's seat. A run that has ended comes back as it is."""
-    run = runs.newest_of_plan(journal, plan.path)
-    earlier = None if fresh else run
+    """The caller holds the plan's lease. A run that has ended comes back as it is."""
+    journal = context.journal
+    newest = runs.newest_of_plan(journal, plan.path)
+    earlier = None if fresh else newest
     if earlier and earlier.state in ("done", "aborted") and not retry:
         return earlier
-    backend, asked = _usable_backend(plan, earlier, backend)
-    if run and fresh:
-        aborting.abort_run(journal, run.id)
+    backend, asked = _usable_backend(context, plan, earlier, backend)
+    if newest and fresh:
+        aborting.abort_run(context, newest)
     if earlier:
         check_records(journal, earlier)
-        aborting.complete_aborts(journal, earlier.id)
+        aborting.complete_aborts(context, earlier.id)
     with journal.transaction(synced=True):
         if earlier is None:
             run = RunRecord(f"r{new_id()}", plan.path, "running", backend, False, 0, 0, time.time())
-            journal.insert("runs", run._asdict())
-        else:
-            run = runs.find_run(journal, earlier.id) or earlier
-            if run.state == "aborted" and not retry:
-                return run
-        for name in dict.fromkeys(retry):
-            job = _job_to_retry(journal, run, plan, name)
-            runs.save_job(journal, recovery.reopened(job, _phase_to_retry(journal, job, plan)))
-        apply_plan(journal, run, plan)
-        messages.wake_with_returned(journal, run.id)
-        run = run._replace(
+            writer.add(journal, run)
+        elif (run := runs.stored_run(journal, earlier.id)).state == "running":
+            record_ending(journal, run, "interrupted")  # its driver died, and nobody has noticed
+        elif run.state == "aborted" and not retry:
+            return run
+        writer.change(
+            journal,
+            run,
             state="running",
             backend=backend,
             backend_asked=asked,
             generation=run.generation + 1,
             owner=os.getpid(),
             ended_at=None,
+            parallel=plan.parallel,
         )
-        journal.update("runs", run._asdict(), id=run.id)
-    return run
+        for name in dict.fromkeys(retry):
+            job = _job_to_retry(journal, run, plan, name)
+            writer.replace(
+                journal, job, recovery.reopened(job, _phase_to_retry(journal, job, plan))
+            )
+        _apply_plan(journal, run, plan)
+        for message in messages.returned(journal, run.id):
+            writer.change(journal, message, wakes=True)  # so that it gets another try
+        return runs.stored_run(journal, run.id)
 
 
-def check_request(journal: Journal, plan: Plan, retry: Sequence[str]) -> None:
-    """Refuse now, without the seat and without a write, what `admit` would refuse."""
+def check_request(context: Context, plan: Plan, retry: Sequence[str]) -> None:
+    """Refuse now, without the lease and without a write, what `admit` would refuse."""
+    journal = context.journal
     if run := runs.newest_of_plan(journal, plan.path):
-        _usable_backend(plan, run, None)
+        _usable_backend(context, plan, run, None)
         check_records(journal, run)
         with journal.snapshot():
             for job in runs.jobs(journal, run.id):
@@ -66,12 +74,15 @@ def check_request(journal: Journal, plan: Plan, retry: Sequence[str]) -> None:
                 _job_to_retry(journal, run, plan, name)
 
 
-def _usable_backend(plan: Plan, earlier: RunRecord | None, asked: str | None) -> tuple[str, bool]:
+def _usable_backend(
+    context: Context, plan: Plan, earlier: RunRecord | None, asked: str | None
+) -> tuple[str, bool]:
     """Its name, and whether it was asked for on a command line, now or earlier."""
     asked = asked or (earlier.backend if earlier and earlier.backend_asked else None)
-    backend = plugins.choose_backend(asked or plan.backend or (earlier and earlier.backend) or None)
+    named = asked or plan.backend or (earlier.backend if earlier else None)
+    backend = backends.choose(context.plugins, named)
     try:
-        plugins.load_backend(backend)
+        backends.create(context.plugins, backend)
     except BadInput as error:
         if backend != plan.backend:
             raise
@@ -79,61 +90,20 @@ def _usable_backend(plan: Plan, earlier: RunRecord | None, asked: str | None) ->
     return backend, bool(asked)
 
 
-def check_records(journal: Journal, run: RunRecord) -> None:
-    with journal.snapshot():
-        jobs = runs.jobs(journal, run.id)
-        if not jobs:
-            raise damaged(run, "it has no jobs")
-        if not isinstance(run.generation, int):
-            raise damaged(run, "its generation is not a number")
-        for job in jobs:
-            steps = [step.name for step in runs.steps(journal, job)]
-            fault = recovery.inconsistency(job, steps, runs.attempts(journal, job))
-            if fault := fault or _missing_launch(journal, job):
-                raise damaged(run, f"job {job.name!r} {fault}")
-
-
-def damaged(run: RunRecord, fault: str) -> CorruptState:
-    return CorruptState(
-        f"the records of run {run.id} are corrupt: {fault}. No crash can cause that, so nothing "
-        "was changed. Restore the state directory, or start again: "
-        f"muxcore run --fresh {shlex.quote(run.plan)}"
-    )
-
-
-def _missing_launch(journal: Journal, job: JobRecord) -> str:
-    if attempt := runs.in_flight(journal, job):
-        launch = launches.find(journal, attempt.launch)
-        if launch is None:
-            return f"was dispatched as launch {attempt.launch}, of which there is no record"
-        folder = LaunchFolder(journal.root, launch.id)
-        if launch.boot == kernel.boot_id() and not folder.path.exists():
-            return f"is in flight, and its directory {folder.path} is missing"
-    return ""
-
-
-def apply_plan(journal: Journal, run: RunRecord, plan: Plan) -> None:
+def _apply_plan(journal: Journal, run: RunRecord, plan: Plan) -> None:
     stored = {job.name: job for job in runs.jobs(journal, run.id)}
     for job in stored.values():
         _check_edit(journal, job, plan)
         if job.name not in plan.jobs:
-            journal.query("DELETE FROM jobs WHERE run = ? AND name = ?", run.id, job.name)
-            journal.query("DELETE FROM messages WHERE recipient = ?", job.ref)
-    journal.query("DELETE FROM steps WHERE run = ?", run.id)
+            writer.forget_job(journal, job)
     for position, planned in enumerate(plan.jobs.values()):
-        place = (position, "\n".join(planned.needs))
-        job = stored.get(planned.name) or JobRecord(run.id, planned.name, *place)
-        job = job._replace(position=position, needs=place[1])
-        if job.steps_done == len(planned.steps):
-            job = job._replace(state="done", reason=None, action=None)
-        elif job.state == "done":
-            job = recovery.reopened(job)
-        runs.save_job(journal, job)
-        for number, step in enumerate(planned.steps):
-            traits = (step.digest(), step.interactive, step.continue_with is not None)
-            journal.insert(
-                "steps", StepRecord(run.id, job.name, number, step.name, *traits)._asdict()
-            )
+        needs = "\n".join(planned.needs)
+        if planned.name not in stored:
+            writer.add(journal, job := JobRecord(run.id, planned.name, position, needs))
+        else:
+            job = stored[planned.name]._replace(position=position, needs=needs)
+            writer.replace(journal, stored[job.name], recovery.readmitted(job, len(planned.steps)))
+        writer.define(journal, job, planned)
 
 
 def _check_edit(journal: Journal, job: JobRecord, plan: Plan) -> None:

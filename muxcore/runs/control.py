@@ -2,9 +2,10 @@
 
 import math
 import signal
-import threading
 import time
 from collections.abc import Sequence
+
+from muxcore.system.deadline import Deadline
 
 DEFAULT_GRACE = 15 * 60.0
 
@@ -12,26 +13,20 @@ DEFAULT_GRACE = 15 * 60.0
 class Control:
     """`drain` takes no lock, so a signal handler may call it."""
 
-    def __init__(self, grace: float = DEFAULT_GRACE, cancel: threading.Event | None = None) -> None:
+    def __init__(self, caller: Deadline, grace: float = DEFAULT_GRACE) -> None:
         self.grace = grace
-        self.stop = threading.Event()
-        self.leave_at = math.inf
+        self.deadline = caller.within(None)  # once it is over, the driver must leave
         self.hung_up_at = -math.inf
-        self._cancel = cancel  # only ever read: the caller may share it with other work
-
-    @property
-    def must_leave(self) -> bool:
-        return time.monotonic() >= self.leave_at or bool(self._cancel and self._cancel.is_set())
 
     @property
     def draining(self) -> bool:
-        return self.leave_at < math.inf or self.stop.is_set()
+        return self.deadline.at < math.inf or self.deadline.over
 
     def drain(self, grace: float | None = None, ago: float = 0.0) -> None:
         """A later request can bring the deadline forward, but never put it off."""
         grace = self.grace if grace is None else grace
         kept_back = min(grace / 2, max(1.0, grace / 10), 10.0)  # for the final save
-        self.leave_at = min(self.leave_at, time.monotonic() - ago + grace - kept_back)
+        self.deadline.shorten(grace - kept_back - ago)
 
 
 def obey_signals(controls: Sequence[Control]) -> None:

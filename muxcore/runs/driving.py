@@ -1,76 +1,110 @@
 """Starts or resumes a run, in this process or in a detached one.
 
-Run as a module, this is the detached driver: it inherits the plan's seat from its starter.
+Run as a module, this is the detached driver: it inherits the plan's lease from its starter.
 """
 
 import contextlib
 import os
 import sys
 import time
-from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
-from muxcore.errors import MuxcoreError, Refused
-from muxcore.journal import Journal, open_journal, runs
-from muxcore.journal.runs import RunRecord
-from muxcore.runs.admission import admit, apply_plan, check_request
+from muxcore.context import Context
+from muxcore.errors import BadInput, MuxcoreError, Refused
+from muxcore.journal import Journal, messages, runs, writer
+from muxcore.model.documents import RunStatus
+from muxcore.model.plans import Plan
+from muxcore.model.runs import RunRecord
+from muxcore.plugins import Plugins
+from muxcore.runs.admission import admit, check_request
 from muxcore.runs.control import Control, obey_signals
+from muxcore.runs.driven import DrivenRun
 from muxcore.runs.driver import Driver
-from muxcore.runs.ownership import Seat
+from muxcore.runs.lease import Lease
 from muxcore.runs.plan import load_plan
-from muxcore.runs.shift import Shift
-from muxcore.system.paths import storage_errors
+from muxcore.runs.status import notice_dead_driver, run_status
+from muxcore.system.deadline import Deadline
+from muxcore.system.paths import state_dir, storage_errors
 from muxcore.system.processes import server_environment
 
 _READY = b"ready"
 
 
-def drive(
-    journal: Journal,
-    plan_path: str,
-    control: Control,
-    *,
-    backend: str | None = None,
-    fresh: bool = False,
-    retry: Sequence[str] = (),
-    takeover: bool = False,
-    detach: bool = False,
-    killable: bool = False,
-    progress: Callable[[str], None] | None = None,
-) -> str:
-    """Returns the run's id, once it has ended or been left, or has its detached driver."""
-    plan = load_plan(plan_path)
-    seat = Seat(journal.root, plan.path)
-    if takeover:  # a request that will be refused must not cost the run its driver
-        check_request(journal, plan, retry)
+class Options(NamedTuple):
+    backend: str | None = None
+    fresh: bool = False
+    retry: tuple[str, ...] = ()
+    takeover: bool = False
+    detach: bool = False
+    killable: bool = False  # this process is a driver and nothing else
+
+
+def drive(context: Context, plan: Plan, control: Control, options: Options) -> RunStatus:
+    """Returns once the run has ended or been left, or has its detached driver."""
+    lease = Lease(context.journal.root, plan.path)
+    if options.takeover:  # a request that will be refused must not cost the run its driver
+        check_request(context, plan, options.retry)
     try:
-        seat.take(killable=killable, takeover=takeover)
-        run = admit(journal, plan, backend=backend, fresh=fresh, retry=retry)
-        if run.state == "running" and detach:
-            _detach(journal, run, seat, control.grace)
+        lease.take(context.deadline.clock, killable=options.killable, takeover=options.takeover)
+        run = admit(
+            context, plan, backend=options.backend, fresh=options.fresh, retry=options.retry
+        )
+        if run.state == "running" and options.detach:
+            _detach(context.journal, run, lease, control.grace)
         elif run.state == "running":
-            Driver(Shift(journal, run, plan, seat, control, progress)).drive()
+            Driver(DrivenRun(context, run, lease, control)).drive()
+        if runs.stored_run(context.journal, run.id).ended_at:
+            return run_status(context.journal, run)  # while the lease keeps `prune` away
     finally:
-        seat.leave()
-    return run.id
+        lease.leave()
+    return run_status(context.journal, run)  # which records an interruption, if there was one
 
 
-def _detach(journal: Journal, run: RunRecord, seat: Seat, grace: float) -> None:
+def resume(context: Context, run: RunRecord, control: Control, options: Options) -> RunStatus:
+    journal = context.journal
+    if options.retry and not runs.is_newest(journal, run):
+        raise Refused(f"run {run.id} was replaced by a fresh run of {run.plan}. Resume that.")
+    if not options.retry and run.state in ("done", "aborted"):
+        return run_status(journal, run)
+    stored = None if os.path.exists(run.plan) else runs.stored_plan(journal, run)
+    return drive(context, stored or load_plan(run.plan), control, options)
+
+
+def resumable(journal: Journal, options: Options) -> dict[str, tuple[str, ...]]:
+    """Every run with work to do and no driver, and which of the jobs to retry are in each."""
+    chosen = {}
+    for run in runs.unfinished_and_recent(journal, 0):
+        jobs, mail = runs.jobs(journal, run.id), messages.jobs_with_mail(journal, run.id)
+        stuck = [job.name for job in jobs if job.state in ("parked", "aborted")]
+        retry = tuple(name for name in options.retry if name in stuck)
+        woken = any(job.state == "parked" and mail.get(job.name) for job in jobs)
+        free = options.takeover or not Lease(journal.root, run.plan).is_taken()
+        if retry or (free and (run.state != "parked" or woken)):
+            chosen[run.id] = retry
+    if unknown := set(options.retry).difference(*chosen.values()):
+        raise BadInput(
+            f"no unfinished run has a parked job {min(unknown)!r}. See `muxcore status`."
+        )
+    return chosen
+
+
+def _detach(journal: Journal, run: RunRecord, lease: Lease, grace: float) -> None:
     import subprocess
 
-    assert seat.descriptor is not None
+    assert lease.descriptor is not None
     log_path = journal.root / "drivers" / f"{run.id}.log"
     with storage_errors(), log_path.open("ab") as log:
         starter = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__, run.id, str(seat.descriptor), str(grace)],
+            [sys.executable, "-P", "-m", __name__, run.id, str(lease.descriptor), str(grace)],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=log,
             cwd="/",
             env=server_environment() | {"MUXCORE_STATE_DIR": str(journal.root)},
-            pass_fds=[seat.descriptor],
+            pass_fds=[lease.descriptor],
             start_new_session=True,
         )
-    seat.hand_over()
+    lease.hand_over()
     if starter.communicate()[0] != _READY:
         raise MuxcoreError(f"the driver of run {run.id} did not start. See {log_path}.")
 
@@ -79,21 +113,19 @@ def _serve(run_id: str, descriptor: int, grace: float) -> None:
     if os.fork():  # so that the starter has no child left to reap
         os._exit(0)
     os.set_inheritable(descriptor, False)
-    control = Control(grace)
+    context = Context(Journal(state_dir()), Plugins(), Deadline(), _log)
+    control = Control(context.deadline, grace)
     obey_signals([control])
-    journal = open_journal()
-    run = runs.find_run(journal, run_id)
-    if run is None:
-        raise Refused(f"run {run_id} has been pruned.")
-    plan, seat = load_plan(run.plan), Seat(journal.root, run.plan)
-    seat.sign_in(descriptor, killable=True)
-    with journal.transaction():
-        apply_plan(journal, run, plan)  # in case it was edited in the last instant
-        journal.update("runs", {"owner": os.getpid()}, id=run.id)
+    run = runs.stored_run(context.journal, run_id)
+    lease = Lease(context.journal.root, run.plan)
+    lease.name_owner(descriptor, killable=True)
+    writer.change(context.journal, run, owner=os.getpid())
     with contextlib.suppress(BrokenPipeError):  # a starter that has left stops nothing
         os.write(1, _READY)
     os.dup2(2, 1)  # closes the pipe, which lets the starter go
-    Driver(Shift(journal, run, plan, seat, control, _log)).drive()
+    Driver(DrivenRun(context, run, lease, control)).drive()
+    lease.leave()
+    notice_dead_driver(context.journal, runs.find_run(context.journal, run.id) or run)
 
 
 def _log(text: str) -> None:

@@ -1,77 +1,55 @@
-"""Messages to a job. They wait in the journal, and the job's driver delivers them."""
+"""A job's side of the mailbox: what it accepts, and how long a sender waits for its driver."""
 
-import time
-from collections.abc import Callable
-
-from muxcore.errors import Refused
-from muxcore.journal import Journal, messages, new_id, runs
-from muxcore.journal.messages import MessageKind, MessageRecord
-from muxcore.journal.runs import JobRecord, RunRecord
+from muxcore.context import Context
+from muxcore.errors import Refused, TimedOut
+from muxcore.journal import Journal, runs, writer
 from muxcore.launches.observing import settle
-from muxcore.messages.sending import Message, checked
-from muxcore.runs.ownership import Seat
+from muxcore.messages import mailbox
+from muxcore.model.documents import Message
+from muxcore.model.messages import MessageKind, MessageRecord
+from muxcore.model.runs import JobRecord
+from muxcore.runs.lease import Lease
 
 
-def send(
-    journal: Journal,
-    run: RunRecord,
-    job: JobRecord,
-    text: str,
-    *,
-    when_ready: bool,
-    follow_up: bool,
-    deadline: float,
-    cancelled: Callable[[], bool],
-) -> Message:
+def send_to_job(context: Context, job: JobRecord, message: MessageRecord) -> Message:
     """Store the message, and wait for as long as a driver could be typing it."""
-    text = checked(text)
+    journal = context.journal
     attempt = runs.in_flight(journal, job)
     ended = bool(attempt and not settle(journal, attempt.launch).is_live)
     with journal.transaction(synced=True):
-        job = _reread(journal, job)
+        job = journal.reread(job) or job
         if refusal := _why_closed(journal, job):
             raise refusal
-        kind = _kind(journal, job, follow_up)
-        wakes = job.state == "parked" or ended
-        message = MessageRecord(new_id(), job.ref, kind, text, when_ready=when_ready, wakes=wakes)
-        messages.add(journal, message)
-    if kind == "follow_up":
-        return Message(message.id, "queued", kind, deferred=True)
-    try:
-        return _await_delivery(journal, run, job, message, deadline, cancelled)
-    except KeyboardInterrupt:  # its sender learns no id, and would send it again
-        messages.withdraw(journal, message.id)
-        raise
+        kind = _kind(journal, job, message.kind)
+        message = message._replace(kind=kind, wakes=job.state == "parked" or ended)
+        writer.add(journal, message)
+    with mailbox.withdrawn_on_error(journal, message):
+        return _await_delivery(context, job, message)
 
 
-def _await_delivery(
-    journal: Journal,
-    run: RunRecord,
-    job: JobRecord,
-    message: MessageRecord,
-    deadline: float,
-    cancelled: Callable[[], bool],
-) -> Message:
-    seat = Seat(journal.root, run.plan)
+def _await_delivery(context: Context, job: JobRecord, message: MessageRecord) -> Message:
+    journal = context.journal
+    lease = Lease(journal.root, runs.stored_run(journal, job.run).plan)
     while True:
+        if context.deadline.cancelled and mailbox.withdraw(journal, message):
+            raise TimedOut("the message was cancelled, so nothing was sent.")
+        if message.kind == "follow_up":
+            return Message(message.id, "queued", message.kind, deferred=True)
         # The message is read last, so that its state is no older than the reason to stop waiting.
-        driven, now = seat.is_taken(), _reread(journal, job)
+        driven, now = lease.is_taken(), journal.reread(job) or job
         due = driven and now.state == "running" and now.steps_done == job.steps_done
         refusal = _why_closed(journal, now)
-        message = messages.find(journal, message.id) or message
+        message = journal.reread(message) or message
         if message.refusal:
             raise Refused(message.refusal)
         if refusal and message.state == "queued":
-            messages.withdraw(journal, message.id)
             raise refusal
-        if message.finished or not due or time.monotonic() >= deadline or cancelled():
+        if message.state == "queued" and context.deadline.cancelled:
+            continue
+        if message.finished or not due or context.deadline.over:
             deferred = message.state == "queued" and not due
             return Message(message.id, message.state, message.kind, deferred)
-        time.sleep(0.02)
-
-
-def _reread(journal: Journal, job: JobRecord) -> JobRecord:
-    return runs.find_job(journal, job.run, job.name) or job
+        context.deadline.pause(0.02)
 
 
 def _why_closed(journal: Journal, job: JobRecord) -> Refused | None:
@@ -87,9 +65,9 @@ def _why_closed(journal: Journal, job: JobRecord) -> Refused | None:
     )
 
 
-def _kind(journal: Journal, job: JobRecord, follow_up: bool) -> MessageKind:
+def _kind(journal: Journal, job: JobRecord, asked: MessageKind) -> MessageKind:
     step = runs.current_step(journal, job)
-    if step and step.interactive and not follow_up:
+    if step and step.interactive and asked == "steer":
         return "steer"
     if step and step.continues:
         return "follow_up"

@@ -2,17 +2,17 @@
 
 import difflib
 import graphlib
-import hashlib
 import json
 import os
 import re
 import tomllib
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, NamedTuple, NoReturn, get_args
+from typing import Any, NoReturn, get_args
 
 from muxcore.errors import BadInput
-from muxcore.launches.request import LONGEST_NAME, is_good_name
+from muxcore.launches.spec import LONGEST_NAME, is_good_name
 from muxcore.model.durations import seconds
+from muxcore.model.plans import Argv, JobDefinition, OnInterrupt, Plan, Step
 
 LARGEST_FILE = 8 * 1024 * 1024
 MOST_JOBS = 2_000
@@ -20,43 +20,6 @@ MOST_STEPS = 20_000
 MOST_PARALLEL = 200
 
 _QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", re.DOTALL)
-
-OnInterrupt = Literal["restart", "continue", "park"]
-Argv = tuple[str, ...]
-
-
-class Step(NamedTuple):
-    name: str
-    command: Argv
-    verify: Argv | None = None
-    timeout: float | None = None
-    interactive: bool = False
-    retries: int = 0
-    on_interrupt: OnInterrupt = "restart"
-    continue_with: Argv | None = None
-    transcript: str | None = None  # relative to the job's directory
-    on_park: str | None = None
-
-    def digest(self) -> str:
-        """Of the keys that differ from their defaults, so that adding a key changes no digest."""
-        defaults = self._field_defaults
-        keys = {k: v for k, v in self._asdict().items() if k not in defaults or v != defaults[k]}
-        return hashlib.sha256(json.dumps(keys, sort_keys=True).encode()).hexdigest()
-
-
-class Job(NamedTuple):
-    name: str
-    cwd: str
-    env: Mapping[str, str]
-    needs: tuple[str, ...]
-    steps: tuple[Step, ...]
-
-
-class Plan(NamedTuple):
-    path: str
-    parallel: int
-    backend: str | None
-    jobs: Mapping[str, Job]
 
 
 def load_plan(given: str | os.PathLike[str]) -> Plan:
@@ -67,7 +30,7 @@ def load_plan(given: str | os.PathLike[str]) -> Plan:
     tables = top.tables("job", "[[job]]")
     if len(tables) > MOST_JOBS:
         top.refuse(f"it has over {MOST_JOBS:,} jobs. Split it into several plans")
-    jobs: dict[str, Job] = {}
+    jobs: dict[str, JobDefinition] = {}
     steps = 0
     for number, table in enumerate(tables, 1):
         job = _job(table, number, path)
@@ -95,7 +58,7 @@ def _parse(path: str) -> dict[str, Any]:
         raise BadInput(f"{path} is not valid TOML: {error}. Correct it there.") from None
 
 
-def _job(values: dict[str, Any], number: int, path: str) -> Job:
+def _job(values: dict[str, Any], number: int, path: str) -> JobDefinition:
     place = f"{path}: job {_label(values, number)}"
     table = _Table(values, place, ("name", "cwd", "env", "needs", "step"))
     name = table.name()
@@ -108,7 +71,9 @@ def _job(values: dict[str, Any], number: int, path: str) -> Job:
             table.refuse(f"two steps have the name {step.name!r}. Rename one")
         steps[step.name] = step
     cwd = os.path.join(os.path.dirname(path), os.path.expanduser(table.text("cwd") or "."))
-    return Job(name, os.path.realpath(cwd), table.env(), table.words("needs"), (*steps.values(),))
+    return JobDefinition(
+        name, os.path.realpath(cwd), table.env(), table.words("needs"), (*steps.values(),)
+    )
 
 
 def _step(values: dict[str, Any], place: str) -> Step:
@@ -141,7 +106,7 @@ def _taking_a_message(script: str) -> str | None:
     return f'{script.rstrip()} "$@"'
 
 
-def _check_needs(top: "_Table", jobs: Mapping[str, Job]) -> None:
+def _check_needs(top: "_Table", jobs: Mapping[str, JobDefinition]) -> None:
     for job in jobs.values():
         for need in job.needs:
             if need not in jobs:

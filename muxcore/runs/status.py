@@ -1,88 +1,64 @@
 """A run as users see it: the queue summary, read from the journal."""
 
-from dataclasses import dataclass
+import contextlib
+import time
 
-from muxcore.journal import Journal, launches, messages, runs
-from muxcore.journal.launches import LaunchRecord, LaunchState
-from muxcore.journal.messages import MessageKind, MessageState
-from muxcore.journal.runs import AttemptRecord, JobRecord, JobState, Kind, RunRecord, RunState
+from muxcore.errors import MuxcoreError
+from muxcore.journal import Journal, launches, messages, runs, writer
 from muxcore.launches.observing import settle
 from muxcore.launches.status import status_of
-from muxcore.runs import recovery
-from muxcore.runs.ownership import Seat
+from muxcore.model import recovery
+from muxcore.model.documents import AttemptStatus, JobStatus, MessageStatus, RunStatus
+from muxcore.model.launches import LaunchRecord
+from muxcore.model.runs import AttemptRecord, JobRecord, RunRecord
+from muxcore.model.transitions import JobState, RunState
+from muxcore.runs.checking import check_records
+from muxcore.runs.lease import Lease
 
 
-@dataclass(frozen=True)
-class AttemptStatus:
-    step: str
-    kind: Kind
-    launch: str
-    generation: int
-    owner: int
-    state: LaunchState | None = None
-    pane: str | None = None
-    exit_code: int | None = None
-    started_at: float | None = None
-    ended_at: float | None = None
+def record_ending(journal: Journal, run: RunRecord, state: RunState) -> None:
+    """For a run whose driver is leaving, or has gone."""
+    with journal.transaction():
+        for job in runs.jobs(journal, run.id):
+            if job.state == "running":
+                writer.change(journal, job, state="interrupted")
+        ended_at = None if state == "interrupted" else run.ended_at or time.time()
+        writer.change(journal, run, state=state, ended_at=ended_at)
 
 
-@dataclass(frozen=True)
-class MessageStatus:
-    id: str
-    state: MessageState
-    kind: MessageKind
+def notice_dead_driver(journal: Journal, run: RunRecord) -> None:
+    lease = Lease(journal.root, run.plan)
+    if run.state == "running" and not lease.is_taken():
+        with contextlib.suppress(MuxcoreError):  # a status must work where nothing can be written
+            check_records(journal, run)
+            with journal.transaction():
+                if journal.reread(run) == run and not lease.is_taken():
+                    record_ending(journal, run, "interrupted")
 
 
-@dataclass(frozen=True)
-class JobStatus:
-    name: str
-    state: JobState
-    step: str | None  # the one it is at
-    reason: str | None
-    action: str | None
-    attempts: tuple[AttemptStatus, ...]
-    messages: tuple[MessageStatus, ...]
-
-
-@dataclass(frozen=True)
-class RunStatus:
-    id: str
-    plan: str
-    state: RunState
-    backend: str
-    generation: int
-    owner: int | None  # the live driver's pid
-    created_at: float
-    ended_at: float | None
-    jobs: tuple[JobStatus, ...]
-
-
-def run_status(journal: Journal, run: RunRecord) -> RunStatus:
-    of_run = "WHERE id IN (SELECT launch FROM attempts WHERE run = ?)"
-    for record in launches.select(journal, f"{of_run} AND ended_at IS NULL", run.id):
-        settle(journal, record.id)
-    seat = Seat(journal.root, run.plan)
-    driven = seat.is_taken()  # on both sides of the reading, as a driver may be coming or going
+def run_status(journal: Journal, run: RunRecord, only_job: str | None = None) -> RunStatus:
+    chosen = {"job": only_job} if only_job else {}
+    for record in launches.of_run(journal, run.id, **chosen):
+        if record.is_live:
+            settle(journal, record.id)
+    notice_dead_driver(journal, journal.reread(run) or run)
+    lease = Lease(journal.root, run.plan)
+    driven = lease.is_taken()  # on both sides of the reading, as a driver may be coming or going
     with journal.snapshot():
         run = runs.find_run(journal, run.id) or run
-        driven = run.state == "running" and (driven or seat.is_taken())
+        driven = run.state == "running" and (driven or lease.is_taken())
         state = "interrupted" if run.state == "running" and not driven else run.state
-        records = {record.id: record for record in launches.select(journal, of_run, run.id)}
-        jobs = [_seen(job, driven) for job in runs.jobs(journal, run.id)]
+        records = {record.id: record for record in launches.of_run(journal, run.id, **chosen)}
+        found = runs.job_and_needs(journal, run.id, only_job) if only_job else None
+        jobs = [_seen(job, driven) for job in found or runs.jobs(journal, run.id)]
         states = {job.name: job.state for job in jobs}
-        shown = tuple(_job_status(journal, job, states, state, records) for job in jobs)
-    owner = run.owner if driven else None
-    return RunStatus(
-        run.id,
-        run.plan,
-        state,
-        run.backend,
-        run.generation,
-        owner,
-        run.created_at,
-        run.ended_at,
-        shown,
-    )
+        shown = tuple(
+            _job_status(journal, job, states, state, records)
+            for job in jobs
+            if only_job in (None, job.name)
+        )
+    facts = (run.backend, run.generation, run.owner if driven else None)
+    return RunStatus(run.id, run.plan, state, *facts, run.created_at, run.ended_at, shown)
 
 
 def _seen(job: JobRecord, driven: bool) -> JobRecord:
@@ -106,7 +82,7 @@ def _job_status(
     tried = tuple(
         _attempt_status(journal, a, records.get(a.launch)) for a in runs.attempts(journal, job)
     )
-    mail = tuple(MessageStatus(*row) for row in messages.states(journal, job.ref))
+    mail = tuple(MessageStatus(m.id, m.state, m.kind) for m in messages.accepted(journal, job.ref))
     return JobStatus(job.name, job.state, step.name if step else None, reason, action, tried, mail)
 
 

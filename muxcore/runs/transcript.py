@@ -2,12 +2,9 @@
 
 import json
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-
-class Reading(NamedTuple):
-    verdict: Literal["restart", "continue", "finished", "park"]
-    why: str = ""
+from muxcore.model.recovery import Reading
 
 
 class _Entry(NamedTuple):

@@ -9,8 +9,8 @@ from pathlib import Path
 from muxcore.errors import StorageError
 
 
-def state_dir() -> Path:
-    if chosen := os.environ.get("MUXCORE_STATE_DIR"):
+def state_dir(chosen: str | os.PathLike[str] | None = None) -> Path:
+    if chosen := chosen or os.environ.get("MUXCORE_STATE_DIR"):
         return Path(os.path.abspath(os.path.expanduser(chosen)))
     base = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
     return Path(os.path.abspath(base), "muxcore")

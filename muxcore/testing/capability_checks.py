@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 import pexpect
 import pytest
 
-from muxcore.plugins import load_spec
+from muxcore.plugins import Plugins, backends
 from muxcore.protocol import (
     Attaches,
     Captures,
@@ -83,7 +83,7 @@ class CapabilityChecks:
         The pane must live on when that terminal closes.
         """
         offering(rig, Attaches)
-        if load_spec(rig.name).inside():
+        if backends.is_inside(Plugins(), rig.name):
             pytest.skip(f"inside {rig.name}, attach moves a focus that the kit cannot see")
         shown, neighbour = rig.recorder("LANDMARK\n"), rig.recorder()
         program, *arguments = rig.python("backend.attach(pane)", shown.pane)
@@ -113,7 +113,7 @@ class CapabilityChecks:
     def test_is_viewed(self, rig: Rig) -> None:
         """`is_viewed` must be False for a pane that is on nobody's screen."""
         backend = offering(rig, ReportsViewers)
-        if load_spec(rig.name).inside():
+        if backends.is_inside(Plugins(), rig.name):
             pytest.skip(f"inside {rig.name}, the kit cannot tell who is looking")
         assert not backend.is_viewed(rig.recorder().pane)
 

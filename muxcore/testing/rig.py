@@ -10,8 +10,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from muxcore import load_backend
 from muxcore.errors import PaneGone
-from muxcore.plugins import load_backend
 from muxcore.protocol import Captures, Pane, ReportsCommand, SplitRequest, SubmitsLines
 from muxcore.testing.conditions import PATIENCE, wait_until
 from muxcore.testing.isolation import Sandbox

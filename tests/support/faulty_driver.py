@@ -9,6 +9,7 @@ import threading
 import muxcore_tmux.backend  # noqa: F401 (imported now, so that no fault is spent on imports)
 
 import muxcore.cli.driving
+import muxcore.runs.driving
 from muxcore.journal import Journal
 from muxcore.system.processes import kernel
 
@@ -46,6 +47,17 @@ def kill_at_effect(number):
 
     before_each_write(count)
     sys.addaudithook(audit)
+
+
+def kill_at_statement(number):
+    counter, query = itertools.count(), Journal.query
+
+    def counted(journal, sql, *values):
+        if not sql.startswith("SELECT") and next(counter) == int(number):
+            die()
+        return query(journal, sql, *values)
+
+    Journal.query = counted
 
 
 def kill_after(seconds):

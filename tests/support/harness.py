@@ -14,8 +14,9 @@ from support.plans import job, toml
 from support.programs import PYTHON_PROGRAMS, SHELL_PROGRAMS
 
 import muxcore
-from muxcore.journal import messages, open_journal
+from muxcore.journal import Journal, messages
 from muxcore.system import terminal
+from muxcore.system.paths import state_dir
 from muxcore.system.processes import kernel
 from muxcore.testing import require, wait_until
 
@@ -254,9 +255,13 @@ def until_released(sandbox, name="go", status=0):
     return ["sh", "-c", f"until [ -e {sandbox.home / name} ]; do sleep 0.02; done; exit {status}"]
 
 
+def open_journal():
+    return Journal(state_dir())
+
+
 def stored(target):
     """The states of the messages that the journal holds for a launch or a job."""
-    return [state for _, state, _ in messages.states(open_journal(), target.ref)]
+    return [message.state for message in messages.accepted(open_journal(), target.ref)]
 
 
 def unread(launch):

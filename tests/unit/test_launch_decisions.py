@@ -3,7 +3,7 @@
 import pytest
 
 from muxcore.launches.panes import cut_output
-from muxcore.launches.states import Events, Evidence, judge
+from muxcore.model.launches import Evidence, Notes, judge
 from muxcore.system.gate import Modes, Shell, is_idle
 from muxcore.system.processes import ProcessId
 
@@ -40,7 +40,7 @@ def test_gate(case):
     assert is_idle(shell, modes, screen) is idle
 
 
-FORKED = Events(process=ProcessId(2, 1.0, "boot"))
+FORKED = Notes(process=ProcessId(2, 1.0, "boot"))
 STARTED = FORKED._replace(started_at=10)
 EXITED = STARTED._replace(exit_code=1, ended_at=20)
 ABORT = {"stop_reason": "abort", "stop_asked_at": 15}

@@ -1,14 +1,14 @@
 """The decisions of a driver, with no I/O."""
 
-import time
-
 import pytest
+from support.clock import StoppedClock
 
-from muxcore.journal.launches import LaunchRecord
-from muxcore.journal.runs import AttemptRecord, JobRecord
-from muxcore.runs import recovery
+from muxcore.model import recovery
+from muxcore.model.launches import LaunchRecord
+from muxcore.model.plans import Step
+from muxcore.model.runs import AttemptRecord, JobRecord
 from muxcore.runs.control import Control
-from muxcore.runs.plan import Step
+from muxcore.system.deadline import Deadline
 
 STEP = Step("s", ("true",), verify=("true",))
 JOB = JobRecord("r1", "j", 0, "", state="running")
@@ -103,12 +103,11 @@ def test_how_a_run_ends(first, second, ending):
 
 @pytest.mark.parametrize("grace", [0.5, 5, 900])
 def test_a_drain_keeps_time_back_and_is_never_put_off(grace):
-    control = Control(grace)
-    before = time.monotonic()
+    control = Control(Deadline(clock=StoppedClock()), grace)
     control.drain()
-    deadline = control.leave_at
-    assert before + grace / 2 <= deadline <= time.monotonic() + grace - 0.25
+    deadline = control.deadline.at
+    assert grace / 2 <= deadline <= grace - 0.25
     control.drain(3600)
-    assert control.leave_at == deadline
+    assert control.deadline.at == deadline
     control.drain(0)
-    assert control.must_leave
+    assert control.deadline.over

@@ -1,14 +1,13 @@
 """Faulty stand-in plugins, installed as real entry points, break nothing but themselves."""
 
-import importlib.metadata
 import os
 import shutil
+import subprocess
 import sys
 
 import pytest
 from support.harness import cli, cli_json
 
-from muxcore import discovery
 from muxcore.testing import require
 
 SPEC = """
@@ -17,6 +16,7 @@ import muxcore
 def muxcore_backend():
     return muxcore.BackendSpec({})
 """
+SOUND = SPEC.format("'odd', 1, lambda: __import__('muxcore').load_backend('pty')")
 FAULTS = {
     "ZeroDivisionError": "1 / 0",
     "SystemExit": "raise SystemExit(9)",
@@ -50,17 +50,18 @@ def test_a_faulty_plugin_is_reported_and_the_others_work(sandbox, cause):
     assert cli("launch", "--wait", "--", "sh", "-c", "exit 7").returncode == 7
 
 
-def test_discovery_agrees_with_the_standard_library(sandbox, monkeypatch):
+def test_entry_points_are_read_as_the_standard_has_them(sandbox):
+    install(sandbox, "odd", SOUND + "class C:\n    import stand_in as d")
     points = (
-        "[other]\r\nx = y\r\n[muxcore]\r\n# a = b\r\none=a.b:C.d\r\ntwo = e [x]\r\n\r\n[z]\r\nq = r"
+        "[console_scripts]\r\nx = y [muxcore]\r\nscript = z\r\n"
+        "[muxcore]\r\n# a = b\r\nodd=stand_in:C.d [x]\r\n\r\n[z]\r\nq = r"
     )
-    for folder in ("near/My.Plugin-2.dist-info", "far/my_plugin-1.egg-info"):
-        sandbox.write(f"{folder}/METADATA", "Name: my-plugin\n")
+    for folder in ("site/stand_in-1.dist-info", "site/Stand.In-2.egg-info"):
+        sandbox.write(f"{folder}/METADATA", "Name: stand-in\n")
         sandbox.write(f"{folder}/entry_points.txt", points)
-        monkeypatch.syspath_prepend((sandbox.home / folder).parent)
-    standard = importlib.metadata.entry_points(group="muxcore")
-    assert discovery.entry_points() == {point.name: [point.value.split()[0]] for point in standard}
-    assert discovery.entry_points()["one"] == ["a.b:C.d"]
+    found = reports()
+    assert found["odd"]["usable"], found["odd"]
+    assert not {"a", "q", "x", "script"} & found.keys()
 
 
 def test_a_duplicate_name_is_reported(sandbox):
@@ -125,3 +126,9 @@ def test_wait_reports_what_a_fault_has_cost(sandbox, verb, loss):
     done = cli("launch", "--backend", "odd", "--wait", "--close", "--", "true")
     assert done.returncode == 0
     assert f"{loss}: backend odd is broken" in done.stderr
+
+
+def test_verbose_shows_a_plugins_traceback(sandbox):
+    install(sandbox, "odd", "1 / 0")
+    done = subprocess.run(["muxcore", "backends", "-v"], capture_output=True, text=True)
+    assert 'stand_in.py", line 1' in done.stderr

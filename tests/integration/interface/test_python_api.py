@@ -3,14 +3,15 @@ import pickle
 import signal
 import subprocess
 import sys
+import threading
 
 import pytest
-from support.harness import until_released
+from support.harness import cli, open_journal, until_released
 
 import muxcore
 from muxcore import aio
-from muxcore.api.lookup import RECENT_LAUNCHES
-from muxcore.journal import launches, new_id, open_journal
+from muxcore.client.looking import RECENT_LAUNCHES
+from muxcore.journal import launches, new_id
 from muxcore.testing import wait_until
 
 pytestmark = pytest.mark.usefixtures("sandbox")
@@ -72,7 +73,7 @@ def test_the_index_holds_the_live_and_the_recent(sandbox):
     journal = open_journal()
     ended = launches.find(journal, live.id)._replace(state="exited", exit_code=0)
     for _ in range(RECENT_LAUNCHES + 5):
-        launches.add(journal, ended._replace(id=new_id()))
+        journal.insert(ended._replace(id=new_id()))
     shown = muxcore.index().launches
     assert (len(shown), shown[0].id) == (RECENT_LAUNCHES + 1, live.id)
     assert len(muxcore.index(all=True).launches) == RECENT_LAUNCHES + 6
@@ -133,3 +134,42 @@ def test_options_of_the_wrong_kind_start_nothing(sandbox, options):
     with pytest.raises(muxcore.BadInput):
         muxcore.launch(["true"], **options)
     assert muxcore.index().launches == ()
+
+
+def test_two_clients_work_side_by_side(sandbox):
+    clients = [muxcore.Client(sandbox.home / name) for name in ("one", "two")]
+    command = ["sh", "-c", "echo $MUXCORE_STATE_DIR"]
+    started = [client.launch(command, name="same") for client in clients]
+    for client, launch in zip(clients, started, strict=True):
+        launch.wait()
+        assert (
+            [each.id for each in client.index().launches] == [client.get("same").id] == [launch.id]
+        )
+        wait_until(lambda c=client, one=launch: str(c.state_dir) in one.capture().split(), "it")
+    assert muxcore.index().launches == ()
+    listed = cli("--state-dir", clients[0].state_dir, "status").stdout
+    assert (started[0].id in listed, started[1].id in listed) == (True, False)
+
+
+def test_a_request_that_is_already_cancelled_does_nothing(harness):
+    cancel = threading.Event()
+    cancel.set()
+    with pytest.raises(muxcore.LaunchFailed, match="cancelled"):
+        harness.launch(cancel=cancel)
+    with pytest.raises(muxcore.TimedOut, match="cancelled"):
+        muxcore.run(harness.write_job({"command": "true"}), cancel=cancel)
+    assert (harness.panes(), muxcore.index()) == ([], muxcore.Index((), ()))
+    launch = harness.launch()
+    with pytest.raises(muxcore.TimedOut, match="cancelled"):
+        launch.send("hello", cancel=cancel)
+    harness.finish(launch)
+    harness.assert_quiet()
+
+
+def test_verbose_shows_the_calls_and_the_gate_but_no_text_or_value(harness):
+    harness.sandbox.use_shell("bash", "sleep 0.3")
+    launched = harness.cli("-v", "launch", "--name", "n", "--env", "K=hunter2", "--", "cat")
+    sent = harness.cli("send", "n", "-v hunter2", "-v")
+    assert all(text in launched.stderr for text in ("backend tmux: split", "the gate of pane"))
+    assert (sent.returncode, "send_keys" in sent.stderr) == (0, True)
+    assert "hunter2" not in launched.stderr + sent.stderr

@@ -42,7 +42,7 @@ def race(sandbox, name, runner_count, revoke_delays):
         assert [runner.wait() for runner in runners] == [0] * runner_count
     ran = sandbox.read(f"ran-{name}").count("ran")
     assert folder.claim() == ("runner" if ran else "revoked")
-    assert folder.events(kernel.boot_id()).exit_code == (0 if ran else None)
+    assert folder.notes(kernel.boot_id()).exit_code == (0 if ran else None)
     assert not (folder / "command").exists()
     return ran, sum(revokes)
 
@@ -74,7 +74,7 @@ def test_a_signal_just_before_exec_is_not_a_start(sandbox, number):
     script = folder / SCRIPT
     script.write_text(script.read_text().replace("runner.main", f"{stand_in}runner.main"))
     assert start_runner(folder).wait() == 127
-    events = folder.events(kernel.boot_id())
+    events = folder.notes(kernel.boot_id())
     assert events.failure == f"signal {number} ended it before it could start"
     assert events.started_at is None
 

@@ -6,10 +6,10 @@ import subprocess
 
 import psutil
 import pytest
-from support.harness import HOLD, await_end, await_stop, command_of, ending, is_alive
+from support.harness import HOLD, await_end, await_stop, command_of, ending, is_alive, open_journal
 
 import muxcore
-from muxcore.journal import launches, open_journal
+from muxcore.journal import launches, writer
 from muxcore.system.processes import kernel
 from muxcore.testing import wait_until
 
@@ -47,7 +47,7 @@ def states(harness):
 
 
 @pytest.mark.parametrize(
-    "function", ["muxcore.launches.folder:LaunchFolder.create", "muxcore.journal.launches.add"]
+    "function", ["muxcore.launches.folder:LaunchFolder.create", "muxcore.journal.writer.add"]
 )
 def test_killed_before_its_record_is_committed(harness, function):
     die(harness, "after", function)
@@ -190,7 +190,7 @@ def test_after_a_reboot_a_missing_marker_proves_nothing(harness):
     die(harness, "before", SUBMIT)
     harness.sandbox.end_processes()
     journal = open_journal()
-    launches.change(journal, launches.live(journal)[0].id, boot="an-earlier-boot")
+    writer.change(journal, launches.live(journal)[0], boot="an-earlier-boot")
     [found] = harness.launches()
     assert (found["state"], found["error"]) == ("lost", "the machine rebooted")
 
@@ -200,7 +200,7 @@ def test_after_a_reboot_an_exit_status_stands(harness):
     runner = command_of(launch).parent()
     harness.type(launch, "!")
     await_end(runner)
-    launches.change(open_journal(), launch.id, boot="an-earlier-boot")
+    harness.sql("UPDATE launches SET boot = 'an-earlier-boot'")
     assert ending(launch) == ("exited", 0)
 
 
@@ -213,7 +213,8 @@ def test_process_that_has_the_commands_pid_is_not_the_command(harness, since):
     stranger = subprocess.Popen(["sleep", "300"])
     # Rewrite history, as if the command had had the stranger's pid.
     seen, boot = (earlier, kernel.boot_id()) if since == "this boot" else (1e12, "earlier")
-    launches.change(journal, launch.id, process=f"{stranger.pid}/{seen}/{boot}", boot=boot)
+    record = launches.find(journal, launch.id)
+    writer.change(journal, record, process=f"{stranger.pid}/{seen}/{boot}", boot=boot)
     harness.sandbox.write(f"state/launches/{launch.id}/events", f"process {stranger.pid}/{seen}\n")
     assert launch.abort().state in ("aborted", "lost")
     assert stranger.poll() is None

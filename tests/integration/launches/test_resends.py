@@ -10,8 +10,8 @@ import pytest
 from support.harness import HOLD
 
 import muxcore
-from muxcore import plugins
 from muxcore.launches import typist
+from muxcore.plugins import backends
 from muxcore.system.deadline import time_limit
 from muxcore.testing import wait_until
 
@@ -34,7 +34,7 @@ def blind(request, harness, monkeypatch):
     """Options for a launch that has only the marker to go by."""
     if request.param == "no-gate":
         return {"gate": False}
-    monkeypatch.setattr(plugins, "load_backend", lambda name: request.param(harness.backend))
+    monkeypatch.setattr(backends, "create", lambda *_: request.param(harness.backend))
     return {}
 
 
@@ -78,7 +78,7 @@ def test_resend_on_its_way_as_the_runner_starts_is_discarded(harness, monkeypatc
         return any(harness.sandbox.state_dir.glob("launches/*/claim-*"))
 
     monkeypatch.setattr(typist, "BLIND_PAUSES", (0.05, 30))
-    monkeypatch.setattr(plugins, "load_backend", lambda name: Slow(harness.backend))
+    monkeypatch.setattr(backends, "create", lambda *_: Slow(harness.backend))
     harness.sandbox.use_shell("bash", HOLD)
     harness.finish(harness.launch(ready_delay=0))
     assert len(harness.starts()) == 1

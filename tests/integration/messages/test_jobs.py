@@ -11,7 +11,7 @@ from support.plans import kinds
 
 import muxcore
 from muxcore import aio
-from muxcore.messages.sending import LARGEST_MESSAGE
+from muxcore.model.messages import LARGEST_MESSAGE
 from muxcore.testing import wait_until
 
 NOTE = {"continue_with": ["note", "log"]}
@@ -240,8 +240,24 @@ def test_ctrl_c_withdraws_a_message_that_is_not_yet_typed(harness):
 
     class Interrupting(threading.Event):
         def is_set(self):
-            raise KeyboardInterrupt
+            if stored(job):
+                raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
         job.send("oops", when_ready=True, cancel=Interrupting())
     assert stored(job) == []
+
+
+def test_a_cancelled_awaitable_send_is_withdrawn(harness):
+    job = harness.drive_job(held_editor("start"))
+
+    async def send_and_cancel():
+        sending = asyncio.create_task((await aio.get(job.ref)).send("never", when_ready=True))
+        await asyncio.to_thread(wait_until, lambda: stored(job), "the message to be stored")
+        sending.cancel()
+        await asyncio.gather(sending, return_exceptions=True)
+
+    asyncio.run(send_and_cancel())
+    harness.allow("start")
+    assert job.send("quit", when_ready=True).state == "delivered"
+    assert harness.await_log(1) == ["quit"]

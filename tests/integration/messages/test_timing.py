@@ -10,7 +10,6 @@ import pytest
 from support.harness import finish, stored, unread
 
 import muxcore
-from muxcore import plugins
 from muxcore.testing import wait_until
 
 LEAK = "touch leaked"
@@ -207,6 +206,6 @@ def test_a_sender_killed_while_typing_is_not_repeated_or_joined_to_the_next(each
 def test_a_pane_that_is_gone_is_refused(harness):
     launch = harness.launch("sh", "-c", "trap '' HUP; echo > up; exec sleep 600")
     wait_until(lambda: harness.sandbox.read("up"), "the trap")
-    plugins.load_backend("tmux").close(launch.pane_handle())
+    harness.backend.close(launch.pane_handle())
     assert harness.cli("send", launch.id, LEAK).returncode == 3
     assert stored(launch) == []

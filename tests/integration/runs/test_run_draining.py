@@ -184,5 +184,6 @@ def test_an_ended_run_says_how_to_run_it_anew(harness):
 def test_a_bare_resume_puts_its_error_in_the_json(harness, plan):
     harness.crash_in("a")
     os.unlink(plan)
+    os.mkdir(plan)
     done = harness.cli("resume", "--json")
     assert (done.returncode, "cannot read" in json.loads(done.stdout)["error"]) == (2, True)

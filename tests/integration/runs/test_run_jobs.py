@@ -212,3 +212,12 @@ def test_the_command_line_gives_status_2_for_an_unreadable_plan(harness, name):
     result = harness.cli("run", harness.sandbox.home / name)
     assert (result.returncode, result.stdout) == (2, "")
     assert "cannot read the plan" in result.stderr
+
+
+def test_a_run_goes_on_without_its_plans_file(harness):
+    harness.plan(job("j", held("a"), step("b", 'log "$MODE"'), env={"MODE": "fast"}))
+    harness.crash_in("a")
+    os.unlink(harness.path)
+    harness.release("a")
+    assert harness.cli("resume").returncode == 0
+    assert harness.log() == ["a", "fast"]

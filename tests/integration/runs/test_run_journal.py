@@ -1,5 +1,6 @@
 """Old, corrupt and forgotten records."""
 
+import re
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -95,7 +96,9 @@ def test_prune_forgets_ended_runs_whose_panes_are_gone(harness):
     assert muxcore.prune() == [], "the pane of its failed step is still open"
     parked.close()
     assert parked.id in muxcore.prune()
-    assert not [line for line in harness.dump() if line.startswith("INSERT")]
+    assert not [
+        line for line in harness.dump() if re.match('INSERT INTO "(?!history|sqlite_)', line)
+    ]
     assert not list(harness.sandbox.state_dir.glob("launches/*"))
     assert not list(harness.sandbox.state_dir.glob("drivers/*.log"))
 

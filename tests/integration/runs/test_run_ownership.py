@@ -15,7 +15,7 @@ from support.harness import FAULTY, is_alive
 from support.plans import held, job, step
 
 import muxcore
-from muxcore.runs import ownership
+from muxcore.runs import lease
 from muxcore.testing import wait_until
 
 
@@ -125,8 +125,8 @@ def test_a_process_that_has_a_dead_owners_pid_is_never_signalled(
     lock.write_text(json.dumps([f"{bystander.pid}/{identity.partition('/')[2]}", killable]))
     harness.sql(f"UPDATE runs SET owner = {bystander.pid}")
     if lock_is_held:
-        monkeypatch.setattr(ownership, "ANSWER_SECONDS", 0.2)
-        descriptor = ownership.try_lock(lock)
+        monkeypatch.setattr(lease, "ANSWER_SECONDS", 0.2)
+        descriptor = lease.try_lock(lock)
         with pytest.raises(muxcore.Refused, match="does not answer"):
             harness.run().resume(takeover=True)
         os.close(descriptor)
@@ -152,7 +152,7 @@ def test_a_hung_python_driver_is_not_killed(harness, plan, monkeypatch):
     program = (sys.executable, "-c", "import muxcore, sys; muxcore.run(sys.argv[1])")
     host = harness.drive(plan, until="b", program=program)
     host.send_signal(signal.SIGSTOP)
-    monkeypatch.setattr(ownership, "ANSWER_SECONDS", 0.2)
+    monkeypatch.setattr(lease, "ANSWER_SECONDS", 0.2)
     with pytest.raises(muxcore.Refused, match=f"process {host.pid} .* does not answer"):
         harness.run().resume(takeover=True)
     assert host.poll() is None
@@ -172,14 +172,14 @@ def test_a_child_forked_by_a_python_driver_does_not_keep_the_run(harness):
 
 def test_a_wait_lasts_through_a_takeover(harness, plan, monkeypatch):
     old, run, waits = harness.drive(until="b"), harness.run(), []
-    dislodge = ownership.Seat._dislodge
+    dislodge = lease.Lease._press_to_leave
 
-    def dislodge_and_wait_in_the_gap(seat, owner, waited):
-        dislodge(seat, owner, waited)
+    def dislodge_and_wait_in_the_gap(taker, owner, waited):
+        dislodge(taker, owner, waited)
         old.wait()
         waits.append(harness.cli("wait", plan, "--timeout", "300ms").returncode)
 
-    monkeypatch.setattr(ownership.Seat, "_dislodge", dislodge_and_wait_in_the_gap)
+    monkeypatch.setattr(lease.Lease, "_press_to_leave", dislodge_and_wait_in_the_gap)
     run.resume(takeover=True, detach=True)
     harness.release("b")
     assert (waits, run.wait().state) == ([124], "done")

@@ -1,17 +1,52 @@
-"""What state a launch is in, given what can be seen of it. Pure; `settling` does the looking."""
+"""A launch's record, and what state it is in, given what can be seen of it."""
 
 from typing import Literal, NamedTuple
 
-from muxcore.journal.launches import LaunchState, StopReason
-from muxcore.system.processes import ProcessId
+from muxcore.model.transitions import LaunchState
 
+StopReason = Literal["abort", "timeout"]
 Claim = Literal["open", "runner", "revoked", "missing"]
 
 
-class Events(NamedTuple):
+class LaunchRecord(NamedTuple):
+    id: str
+    name: str | None
+    state: LaunchState
+    backend: str
+    command: str  # for display, shortened
+    cwd: str
+    boot: str
+    created_at: float
+    deadline: float  # past this, anyone may revoke
+    close_on_success: bool = False
+    pane: str | None = None  # a Pane, as JSON
+    pane_closed: bool = False
+    sends: int = 0
+    process: str | None = None  # the command's ProcessId
+    stop_reason: StopReason | None = None
+    stop_asked_at: float | None = None
+    exit_code: int | None = None
+    error: str | None = None
+    started_at: float | None = None
+    ended_at: float | None = None
+
+    @property
+    def ref(self) -> str:
+        return self.id
+
+    @property
+    def is_live(self) -> bool:
+        return self.state in ("pending", "running")
+
+    @property
+    def succeeded(self) -> bool:
+        return self.state == "exited" and self.exit_code == 0
+
+
+class Notes(NamedTuple):
     """What the runner has written."""
 
-    process: ProcessId | None = None
+    process: str | None = None  # the command's ProcessId
     started_at: float | None = None
     failure: str | None = None
     exit_code: int | None = None
@@ -21,7 +56,7 @@ class Events(NamedTuple):
 
 class Evidence(NamedTuple):
     claim: Claim
-    events: Events = Events()
+    notes: Notes = Notes()
     runner_lives: bool = False
     command_lives: bool = False
     rebooted: bool = False
@@ -35,17 +70,17 @@ class Verdict(NamedTuple):
 
 
 def judge(seen: Evidence) -> Verdict:
-    events = seen.events
-    if events.failure:
-        return Verdict("failed", events.failure)
-    if events.ended_at is not None:
-        if seen.stop_asked_at is not None and seen.stop_asked_at <= events.ended_at:
+    notes = seen.notes
+    if notes.failure:
+        return Verdict("failed", notes.failure)
+    if notes.ended_at is not None:
+        if seen.stop_asked_at is not None and seen.stop_asked_at <= notes.ended_at:
             return _stopped(seen)
-        if events.cut_off:
+        if notes.cut_off:
             return Verdict("lost", "its pane was closed or its runner terminated")
         return Verdict("exited")
     if seen.claim == "runner" and seen.runner_lives:
-        return Verdict("pending" if events.started_at is None else "running")
+        return Verdict("pending" if notes.started_at is None else "running")
     if seen.command_lives:
         return Verdict("running")
     if seen.rebooted:  # the claim is not synced, so its absence proves nothing

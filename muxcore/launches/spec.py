@@ -1,4 +1,4 @@
-"""What a caller asks to launch, checked before anything is written."""
+"""What is to be launched, checked before anything is written."""
 
 import os
 import shlex
@@ -13,7 +13,7 @@ LONGEST_NAME = 200
 _SHOWN_COMMAND = 300
 
 
-class LaunchRequest(NamedTuple):
+class LaunchSpec(NamedTuple):
     argv: Sequence[str]
     backend: str
     cwd: str

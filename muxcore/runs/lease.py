@@ -15,17 +15,18 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from muxcore.errors import Refused
+from muxcore.system.deadline import Clock
 from muxcore.system.locks import is_locked, try_lock
 from muxcore.system.paths import storage_errors
 from muxcore.system.processes import ProcessId
 
 ANSWER_SECONDS = 3.0  # for an owner to leave when asked, before it counts as hung
 
-Request = Literal["drain", "stop"]
+Ask = Literal["drain", "stop"]
 
 
 class Owner(NamedTuple):
-    process: str  # a ProcessId; it differs for each time that a process takes the seat
+    process: str  # a ProcessId; it differs for each time that a process takes the lease
     killable: bool  # the process is a driver and nothing else
 
     @property
@@ -33,7 +34,7 @@ class Owner(NamedTuple):
         return ProcessId.parse(self.process).pid
 
 
-class Seat:
+class Lease:
     """The right to drive one plan."""
 
     def __init__(self, root: Path, plan: str) -> None:
@@ -48,35 +49,34 @@ class Seat:
         return is_locked(self._lock)
 
     def is_taken_or_changing_hands(self) -> bool:
-        # The second look finds a successor that sat down between the other two.
+        # The second look finds a successor that took it between the other two.
         return self.is_taken() or is_locked(self._successor) or self.is_taken()
 
     def owner(self) -> Owner | None:
-        """The live owner. None too, for a moment, while a new one signs in."""
+        """The live owner. None too, for a moment, while a new one writes its name."""
         with contextlib.suppress(FileNotFoundError, ValueError, TypeError):
             owner = Owner(*json.loads(self._lock.read_bytes()))
             if self.is_taken() and ProcessId.parse(owner.process).find():
                 return owner
         return None
 
-    def take(self, *, killable: bool, takeover: bool) -> None:
+    def take(self, clock: Clock, *, killable: bool, takeover: bool) -> None:
         with storage_errors():
             self._lock.parent.mkdir(mode=0o700, exist_ok=True)
-        began = time.monotonic()
-        asked: dict[Owner | None, float] = {}
+        began, asked = clock.now(), dict[Owner | None, float]()
         with contextlib.ExitStack() as held:
             while (descriptor := try_lock(self._lock)) is None:
-                owner, now = self.owner(), time.monotonic()
+                owner, now = self.owner(), clock.now()
                 if not takeover and (owner or now - began > 1):
                     raise self._refusal(owner)
                 if takeover:
                     if (announcement := try_lock(self._successor)) is not None:
                         held.callback(os.close, announcement)
-                    self._dislodge(owner, now - asked.setdefault(owner, now))
-                time.sleep(0.02)
-        self.sign_in(descriptor, killable=killable)
+                    self._press_to_leave(owner, now - asked.setdefault(owner, now))
+                clock.sleep(0.02)
+        self.name_owner(descriptor, killable=killable)
 
-    def sign_in(self, descriptor: int, *, killable: bool) -> None:
+    def name_owner(self, descriptor: int, *, killable: bool) -> None:
         self.descriptor = descriptor
         self._me = Owner(str(ProcessId.of(os.getpid())), killable)
         with storage_errors():
@@ -89,18 +89,18 @@ class Seat:
             self.hand_over()
 
     def hand_over(self) -> None:
-        """Leave the seat to the process that has inherited its descriptor."""
+        """Leave the lease to the process that has inherited its descriptor."""
         if self.descriptor is not None:
             os.close(self.descriptor)
         self.descriptor = None
 
-    def ask(self, owner: Owner, request: Request, grace: float | None = None) -> None:
+    def ask(self, owner: Owner, request: Ask, grace: float | None = None) -> None:
         draft = self._stem.with_suffix(f".{os.urandom(4).hex()}")
         with storage_errors():
             draft.write_text(json.dumps([owner.process, time.time(), grace]))
             draft.replace(self._stem.with_suffix(f".{request}"))
 
-    def asked(self, request: Request) -> tuple[float, float | None] | None:
+    def asked(self, request: Ask) -> tuple[float, float | None] | None:
         """When this owner was asked, and with what grace. Requests to earlier owners are void."""
         with (
             contextlib.suppress(FileNotFoundError, ValueError),
@@ -111,7 +111,7 @@ class Seat:
                 return when, grace
         return None
 
-    def _dislodge(self, owner: Owner | None, waited: float) -> None:
+    def _press_to_leave(self, owner: Owner | None, waited: float) -> None:
         if waited > 3 * ANSWER_SECONDS:
             who = f"process {owner.pid}" if owner else "the process"
             raise Refused(

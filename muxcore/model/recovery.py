@@ -2,16 +2,23 @@
 
 import shlex
 from collections.abc import Mapping, Sequence
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
-from muxcore.journal.launches import LaunchRecord
-from muxcore.journal.runs import AttemptRecord, JobRecord, JobState, Kind, Outcome, Phase, RunState
-from muxcore.runs.plan import Step
-from muxcore.runs.transcript import Reading
+from muxcore.model.launches import LaunchRecord
+from muxcore.model.plans import Step
+from muxcore.model.runs import AttemptRecord, JobRecord, Kind, Outcome, Phase
+from muxcore.model.transitions import JobState, RunState
 
 MOST_LOSSES = 3  # of one step under a live driver; the next one parks its job
 
 Finding = Outcome | Literal["boundary", "adopt", "corrupt"]
+
+
+class Reading(NamedTuple):
+    """What a lost step's transcript says should become of it."""
+
+    verdict: Literal["restart", "continue", "finished", "park"]
+    why: str = ""
 
 
 def assess(
@@ -103,6 +110,15 @@ def reopened(job: JobRecord, phase: Phase = "command") -> JobRecord:
     )
 
 
+def readmitted(job: JobRecord, steps: int) -> JobRecord:
+    """As a new driver takes it on, when its plan may have gained or lost steps."""
+    if job.steps_done == steps:
+        return job._replace(state="done", reason=None, action=None)
+    if job.in_flight is not None:
+        return job._replace(state="running")
+    return reopened(job) if job.state == "done" else job
+
+
 def failure_of(kind: Kind, launch: LaunchRecord) -> str:
     what = "failed verify, which " if kind == "verify" else ""
     if launch.state == "exited":
@@ -163,7 +179,8 @@ def inconsistency(job: JobRecord, steps: Sequence[str], tried: Sequence[AttemptR
     dispatched = {attempt.step for attempt in tried}
     if not dispatched.issuperset(steps[: job.steps_done]):
         return "has a finished step that was never dispatched"
-    if unconcluded and (job.state != "running" or tried[-1].step != steps[job.steps_done]):
+    under_way = job.state in ("running", "interrupted")
+    if unconcluded and (not under_way or tried[-1].step != steps[job.steps_done]):
         return "has a dispatch in flight for a step that it is not running"
     return ""
 

@@ -1,25 +1,17 @@
-"""Imports point one way, and backends see only public names."""
+"""What import-linter cannot see: public names, SQL, and what a verb loads."""
 
 import ast
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+import muxcore
+
 ROOT = Path(__file__).parents[2]
-# A package may import from its own layer and those before it.
-LAYERS = [
-    {"errors", "protocol", "hookspecs", "system", "model", "runner"},
-    {"journal", "plugins", "discovery"},
-    {"launches", "messages"},
-    {"runs", "toolkit"},
-    {"api", "relay"},
-    {"__init__", "aio"},
-    {"cli", "testing"},
-    {"__main__"},
-]
-PUBLIC = {"__init__", "toolkit", "relay", "testing"}
+PUBLIC = {"toolkit", "relay", "testing", "__version__", *muxcore.__all__}
 CORE = sorted((ROOT / "muxcore").rglob("*.py"))
 BACKENDS = sorted([*ROOT.glob("backends/*/muxcore_*/**/*.py"), *ROOT.glob("docs/*/muxcore_*.py")])
 
@@ -37,33 +29,25 @@ def imports(node):
             yield from imports(child)
 
 
-def part(name):
-    second = f"{name}.".split(".")[1]
-    return second if any(second in layer for layer in LAYERS) else "__init__"
-
-
-def height(package):
-    return next(number for number, layer in enumerate(LAYERS) if package in layer)
-
-
 def short(path):
     return str(path.relative_to(ROOT))
 
 
 @pytest.mark.parametrize("path", CORE, ids=short)
-def test_the_core_imports_downwards_and_no_backend(path):
-    own = height(path.relative_to(ROOT / "muxcore").parts[0].removesuffix(".py"))
-    for name in imports(ast.parse(path.read_bytes())):
-        assert not name.startswith(("muxcore_", "libtmux"))
-        if name.split(".")[0] == "muxcore":
-            assert height(part(name)) <= own, name
+def test_the_core_names_no_multiplexer_and_keeps_its_sql_in_the_journal(path):
+    source = path.read_text()
+    assert not re.search("tmux|zellij|wezterm|kitty|cmux", source, re.IGNORECASE)
+    sql = re.search(
+        r"\b(SELECT|INSERT|UPDATE|DELETE|WHERE|PRAGMA)\b|journal\.(query|insert)", source
+    )
+    assert path.parent.name == "journal" or not sql
 
 
 @pytest.mark.parametrize("path", BACKENDS, ids=short)
 def test_backends_import_only_public_names(path):
     for name in imports(ast.parse(path.read_bytes())):
         if name.split(".")[0] == "muxcore":
-            assert part(name) in PUBLIC, name
+            assert name == "muxcore" or name.split(".")[1] in PUBLIC, name
             assert name.count(".") <= 2 and "._" not in name.replace(".__", "."), name
 
 

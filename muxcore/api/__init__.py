@@ -1,1 +1,0 @@
-"""The blocking Python API. `muxcore` exports its names."""

@@ -1,0 +1,135 @@
+"""One client, for one state directory."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from muxcore.client.acting import Prune
+from muxcore.client.handles import Job, Launch, Run, handle_for
+from muxcore.client.launching import StartLaunch
+from muxcore.client.looking import Find, List, ListBackends
+from muxcore.client.request import Request, Result
+from muxcore.context import Context
+from muxcore.errors import BadInput
+from muxcore.journal import Journal
+from muxcore.launches.spec import DEFAULT_TIMEOUT
+from muxcore.model.documents import Index
+from muxcore.model.durations import Duration
+from muxcore.plugins import Plugins, backends
+from muxcore.plugins.backends import BackendReport
+from muxcore.runs.control import DEFAULT_GRACE
+from muxcore.system import paths
+from muxcore.system.deadline import Clock, Deadline
+
+if TYPE_CHECKING:
+    from muxcore.protocol import Backend
+
+StrPath = str | os.PathLike[str]
+
+
+class Client:
+    """Threads may share a client, and clients of different directories may share a process."""
+
+    def __init__(self, state_dir: StrPath | None = None, *, clock: Clock | None = None) -> None:
+        self.state_dir: Path = paths.state_dir(state_dir)
+        self._clock, self._plugins, self._journal = clock, Plugins(), Journal(self.state_dir)
+
+    def call(
+        self,
+        request: Request[Result],
+        *,
+        progress: Callable[[str], None] | None = None,
+        cancel: threading.Event | None = None,
+    ) -> Result:
+        deadline = Deadline(cancel=cancel, clock=self._clock)
+        if deadline.cancelled and not request.only_reads:
+            raise request.cancellation()
+        self._journal = self._journal.current()
+        if request.uses_journal:
+            self._journal.open()
+        return request.perform(Context(self._journal, self._plugins, deadline, progress))
+
+    def launch(
+        self,
+        argv: Sequence[StrPath],
+        *,
+        backend: str | None = None,
+        name: str | None = None,
+        cwd: StrPath | None = None,
+        env: Mapping[str, str] | None = None,
+        timeout: Duration = DEFAULT_TIMEOUT,
+        ready_delay: Duration | None = None,
+        gate: bool = True,
+        close: bool = False,
+        progress: Callable[[str], None] | None = None,
+        cancel: threading.Event | None = None,
+    ) -> Launch:
+        """Start `argv` in a new pane, at its shell's prompt, and return once its exec succeeds.
+
+        Raises `LaunchFailed` if it did not start; it then never will. Setting `cancel` revokes a
+        launch that is still pending.
+        """
+        if isinstance(argv, str | bytes):
+            raise BadInput(f"argv must be a list. To run a shell command: ['sh', '-c', {argv!r}]")
+        try:
+            command = tuple(map(_text, argv))
+            variables = {_text(key): _text(value) for key, value in (env or {}).items()}
+            directory = None if cwd is None else _text(cwd)
+        except (TypeError, ValueError, AttributeError) as error:
+            raise BadInput(
+                f"argv must be a list, env a mapping and cwd a path, all of strings: {error}"
+            ) from None
+        request = StartLaunch(
+            command, backend, name, directory, variables, timeout, ready_delay, gate, close
+        )
+        return Launch(self, self.call(request, progress=progress, cancel=cancel).id)
+
+    def run(
+        self,
+        plan: StrPath,
+        *,
+        backend: str | None = None,
+        fresh: bool = False,
+        detach: bool = False,
+        grace: Duration = DEFAULT_GRACE,
+        progress: Callable[[str], None] | None = None,
+        cancel: threading.Event | None = None,
+    ) -> Run:
+        """Drive a plan until it ends or is drained. An unfinished run of it is resumed.
+
+        With `detach`, return once a driver of its own has started. Setting `cancel` makes the
+        driver leave at once; steps in flight keep running.
+        """
+        from muxcore.client.driving import RunPlan
+
+        request = RunPlan(os.fsdecode(plan), backend, fresh, detach, grace)
+        status = self.call(request, progress=progress, cancel=cancel)
+        return Run(self, status.id, status.plan)
+
+    def get(self, ref: StrPath) -> Launch | Run | Job:
+        """An id, else the newest launch of that name, else a plan's path. RUN:JOB names one job."""
+        return handle_for(self, self.call(Find(os.fspath(ref))))
+
+    def index(self, *, all: bool = False) -> Index:
+        """What is live or unfinished, and what is recent."""
+        return self.call(List(all))
+
+    def prune(self, older_than: Duration = 0) -> list[str]:
+        """Forget ended launches and runs whose panes are gone. Returns their ids."""
+        return list(self.call(Prune(older_than)))
+
+    def backends(self) -> list[BackendReport]:
+        """Every installed backend, with what it can do or why it cannot be used."""
+        return list(self.call(ListBackends()))
+
+    def load_backend(self, name: str) -> Backend:
+        """The named backend. Raises `BadInput`, saying why, if it cannot be used."""
+        return backends.create(self._plugins, name)
+
+
+def _text(word: StrPath) -> str:
+    return os.fsdecode(os.fsencode(word))

@@ -1,0 +1,35 @@
+"""The functions of `muxcore`: a client's methods, on the state directory of the environment."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Concatenate, ParamSpec, TypeVar
+
+from muxcore.client.client import Client
+from muxcore.system.paths import state_dir
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_client_of = functools.lru_cache(maxsize=4)(Client)  # so that many handles share one connection
+
+
+def _on_default_client(method: Callable[Concatenate[Client, P], R]) -> Callable[P, R]:
+    @functools.wraps(method, assigned=("__name__", "__doc__", "__annotations__"))
+    def function(*args: P.args, **options: P.kwargs) -> R:
+        return method(_client_of(state_dir()), *args, **options)
+
+    signature = inspect.signature(method)
+    parameters = list(signature.parameters.values())[1:]
+    vars(function)["__signature__"] = signature.replace(parameters=parameters)
+    function.__qualname__ = function.__name__
+    return function
+
+
+launch = _on_default_client(Client.launch)
+run = _on_default_client(Client.run)
+get = _on_default_client(Client.get)
+index = _on_default_client(Client.index)
+prune = _on_default_client(Client.prune)
+backends = _on_default_client(Client.backends)
+load_backend = _on_default_client(Client.load_backend)

@@ -1,0 +1,193 @@
+"""Handles to launches, runs and jobs. One holds nothing open, and dropping it stops nothing."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Generic, TypeVar, cast
+
+from muxcore.client.acting import SEND_TIMEOUT, Abort, Attach, Close, Send
+from muxcore.client.looking import Capture, Find, PaneHandle, Report, Status, Target, Wait
+from muxcore.errors import BadInput
+from muxcore.model.documents import JobStatus, LaunchStatus, Message, RunStatus
+from muxcore.model.durations import Duration
+from muxcore.model.transitions import JobState, LaunchState, RunState
+from muxcore.protocol import Pane
+from muxcore.runs.control import DEFAULT_GRACE
+
+if TYPE_CHECKING:
+    from muxcore.client.client import Client
+
+Document = TypeVar("Document", LaunchStatus, RunStatus, JobStatus)
+
+
+class Handle(Generic[Document]):
+    def __init__(self, client: Client, ref: str) -> None:
+        self.client, self.ref = client, ref
+        self._ending: Document | None = None
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.ref}>"
+
+    def status(self) -> Document:
+        try:
+            return self._read(self.client.call(Status(self.ref)))
+        except BadInput:  # pruned; an ending that this handle has seen is still true
+            if self._ending is None:
+                raise
+            return self._ending
+
+    def abort(self) -> Document:
+        """End its commands and their descendants. What has ended is left as it is."""
+        return self._read(*self.client.call(Abort((self.ref,))))
+
+    def close(self) -> None:
+        """Save the screens of its ended commands, and close their panes."""
+        self.client.call(Close((self.ref,)))
+
+    def _read(self, report: Report) -> Document:
+        found = report.status
+        of_job = report.kind == "job" and isinstance(found, RunStatus) and found.jobs[0]
+        status = cast(Document, of_job or found)
+        self._ending = status if found.ended_at else None
+        return status
+
+
+class PaneHolder(Handle[Document]):
+    """What launches and jobs share. A job's pane is that of its newest launch."""
+
+    def wait(
+        self,
+        timeout: Duration | None = None,
+        *,
+        idle: Duration | None = None,
+        cancel: threading.Event | None = None,
+    ) -> Document:
+        """Until it ends, its run has no driver, or its screen has been still for `idle`."""
+        wait([self], timeout=timeout, idle=idle, cancel=cancel)
+        return self.status()
+
+    def capture(self) -> str:
+        """Scrollback and screen, also after muxcore has closed the pane."""
+        return self.client.call(Capture(self.ref))
+
+    def send(
+        self,
+        text: str,
+        *,
+        when_ready: bool = False,
+        follow_up: bool = False,
+        timeout: Duration = SEND_TIMEOUT,
+        cancel: threading.Event | None = None,
+    ) -> Message:
+        """Paste `text` into the command, then Enter. If this raises, nothing was typed."""
+        return self.client.call(Send(self.ref, text, when_ready, follow_up, timeout), cancel=cancel)
+
+    def attach(self) -> None:
+        self.client.call(Attach(self.ref))
+
+
+class Launch(PaneHolder[LaunchStatus]):
+    @property
+    def id(self) -> str:
+        return self.ref
+
+    @property
+    def state(self) -> LaunchState:
+        return self.status().state
+
+    def pane_handle(self) -> Pane:
+        """The backend's own handle to the pane."""
+        return self.client.call(PaneHandle(self.ref))
+
+
+class Job(PaneHolder[JobStatus]):
+    def __init__(self, run: Run, name: str) -> None:
+        super().__init__(run.client, f"{run.id}:{name}")
+        self.run, self.name = run, name
+
+    @property
+    def state(self) -> JobState:
+        return self.status().state
+
+    def launch(self) -> Launch:
+        """Its newest launch."""
+        return Launch(self.client, self.client.call(Find(self.ref, "launch")).ref)
+
+
+class Run(Handle[RunStatus]):
+    def __init__(self, client: Client, run_id: str, plan: str) -> None:
+        super().__init__(client, run_id)
+        self.id, self.plan = run_id, plan
+
+    @property
+    def state(self) -> RunState:
+        return self.status().state
+
+    def job(self, name: str | None = None) -> Job:
+        """The named job; with no name, the only job, or the only one under way."""
+        found = self.client.call(Find(f"{self.id}:{name}" if name else self.id, "job"))
+        return Job(self, found.ref.partition(":")[2])
+
+    def wait(
+        self, timeout: Duration | None = None, *, cancel: threading.Event | None = None
+    ) -> RunStatus:
+        """Until it has no driver. Raises `TimedOut`."""
+        wait([self], timeout=timeout, cancel=cancel)
+        return self.status()
+
+    def resume(
+        self,
+        *,
+        retry: Sequence[str] = (),
+        takeover: bool = False,
+        detach: bool = False,
+        grace: Duration = DEFAULT_GRACE,
+        progress: Callable[[str], None] | None = None,
+        cancel: threading.Event | None = None,
+    ) -> RunStatus:
+        """Drive it again. `retry` names parked or aborted jobs whose step is to restart."""
+        from muxcore.client.driving import Resume
+
+        jobs = (retry,) if isinstance(retry, str) else tuple(retry)
+        request = Resume(self.id, jobs, takeover, detach, grace)
+        return self.client.call(request, progress=progress, cancel=cancel).runs[0]
+
+    def drain(self, grace: Duration | None = None) -> bool:
+        """Ask the driver to start nothing more, and return at once. False if there is none."""
+        from muxcore.client.driving import Drain
+
+        return self.client.call(Drain(self.id, grace))
+
+
+Waited = TypeVar("Waited", bound=Handle[LaunchStatus] | Handle[RunStatus] | Handle[JobStatus])
+
+
+def handle_for(client: Client, target: Target) -> Launch | Run | Job:
+    if target.kind == "launch":
+        return Launch(client, target.ref)
+    run_id, _, job = target.ref.partition(":")
+    run = Run(client, run_id, target.plan)
+    return Job(run, job) if job else run
+
+
+def wait(
+    handles: Iterable[Waited],
+    *,
+    any: bool = False,
+    idle: Duration | None = None,
+    timeout: Duration | None = None,
+    cancel: threading.Event | None = None,
+) -> list[Waited]:
+    """Until all have ended or gone idle; with `any`, until the first has, and return it alone."""
+    handles = list(handles)
+    if not all(isinstance(handle, Handle) for handle in handles):
+        raise BadInput("wait takes launches, runs and jobs. `muxcore.get(ref)` finds one.")
+    if not handles:
+        return []
+    refs = tuple(handle.ref for handle in handles)
+    reports = handles[0].client.call(Wait(refs, any, idle, timeout), cancel=cancel)
+    ended = [handles[refs.index(reports[0].ref)]] if any else handles
+    for handle, report in zip(ended, reports, strict=True):
+        handle._read(report)
+    return ended

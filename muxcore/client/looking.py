@@ -1,0 +1,143 @@
+"""Requests that only look."""
+
+from typing import ClassVar, Literal, NamedTuple
+
+from muxcore.client import refs
+from muxcore.client.request import Request
+from muxcore.context import Context
+from muxcore.journal import Journal, launches, runs
+from muxcore.launches import panes
+from muxcore.launches.observing import settle
+from muxcore.launches.status import status_of
+from muxcore.model.documents import Index, LaunchStatus, RunStatus
+from muxcore.model.durations import Duration, seconds_or_none
+from muxcore.model.launches import LaunchRecord
+from muxcore.model.runs import RunRecord
+from muxcore.plugins import backends
+from muxcore.plugins.backends import BackendReport as BackendReport
+from muxcore.protocol import Pane
+
+RECENT_LAUNCHES, RECENT_RUNS = 50, 10
+
+
+class Target(NamedTuple):
+    kind: Literal["launch", "run", "job"]
+    ref: str  # one that always names this very thing
+    plan: str = ""
+
+
+class Report(NamedTuple):
+    """Where one thing stands. A job's status is that of its run, with that job alone."""
+
+    kind: Literal["launch", "run", "job"]
+    ref: str  # as it was given
+    status: LaunchStatus | RunStatus
+
+
+class Find(Request[Target]):
+    only_reads: ClassVar = True
+    ref: str
+    narrow_to: Literal["job", "launch"] | None = None
+
+    def perform(self, context: Context) -> Target:
+        find = {None: refs.resolve, "job": refs.launch_or_job, "launch": refs.one_launch}
+        found = find[self.narrow_to](context.journal, self.ref)
+        if isinstance(found, LaunchRecord):
+            return Target("launch", found.id)
+        if isinstance(found, RunRecord):
+            return Target("run", found.id, found.plan)
+        return Target("job", found.ref, runs.stored_run(context.journal, found.run).plan)
+
+
+class Status(Request[Report]):
+    only_reads: ClassVar = True
+    ref: str
+
+    def perform(self, context: Context) -> Report:
+        return report_on(context.journal, self.ref, refs.resolve(context.journal, self.ref))
+
+
+class List(Request[Index]):
+    """What is live or unfinished, and what is recent."""
+
+    only_reads: ClassVar = True
+    all: bool = False
+
+    def perform(self, context: Context) -> Index:
+        journal = context.journal
+        for record in launches.live(journal):
+            settle(journal, record.id)
+        found = launches.live_and_recent(journal, -1 if self.all else RECENT_LAUNCHES)
+        found_runs = runs.unfinished_and_recent(journal, -1 if self.all else RECENT_RUNS)
+        return Index(
+            tuple(status_of(journal, record) for record in found),
+            tuple(_run_status(journal, run) for run in found_runs),
+        )
+
+
+class Wait(Request[tuple[Report, ...]]):
+    """Until all have ended or gone idle; with `any`, until the first has, and report it alone."""
+
+    only_reads: ClassVar = True
+    refs: tuple[str, ...]
+    any: bool = False
+    idle: Duration | None = None
+    timeout: Duration | None = None
+
+    def perform(self, context: Context) -> tuple[Report, ...]:
+        from muxcore.runs.waiting import wait
+
+        named = {ref: refs.resolve(context.journal, ref) for ref in self.refs}
+        limited = context.within(seconds_or_none(self.timeout, "timeout"))
+        ended = wait(limited, named, self.any, seconds_or_none(self.idle, "idle time"))
+        chosen = ended if self.any else self.refs
+        return tuple(report_on(context.journal, ref, named[ref]) for ref in chosen)
+
+
+class Capture(Request[str]):
+    only_reads: ClassVar = True
+    ref: str
+
+    def perform(self, context: Context) -> str:
+        return panes.capture(context, refs.one_launch(context.journal, self.ref))
+
+
+class UnseenOutput(Request[panes.Output | None]):
+    """What an ended command printed, unless its pane is on someone's screen."""
+
+    only_reads: ClassVar = True
+    ref: str
+
+    def perform(self, context: Context) -> panes.Output | None:
+        record = refs.one_launch(context.journal, self.ref)
+        return None if panes.is_viewed(context, record) else panes.command_output(context, record)
+
+
+class PaneHandle(Request[Pane]):
+    only_reads: ClassVar = True
+    ref: str
+
+    def perform(self, context: Context) -> Pane:
+        return panes.locate(context, refs.one_launch(context.journal, self.ref))[1]
+
+
+class ListBackends(Request[tuple[BackendReport, ...]]):
+    only_reads: ClassVar = True
+    uses_journal: ClassVar = False
+
+    def perform(self, context: Context) -> tuple[BackendReport, ...]:
+        return backends.reports(context.plugins)
+
+
+def report_on(journal: Journal, ref: str, found: refs.Named) -> Report:
+    if isinstance(found, LaunchRecord):
+        return Report("launch", ref, status_of(journal, settle(journal, found.id)))
+    if isinstance(found, RunRecord):
+        return Report("run", ref, _run_status(journal, found))
+    return Report("job", ref, _run_status(journal, runs.stored_run(journal, found.run), found.name))
+
+
+def _run_status(journal: Journal, run: RunRecord, only_job: str | None = None) -> RunStatus:
+    from muxcore.runs.status import run_status  # many callers have no runs
+
+    return run_status(journal, run, only_job)

@@ -1,0 +1,35 @@
+"""The history: one numbered event for each change of state."""
+
+import json
+import time
+
+from muxcore.journal.database import Journal
+from muxcore.model.events import Event, Subject, particulars
+
+
+def append(journal: Journal, kind: str, subject: Subject) -> None:
+    """For the writer, inside its transaction."""
+    facts = particulars(subject)
+    ref, launch, run, job = (facts.pop(key, None) for key in ("ref", "launch", "run", "job"))
+    for step_of in journal.query("SELECT run, job FROM attempts WHERE launch = ?", launch):
+        run, job = step_of
+    journal.query(
+        "INSERT INTO events (time, type, ref, launch, run, job, facts) VALUES (?,?,?,?,?,?,?)",
+        *(time.time(), kind, ref, launch, run, job, json.dumps(facts)),
+    )
+
+
+def after(journal: Journal, seq: int, most: int = -1, **about: str) -> list[Event]:
+    """Oldest first. `about` may name a launch, a run, or a run and a job."""
+    conditions = "".join(f" AND {column} = ?" for column in about)
+    sql = f"""SELECT seq, time, type, ref, launch, run, job, facts FROM events
+        WHERE seq > ?{conditions} ORDER BY seq LIMIT ?"""
+    rows = journal.query(sql, seq, *about.values(), most)
+    return [Event(*row[:-1], **json.loads(row[-1])) for row in rows]
+
+
+def forget(journal: Journal, column: str, value: str) -> None:
+    """Note the newest number that goes, so that a reader who is behind it can be told."""
+    newest = f"SELECT coalesce(max(seq), 0) FROM events WHERE {column} = ?"
+    journal.query(f"UPDATE history SET pruned_through = max(pruned_through, ({newest}))", value)
+    journal.query(f"DELETE FROM events WHERE {column} = ?", value)

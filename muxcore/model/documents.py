@@ -1,0 +1,85 @@
+"""What callers are given: things as they stood at one moment. Times are seconds since the epoch."""
+
+from dataclasses import dataclass
+
+from muxcore.model.messages import MessageKind
+from muxcore.model.runs import Kind
+from muxcore.model.transitions import JobState, LaunchState, MessageState, RunState
+
+
+@dataclass(frozen=True)
+class LaunchStatus:
+    id: str
+    name: str | None
+    state: LaunchState
+    backend: str
+    pane: str | None
+    script: str
+    command: str
+    cwd: str
+    sends: int
+    pid: int | None
+    exit_code: int | None
+    error: str | None
+    created_at: float
+    started_at: float | None
+    ended_at: float | None
+
+
+@dataclass(frozen=True)
+class AttemptStatus:
+    step: str
+    kind: Kind
+    launch: str
+    generation: int
+    owner: int
+    state: LaunchState | None = None
+    pane: str | None = None
+    exit_code: int | None = None
+    started_at: float | None = None
+    ended_at: float | None = None
+
+
+@dataclass(frozen=True)
+class MessageStatus:
+    id: str
+    state: MessageState
+    kind: MessageKind
+
+
+@dataclass(frozen=True)
+class JobStatus:
+    name: str
+    state: JobState
+    step: str | None  # the one it is at
+    reason: str | None
+    action: str | None
+    attempts: tuple[AttemptStatus, ...]
+    messages: tuple[MessageStatus, ...]
+
+
+@dataclass(frozen=True)
+class RunStatus:
+    id: str
+    plan: str
+    state: RunState
+    backend: str
+    generation: int
+    owner: int | None  # the live driver's pid
+    created_at: float
+    ended_at: float | None
+    jobs: tuple[JobStatus, ...]
+
+
+@dataclass(frozen=True)
+class Message:
+    id: str
+    state: MessageState
+    kind: MessageKind
+    deferred: bool = False  # it was never meant to be delivered at once
+
+
+@dataclass(frozen=True)
+class Index:
+    launches: tuple[LaunchStatus, ...]
+    runs: tuple[RunStatus, ...]

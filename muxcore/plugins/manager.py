@@ -1,0 +1,84 @@
+"""One pluggy manager. It loads each plugin by name, and only when that one is asked for."""
+
+from __future__ import annotations
+
+import functools
+import threading
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from muxcore.errors import BadInput
+from muxcore.plugins.faults import blamed_on, broken
+from muxcore.protocol import PROTOCOL_VERSION
+from muxcore.system.installed import declared
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoints
+
+    import pluggy
+
+
+class Kind(NamedTuple):
+    noun: str  # its hook is muxcore_NOUN
+    group: str  # of entry points
+    spec: Any  # what that hook returns
+
+
+class Plugins:
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._installed: EntryPoints | None = None
+        self._specs: dict[tuple[Kind, str], Any] = {}
+
+    def names(self, kind: Kind, *, look_again: bool = False) -> list[str]:
+        import importlib.metadata  # slow to import, like pluggy, and `status` may need neither
+
+        if look_again or self._installed is None:
+            points = (p for d in importlib.metadata.distributions() for p in d.entry_points)
+            self._installed = importlib.metadata.EntryPoints(points)
+        return sorted(self._installed.select(group=kind.group).names)
+
+    def spec(self, kind: Kind, name: str) -> Any:
+        """Raises `BadInput`, naming the plugin, if it cannot be used."""
+        with self._lock:
+            if (kind, name) not in self._specs:
+                self._check_installed(kind, name)
+                self._specs[kind, name] = self._load(kind, name)
+            return self._specs[kind, name]
+
+    @functools.cached_property
+    def _manager(self) -> pluggy.PluginManager:
+        import pluggy
+
+        from muxcore import hookspecs
+
+        manager = pluggy.PluginManager("muxcore")
+        manager.add_hookspecs(hookspecs)
+        return manager
+
+    def _check_installed(self, kind: Kind, name: str) -> None:
+        label = f"{kind.noun} {name}"
+        if name not in self.names(kind) and name not in self.names(kind, look_again=True):
+            if name in declared(f"known_{kind.noun}s"):
+                advice = f"In a checkout of muxcore, run: pip install ./{kind.noun}s/{name}"
+                raise BadInput(f"{label} is not installed. {advice}")
+            choices = ", ".join(self.names(kind))
+            raise BadInput(f"unknown {kind.noun} {name!r}. Choose one of: {choices}.")
+        assert self._installed is not None
+        claims = {point.value for point in self._installed.select(group=kind.group, name=name)}
+        if len(claims) > 1:
+            modules = " and ".join(sorted(claims))
+            raise BadInput(f"{label} is a duplicate: {modules} both claim it. Uninstall one.")
+
+    def _load(self, kind: Kind, name: str) -> Any:
+        manager, label, hook = self._manager, f"{kind.noun} {name}", f"muxcore_{kind.noun}"
+        with blamed_on(label):
+            manager.load_setuptools_entrypoints(kind.group, name)
+            others = [plugin for key, plugin in manager.list_name_plugin() if key != name]
+            specs = manager.subset_hook_caller(hook, others)()
+        if len(specs) != 1 or not isinstance(spec := specs[0], kind.spec):
+            raise broken(label, f"its {hook} hook must return a {kind.spec.__name__}")
+        if (protocol := spec.protocol) != PROTOCOL_VERSION:
+            raise broken(label, f"it speaks protocol {protocol}, and muxcore {PROTOCOL_VERSION}")
+        if spec.name != name:
+            raise broken(label, f"it calls itself {spec.name!r}, not by its entry point's name")
+        return spec

@@ -1,0 +1,90 @@
+"""Waiting for launches, runs and jobs. A caller that stops waiting stops nothing else."""
+
+import contextlib
+import time
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from muxcore.context import Context
+from muxcore.errors import BackendError, PaneGone, TimedOut
+from muxcore.journal import runs
+from muxcore.launches import observing, panes
+from muxcore.model.launches import LaunchRecord
+from muxcore.model.runs import JobRecord, RunRecord
+from muxcore.runs.lease import Lease
+
+Awaited = LaunchRecord | RunRecord | JobRecord
+_RUN_POLL = 0.1  # the end of a launch wakes its waiters, but that of a run or job does not
+
+
+class Progress(NamedTuple):
+    ended_at: float | None
+    launch: LaunchRecord | None = None  # the one whose screen tells whether it is idle
+
+
+def wait(
+    context: Context, awaited: Mapping[str, Awaited], first: bool, idle: float | None
+) -> list[str]:
+    """The refs of all, once they have ended or gone idle; or with `first`, that of the first."""
+    screens = None if idle is None else _Screens(context, idle)
+    ended: dict[str, float] = {}
+    while True:
+        left = {ref: _look(context, thing) for ref, thing in awaited.items() if ref not in ended}
+        for ref, (ended_at, launch) in list(left.items()):
+            if ended_at or (screens and launch and screens.is_still(launch)):
+                ended[ref] = ended_at or time.time()
+                del left[ref]
+        if first and ended:
+            return [min(ended, key=ended.__getitem__)]
+        if not left:
+            return list(ended)
+        if context.deadline.over:
+            names = ", ".join(left)
+            raise TimedOut(f"gave up waiting for {names}. Nothing was stopped; you can wait again.")
+        watched = [seen.launch for ref, seen in left.items() if seen.launch]
+        watched = [launch for launch in watched if launch.is_live]
+        only_launches = all(isinstance(awaited[ref], LaunchRecord) for ref in left)
+        longest = min(screens.interval if screens else 60, 60 if only_launches else _RUN_POLL)
+        observing.pause_until_change(context, watched, longest)
+
+
+def _look(context: Context, thing: Awaited) -> Progress:
+    journal = context.journal
+    if isinstance(thing, LaunchRecord):
+        launch = observing.settle(journal, thing.id)
+        if launch.succeeded and launch.close_on_success and not launch.pane_closed:
+            with contextlib.suppress(BackendError):  # its runner is seeing to it too
+                panes.close(context, launch)
+        return Progress(launch.ended_at, launch)
+    run = thing if isinstance(thing, RunRecord) else runs.stored_run(journal, thing.run)
+    lease = Lease(journal.root, run.plan)
+    if not (lease.is_taken_or_changing_hands() and runs.is_newest(journal, run)):
+        return Progress((journal.reread(run) or run).ended_at or time.time())
+    if isinstance(thing, RunRecord):
+        return Progress(None)
+    if (job := journal.reread(thing)) is None or not job.has_work:
+        return Progress(time.time())
+    attempt = runs.in_flight(journal, job)
+    return Progress(None, observing.settle(journal, attempt.launch) if attempt else None)
+
+
+class _Screens:
+    def __init__(self, context: Context, idle: float) -> None:
+        self._context, self._idle = context, idle
+        self._last: dict[str, tuple[int, float]] = {}
+        self.interval = min(0.5, max(0.02, idle / 8))
+
+    def is_still(self, launch: LaunchRecord) -> bool:
+        deadline = self._context.deadline
+        if launch.state != "running":
+            return False
+        try:
+            with deadline.for_plugins():
+                screen, now = hash(panes.capture(self._context, launch)), deadline.clock.now()
+        except BackendError as error:
+            if isinstance(error, PaneGone) or deadline.over:
+                return False
+            raise
+        if self._last.setdefault(launch.id, (screen, now))[0] != screen:
+            self._last[launch.id] = (screen, now)
+        return now - self._last[launch.id][1] >= self._idle
