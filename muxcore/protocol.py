@@ -6,9 +6,13 @@ once, and, except for `attach`, never block without a time limit.
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Protocol, runtime_checkable
+from typing import Literal, Protocol, runtime_checkable
+
+from muxcore.screen import Screen
 
 PROTOCOL_VERSION = 1
+
+Place = Literal["split", "window", "background"]
 
 
 @dataclass(frozen=True)
@@ -17,6 +21,8 @@ class SplitRequest:
     env: Mapping[str, str]  # added to the shell's environment; never holds the user's secrets
     title: str
     deadline: float  # on the time.monotonic() clock
+    place: Place | None = None  # by default, a split if both panes stay 80x20, else a window
+    session: str | None = None  # the session to open it in, which is made if it is not there
 
 
 @dataclass(frozen=True)
@@ -61,6 +67,22 @@ class ReportsCommand(Protocol):
 class Captures(Protocol):
     def capture(self, pane: Pane) -> str:
         """Scrollback and screen as plain text."""
+
+
+@runtime_checkable
+class ReadsScreen(Protocol):
+    def screen(self, pane: Pane) -> Screen:
+        """What the pane shows now, with its styles, cursor and title."""
+
+
+@runtime_checkable
+class RecordsOutput(Protocol):
+    def record(self, pane: Pane, log: str) -> None:
+        """From before this returns, pass all that the pane prints to the recorder of `log`.
+
+        That is the standard input of `toolkit.recorder_command(log)`, which must not depend on
+        the caller's staying alive.
+        """
 
 
 @runtime_checkable
