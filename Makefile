@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PLUGINS := $(patsubst %/pyproject.toml,%,$(wildcard backends/*/pyproject.toml)) docs/muxcore-screen
-SOURCE := muxcore $(wildcard backends/*/muxcore_*) docs/muxcore-screen/muxcore_screen.py \
+SOURCE := muxcore $(wildcard backends/*/muxcore_* agents/*/muxcore_*) docs/muxcore-screen/muxcore_screen.py \
 	docs/demo.py docs/picture.py benchmarks
 
 .PHONY: demo test lint bench picture

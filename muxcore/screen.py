@@ -5,7 +5,9 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
-_TOKEN = re.compile(r"\x1b\[([\d;:]*)m|\x1b\][^\a\x1b]*(?:\a|\x1b\\)|\x1b[\[(][0-?]*[@-~]|(.)", re.S)
+_TOKEN = re.compile(
+    r"\x1b\[([\d;:]*)m|\x1b\][^\a\x1b]*(?:\a|\x1b\\)|\x1b[\[(][0-?]*[@-~]|(.)", re.S
+)
 _COLOUR_LENGTHS = {"5": 2, "2": 4}  # how many arguments follow 38, 48 or 58
 
 

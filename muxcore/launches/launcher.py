@@ -22,7 +22,10 @@ from muxcore.system.locks import try_lock
 from muxcore.system.paths import state_dir
 from muxcore.system.processes import kernel
 
-_PANE_ENV = {"DISABLE_AUTO_UPDATE": "true"}  # or oh-my-zsh may stop to ask a question
+_PANE_ENV = {
+    "DISABLE_AUTO_UPDATE": "true",  # or oh-my-zsh may stop to ask a question
+    "MUXCORE_PANE": "1",  # for start-up files that should skip something here
+}
 _SCREEN_LINES = 15
 _CANCELLED = "it was cancelled before the shell ran it"
 

@@ -1,10 +1,8 @@
 """Brings a launch's record up to date with what has really happened. Any process may do this."""
 
 import contextlib
-import os
 import signal
 import time
-from collections.abc import Sequence
 
 from muxcore.context import Context
 from muxcore.errors import BadInput, Refused
@@ -54,24 +52,6 @@ def stop(context: Context, launch_id: str) -> LaunchRecord:
 def end_survivors(record: LaunchRecord) -> None:
     """End what a lost command left running, so that it cannot overlap a second attempt."""
     stopping.end_family(record.id, None)
-
-
-def pause_until_change(
-    context: Context, records: Sequence[LaunchRecord], longest: float, *wake: int
-) -> None:
-    """Sleep until one of the launches may have changed, or a descriptor in `wake` is readable."""
-    longest, watched = min(longest, 5.0), list(wake)
-    with contextlib.ExitStack() as descriptors:
-        for record in records:
-            folder = LaunchFolder(context.journal.root, record.id)
-            if record.state == "pending":
-                longest = min(longest, 0.02)
-            elif (descriptor := folder.watch_runner()) is not None:
-                descriptors.callback(os.close, descriptor)
-                watched.append(descriptor)
-            else:  # it has just ended, or the command has outlived its runner
-                longest = min(longest, 0 if folder.notes(record.boot).ended_at else 0.2)
-        context.deadline.pause(longest, watched)
 
 
 def _save(journal: Journal, record: LaunchRecord, settled: LaunchRecord) -> bool:

@@ -9,6 +9,7 @@ from muxcore.context import Context
 from muxcore.errors import BackendError, PaneGone, TimedOut
 from muxcore.journal import runs
 from muxcore.launches import observing, panes
+from muxcore.launches.sleeping import pause_until_change
 from muxcore.model.launches import LaunchRecord
 from muxcore.model.runs import JobRecord, RunRecord
 from muxcore.runs.lease import Lease
@@ -45,7 +46,7 @@ def wait(
         watched = [launch for launch in watched if launch.is_live]
         only_launches = all(isinstance(awaited[ref], LaunchRecord) for ref in left)
         longest = min(screens.interval if screens else 60, 60 if only_launches else _RUN_POLL)
-        observing.pause_until_change(context, watched, longest)
+        pause_until_change(context, watched, longest)
 
 
 def _look(context: Context, thing: Awaited) -> Progress:

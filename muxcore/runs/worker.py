@@ -11,6 +11,7 @@ from muxcore.journal import launches, messages, runs, writer
 from muxcore.launches import observing
 from muxcore.launches.folder import LaunchFolder
 from muxcore.launches.launcher import Launcher
+from muxcore.launches.sleeping import pause_until_change
 from muxcore.launches.spec import LaunchSpec
 from muxcore.messages import delivery, mailbox
 from muxcore.messages.keyboard import LineTooLong, NotListening
@@ -140,7 +141,7 @@ class Worker:
             if self._steer(launch, message, longest):
                 return
             longest = min(longest, 0.5)
-        observing.pause_until_change(self._driven.context, [launch], longest, self._wake_up)
+        pause_until_change(self._driven.context, [launch], longest, self._wake_up)
         with contextlib.suppress(BlockingIOError):
             os.read(self._wake_up, 4096)
 

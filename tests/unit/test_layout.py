@@ -11,7 +11,7 @@ import pytest
 import muxcore
 
 ROOT = Path(__file__).parents[2]
-PUBLIC = {"toolkit", "relay", "testing", "__version__", *muxcore.__all__}
+PUBLIC = {"toolkit", "relay", "testing", "screen", "__version__", *muxcore.__all__}
 CORE = sorted((ROOT / "muxcore").rglob("*.py"))
 BACKENDS = sorted([*ROOT.glob("backends/*/muxcore_*/**/*.py"), *ROOT.glob("docs/*/muxcore_*.py")])
 

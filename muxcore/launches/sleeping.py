@@ -1,0 +1,27 @@
+"""Sleeping until a launch ends, with no polling."""
+
+import contextlib
+import os
+from collections.abc import Sequence
+
+from muxcore.context import Context
+from muxcore.launches.folder import LaunchFolder
+from muxcore.model.launches import LaunchRecord
+
+
+def pause_until_change(
+    context: Context, records: Sequence[LaunchRecord], longest: float, *wake: int
+) -> None:
+    """Sleep until one of the launches may have changed, or a descriptor in `wake` is readable."""
+    longest, watched = min(longest, 5.0), list(wake)
+    with contextlib.ExitStack() as descriptors:
+        for record in records:
+            folder = LaunchFolder(context.journal.root, record.id)
+            if record.state == "pending":
+                longest = min(longest, 0.02)
+            elif (descriptor := folder.watch_runner()) is not None:
+                descriptors.callback(os.close, descriptor)
+                watched.append(descriptor)
+            else:  # it has just ended, or the command has outlived its runner
+                longest = min(longest, 0 if folder.notes(record.boot).ended_at else 0.2)
+        context.deadline.pause(longest, watched)
