@@ -1,0 +1,3 @@
+from support.offline import model
+
+__all__ = ["model"]

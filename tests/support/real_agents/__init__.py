@@ -1,0 +1,39 @@
+"""How to drive each real agent against the mock model. Each module here is one, and has:
+
+- `COMMAND`: the argv that starts it interactively. `ARGS` is that without the program.
+- `configure(sandbox, model, trusted=True)`: points it at the mock, through files in the sandbox's
+  home and `os.environ`. The agent is then started in `workdir(sandbox)`.
+- `DIALOGS`: a `Dialog` for each of "trust", "permission", "question" and "menu" that it has.
+- `INTERRUPT`: the keys that end a turn. `CLEAR`: the keys that empty its input box.
+- `QUIT`: the command that makes it exit.
+
+Keys have tmux's names, which `muxcore keys` shares.
+"""
+
+import dataclasses
+import importlib
+import pkgutil
+
+NAMES = [found.name for found in pkgutil.iter_modules(__path__)]
+
+
+@dataclasses.dataclass(frozen=True)
+class Dialog:
+    """How one comes up: "trust" at a start with `trusted=False`, "permission" when the model
+    replies with `Run`, "question" when it replies with `Ask`, and "menu" after `command`.
+    """
+
+    shows: str  # some of its text
+    dismiss: tuple  # the keys that deny or close it
+    approve: tuple = ("Enter",)
+    command: str | None = None  # such as "/model"
+
+
+def load(name):
+    return importlib.import_module(f"{__name__}.{name}")
+
+
+def workdir(sandbox):
+    path = sandbox.home / "work"
+    path.mkdir(exist_ok=True)
+    return path
