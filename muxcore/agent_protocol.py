@@ -25,14 +25,15 @@ class AgentProcess:
     started_at: float  # seconds since the epoch
     family: Sequence[int]  # its pid and those of its descendants, parents first
     launch: str = ""  # the id of its launch
+    screen: Screen | None = None  # for agents that leave no other sign of whose transcript it is
 
 
 class Observation(NamedTuple):
     activity: Activity
     dialog: str | None = None  # its text, when the activity is "blocked"
     box: Literal["empty", "filled", "hidden"] = "hidden"  # the input box
-    # Text and Enter typed now would both go to the box. Say so only when no dialog can open and
-    # take the Enter, which for most agents means only between turns.
+    # It is safe to type now: a paste if the box is empty, and Enter once the paste has filled it.
+    # Say so only when no dialog can open and take the Enter. For most agents, that is when idle.
     takes_prompt: bool = False
 
 
@@ -42,12 +43,14 @@ class Keystrokes(NamedTuple):
     paste: str
     pause: float = 0.0  # seconds that the agent needs between a paste and Enter
     is_command: bool = False  # the agent acts on it itself, and the model does not get it
+    erase: str = ""  # typed until the box is empty, if the agent leaves the text there
 
 
 class Turn(NamedTuple):
     prompt: str
     state: Literal["working", "done", "failed", "interrupted"]
     answer: str | None = None  # whole and unrendered; for a failed turn, the error
+    began: float | None = None  # seconds since the epoch; needed if a transcript is found late
 
 
 class Judgement(NamedTuple):
@@ -60,7 +63,7 @@ class Judgement(NamedTuple):
 class Conversation(NamedTuple):
     """What muxcore knows when it builds a command."""
 
-    id: str  # a UUID that muxcore chose, for agents that let their caller name a session
+    id: str  # a new UUID for each start, for agents that let their caller name a session
     args: Sequence[str]  # the user's own flags
     interactive: bool  # False: answer one prompt, and exit
     cwd: str

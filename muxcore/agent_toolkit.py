@@ -1,20 +1,37 @@
-"""What agent plugins have in common: naming a program, and reading its JSON Lines."""
+"""What agent plugins have in common: naming a program, and reading its screen and JSON Lines."""
 
 import json
 import os
 import re
 import shutil
 import subprocess
+import textwrap
+import time
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from muxcore.agent_protocol import Judgement
+from muxcore.agent_protocol import AgentProcess, Judgement, Observation
 
-__all__ = ["DAMAGED", "end_mark", "entries", "installed_version", "is_program", "text_of"]
+__all__ = [
+    "DAMAGED",
+    "UNRECOGNISED",
+    "dialog",
+    "end_mark",
+    "entries",
+    "installed_version",
+    "is_program",
+    "is_slash_command",
+    "text_of",
+    "time_of",
+    "unrecognised",
+]
 
 DAMAGED = Judgement("park", "its transcript is cut off or cannot be read")
+UNRECOGNISED = Judgement("park", "its transcript is not in a form that the plugin knows")
 _BLOCK = 65536
+_STARTUP = 10.0  # seconds
 
 
 def is_program(argv: Sequence[str], name: str, *packages: str) -> bool:
@@ -47,6 +64,23 @@ def installed_version(program: str, *packages: str) -> str:
         return ""
     found = re.search(rb"\d+(\.\d+)+", printed)
     return found[0].decode() if found else ""
+
+
+def is_slash_command(text: str) -> bool:
+    """True for "/model x", and false for "/tmp is full", which begins with a path."""
+    first = re.match(r"/[\w:-]+(?!\S)", text)
+    return bool(first and not os.path.exists(first[0]))
+
+
+def dialog(rows: Sequence[str]) -> Observation:
+    """A blocked agent, with these rows of its screen as the dialog's text."""
+    text = textwrap.dedent("\n".join(row for row in rows if row.strip("─━╌▔ ") or not row))
+    return Observation("blocked", re.sub(r"\n{3,}", "\n\n", text).strip("\n"))
+
+
+def unrecognised(process: AgentProcess) -> Observation:
+    """For a screen with no known sign: "starting" in the first seconds, and then "unknown"."""
+    return Observation("starting" if time.time() < process.started_at + _STARTUP else "unknown")
 
 
 def end_mark(path: str) -> str | None:
@@ -91,6 +125,14 @@ def text_of(content: object) -> str:
         texts = (part.get("text") for part in content if isinstance(part, dict))
         return "".join(text for text in texts if isinstance(text, str))
     return content if isinstance(content, str) else ""
+
+
+def time_of(stamp: object) -> float | None:
+    """An ISO 8601 time, in seconds since the epoch."""
+    try:
+        return datetime.fromisoformat(str(stamp)).timestamp()
+    except ValueError:
+        return None
 
 
 def _entry(line: bytes) -> dict[str, Any] | None:
