@@ -76,7 +76,7 @@ class Call(Reply):
 
 @dataclasses.dataclass
 class Fail(Reply):
-    """An HTTP error. Agents do not retry after the default one."""
+    """An HTTP error, which is repeated if the agent tries again."""
 
     message: str = "The model is out of order"
     status: int = 400
@@ -109,7 +109,10 @@ class Model(ThreadingHTTPServer):
             return Say(request.side_reply)
         with self._lock:
             repeated = (commonprefix([old.prompts, request.prompts]) for old in self.requests)
-            self.heard += request.prompts[max(map(len, repeated), default=0) :]
+            new = request.prompts[max(map(len, repeated), default=0) :]
+            if not new and self._given and isinstance(self._given[-1], Fail):
+                return self._given[-1]
+            self.heard += new
             self.requests.append(request)
             reply = self._script.popleft() if self._script else self.default(request)
             self._given.append(reply)

@@ -1,0 +1,17 @@
+# The five coding agents, at the versions that their plugins were tested with.
+# No install script runs, so that no agent starts outside the tests' network namespace.
+
+# pi needs a newer Node than Debian's. Without rg and fd, some agents try to download them.
+from_conda_forge node nodejs=24 ripgrep fd-find
+ln -sf "$tools"/node/bin/{node,rg,fd} "$tools/bin"
+
+from_npm() { # NAME PACKAGE@VERSION PROGRAM, where PROGRAM is a pattern under node_modules
+  [ -d "$tools/$1/node_modules" ] || npm install --silent --ignore-scripts --prefix "$tools/$1" "$2"
+  ln -sf "$(compgen -G "$tools/$1/node_modules/$3" | head -n 1)" "$tools/bin/$1"
+}
+from_npm claude @anthropic-ai/claude-code@2.1.358 '@anthropic-ai/claude-code-*64/claude'
+from_npm codex @openai/codex@0.177.3 .bin/codex
+from_npm gemini @google/gemini-cli@0.72.0 .bin/gemini
+from_npm opencode opencode-ai@1.19.5 'opencode-*64/bin/opencode'
+from_npm pi @mariozechner/pi-coding-agent@0.73.1 .bin/pi
+from_npm pi-1.10 @earendil-works/pi-coding-agent@1.10.0 .bin/pi

@@ -1,0 +1,137 @@
+"""Claude Code: its command line, and its own record of what it is doing."""
+
+import itertools
+import json
+import os
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from muxcore.agent_protocol import AgentProcess, Conversation, Keystrokes, Observation
+from muxcore.agent_toolkit import end_mark, is_program, is_slash_command, unrecognised
+from muxcore.screen import Screen
+from muxcore_claude import screens, transcripts
+
+PACKAGE = "@anthropic-ai/claude-code"
+_NO_SESSION = re.compile(
+    "accept-program|agents|attach|auth|auto-mode|daemon|doctor|gateway|import|install|kill|logs|mcp"
+    "|plugins?|purge|respawn|rm|setup-token|stop|ultrareview|update|upgrade"
+)
+_NO_SESSION_FLAGS = {"-h", "--help", "-v", "--version", "--bg", "--background", "--desktop"}
+_EXIT_WORDS = {"exit", "quit", ":q", ":q!", ":wq", ":wq!"}
+_IMAGE_PATH = re.compile(r"\S+\.(png|jpe?g|gif|webp)(?=\s*$| /)", re.I | re.M)
+
+
+class Claude:
+    mark = staticmethod(end_mark)
+    turns = staticmethod(transcripts.turns)
+    judge = staticmethod(transcripts.judge)
+
+    def recognises(self, argv: Sequence[str]) -> bool:
+        return (
+            is_program(argv, "claude", PACKAGE)
+            and not _NO_SESSION.fullmatch("".join(argv[1:2]))
+            and not _NO_SESSION_FLAGS & _flags(argv)
+        )
+
+    def observe(self, process: AgentProcess, screen: Screen) -> Observation:
+        if {"-p", "--print"} & _flags(process.argv):
+            return Observation("working")
+        box = screens.box(screen)
+        status = _session(process).get("status")
+        if status == "waiting":
+            # While the box holds text, it stays under the dialog and keeps the keyboard.
+            keeps_keys = box == "filled" and screens.defers_dialog(screen)
+            return screens.dialog_on(screen)._replace(box=box, takes_prompt=keeps_keys)
+        if box == "hidden":
+            # The first-run dialogs come before the record, and some menus are not in it.
+            if screens.offers_keys(screen):
+                return screens.dialog_on(screen)
+        elif status == "busy":
+            return Observation("working", box=box, takes_prompt=True)
+        elif status in ("idle", "shell"):  # "shell": idle, with a command in the background
+            return Observation("idle", box=box, takes_prompt=True)
+        return Observation("working") if status == "busy" else unrecognised(process)
+
+    def keystrokes(self, text: str, *, literal: bool) -> Keystrokes:
+        visible = _visible(text)
+        if not literal and (visible.startswith("!") or _is_command(visible)):
+            return Keystrokes(text + " ", is_command=True, erase="\x15")
+        text = _IMAGE_PATH.sub(r"`\g<0>`", text)  # or the paste becomes an attachment
+        if visible.startswith(("!", "/")):
+            text = " " + text
+        if _is_command(visible):
+            text += "\n" * 4  # a space does not hide a command, but a paste of many lines does
+        # The space closes the completion after `@name`, and keeps `\` from escaping the Enter.
+        return Keystrokes(text + " " * (not text[-1:].isspace()), erase="\x15")
+
+    def transcript(self, process: AgentProcess) -> str | None:
+        session = _session(process)
+        match session:
+            case {"sessionId": str(name), "cwd": str(cwd)}:
+                return _transcript(process.env, cwd, name)
+        return None
+
+    def start(self, conversation: Conversation, prompt: str | None) -> Sequence[str]:
+        chosen = {"--session-id", "-r", "--resume", "-c", "--continue"} & _flags(conversation.args)
+        return _command(conversation, [] if chosen else ["--session-id", conversation.id], prompt)
+
+    def resume(self, conversation: Conversation, prompt: str) -> Sequence[str]:
+        name = Path(conversation.transcript or conversation.id).stem
+        return _command(conversation, ["--resume", name], prompt)
+
+    def find_transcript(self, conversation: Conversation, prompt: str, since: float) -> str | None:
+        return _transcript(conversation.env, conversation.cwd, conversation.id)
+
+
+def _flags(argv: Sequence[str]) -> set[str]:
+    return {word.partition("=")[0] for word in itertools.takewhile("--".__ne__, argv)}
+
+
+def _visible(text: str) -> str:
+    """Claude Code drops invisible characters and outer spaces before it looks for a command."""
+    return "".join(filter(str.isprintable, " ".join(text.split()))).strip()
+
+
+def _is_command(visible: str) -> bool:
+    return visible in _EXIT_WORDS or is_slash_command(visible)
+
+
+def _command(conversation: Conversation, session: list[str], prompt: str | None) -> list[str]:
+    mode = [] if conversation.interactive else ["-p"]
+    argv = ["claude", *conversation.args, *session, *mode]
+    if prompt is None:
+        return argv
+    if _is_command(_visible(prompt)):
+        prompt = "> " + prompt  # a quotation, since a space does not hide a command here
+    elif prompt.startswith("/") or _NO_SESSION.fullmatch(prompt):
+        prompt = " " + prompt
+    return [*argv, "--", prompt]
+
+
+def _home(env: Mapping[str, str]) -> Path:
+    return Path(env.get("CLAUDE_CONFIG_DIR") or Path(env.get("HOME") or Path.home(), ".claude"))
+
+
+def _session(process: AgentProcess) -> dict[str, Any]:
+    """What the process says of itself. A launcher script may come before it in the family."""
+    for pid in process.family:
+        try:
+            session = json.loads((_home(process.env) / f"sessions/{pid}.json").read_bytes())
+            # A killed process leaves its record behind, for a later one with the same pid.
+            if session["startedAt"] / 1000 > process.started_at - 2:
+                return dict(session)
+        except FileNotFoundError:
+            continue
+        except (OSError, ValueError, LookupError, TypeError, RecursionError):
+            break
+    return {}
+
+
+def _transcript(env: Mapping[str, str], cwd: str, name: str) -> str | None:
+    projects = _home(env) / "projects"
+    usual = projects / re.sub("[^a-zA-Z0-9]", "-", cwd) / f"{name}.jsonl"
+    # A long directory name is shortened, and a resumed session stays where it began.
+    found = usual if os.path.exists(usual) else next(projects.glob(f"*/{usual.name}"), None)
+    return str(found) if found else None

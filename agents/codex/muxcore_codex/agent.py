@@ -1,0 +1,110 @@
+"""Codex: its command line, and what its screen and records add up to."""
+
+import dataclasses
+import re
+from collections.abc import Sequence
+
+from muxcore.agent_protocol import AgentProcess, Conversation, Keystrokes, Observation
+from muxcore.agent_toolkit import end_mark, is_program, is_slash_command, unrecognised
+from muxcore.screen import Screen
+from muxcore_codex import rollouts, screens, threads
+
+PACKAGE = "@openai/codex"
+_ONE_SHOT = re.compile("e|exec|review")
+_NO_SESSION = re.compile(
+    "a|agents|app|app-server|apply|archive|cloud|completion|debug|delete|doctor|exec-server"
+    "|features|help|login|logout|mcp|mcp-server|migrate-[a-z-]+|plugin|queue|remote-control"
+    "|sandbox|unarchive|update|-h|--help|-V|--version"
+)
+_TAKES_VALUE = re.compile(
+    "-[acCimps]|--(add-dir|ask-for-approval|cd|config|disable|enable|env|image|local-provider"
+    "|model|profile|remote|remote-auth-token-env|sandbox)"
+)
+_IMAGE_PATH = re.compile(r"\S+\.(png|jpe?g|gif|webp)", re.I)
+
+
+class Codex:
+    mark = staticmethod(end_mark)
+    turns = staticmethod(rollouts.turns)
+    judge = staticmethod(rollouts.judge)
+    transcript = staticmethod(threads.rollout_of)
+
+    def recognises(self, argv: Sequence[str]) -> bool:
+        return is_program(argv, "codex", PACKAGE) and not _NO_SESSION.fullmatch(_verb(argv))
+
+    def observe(self, process: AgentProcess, screen: Screen) -> Observation:
+        if _ONE_SHOT.fullmatch(_verb(process.argv)):
+            return Observation("working")
+        box = screens.box(screen)
+        if box == "hidden":
+            return screens.dialog_on(screen) or unrecognised(process)
+        # The box is drawn before Codex is ready, and the trust dialog can still replace it.
+        if not screens.names_model(screen) and not threads.loaded_by(process):
+            return unrecognised(process)
+        rollout = threads.rollout_of(dataclasses.replace(process, screen=None))  # only if certain
+        if screens.shows_work(screen) or (
+            rollout and rollouts.in_turn(rollout, process.started_at)
+        ):
+            # Enter approves a command, so a turn is steered only where Codex never asks for that.
+            steerable = bool(rollout and rollouts.never_asks(rollout))
+            return Observation("working", box=box, takes_prompt=steerable)
+        return Observation("idle", box=box, takes_prompt=True)
+
+    def keystrokes(self, text: str, *, literal: bool) -> Keystrokes:
+        is_command = not literal and (text.startswith("!") or is_slash_command(text))
+        if _IMAGE_PATH.fullmatch(text.strip()):
+            text = f"`{text.strip()}`"  # or the paste becomes an attachment
+        # Codex trims both spaces. The first hides a prefix, and the last closes a completion.
+        paste = f"{text} " if is_command else f"{_without_prefix(text)} "
+        return Keystrokes(paste, is_command=is_command, erase="\x05\x15")
+
+    def took_prompt(self, process: AgentProcess, screen: Screen, text: str) -> bool:
+        return screens.shows_queued(screen, text)
+
+    def start(self, conversation: Conversation, prompt: str | None) -> Sequence[str]:
+        return [*_command(conversation), *([] if prompt is None else ["--", _argument(prompt)])]
+
+    def resume(self, conversation: Conversation, prompt: str) -> Sequence[str]:
+        thread = threads.id_of(conversation.transcript or "")
+        command = _command(conversation)
+        command.insert(1 if conversation.interactive else len(command), "resume")
+        return [*command, "--", thread, _argument(prompt)]
+
+    def find_transcript(self, conversation: Conversation, prompt: str, since: float) -> str | None:
+        return threads.begun_with(conversation, prompt, since)
+
+    def warning(self, argv: Sequence[str]) -> str | None:
+        if "--no-daemon" in argv or _ONE_SHOT.fullmatch(_verb(argv)):
+            return None
+        return (
+            "this Codex runs its turns in a daemon that it shares with others, so aborting it may"
+            " leave its turn running, or cut off theirs. Add --no-daemon to the command"
+        )
+
+
+def _verb(argv: Sequence[str]) -> str:
+    """The subcommand, or else the prompt."""
+    words = iter(argv[1:])
+    for word in words:
+        if word == "--":
+            break
+        if _TAKES_VALUE.fullmatch(word):
+            next(words, None)
+        elif not word.startswith("-") or _NO_SESSION.fullmatch(word):
+            return word
+    return ""
+
+
+def _command(conversation: Conversation) -> list[str]:
+    verb, flag = (
+        ([], "--no-daemon") if conversation.interactive else (["exec"], "--skip-git-repo-check")
+    )
+    return ["codex", *verb, *([] if flag in conversation.args else [flag]), *conversation.args]
+
+
+def _without_prefix(text: str) -> str:
+    return " " + text if text.startswith(("!", "/")) else text
+
+
+def _argument(prompt: str) -> str:
+    return " -" if prompt == "-" else _without_prefix(prompt)  # "-" stands for standard input
