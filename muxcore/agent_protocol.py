@@ -114,6 +114,10 @@ class ConfirmsPrompts(Protocol):
 
 @runtime_checkable
 class BuildsCommands(Protocol):
+    """If the agent ignores the prompt of an interactive `resume`, leave it out of the argv and give
+    the class `resumes_without_prompt = True`. muxcore then sends the prompt as a message.
+    """
+
     def start(self, conversation: Conversation, prompt: str | None) -> Sequence[str]:
         """The argv of a new conversation. The model must get the prompt as text."""
 

@@ -12,7 +12,6 @@ import json
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from os.path import commonprefix
 
 from support import dialects
 
@@ -108,8 +107,8 @@ class Model(ThreadingHTTPServer):
         if request.side_reply is not None:
             return Say(request.side_reply)
         with self._lock:
-            repeated = (commonprefix([old.prompts, request.prompts]) for old in self.requests)
-            new = request.prompts[max(map(len, repeated), default=0) :]
+            known = (_shared(old.prompts, request.prompts) for old in self.requests)
+            new = request.prompts[max(known, default=0) :]
             if not new and self._given and isinstance(self._given[-1], Fail):
                 return self._given[-1]
             self.heard += new
@@ -124,6 +123,12 @@ class Model(ThreadingHTTPServer):
             reply.release()
         self.shutdown()
         super().server_close()
+
+
+def _shared(old, new):
+    """How many prompts two conversations begin with alike."""
+    pairs = list(zip(old, new, strict=False))
+    return next((index for index, (a, b) in enumerate(pairs) if a != b), len(pairs))
 
 
 class _Handler(BaseHTTPRequestHandler):

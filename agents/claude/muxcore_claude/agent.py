@@ -67,8 +67,7 @@ class Claude:
         return Keystrokes(text + " " * (not text[-1:].isspace()), erase="\x15")
 
     def transcript(self, process: AgentProcess) -> str | None:
-        session = _session(process)
-        match session:
+        match _session(process):
             case {"sessionId": str(name), "cwd": str(cwd)}:
                 return _transcript(process.env, cwd, name)
         return None
@@ -121,7 +120,8 @@ def _session(process: AgentProcess) -> dict[str, Any]:
             session = json.loads((_home(process.env) / f"sessions/{pid}.json").read_bytes())
             # A killed process leaves its record behind, for a later one with the same pid.
             if session["startedAt"] / 1000 > process.started_at - 2:
-                return dict(session)
+                # Once it has moved its session to the background, it may be showing any session.
+                return {} if session.get("parkedJobId") else dict(session)
         except FileNotFoundError:
             continue
         except (OSError, ValueError, LookupError, TypeError, RecursionError):

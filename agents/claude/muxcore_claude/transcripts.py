@@ -68,8 +68,8 @@ def judge(transcript: str, since: str | None) -> Judgement:
     match last:
         case None:
             return UNRECOGNISED if has_others else Judgement("restart")
-        case "done":
-            return Judgement("finished")
+        case "done" if all(turn.state == "done" for turn in turns(transcript, since)[-1:]):
+            return Judgement("finished")  # and no prompt was waiting in its queue
         case "interrupted":
             return Judgement("park", "its transcript ends in a turn that a person stopped")
         case "damaged":
@@ -87,6 +87,8 @@ def _events(transcript: str, since: str | None) -> Iterator[_Event]:
                 yield _Event("damaged")
             case {"isSidechain": True} | {"isMeta": True} | {"isCompactSummary": True}:
                 pass
+            case {"message": {"model": "<synthetic>"}} if not entry.get("isApiErrorMessage"):
+                pass  # on resuming, Claude Code closes a cut turn with a reply of its own
             case {"type": "assistant", "message": {"content": [*content]} as message}:
                 if message_id not in (message.get("id"), "max_tokens"):
                     answer = ""
@@ -121,8 +123,8 @@ def _said(entry: dict[str, Any], content: object) -> Iterator[_Event]:
     typed = "promptSource" in entry  # a prompt may quote the texts that Claude Code adds
     if not typed and text.startswith("[Request interrupted by user"):
         yield _Event("interrupted")
-    elif not text:
-        yield _Event("progress")  # a tool's result
+    elif not text or "toolUseResult" in entry:
+        yield _Event("progress")
     elif typed or not _COMMAND.match(text):
         kind: Literal["steering", "prompt"]
         kind = "steering" if entry.get("promptSource") == "queued" else "prompt"

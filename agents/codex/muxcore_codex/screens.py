@@ -35,7 +35,7 @@ def names_model(screen: Screen) -> bool:
 def shows_work(screen: Screen) -> bool:
     return bool(_SPINNER.search(screen.title)) or any(
         "esc to interrupt" in row for row in _footer(screen)
-    )
+    )  # the status line above the box is no evidence: an answer could quote it
 
 
 def shows_queued(screen: Screen, text: str) -> bool:
