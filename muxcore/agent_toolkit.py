@@ -12,17 +12,23 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from muxcore.agent_matching import own_file, shown
 from muxcore.agent_protocol import AgentProcess, Judgement, Observation
 
 __all__ = [
     "DAMAGED",
+    "INVISIBLE",
     "UNRECOGNISED",
     "dialog",
     "end_mark",
     "entries",
+    "entries_backwards",
     "installed_version",
     "is_program",
     "is_slash_command",
+    "option",
+    "own_file",
+    "shown",
     "text_of",
     "time_of",
     "unrecognised",
@@ -30,6 +36,7 @@ __all__ = [
 
 DAMAGED = Judgement("park", "its transcript is cut off or cannot be read")
 UNRECOGNISED = Judgement("park", "its transcript is not in a form that the plugin knows")
+INVISIBLE = "\u2060"  # hides a prefix such as `/` from an agent that would trim a space
 _BLOCK = 65536
 _STARTUP = 10.0  # seconds
 
@@ -64,6 +71,18 @@ def installed_version(program: str, *packages: str) -> str:
         return ""
     found = re.search(rb"\d+(\.\d+)+", printed)
     return found[0].decode() if found else ""
+
+
+def option(argv: Sequence[str], *names: str) -> str | None:
+    """The last value given to an option. "" if it has none, and None if it is absent."""
+    value = None
+    for argument, following in zip(argv[1:], [*argv[2:], ""], strict=False):
+        name, equals, attached = argument.partition("=")
+        if argument == "--":
+            break
+        if name in names:
+            value = attached if equals else "" if following.startswith("-") else following
+    return value
 
 
 def is_slash_command(text: str) -> bool:
@@ -117,6 +136,17 @@ def entries(path: str, since: str | None = None) -> Iterator[dict[str, Any] | No
             yield None
     except (OSError, ValueError):
         yield None
+
+
+def entries_backwards(path: str) -> Iterator[dict[str, Any] | None]:
+    """The JSON objects from the last to the first, with None for a damaged line. Raises OSError."""
+    with open(path, "rb") as file:
+        end, rest = file.seek(0, os.SEEK_END), b""
+        while end > 0:
+            start = file.seek(max(0, end - max(_BLOCK, len(rest))))
+            lines = (file.read(end - start) + rest).split(b"\n")
+            end, rest = start, lines.pop(0) if start else b""
+            yield from map(_entry, filter(bytes.strip, reversed(lines)))
 
 
 def text_of(content: object) -> str:
