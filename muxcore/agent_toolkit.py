@@ -38,7 +38,6 @@ DAMAGED = Judgement("park", "its transcript is cut off or cannot be read")
 UNRECOGNISED = Judgement("park", "its transcript is not in a form that the plugin knows")
 INVISIBLE = "\u2060"  # hides a prefix such as `/` from an agent that would trim a space
 _BLOCK = 65536
-_STARTUP = 10.0  # seconds
 
 
 def is_program(argv: Sequence[str], name: str, *packages: str) -> bool:
@@ -97,9 +96,9 @@ def dialog(rows: Sequence[str]) -> Observation:
     return Observation("blocked", re.sub(r"\n{3,}", "\n\n", text).strip("\n"))
 
 
-def unrecognised(process: AgentProcess) -> Observation:
+def unrecognised(process: AgentProcess, startup: float = 10.0) -> Observation:
     """For a screen with no known sign: "starting" in the first seconds, and then "unknown"."""
-    return Observation("starting" if time.time() < process.started_at + _STARTUP else "unknown")
+    return Observation("starting" if time.time() < process.started_at + startup else "unknown")
 
 
 def end_mark(path: str) -> str | None:
