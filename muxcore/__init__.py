@@ -5,7 +5,16 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from muxcore.client import Client
-    from muxcore.client.default import backends, get, index, launch, load_backend, prune, run
+    from muxcore.client.default import (
+        backends,
+        get,
+        index,
+        launch,
+        list_agents,
+        load_backend,
+        prune,
+        run,
+    )
     from muxcore.client.handles import Job, Launch, Run, wait
     from muxcore.errors import (
         BackendError,
@@ -17,6 +26,7 @@ if TYPE_CHECKING:
         Refused,
         StorageError,
         TimedOut,
+        Unreachable,
     )  # fmt: skip
     from muxcore.hookspecs import hookimpl
     from muxcore.model.documents import Index, JobStatus, LaunchStatus, Message, RunStatus
@@ -28,20 +38,23 @@ if TYPE_CHECKING:
         Captures,
         CurrentCommand,
         Pane,
+        ReadsScreen,
+        RecordsOutput,
         ReportsCommand,
         ReportsViewers,
         SplitRequest,
         SubmitsLines,
     )  # fmt: skip
+    from muxcore.screen import Screen
 
 __version__ = "0.1.0"
 __all__ = [
     "PROTOCOL_VERSION", "Attaches", "Backend", "BackendError", "BackendSpec", "BadInput",
-    "Captures", "Client", "CorruptState", "CurrentCommand", "Index", "Job", "JobStatus",
-    "Launch", "LaunchFailed", "LaunchStatus", "Message", "MuxcoreError", "Pane", "PaneGone",
-    "Refused", "ReportsCommand", "ReportsViewers", "Run", "RunStatus", "SplitRequest",
-    "StorageError", "SubmitsLines", "TimedOut", "backends", "get", "hookimpl", "index", "launch",
-    "load_backend", "prune", "run", "wait",
+    "Captures", "Client", "CorruptState", "CurrentCommand", "Index", "Job", "JobStatus", "Launch",
+    "LaunchFailed", "LaunchStatus", "Message", "MuxcoreError", "Pane", "PaneGone", "ReadsScreen",
+    "RecordsOutput", "Refused", "ReportsCommand", "ReportsViewers", "Run", "RunStatus", "Screen",
+    "SplitRequest", "StorageError", "SubmitsLines", "TimedOut", "Unreachable", "backends", "get",
+    "hookimpl", "index", "launch", "list_agents", "load_backend", "prune", "run", "wait",
 ]  # fmt: skip
 
 # Each name is imported on first use, from the first of these that has it: the cheapest come first.

@@ -73,3 +73,9 @@ class LaunchFailed(MuxcoreError):
             lines.append("  last screen lines:")
             lines.extend(f"    | {line}" for line in self.screen.splitlines())
         return "\n".join(lines)
+
+
+class Unreachable(MuxcoreError):
+    """A host did not answer. What runs there is unaffected, and the message says what is known."""
+
+    exit_status = 69

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import os
 import signal
 import threading
 from collections.abc import Iterator
@@ -20,14 +21,23 @@ from muxcore.errors import BadInput, MuxcoreError
     BACKEND,
     argument("--name", "N", "a name to use as REF; refused while it is live"),
     argument("--cwd", "D", "the command's directory (default: this one)"),
-    argument("--env", "K=V", "add a variable", action="append", default=[]),
+    argument(
+        "--env", "K[=V]", "add a variable; with no value, pass yours", action="append", default=[]
+    ),
     argument("--timeout", "T", "give up if it has not started by then (60s)", default="60s"),
     argument("--ready-delay", "T", "wait before typing, with no gate (500ms)"),
+    argument("--agent", "NAME", "the agent that it is, or none; with no COMMAND, start that agent"),
+    argument("--prompt", "TEXT", "the agent's first prompt"),
+    argument("--key", "K", "a repeat with this key gives the same launch, and starts nothing"),
+    argument("--place", "P", "split, window or background (default: a split, if there is room)"),
+    argument("--session", "S", "the multiplexer's session to open the pane in"),
+    flag("--no-log", "do not record its output"),
     flag("--no-gate", "type without waiting for an idle shell"),
     flag("--wait", "wait for the command, and exit with its status"),
     flag("--close", "close the pane if the command succeeds"),
     argument("command", "-- COMMAND...", "its argv", nargs=argparse.REMAINDER),
     examples=[
+        "--agent NAME --name fix --prompt 'Make the tests pass'",
         "--name server --env PORT=8000 -- ./serve",
         "--wait --close -- sh -c 'make && make test'",
     ],
@@ -35,19 +45,23 @@ from muxcore.errors import BadInput, MuxcoreError
 def launch(client: Client, args: argparse.Namespace) -> int:
     """start a command in a new pane"""
     command = args.command[1:] if args.command[:1] == ["--"] else args.command
-    if any("=" not in pair for pair in args.env):
-        raise BadInput("--env needs a name, an equals sign and a value, as in --env PORT=8000.")
     with output.Progress("waiting for the shell") as progress, _signals_cancel() as cancel:
         handle = client.launch(
             command,
             backend=args.backend,
             name=args.name,
             cwd=args.cwd,
-            env=dict(pair.split("=", 1) for pair in args.env),
+            env=variables(args.env),
             timeout=args.timeout,
             ready_delay=args.ready_delay,
             gate=not args.no_gate,
             close=args.close and not args.wait,
+            agent=args.agent,
+            prompt=args.prompt,
+            key=args.key,
+            place=args.place,
+            session=args.session,
+            log=not args.no_log,
             progress=progress,
             cancel=cancel,
         )
@@ -63,6 +77,14 @@ def launch(client: Client, args: argparse.Namespace) -> int:
         else:
             print(status.id)
     return 0
+
+
+def variables(pairs: list[str]) -> dict[str, str]:
+    if any("=" not in pair and pair not in os.environ for pair in pairs):
+        # Which one is not said, as it may be a secret that was meant to follow an equals sign.
+        raise BadInput("--env needs NAME=VALUE, or the name of a variable that is set.")
+    parts = (pair.partition("=") for pair in pairs)
+    return {name: value if equals else os.environ[name] for name, equals, value in parts}
 
 
 def _see_through(handle: Launch, args: argparse.Namespace) -> int:

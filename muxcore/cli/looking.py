@@ -1,4 +1,4 @@
-"""`status`, `wait`, `capture` and `backends`: the verbs that change nothing."""
+"""`status`, `wait`, `capture`, `backends` and `agents`: the verbs that change nothing."""
 
 import argparse
 from collections.abc import Sequence
@@ -68,6 +68,16 @@ def backends(client: Client, args: argparse.Namespace) -> int:
         output.print_json({"backends": client.backends()})
     else:
         print(tables.backends(client.backends()))
+    return 0
+
+
+@verb(JSON, examples=[""])
+def agents(client: Client, args: argparse.Namespace) -> int:
+    """list the agents that muxcore understands"""
+    if args.json:
+        output.print_json({"agents": client.list_agents()})
+    else:
+        print(tables.agents(client.list_agents()))
     return 0
 
 

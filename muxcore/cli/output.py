@@ -17,8 +17,8 @@ from muxcore.errors import LaunchFailed, MuxcoreError
 from muxcore.model import wire
 
 _COLOURS = {
-    "32": ("running", "done", "delivered", "succeeded"),
-    "33": ("pending", "interrupted", "parked", "queued", "unknown"),
+    "32": ("running", "done", "delivered", "succeeded", "idle"),
+    "33": ("pending", "interrupted", "parked", "queued", "unknown", "blocked"),
     "31": ("failed", "lost", "aborted"),
 }
 

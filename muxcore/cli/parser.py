@@ -12,8 +12,9 @@ from muxcore.errors import BadInput
 # Each verb, and the module that has its function. They are listed in this order.
 VERBS = {
     **dict.fromkeys(["launch"], "launching"),
-    **dict.fromkeys(["status", "wait", "capture", "backends"], "looking"),
-    **dict.fromkeys(["send", "attach", "abort", "close", "prune"], "acting"),
+    **dict.fromkeys(["status", "wait", "capture", "backends", "agents"], "looking"),
+    **dict.fromkeys(["send"], "talking"),
+    **dict.fromkeys(["attach", "abort", "close", "prune"], "acting"),
     **dict.fromkeys(["run", "resume", "drain"], "driving"),
     **dict.fromkeys(["completion"], "completion"),
 }
@@ -32,8 +33,8 @@ examples:
 
 exit status:
   0 done   1 failed, parked or not confirmed   2 bad input   3 refused   4 corrupt or newer state
-  75 interrupted with work left   124 timed out   125 the command gave no status
-  `wait` and `--wait` give the command's own."""
+  5 the agent is blocked   69 a host is down   75 interrupted with work left   124 timed out
+  125 the command gave no status. `wait` and `--wait` give the command's own."""
 
 
 class Parser(argparse.ArgumentParser):

@@ -1,34 +1,42 @@
 """Launches, runs and backends, laid out for people."""
 
 import time
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 
 from muxcore.cli.output import paint, safe
-from muxcore.client.looking import BackendReport
-from muxcore.model.documents import AttemptStatus, Index, LaunchStatus, RunStatus
+from muxcore.client.looking import AgentReport, BackendReport
+from muxcore.model.documents import AttemptStatus, Index, JobStatus, LaunchStatus, RunStatus
 from muxcore.model.durations import spell
+
+_OPTIONAL = ("ACTIVITY", "HOST")  # columns that are left out when they are empty
 
 
 def index(found: Index) -> str:
-    of_runs = {
-        a.launch: f"{j.name}/{a.step}" for r in found.runs for j in r.jobs for a in j.attempts
+    steps = {
+        attempt.launch: f"{run.id}:{job.name}:{attempt.step}"
+        for run in found.runs
+        for job in run.jobs
+        for attempt in job.attempts
     }
-    runs = [(r.id, r.state, _tally(r), _ago(r.created_at), r.plan) for r in found.runs]
+    runs = [(r.id, r.state, _tally(r), _ago(r.created_at), r.plan, r.host) for r in found.runs]
     launches = [
         (
-            s.id,
+            f"{'  ' * (depth - 1)}{'└ ' if depth else ''}{s.id}",
             _state(s),
-            s.name or of_runs.get(s.id),
+            s.activity,
+            s.name or steps.get(s.id),
             _pane(s),
             _ago(s.created_at),
             _cut(s.command),
+            s.host,
         )
-        for s in found.launches
+        for depth, s in _as_tree(found.launches)
     ]
+    header = ("LAUNCH", "STATE", "ACTIVITY", "NAME", "PANE", "CREATED", "COMMAND", "HOST")
     sections = [
-        _table(("RUN", "STATE", "JOBS", "CREATED", "PLAN"), runs),
-        _table(("LAUNCH", "STATE", "NAME", "PANE", "CREATED", "COMMAND"), launches),
+        _table(("RUN", "STATE", "JOBS", "CREATED", "PLAN", "HOST"), runs),
+        _table(header, launches),
     ]
     return "\n\n".join(filter(None, sections)) or "Nothing yet. Try: muxcore launch -- date"
 
@@ -36,12 +44,17 @@ def index(found: Index) -> str:
 def launch_line(status: LaunchStatus) -> str:
     name = f" ({safe(status.name)})" if status.name else ""
     error = f": {safe(status.error)}" if status.error else ""
-    return f"{status.id}{name} {paint(_state(status), _mood(_state(status)))}{error}"
+    state = paint(_state(status), _mood(_state(status)))
+    return f"{status.id}{name} {state}{error}{_activity(status)}"
 
 
 def launch_detail(status: LaunchStatus) -> str:
     fields = {
         "command": status.command,
+        "agent": status.agent,
+        "parent": status.parent,
+        "key": status.key,
+        "host": status.host,
         "directory": status.cwd,
         "pane": _pane(status),
         "pid": status.pid,
@@ -66,9 +79,10 @@ def run_summary(run: RunStatus, *, attempts: bool = False) -> str:
     for job in run.jobs:
         at = f" at step {job.step}" if job.state in ("running", "interrupted") else ""
         state = paint(job.state.replace("_", " "), job.state)
-        lines.append(f"  {job.name:{width}}  {state}{at}")
+        lines.append(f"  {job.name:{width}}  {state}{at}{_activity(job)}")
         waiting = sum(message.state == "queued" for message in job.messages)
         notes = {
+            "host": job.host,
             "reason": job.reason,
             "action": job.action,
             "queued": waiting and f"{waiting} message(s)",
@@ -95,9 +109,45 @@ def backends(reports: Sequence[BackendReport]) -> str:
     return _table(("BACKEND", "STATE", "PROGRAM", "VERSION", "CAPABILITIES"), rows)
 
 
+def agents(reports: Sequence[AgentReport]) -> str:
+    rows = [
+        (
+            report.name,
+            "found" if report.program else "not on PATH" if report.usable else "unusable",
+            report.version,
+            report.tested_with,
+            report.error or ", ".join(report.capabilities),
+        )
+        for report in reports
+    ]
+    return _table(("AGENT", "STATE", "VERSION", "TESTED WITH", "CAPABILITIES"), rows)
+
+
+def _as_tree(launches: Sequence[LaunchStatus]) -> Iterator[tuple[int, LaunchStatus]]:
+    """Each launch after its parent, with its depth."""
+    shown, children = {launch.id for launch in launches}, defaultdict(list)
+    for launch in reversed(launches):
+        children[launch.parent if launch.parent in shown else None].append(launch)
+    stack = [(0, launch) for launch in children[None]]
+    while stack:
+        depth, launch = stack.pop()
+        yield depth, launch
+        stack += [(depth + 1, child) for child in children.pop(launch.id, [])]
+
+
+def _activity(status: LaunchStatus | JobStatus) -> str:
+    dialog = "".join(f"\n      | {line}" for line in safe(status.dialog or "").splitlines())
+    return f", {paint(status.activity, status.activity)}{dialog}" if status.activity else ""
+
+
 def _table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
     """The second column is a state, and takes its colour."""
-    cells = [list(header), *([_cell(value) for value in row] for row in rows)]
+    shown = [
+        column
+        for column, title in enumerate(header)
+        if title not in _OPTIONAL or any(row[column] for row in rows)
+    ]
+    cells = [[_cell(row[column]) for column in shown] for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     lines = []
     for row in cells:

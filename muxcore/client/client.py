@@ -6,12 +6,11 @@ import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from muxcore.client.acting import Prune
 from muxcore.client.handles import Job, Launch, Run, handle_for
 from muxcore.client.launching import StartLaunch
-from muxcore.client.looking import Find, List, ListBackends
+from muxcore.client.looking import AgentReport, Find, List, ListAgents, ListBackends
 from muxcore.client.request import Request, Result
 from muxcore.context import Context
 from muxcore.errors import BadInput
@@ -21,12 +20,10 @@ from muxcore.model.documents import Index
 from muxcore.model.durations import Duration
 from muxcore.plugins import Plugins, backends
 from muxcore.plugins.backends import BackendReport
+from muxcore.protocol import Backend, Place
 from muxcore.runs.control import DEFAULT_GRACE
 from muxcore.system import paths
 from muxcore.system.deadline import Clock, Deadline
-
-if TYPE_CHECKING:
-    from muxcore.protocol import Backend
 
 StrPath = str | os.PathLike[str]
 
@@ -55,7 +52,7 @@ class Client:
 
     def launch(
         self,
-        argv: Sequence[StrPath],
+        argv: Sequence[StrPath] = (),
         *,
         backend: str | None = None,
         name: str | None = None,
@@ -65,26 +62,33 @@ class Client:
         ready_delay: Duration | None = None,
         gate: bool = True,
         close: bool = False,
+        agent: str | None = None,
+        prompt: str | None = None,
+        key: str | None = None,
+        place: Place | None = None,
+        session: str | None = None,
+        log: bool = True,
         progress: Callable[[str], None] | None = None,
         cancel: threading.Event | None = None,
     ) -> Launch:
         """Start `argv` in a new pane, at its shell's prompt, and return once its exec succeeds.
 
         Raises `LaunchFailed` if it did not start; it then never will. Setting `cancel` revokes a
-        launch that is still pending.
+        launch that is still pending. With `agent` and no `argv`, the agent's plugin builds one.
         """
         if isinstance(argv, str | bytes):
             raise BadInput(f"argv must be a list. To run a shell command: ['sh', '-c', {argv!r}]")
         try:
             command = tuple(map(_text, argv))
-            variables = {_text(key): _text(value) for key, value in (env or {}).items()}
+            variables = {_text(k): _text(v) for k, v in (env or {}).items()}
             directory = None if cwd is None else _text(cwd)
         except (TypeError, ValueError, AttributeError) as error:
             raise BadInput(
                 f"argv must be a list, env a mapping and cwd a path, all of strings: {error}"
             ) from None
         request = StartLaunch(
-            command, backend, name, directory, variables, timeout, ready_delay, gate, close
+            *(command, backend, name, directory, variables, timeout, ready_delay, gate, close),
+            *(agent, prompt, key, place, session, log),
         )
         return Launch(self, self.call(request, progress=progress, cancel=cancel).id)
 
@@ -125,6 +129,10 @@ class Client:
     def backends(self) -> list[BackendReport]:
         """Every installed backend, with what it can do or why it cannot be used."""
         return list(self.call(ListBackends()))
+
+    def list_agents(self) -> list[AgentReport]:
+        """Every installed agent plugin, with the version found and what it can do."""
+        return list(self.call(ListAgents()))
 
     def load_backend(self, name: str) -> Backend:
         """The named backend. Raises `BadInput`, saying why, if it cannot be used."""

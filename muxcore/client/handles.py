@@ -6,8 +6,9 @@ import threading
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Generic, TypeVar, cast
 
-from muxcore.client.acting import SEND_TIMEOUT, Abort, Attach, Close, Send
+from muxcore.client.acting import Abort, Attach, Close
 from muxcore.client.looking import Capture, Find, PaneHandle, Report, Status, Target, Wait
+from muxcore.client.talking import SEND_TIMEOUT, Send
 from muxcore.errors import BadInput
 from muxcore.model.documents import JobStatus, LaunchStatus, Message, RunStatus
 from muxcore.model.durations import Duration
@@ -37,9 +38,9 @@ class Handle(Generic[Document]):
                 raise
             return self._ending
 
-    def abort(self) -> Document:
+    def abort(self, *, tree: bool = False, close: bool = False) -> Document:
         """End its commands and their descendants. What has ended is left as it is."""
-        return self._read(*self.client.call(Abort((self.ref,))))
+        return self._read(self.client.call(Abort((self.ref,), tree, close))[0])
 
     def close(self) -> None:
         """Save the screens of its ended commands, and close their panes."""
@@ -78,10 +79,13 @@ class PaneHolder(Handle[Document]):
         when_ready: bool = False,
         follow_up: bool = False,
         timeout: Duration = SEND_TIMEOUT,
+        literal: bool = False,
+        force: bool = False,
         cancel: threading.Event | None = None,
     ) -> Message:
         """Paste `text` into the command, then Enter. If this raises, nothing was typed."""
-        return self.client.call(Send(self.ref, text, when_ready, follow_up, timeout), cancel=cancel)
+        request = Send(self.ref, text, when_ready, follow_up, timeout, literal, force)
+        return self.client.call(request, cancel=cancel)
 
     def attach(self) -> None:
         self.client.call(Attach(self.ref))

@@ -1,21 +1,26 @@
 """The request that starts a command."""
 
+import json
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
+from muxcore.agents.observing import observe
 from muxcore.client.request import Request
 from muxcore.context import Context
-from muxcore.errors import BadInput, LaunchFailed
+from muxcore.errors import BadInput, LaunchFailed, MuxcoreError
 from muxcore.launches.spec import DEFAULT_TIMEOUT, LaunchSpec
 from muxcore.launches.status import status_of
 from muxcore.model.documents import LaunchStatus
 from muxcore.model.durations import Duration, seconds, seconds_or_none
-from muxcore.plugins import backends
+from muxcore.model.launches import NO_AGENT
+from muxcore.model.messages import checked
+from muxcore.plugins import agents, backends
+from muxcore.protocol import Place
 
 
 class StartLaunch(Request[LaunchStatus]):
-    command: tuple[str, ...]
+    command: tuple[str, ...] = ()
     backend: str | None = None
     name: str | None = None
     cwd: str | None = None
@@ -24,22 +29,70 @@ class StartLaunch(Request[LaunchStatus]):
     ready_delay: Duration | None = None
     gate: bool = True
     close: bool = False
+    agent: str | None = None
+    prompt: str | None = None
+    key: str | None = None
+    place: Place | None = None
+    session: str | None = None
+    log: bool = True
 
     def perform(self, context: Context) -> LaunchStatus:
         from muxcore.launches import launcher
 
+        directory = _absolute("." if self.cwd is None else self.cwd)
+        prompt = None if self.prompt is None else checked(self.prompt)
         spec = LaunchSpec(
-            self.command,
+            self._command(context, prompt, directory),
             backends.choose(context.plugins, self.backend),
-            _absolute("." if self.cwd is None else self.cwd),
+            directory,
             self.env or {},
             name=self.name,
             timeout=seconds(self.timeout, "timeout"),
             ready_delay=seconds_or_none(self.ready_delay, "ready delay"),
             gate=self.gate,
             close=self.close,
+            agent=self.agent,
+            prompt_pending=bool(prompt and not self.command),
+            key=self.key,
+            digest=None
+            if self.key is None
+            else _digest(self.command, self.agent, prompt, self.cwd),
+            place=self.place,
+            session=self.session,
+            log=self.log,
         )
-        return status_of(context.journal, launcher.launch(context, spec))
+        launch_id = launcher.launch(context, spec).id
+        if prompt and self.command:  # a command that was given is never changed
+            self._send_prompt(context, launch_id, prompt)
+        return status_of(context.journal, observe(context, launch_id))
+
+    def _command(self, context: Context, prompt: str | None, directory: str) -> Sequence[str]:
+        if self.agent not in (None, NO_AGENT):
+            from muxcore.agents.commands import interactive_command
+
+            agents.load(context.plugins, self.agent)
+            if not self.command:
+                env = self.env or {}
+                return interactive_command(context.plugins, self.agent, prompt, directory, env)
+        if prompt and not self.command:
+            raise BadInput("a prompt needs an agent. Name one with --agent; see `muxcore agents`.")
+        return self.command
+
+    def _send_prompt(self, context: Context, launch_id: str, prompt: str) -> None:
+        from muxcore.client.talking import Send
+
+        send = Send(launch_id, prompt, when_ready=True, timeout=self.timeout, literal=True)
+        send.key = f"prompt of {launch_id}"
+        try:
+            arrived = send.perform(context).state == "delivered"
+        except MuxcoreError as error:
+            cause = f"launch {launch_id} has started, but its prompt was not sent: {error}"
+            raise type(error)(cause) from None
+        if not arrived:
+            raise MuxcoreError(
+                f"launch {launch_id} has started, and was not seen to take its prompt. "
+                f"Look at `muxcore capture {launch_id}`."
+            )
 
     def cancellation(self) -> LaunchFailed:
         """It has no record, so its status has no id."""
@@ -50,6 +103,12 @@ class StartLaunch(Request[LaunchStatus]):
             created_at=now, started_at=None, ended_at=now,
         )  # fmt: skip
         return LaunchFailed(status, "")
+
+
+def _digest(*parts: object) -> str:
+    import hashlib
+
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
 
 def _absolute(directory: str) -> str:

@@ -2,18 +2,19 @@
 
 from typing import ClassVar, Literal, NamedTuple
 
+from muxcore.agents.observing import observe, observe_all
 from muxcore.client import refs
 from muxcore.client.request import Request
 from muxcore.context import Context
 from muxcore.journal import Journal, launches, runs
 from muxcore.launches import panes
-from muxcore.launches.observing import settle
 from muxcore.launches.status import status_of
 from muxcore.model.documents import Index, LaunchStatus, RunStatus
 from muxcore.model.durations import Duration, seconds_or_none
 from muxcore.model.launches import LaunchRecord
 from muxcore.model.runs import RunRecord
-from muxcore.plugins import backends
+from muxcore.plugins import agents, backends
+from muxcore.plugins.agents import AgentReport as AgentReport
 from muxcore.plugins.backends import BackendReport as BackendReport
 from muxcore.protocol import Pane
 
@@ -54,7 +55,7 @@ class Status(Request[Report]):
     ref: str
 
     def perform(self, context: Context) -> Report:
-        return report_on(context.journal, self.ref, refs.resolve(context.journal, self.ref))
+        return report_on(context, self.ref, refs.resolve(context.journal, self.ref))
 
 
 class List(Request[Index]):
@@ -65,8 +66,7 @@ class List(Request[Index]):
 
     def perform(self, context: Context) -> Index:
         journal = context.journal
-        for record in launches.live(journal):
-            settle(journal, record.id)
+        observe_all(context, launches.live(journal))
         found = launches.live_and_recent(journal, -1 if self.all else RECENT_LAUNCHES)
         found_runs = runs.unfinished_and_recent(journal, -1 if self.all else RECENT_RUNS)
         return Index(
@@ -91,7 +91,7 @@ class Wait(Request[tuple[Report, ...]]):
         limited = context.within(seconds_or_none(self.timeout, "timeout"))
         ended = wait(limited, named, self.any, seconds_or_none(self.idle, "idle time"))
         chosen = ended if self.any else self.refs
-        return tuple(report_on(context.journal, ref, named[ref]) for ref in chosen)
+        return tuple(report_on(context, ref, named[ref]) for ref in chosen)
 
 
 class Capture(Request[str]):
@@ -129,9 +129,19 @@ class ListBackends(Request[tuple[BackendReport, ...]]):
         return backends.reports(context.plugins)
 
 
-def report_on(journal: Journal, ref: str, found: refs.Named) -> Report:
+class ListAgents(Request[tuple[AgentReport, ...]]):
+    only_reads: ClassVar = True
+    uses_journal: ClassVar = False
+
+    def perform(self, context: Context) -> tuple[AgentReport, ...]:
+        return agents.reports(context.plugins)
+
+
+def report_on(context: Context, ref: str, found: refs.Named) -> Report:
+    journal = context.journal
     if isinstance(found, LaunchRecord):
-        return Report("launch", ref, status_of(journal, settle(journal, found.id)))
+        return Report("launch", ref, status_of(journal, observe(context, found.id)))
+    observe_all(context, launches.belonging_to(journal, found))
     if isinstance(found, RunRecord):
         return Report("run", ref, _run_status(journal, found))
     return Report("job", ref, _run_status(journal, runs.stored_run(journal, found.run), found.name))

@@ -10,16 +10,22 @@ from muxcore.model.launches import LaunchRecord
 from muxcore.model.runs import JobRecord, RunRecord
 
 Named = LaunchRecord | RunRecord | JobRecord
+_LONGEST_REF, _MOST_COLONS = 8192, 50
 
 
 def resolve(journal: Journal, ref: str) -> Named:
-    """An id, else the newest launch of that name, else a plan's path. RUN:JOB names one job."""
+    """An id, else the newest launch of that name, else a plan's path; or RUN:JOB[:STEP]."""
     by_id = launches.find(journal, ref) or runs.find_run(journal, ref)
     if found := by_id or launches.newest_named(journal, ref) or _run(journal, ref):
         return found
-    run_ref, _, job = ref.rpartition(":")
-    if job and (run := _run(journal, run_ref)):
-        return _one_job(journal, run, job)
+    # A path or a step may hold a colon, though a job's name may not.
+    parts = ref[:_LONGEST_REF].split(":")
+    for cut in reversed(range(1, min(len(parts), _MOST_COLONS))):
+        if parts[cut] and (run := _run(journal, ":".join(parts[:cut]))):
+            job, step = _one_job(journal, run, parts[cut]), ":".join(parts[cut + 1 :])
+            return _launch_of_step(journal, job, step) if step else job
+    if by_label := launches.newest_of_step(journal, ref) or _newest_job(journal, ref):
+        return by_label
     raise BadInput(f"no launch, run or job is called {ref!r}. `muxcore status --all` lists them.")
 
 
@@ -47,7 +53,7 @@ def one_run(journal: Journal, ref: str) -> RunRecord:
 
 
 def _run(journal: Journal, ref: str) -> RunRecord | None:
-    record = runs.find_run(journal, ref)
+    record = runs.find_run(journal, ref) or runs.newest_of_plan(journal, ref)
     with contextlib.suppress(OSError, ValueError):  # not every text is a path
         record = record or runs.newest_of_plan(journal, os.path.realpath(ref))
     return record
@@ -63,3 +69,18 @@ def _one_job(journal: Journal, run: RunRecord, name: str | None = None) -> JobRe
         names = ", ".join(job.ref for job in (jobs if name else found)[:10])
         raise BadInput(f"run {run.id} has {fault}. Name one of: {names}")
     return found[0]
+
+
+def _launch_of_step(journal: Journal, job: JobRecord, step: str) -> LaunchRecord:
+    if found := launches.of_run(journal, job.run, job=job.name, step=step):
+        return found[-1]
+    if step in (names := [each.name for each in runs.steps(journal, job)]):
+        raise Refused(f"step {job.ref}:{step} has not started. See `muxcore status {job.run}`.")
+    raise BadInput(f"job {job.ref} has no step {step!r}. Name one of: {', '.join(names[:10])}")
+
+
+def _newest_job(journal: Journal, name: str) -> JobRecord | None:
+    found = (
+        runs.find_job(journal, run.id, name) for run in runs.unfinished_and_recent(journal, -1)
+    )
+    return next(reversed(list(filter(None, found))), None)

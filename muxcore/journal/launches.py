@@ -36,6 +36,20 @@ def newest_named(journal: Journal, name: str) -> LaunchRecord | None:
     return next(iter(_select(journal, "WHERE name = ? ORDER BY number DESC LIMIT 1", name)), None)
 
 
+def with_key(journal: Journal, key: str) -> LaunchRecord | None:
+    return next(iter(_select(journal, "WHERE key = ?", key)), None)
+
+
+def children(journal: Journal, launch_id: str) -> list[LaunchRecord]:
+    return _select(journal, "WHERE parent = ? ORDER BY number", launch_id)
+
+
+def newest_of_step(journal: Journal, name: str) -> LaunchRecord | None:
+    """By the name that a step's pane has, JOB/STEP."""
+    of_step = "id IN (SELECT launch FROM attempts WHERE job || '/' || step = ?)"
+    return next(iter(_select(journal, f"WHERE {of_step} ORDER BY number DESC LIMIT 1", name)), None)
+
+
 def live(journal: Journal) -> list[LaunchRecord]:
     return _select(journal, f"WHERE {_IS_LIVE} ORDER BY number")
 

@@ -134,4 +134,21 @@ INSERT INTO events (time, type, ref, launch, run, job, facts)
     FROM messages JOIN events ON ref = recipient ORDER BY number
 """
 
-MIGRATIONS = (LAUNCHES, RUNS, MESSAGES, HISTORY)
+AGENTS = """
+ALTER TABLE launches ADD agent TEXT;
+ALTER TABLE launches ADD activity TEXT;
+ALTER TABLE launches ADD dialog TEXT;
+ALTER TABLE launches ADD transcript TEXT;
+ALTER TABLE launches ADD prompt_pending INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE launches ADD parent TEXT;
+ALTER TABLE launches ADD key TEXT;
+ALTER TABLE launches ADD digest TEXT;
+CREATE INDEX launches_by_parent ON launches (parent) WHERE parent IS NOT NULL;
+CREATE UNIQUE INDEX launches_by_key ON launches (key) WHERE key IS NOT NULL;
+ALTER TABLE messages ADD literal INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE messages ADD force INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE messages ADD transcript TEXT;
+ALTER TABLE messages ADD mark TEXT
+"""
+
+MIGRATIONS = (LAUNCHES, RUNS, MESSAGES, HISTORY, AGENTS)

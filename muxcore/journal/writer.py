@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from muxcore.journal import events
 from muxcore.journal.database import TABLES, Journal
 from muxcore.model import transitions, wire
+from muxcore.model.events import has_new_activity
 from muxcore.model.launches import LaunchRecord
 from muxcore.model.messages import MessageRecord
 from muxcore.model.plans import JobDefinition
@@ -76,6 +77,8 @@ def forget_run(journal: Journal, run: RunRecord) -> None:
 def _write(journal: Journal, before: Record, after: Record) -> None:
     if after != before:
         _announce(journal, getattr(before, "state", None), after)
+        if isinstance(after, LaunchRecord) and has_new_activity(before, after):
+            events.append(journal, f"agent.{after.activity}", after)
         journal.update(before, after)
 
 

@@ -9,6 +9,7 @@ from typing import Self
 from muxcore.context import Context
 from muxcore.errors import BackendError, LaunchFailed, MuxcoreError, NoOutcome, PaneGone, Refused
 from muxcore.journal import launches, new_id, writer
+from muxcore.launches.families import enclosing_launch
 from muxcore.launches.folder import LaunchFolder
 from muxcore.launches.observing import settle
 from muxcore.launches.spec import LaunchSpec, ready_delay_from_environment
@@ -19,7 +20,7 @@ from muxcore.model.launches import LaunchRecord
 from muxcore.plugins import backends
 from muxcore.protocol import Pane, SplitRequest
 from muxcore.system.locks import try_lock
-from muxcore.system.paths import state_dir
+from muxcore.system.paths import state_dir, storage_errors
 from muxcore.system.processes import kernel
 
 _PANE_ENV = {
@@ -31,11 +32,36 @@ _CANCELLED = "it was cancelled before the shell ran it"
 
 
 def launch(context: Context, spec: LaunchSpec) -> LaunchRecord:
+    """Returns once the command's exec has succeeded, in this launch or the one with its key."""
+    journal = context.journal
+    record = (spec.key and launches.with_key(journal, spec.key)) or _start(context, spec)
+    if record.digest != spec.digest:
+        raise Refused(
+            f"the key {spec.key!r} belongs to launch {record.id}, which has another command. "
+            "Choose another key."
+        )
+    return record if record.started_at else _await_start(context, record.id)
+
+
+def _await_start(context: Context, launch_id: str) -> LaunchRecord:
+    """For a launch that another process is making, or has made."""
+    journal = context.journal
+    context.deadline.until(lambda: settle(journal, launch_id).state != "pending", every=0.02)
+    if (record := settle(journal, launch_id)).state == "failed":
+        raise LaunchFailed(status_of(journal, record), "")
+    if record.started_at is None:
+        raise NoOutcome(f"launch {launch_id} is {record.state}. See `muxcore status {launch_id}`.")
+    return record
+
+
+def _start(context: Context, spec: LaunchSpec) -> LaunchRecord:
     journal = context.journal
     with Launcher(context, spec) as launcher:
         if spec.name and (namesake := launches.newest_named(journal, spec.name)):
             settle(journal, namesake.id)
         with journal.transaction():
+            if spec.key and (earlier := launches.with_key(journal, spec.key)):
+                return earlier  # a repeat of this request got in first
             namesake = launches.newest_named(journal, spec.name) if spec.name else None
             if namesake and namesake.is_live:
                 raise Refused(
@@ -60,6 +86,7 @@ class Launcher:
         delay = spec.ready_delay
         self._ready_delay = ready_delay_from_environment() if delay is None else delay
         self._folder = LaunchFolder(context.journal.root, self.id)
+        self._parent = enclosing_launch(context.journal)
         self._typist: Typist | None = None
         self._lock: int | None = None
 
@@ -67,6 +94,7 @@ class Launcher:
         spec = self._spec
         try:
             self._line = self._folder.create(spec.argv, spec.cwd, spec.env, spec.close)
+            self._describe()
             self._lock = try_lock(self._folder / "launcher.lock")
         except BaseException:
             self._folder.drop_link()
@@ -103,6 +131,11 @@ class Launcher:
             created_at=now,
             deadline=now + spec.timeout,
             close_on_success=spec.close,
+            agent=spec.agent,
+            prompt_pending=spec.prompt_pending,
+            parent=self._parent,
+            key=spec.key,
+            digest=spec.digest,
         )
         writer.add(self._journal, self._record)
 
@@ -128,6 +161,13 @@ class Launcher:
             )
         return record
 
+    def _describe(self) -> None:
+        """Say in its directory what it is, for a person whose journal has been damaged."""
+        spec = self._spec
+        about = {"name": spec.name, "command": spec.shown_command(), **(spec.about or {})}
+        with storage_errors():
+            (self._folder / "about").write_text(json.dumps(about))
+
     def _open_pane(self) -> Pane:
         spec = self._spec
         title = spec.title or spec.name or f"muxcore {self.id}"
@@ -135,8 +175,9 @@ class Launcher:
         if os.environ.get("MUXCORE_STATE_DIR") or self._journal.root != state_dir():
             env["MUXCORE_STATE_DIR"] = str(self._journal.root)  # for muxcore in the pane
         end = time.monotonic() + self._deadline.left
+        request = SplitRequest(spec.cwd, env, title, end, spec.place, spec.session)
         try:
-            pane = self._backend.split(SplitRequest(spec.cwd, env, title, end))
+            pane = self._backend.split(request)
         except BackendError as error:
             raise BackendError(f"no pane could be opened: {error}") from error
         try:

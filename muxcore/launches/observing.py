@@ -84,7 +84,9 @@ def _observe(folder: LaunchFolder, record: LaunchRecord) -> LaunchRecord:
         started_at=(notes.started_at or record.started_at or time.time()) if ran else None,
         exit_code=notes.exit_code if state == "exited" else None,
     )
-    return settled if settled.is_live else settled._replace(ended_at=notes.ended_at or time.time())
+    if settled.is_live:
+        return settled
+    return settled._replace(ended_at=notes.ended_at or time.time(), activity=None, dialog=None)
 
 
 def _may_revoke(folder: LaunchFolder, record: LaunchRecord) -> bool:

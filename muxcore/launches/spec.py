@@ -4,9 +4,10 @@ import os
 import shlex
 import unicodedata
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from muxcore.errors import BadInput
+from muxcore.protocol import Place
 
 DEFAULT_TIMEOUT = 60.0
 LONGEST_NAME = 200
@@ -24,6 +25,14 @@ class LaunchSpec(NamedTuple):
     ready_delay: float | None = None
     gate: bool = True
     close: bool = False  # after a success
+    agent: str | None = None  # as in the launch's record, like the next three
+    prompt_pending: bool = False
+    key: str | None = None
+    digest: str | None = None
+    place: Place | None = None
+    session: str | None = None
+    log: bool = True
+    about: Mapping[str, str] | None = None  # for a step: its run, job, step and kind
 
     def check(self) -> None:
         if not self.argv or not self.argv[0]:
@@ -35,8 +44,12 @@ class LaunchSpec(NamedTuple):
         for variable in self.env:
             if not variable or "=" in variable:
                 raise BadInput("a variable's name is empty or holds '='. Write it as NAME=VALUE.")
-        if self.name is not None and not (isinstance(self.name, str) and is_good_name(self.name)):
-            raise BadInput(f"bad name {self.name!r}. Use 1 to {LONGEST_NAME} printable characters.")
+        for what, name in (("name", self.name), ("key", self.key), ("session", self.session)):
+            if name is not None and not (isinstance(name, str) and is_good_name(name)):
+                shown = repr(name)[:LONGEST_NAME]
+                raise BadInput(f"bad {what} {shown}. Use 1 to {LONGEST_NAME} printable characters.")
+        if self.place not in (None, *get_args(Place)):
+            raise BadInput(f"bad place {self.place!r}. Use one of: {', '.join(get_args(Place))}.")
         if not os.path.isdir(self.cwd):
             if os.path.exists(self.cwd):
                 raise BadInput(f"{self.cwd} is not a directory. Name one.")

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from muxcore.agent_protocol import Activity
 from muxcore.model.messages import MessageKind
 from muxcore.model.runs import Kind
 from muxcore.model.transitions import JobState, LaunchState, MessageState, RunState
@@ -24,6 +25,12 @@ class LaunchStatus:
     created_at: float
     started_at: float | None
     ended_at: float | None
+    agent: str | None = None
+    activity: Activity | None = None
+    dialog: str | None = None
+    parent: str | None = None
+    key: str | None = None
+    host: str | None = None  # None on this machine
 
 
 @dataclass(frozen=True)
@@ -56,6 +63,9 @@ class JobStatus:
     action: str | None
     attempts: tuple[AttemptStatus, ...]
     messages: tuple[MessageStatus, ...]
+    activity: Activity | None = None  # of the agent in its newest launch
+    dialog: str | None = None
+    host: str | None = None
 
 
 @dataclass(frozen=True)
@@ -69,6 +79,7 @@ class RunStatus:
     created_at: float
     ended_at: float | None
     jobs: tuple[JobStatus, ...]
+    host: str | None = None
 
 
 @dataclass(frozen=True)

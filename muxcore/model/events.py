@@ -24,6 +24,18 @@ class Event:
     exit_code: int | None = None
     reason: str | None = None
     action: str | None = None
+    agent: str | None = None
+    dialog: str | None = None
+    host: str | None = None  # None on this machine
+
+
+def has_new_activity(before: LaunchRecord, after: LaunchRecord) -> bool:
+    """A dialog that blinks, counts or has its selection moved is still the same dialog."""
+
+    def gist(launch: LaunchRecord) -> tuple[str | None, str]:
+        return launch.activity, "".join(filter(str.isalpha, launch.dialog or ""))
+
+    return after.activity is not None and gist(after) != gist(before)
 
 
 def particulars(subject: Subject) -> dict[str, Any]:
@@ -32,6 +44,8 @@ def particulars(subject: Subject) -> dict[str, Any]:
     match subject:
         case LaunchRecord(name=name, exit_code=code, error=error):
             facts.update(launch=subject.id, name=name, exit_code=code, reason=error)
+            if subject.activity:
+                facts.update(agent=subject.agent, dialog=subject.dialog)
         case MessageRecord(recipient=recipient):
             run, _, job = recipient.partition(":")
             facts.update({"run": run, "job": job} if job else {"launch": recipient})

@@ -2,7 +2,10 @@
 
 from typing import Literal, NamedTuple
 
+from muxcore.agent_protocol import Activity
 from muxcore.model.transitions import LaunchState
+
+NO_AGENT = "none"  # the caller has said that the command is not to be treated as an agent
 
 StopReason = Literal["abort", "timeout"]
 Claim = Literal["open", "runner", "revoked", "missing"]
@@ -29,6 +32,14 @@ class LaunchRecord(NamedTuple):
     error: str | None = None
     started_at: float | None = None
     ended_at: float | None = None
+    agent: str | None = None  # its plugin's name; NO_AGENT; or None while none is recognised
+    activity: Activity | None = None
+    dialog: str | None = None
+    transcript: str | None = None  # the agent's, as last seen
+    prompt_pending: bool = False  # its command holds a prompt that the agent is yet to take
+    parent: str | None = None
+    key: str | None = None
+    digest: str | None = None  # of what was asked for under that key
 
     @property
     def ref(self) -> str:

@@ -21,6 +21,10 @@ class MessageRecord(NamedTuple):
     wakes: bool = False  # sent when its job had no command running, so it ends a parking
     finished: bool = False  # nobody is trying to deliver it any more
     refusal: str | None = None  # why it will never be typed
+    literal: bool = False  # none of an agent's prefixes may act on it
+    force: bool = False  # it is typed as for an unknown program
+    transcript: str | None = None  # the agent's, with its mark, just before this was typed
+    mark: str | None = None
 
     @property
     def ref(self) -> str:

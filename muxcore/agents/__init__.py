@@ -1,0 +1,1 @@
+"""Agents: finding one in a launch, observing it, and building its commands."""

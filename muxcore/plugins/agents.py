@@ -1,0 +1,74 @@
+"""Agent plugins: loading one or all, and reporting on them."""
+
+import contextlib
+import shutil
+from dataclasses import dataclass
+from typing import cast
+
+from muxcore import agent_protocol
+from muxcore.agent_protocol import Agent, AgentSpec
+from muxcore.errors import BadInput
+from muxcore.plugins.faults import Guarded, blamed_on, broken
+from muxcore.plugins.manager import Kind, Plugins
+
+AGENT = Kind("agent", "muxcore.agents", AgentSpec)
+_CAPABILITIES: dict[str, type] = {
+    "activity": agent_protocol.Observes,
+    "literal": agent_protocol.ShapesText,
+    "transcript": agent_protocol.KeepsTranscript,
+    "commands": agent_protocol.BuildsCommands,
+}
+
+
+@dataclass(frozen=True)
+class AgentReport:
+    name: str
+    usable: bool = False
+    program: str | None = None  # None if it is not on PATH here; a pane's PATH may still have it
+    version: str | None = None
+    tested_with: str | None = None
+    capabilities: tuple[str, ...] = ()
+    error: str | None = None
+
+
+def spec_of(plugins: Plugins, name: str) -> AgentSpec:
+    return cast(AgentSpec, plugins.spec(AGENT, name))
+
+
+def load(plugins: Plugins, name: str) -> Agent:
+    """Raises `BadInput`, saying why, if it cannot be used. Its faults raise `BackendError`."""
+    spec = spec_of(plugins, name)
+    with blamed_on(f"agent {name}"):
+        agent = spec.create()
+    if not isinstance(agent, Agent):
+        raise broken(f"agent {name}", "it has no `recognises` method")
+    return cast(Agent, Guarded(f"agent {name}", agent))
+
+
+def load_all(plugins: Plugins) -> dict[str, Agent]:
+    """Those that can be used: one broken plugin must not hide the others."""
+    found = {}
+    for name in plugins.names(AGENT):
+        with contextlib.suppress(BadInput):
+            found[name] = load(plugins, name)
+    return found
+
+
+def reports(plugins: Plugins) -> tuple[AgentReport, ...]:
+    from concurrent.futures import ThreadPoolExecutor
+
+    names = plugins.names(AGENT, look_again=True)
+    with ThreadPoolExecutor() as pool:  # an agent may take seconds to say its version
+        return tuple(pool.map(lambda name: _report(plugins, name), names))
+
+
+def _report(plugins: Plugins, name: str) -> AgentReport:
+    try:
+        agent, spec = load(plugins, name), spec_of(plugins, name)
+        able = tuple(label for label, kind in _CAPABILITIES.items() if isinstance(agent, kind))
+        program = shutil.which(spec.program)
+        with blamed_on(f"agent {name}"):
+            version = (program and spec.version()) or None
+        return AgentReport(name, True, program, version, spec.tested_with or None, able)
+    except BadInput as error:
+        return AgentReport(name, error=str(error))
