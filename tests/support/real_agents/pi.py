@@ -1,0 +1,49 @@
+"""pi. It has no permissions of its own, so one of its extensions asks before each command."""
+
+import json
+import os
+import shutil
+
+from support.real_agents import Dialog, workdir
+
+from muxcore.testing import require
+
+PROGRAMS = {"1.10.0": "pi-1.10", "0.73.1": "pi"}  # as each is installed
+ARGS = []
+COMMAND = ["pi", *ARGS]
+DIALOGS = {
+    "trust": Dialog("Trust project folder?", dismiss=("Escape",)),
+    "permission": Dialog("Run this command?", dismiss=("Escape",)),
+    "menu": Dialog("Auto-compact", dismiss=("Escape",), command="/settings"),
+}
+INTERRUPT = ("Escape",)
+CLEAR = ("C-c",)
+QUIT = "/quit"
+
+_PERMISSIONS = """
+export default function (pi) {
+  pi.on("tool_call", async (event, context) => {
+    if (context.hasUI && !(await context.ui.confirm("Run this command?", event.input.command)))
+      return { block: true, reason: "Denied" };
+  });
+}
+"""
+
+
+def configure(sandbox, model, trusted=True, version="1.10.0", asks=True):
+    require(PROGRAMS[version])
+    (sandbox.home / "bin/pi").symlink_to(os.path.realpath(shutil.which(PROGRAMS[version])))
+    provider = {
+        "baseUrl": f"{model.url}/v1",
+        "api": "openai-completions",
+        "apiKey": "made-up",
+        "models": [{"id": "stand-in"}],
+    }
+    settings = {"defaultProvider": "local", "defaultModel": "stand-in"}
+    sandbox.write(".pi/agent/models.json", json.dumps({"providers": {"local": provider}}))
+    sandbox.write(".pi/agent/settings.json", json.dumps(settings))
+    if asks:
+        sandbox.write(".pi/agent/extensions/permissions.js", _PERMISSIONS)
+    if not trusted:  # it asks only about a project that has settings
+        sandbox.write(f"{workdir(sandbox).name}/.pi/settings.json", "{}")
+    os.environ["PI_OFFLINE"] = "1"
