@@ -1,0 +1,37 @@
+"""Gemini CLI."""
+
+import json
+import os
+
+from support.real_agents import Dialog, workdir
+
+from muxcore.testing import require
+
+ARGS = []
+COMMAND = ["gemini", *ARGS]
+DIALOGS = {
+    "trust": Dialog("Do you trust the files", dismiss=("3",)),
+    "permission": Dialog("Allow execution of", dismiss=("Escape",)),
+    "question": Dialog("Answer Questions", dismiss=("Escape",)),
+    "menu": Dialog("Select Model", dismiss=("Escape",), command="/model"),
+}
+INTERRUPT = ("Escape",)
+CLEAR = ("C-c",)
+QUIT = "/quit"
+
+
+def configure(sandbox, model, trusted=True):
+    require("gemini")
+    settings = {
+        "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
+        "model": {"name": "gemini-2.5-pro"},
+        "privacy": {"usageStatisticsEnabled": False},
+        "security": {"auth": {"selectedType": "gemini-api-key"}},
+    }
+    sandbox.write(".gemini/settings.json", json.dumps(settings))
+    if trusted:
+        folders = {str(workdir(sandbox)): "TRUST_FOLDER"}
+        sandbox.write(".gemini/trustedFolders.json", json.dumps(folders))
+    os.environ.update(GEMINI_API_KEY="made-up", GOOGLE_GEMINI_BASE_URL=model.url)
+    for name in ("CI", "CONTINUOUS_INTEGRATION", "GITHUB_ACTIONS"):  # or it would draw no screen
+        os.environ.pop(name, None)
