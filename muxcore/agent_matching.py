@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from muxcore.agent_protocol import Activity, AgentProcess, Turn
 from muxcore.screen import Screen
 
+INVISIBLE = "\u2060"  # hides a prefix such as `/` from an agent that would trim a space
 _OLD_FILES = 5  # how many are considered as one that was resumed, and has not changed yet
 _LINES = 60  # about a screenful
 _LAST_LINES = 3  # an agent may redraw a line beyond recognition, as it does a table or a link
@@ -55,6 +56,13 @@ def own_file(
     if len(changed) == 1 and changed[0] in conversations and not _has_neighbour(process, is_agent):
         return changed[0]
     return None
+
+
+def began_with(turns: Sequence[Turn], prompt: str, since: float) -> bool:
+    """Was this the first prompt, give or take white space and what disarmed it, and after then?"""
+    if not turns or (turns[0].began or 0) < since:
+        return False
+    return turns[0].prompt.replace(INVISIBLE, "").split() == prompt.replace(INVISIBLE, "").split()
 
 
 def _is_open(turns: Sequence[Turn]) -> bool:

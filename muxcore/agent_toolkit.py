@@ -12,13 +12,14 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from muxcore.agent_matching import own_file, shown
+from muxcore.agent_matching import INVISIBLE, began_with, own_file, shown
 from muxcore.agent_protocol import AgentProcess, Judgement, Observation
 
 __all__ = [
     "DAMAGED",
     "INVISIBLE",
     "UNRECOGNISED",
+    "began_with",
     "dialog",
     "end_mark",
     "entries",
@@ -36,7 +37,6 @@ __all__ = [
 
 DAMAGED = Judgement("park", "its transcript is cut off or cannot be read")
 UNRECOGNISED = Judgement("park", "its transcript is not in a form that the plugin knows")
-INVISIBLE = "\u2060"  # hides a prefix such as `/` from an agent that would trim a space
 _BLOCK = 65536
 
 
