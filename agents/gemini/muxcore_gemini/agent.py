@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from muxcore.agent_protocol import AgentProcess, Conversation, Keystrokes, Observation, Turn
 from muxcore.agent_toolkit import (
     INVISIBLE,
+    began_with,
     end_mark,
     is_program,
     is_slash_command,
@@ -81,7 +82,8 @@ class Gemini:
 
     def start(self, conversation: Conversation, prompt: str | None) -> Sequence[str]:
         is_chosen = option(["gemini", *conversation.args], *_NAMES_SESSION) is not None
-        session = [] if is_chosen else ["--session-id", conversation.id]
+        # Trusting a folder restarts it with the same arguments, and it refuses an id that exists.
+        session = [] if is_chosen or conversation.interactive else ["--session-id", conversation.id]
         return _command(conversation, session, prompt)
 
     def resume(self, conversation: Conversation, prompt: str) -> Sequence[str]:
@@ -91,7 +93,11 @@ class Gemini:
         return _command(conversation, ["--resume", found or conversation.id], given)
 
     def find_transcript(self, conversation: Conversation, prompt: str, since: float) -> str | None:
-        return _with_id(_chats(conversation.cwd, conversation.env), conversation.id)
+        chats = _chats(conversation.cwd, conversation.env)
+        if not conversation.interactive:
+            return _with_id(chats, conversation.id)
+        found = [path for path in chats if began_with(transcript.turns(path, None), prompt, since)]
+        return found[0] if len(found) == 1 else None
 
 
 def _is_loading(process: AgentProcess) -> bool:

@@ -168,3 +168,13 @@ def test_a_conversation_is_found_and_resumed_by_its_id(sandbox):
     later = conversation._replace(id="new", transcript=path)
     assert gemini.resume(later, "-x") == ["gemini", "--resume", ID, "--prompt=-x"]
     assert gemini.resume(later._replace(interactive=True), "-x") == ["gemini", "--resume", ID]
+
+
+def test_an_interactive_conversation_has_no_id_and_is_found_by_its_first_prompt(sandbox):
+    conversation = Conversation("id", [], True, str(sandbox.home), dict(os.environ))
+    assert gemini.start(conversation, "Hello") == ["gemini", "--prompt-interactive=Hello"]
+    path = add_chat(sandbox, CHAT.read_text())
+    assert gemini.find_transcript(conversation, "Hello", 0) == path
+    assert gemini.find_transcript(conversation, "steer me", 0) is None
+    add_chat(sandbox, CHAT.read_text(), "another")
+    assert gemini.find_transcript(conversation, "Hello", 0) is None

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from muxcore.agent_protocol import AgentProcess, Conversation, Keystrokes, Observation
 from muxcore.agent_toolkit import (
     INVISIBLE,
+    began_with,
     is_program,
     is_slash_command,
     option,
@@ -86,7 +87,11 @@ class OpenCode:
         with contextlib.suppress(Unreadable):
             titles = database.sessions(database.location(conversation.env), conversation.cwd, since)
             found = [each for each, title in titles.items() if title.endswith(_label(conversation))]
-            found = found[:1] or [each for each in titles if _began_with(each, prompt, since)]
+            found = found[:1] or [
+                each
+                for each in titles
+                if began_with(transcript.turns(str(each), None), prompt, since)
+            ]
             return str(found[0]) if len(found) == 1 else None
         return None
 
@@ -116,13 +121,6 @@ def _on_screen(process: AgentProcess, path: str) -> str | None:
     sessions = [*database.sessions(path, directory, 0)][:_RECENT_SESSIONS]
     recent = {str(each): each.messages(last=_RECENT_MESSAGES) for each in sessions}
     return shown(process.screen, {name: transcript.turns_of(recent[name]) for name in recent})
-
-
-def _began_with(session: Session, prompt: str, since: float) -> bool:
-    return any(
-        (turn.began or 0) >= since and turn.prompt.lstrip(INVISIBLE).split() == prompt.split()
-        for turn in transcript.turns_of(session.messages())[:1]
-    )
 
 
 def _label(conversation: Conversation) -> str:
