@@ -31,6 +31,7 @@ _MENTION = re.compile(r"""(?<!\\)@("[^"\n]*"|\\.|[^\s,;!?()\[\]{}."'`]|\.(?=\S))
 _DROPPED = re.compile("[\u200b\u200e\u200f\u202a-\u202e\u2066-\u2069\ufeff]")  # by its box
 _ERASE = "\x15\x7f"  # a line, and the break before it
 _LOADING = 60.0  # seconds, at most
+_STARTUP = 30.0  # seconds, on a busy machine
 _PAUSE = 0.15  # an Enter within 40 ms of a paste is taken for a new line
 
 
@@ -53,7 +54,7 @@ class Gemini:
         seen = screens.read(screen)
         if seen.activity == "idle" and _is_loading(process):
             return Observation("starting")
-        return unrecognised(process) if seen.activity == "unknown" else seen
+        return unrecognised(process, _STARTUP) if seen.activity == "unknown" else seen
 
     def keystrokes(self, text: str, *, literal: bool) -> Keystrokes:
         text = _DROPPED.sub("", text)

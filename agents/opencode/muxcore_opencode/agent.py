@@ -27,6 +27,7 @@ _QUITS = ("exit", "quit", ":q")
 _ATTACHMENT = re.compile(r".*\.(avif|gif|jpe?g|pdf|png|svg|webp)['\"]?", re.IGNORECASE)
 _ERASE = "\x15\x7f"  # a line, and the break before it
 _LAG = 30.0  # seconds, at most
+_STARTUP = 30.0  # seconds, on a busy machine
 _PAUSE = 0.1  # it takes a paste in the background
 _RECENT_MESSAGES = 20
 _RECENT_SESSIONS = 30
@@ -51,7 +52,7 @@ class OpenCode:
         seen = screens.read(screen)
         if seen.activity in ("idle", "unknown") and _has_new_prompt(process):
             return Observation("working", box=seen.box)
-        return unrecognised(process) if seen.activity == "unknown" else seen
+        return unrecognised(process, _STARTUP) if seen.activity == "unknown" else seen
 
     def keystrokes(self, text: str, *, literal: bool) -> Keystrokes:
         is_command = is_slash_command(text.strip()) or text.strip() in _QUITS
