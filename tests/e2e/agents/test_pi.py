@@ -1,20 +1,19 @@
-"""The real pi coding agent, offline, with a stand-in for its model."""
+"""The real pi, in both of its versions, with commands and transcripts named by hand."""
 
-import json
-import os
 import re
 import tomllib
 from pathlib import Path
 
 import psutil
 import pytest
-from support.messaging_model import HANG, Model, run, say
+from support.mock_model import Run, Say
 from support.plans import kinds
+from support.real_agents import pi
 
 import muxcore
 from muxcore.messages import keyboard
 from muxcore.system.processes import ProcessId
-from muxcore.testing import require, wait_until
+from muxcore.testing import wait_until
 
 PI = ["pi", "--offline", "--session", "s.jsonl"]
 STEP = {
@@ -26,23 +25,10 @@ STEP = {
 }
 
 
-@pytest.fixture
-def model(sandbox):
-    require("pi")
-    for name in [name for name in os.environ if re.search("^PI_|_PROXY$", name.upper())]:
-        del os.environ[name]  # the sandbox puts them back
-    with Model() as server:
-        provider = {
-            "baseUrl": f"http://127.0.0.1:{server.server_port}/v1",
-            "api": "openai-completions",
-            "apiKey": "none",
-            "models": [{"id": "stand-in"}],
-        }
-        settings = {"defaultProvider": "local", "defaultModel": "stand-in"}
-        sandbox.write(".pi/agent/models.json", json.dumps({"providers": {"local": provider}}))
-        sandbox.write(".pi/agent/settings.json", json.dumps(settings))
-        os.environ["PI_OFFLINE"] = "1"
-        yield server
+@pytest.fixture(params=pi.PROGRAMS)
+def model(model, sandbox, request):
+    pi.configure(sandbox, model, version=request.param, asks=False)
+    return model
 
 
 def kill_with_its_runner(job):
@@ -52,19 +38,21 @@ def kill_with_its_runner(job):
         process.kill()
 
 
-def test_killed_while_the_model_answers_a_later_turn_it_continues(harness, model):
-    model.script(run("echo once >> first"), HANG, run("touch fixed"), say("Done"))
+def test_killed_while_the_model_answers_a_later_turn_it_continues(model, harness):
+    model.script(
+        Run("echo once >> first"), Say("Let me think", hold=True), Run("touch fixed"), Say("Done")
+    )
     job = harness.drive_job(STEP)
     wait_until(lambda: len(model.requests) == 2, "the second turn")
     harness.sandbox.end_processes()
     assert job.run.resume().state == "done"
     assert kinds(job) == ["command", "continue", "verify"]
-    assert model.heard() == ["Fix it", "continue"]
+    assert model.requests[-1].prompts == ["Fix it", "continue"]
     assert harness.sandbox.read("first") == "once\n"
 
 
-def test_killed_during_a_tool_it_parks_and_a_message_finishes_it(harness, model):
-    model.script(run("echo $$ > tool; exec sleep 600"), run("touch fixed"), say("Done"))
+def test_killed_during_a_tool_it_parks_and_a_message_finishes_it(model, harness):
+    model.script(Run("echo $$ > tool; exec sleep 600"), Run("touch fixed"), Say("Done"))
     job = harness.drive_job(STEP)
     tool = ProcessId.of(int(wait_until(lambda: harness.sandbox.read("tool"), "the tool")))
     wait_until(lambda: "toolCall" in harness.sandbox.read("s.jsonl"), "the call to be written")
@@ -82,11 +70,11 @@ def test_killed_during_a_tool_it_parks_and_a_message_finishes_it(harness, model)
     assert harness.cli("send", job.ref, "@tool died; go on").returncode == 0
     assert harness.cli("resume", "plan.toml").returncode == 0
     assert kinds(job) == ["command", "continue", "verify"]
-    assert model.heard() == ["Fix it", " @tool died; go on"]
+    assert model.requests[-1].prompts == ["Fix it", " @tool died; go on"]
 
 
-def test_an_interactive_pi_is_steered_and_awaited(harness, model, monkeypatch):
-    model.script(say("First answer"), say("Second answer"), say("Third answer"))
+def test_an_interactive_pi_is_steered_and_awaited(model, harness, monkeypatch):
+    model.script(Say("First answer"), Say("Second answer"), Say("Third answer"))
     launch = harness.launch(*PI, name="agent")
     sent = harness.cli("send", "agent", "--when-ready", "--timeout", "90", "Hello,\npi")
     assert (sent.returncode, sent.stdout.split()[1]) == (0, "delivered")
@@ -96,7 +84,7 @@ def test_an_interactive_pi_is_steered_and_awaited(harness, model, monkeypatch):
     long = "é漢🙂 ./word\n\n" * 5000 + "end"
     assert launch.send(long, timeout=90).state == "delivered"
     wait_until(lambda: len(model.requests) == 2, "the second request")
-    assert model.heard() == ["Hello,\npi", long]
+    assert model.requests[-1].prompts == ["Hello,\npi", long]
     launch.wait(90, idle=1)
 
     # With pieces as small as on macOS, pi would put a space before one that began with the slash.
@@ -105,14 +93,14 @@ def test_an_interactive_pi_is_steered_and_awaited(harness, model, monkeypatch):
     path = "a" * 992 + "/b\\"
     assert launch.send(path).state == "delivered"
     wait_until(lambda: len(model.requests) == 3, "the third request")
-    assert model.heard()[-1] == path
+    assert model.requests[-1].prompts[-1] == path
 
 
-def test_the_plan_in_the_manual_runs(harness, model):
+def test_the_plan_in_the_manual_runs(model, harness):
     page = (Path(__file__).parents[3] / "docs/agents.md").read_text()
     plan = re.search(r"```toml\n(.*?)```", page, re.DOTALL)[1]
     harness.sandbox.write("plan.toml", plan)
     (harness.home / tomllib.loads(plan)["job"][0]["cwd"]).mkdir()
     harness.sandbox.script("make", "test -e fixed")  # a stand-in for the project's tests
-    model.script(run("touch fixed"), say("Done"))
+    model.script(Run("touch fixed"), Say("Done"))
     assert muxcore.run(harness.path, backend="tmux").state == "done"
