@@ -117,3 +117,7 @@ class BackendSpec:
     # whose process is the caller's nearest ancestor is the innermost.
     server_names: tuple[str, ...] = ()
     preference: int = 0  # with no multiplexer around the caller, the highest is the default
+    places: tuple[Place, ...] = ()  # the values of `SplitRequest.place` that it honours
+    # Why it can open no pane for this caller, with the next step; None if it can. The panes that
+    # it has opened already stay within reach.
+    unusable: Callable[[], str | None] = lambda: None
