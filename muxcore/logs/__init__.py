@@ -1,0 +1,17 @@
+"""A launch's log: what its command printed, on disk, as bytes or as plain text."""
+
+from muxcore.logs.reading import PAGE_SIZE, Cursor, Page, pages, read_page
+from muxcore.logs.stored import await_end, begin, is_recorded, recorder_command, size_of
+
+__all__ = [
+    "PAGE_SIZE",
+    "Cursor",
+    "Page",
+    "await_end",
+    "begin",
+    "is_recorded",
+    "pages",
+    "read_page",
+    "recorder_command",
+    "size_of",
+]

@@ -1,0 +1,203 @@
+"""Writes a command's output to its log. It runs as a script under `python -SI`, or in a relay.
+
+It is given all that a pane prints, and keeps what lies between the marks that the runner prints
+around the command (`runner/log_marks.py`). It makes these files in the launch's directory:
+
+log         the output, from its first byte
+log.N       a further piece, from byte N of the output; bytes that are in no piece are missing
+log.notes   locked while the recorder lives. Its lines: `recording`; `rows N`, the screen's height;
+            `gap`, for anything missing; and `end N`, once all N bytes have been seen
+"""
+
+import fcntl
+import os
+import sys
+import time
+
+START_SIZE = 192 << 20  # bytes that are kept from the start of the output
+END_SIZE = 64 << 20  # and at most this many from its end
+_SMALL = 65536  # a log of this size is neither a flood nor a burden to a disk
+_RESERVE = 32 << 20  # of the disk, left for the command and the journal
+_READ_SIZE = 120 << 10
+_LONGEST_MARK = 200
+
+
+class Pieces:
+    """The files that hold the bytes. Whatever cannot be written is left out."""
+
+    def __init__(self, log: str, start_size: int, end_size: int) -> None:
+        self._log, self._start_size, self._end_size = log, start_size, end_size
+        self._path = log
+        self._file: int | None = None
+        self._room = 0  # in that file
+        self._later: list[str] = []  # the pieces that follow the start
+        self.size = 0
+        self.has_gap = False
+
+    def append(self, data: bytes) -> None:
+        end = self.size + len(data)
+        try:
+            while data:
+                self._keep_reserve(len(data))
+                written = os.write(self._open(), data[: self._room])
+                data = data[written:]
+                self.size += written
+                self._room -= written
+        except OSError:
+            self.close()
+            self.size, self.has_gap = end, True
+
+    def close(self) -> None:
+        if self._file is not None:
+            file, self._file = self._file, None
+            try:
+                if self._path != self._log and not os.fstat(file).st_size:
+                    os.unlink(self._path)
+                os.close(file)
+            except OSError:
+                self.has_gap = True
+
+    def _keep_reserve(self, count: int) -> None:
+        if self.size > _SMALL:
+            disk = os.statvfs(self._log)
+            reserve = min(_RESERVE, disk.f_blocks * disk.f_frsize // 8)
+            if disk.f_blocks and disk.f_bavail * disk.f_frsize - count < reserve:
+                raise OSError("the disk is nearly full")
+
+    def _open(self) -> int:
+        if self._file is not None and self._room:
+            return self._file
+        self.close()
+        self._path = f"{self._log}.{self.size}" if self.size else self._log
+        self._file = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+        if self.size < self._start_size:
+            self._room = self._start_size - self.size
+            return self._file
+        self._room = self._end_size // 4
+        self._later = [*filter(os.path.exists, self._later), self._path]
+        if len(self._later) > 4:
+            os.unlink(self._later.pop(0))
+            self.has_gap = True
+        return self._file
+
+
+class Recorder:
+    def __init__(self, log: str, start_size: int = START_SIZE, end_size: int = END_SIZE) -> None:
+        self._folder = os.path.dirname(log)
+        self._mark = os.fsencode(f"\x1b]7717;{os.path.basename(self._folder)};")
+        self._pieces = Pieces(log, start_size, end_size)
+        self._notes = os.open(f"{log}.notes", os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+        fcntl.flock(self._notes, fcntl.LOCK_EX)
+        self._noted: set[str] = set()
+        self._lost_a_note = False
+        self._note("recording")  # this takes the disk block that later notes need
+        self._runner: int | None = None  # a FIFO that the runner holds open
+        self._held = b""  # what may be the beginning of a mark
+        self._is_commands = False
+        self.is_done = False
+
+    def take(self, data: bytes) -> None:
+        data, self._held = self._held + data, b""
+        while not self.is_done:
+            if b"\x1b" not in data:  # much quicker than a search for the mark
+                self._keep(data)
+                return
+            output, found, rest = data.partition(self._mark)
+            word, ended, data = rest.partition(b"\a")
+            if not found:
+                cut = output.rfind(b"\x1b", -len(self._mark))
+                if cut >= 0 and self._mark.startswith(output[cut:]):
+                    output, self._held = output[:cut], output[cut:]
+            elif not ended and len(rest) < _LONGEST_MARK:
+                self._held = found + rest
+            self._keep(output)
+            if not ended:
+                return
+            self._obey(word.decode(errors="replace"))
+
+    def runner_was_killed(self) -> bool:
+        """If so, no mark will tell where the shell's bytes begin. Ask after reading them."""
+        try:
+            if self._runner is None or os.read(self._runner, 1):
+                return False
+            with open(f"{self._folder}/events", "rb") as events:
+                kinds = {line.partition(b" ")[0] for line in events}
+        except BlockingIOError:
+            return False
+        except OSError:
+            return True
+        return not kinds & {b"exited", b"interrupted", b"failed"}
+
+    def close(self) -> None:
+        if not self.is_done:
+            self.is_done = True
+            self._keep(self._held)
+            self._pieces.close()
+            for descriptor in (self._notes, self._runner):
+                if descriptor is not None:
+                    os.close(descriptor)
+
+    def _keep(self, output: bytes) -> None:
+        if self._is_commands and output:
+            self._pieces.append(output)
+            if self._pieces.has_gap:
+                self._note("gap")
+
+    def _obey(self, mark: str) -> None:
+        match mark.split():
+            case ["start", rows]:
+                self._is_commands = True
+                self._note(f"rows {rows}")
+                self._watch_runner()
+            case ["pause"]:
+                self._is_commands = False
+            case ["gap"]:
+                self._is_commands = False
+                self._note("gap")
+            case ["end"]:
+                self._pieces.close()
+                if self._is_commands and not self._pieces.has_gap and not self._lost_a_note:
+                    self._note(f"end {self._pieces.size}")
+                self.close()
+
+    def _watch_runner(self) -> None:
+        if self._runner is None and os.path.exists(fifo := f"{self._folder}/alive"):
+            self._runner = os.open(fifo, os.O_RDONLY | os.O_NONBLOCK)
+
+    def _note(self, line: str) -> None:
+        if line not in self._noted:
+            self._noted.add(line)
+            try:
+                os.write(self._notes, f"{line}\n".encode())
+            except OSError:
+                self._lost_a_note = True
+
+
+def main(log: str) -> None:
+    recorder, since_pause = Recorder(log), 0
+    while not recorder.is_done and (data := os.read(0, _READ_SIZE)):
+        if recorder.runner_was_killed():
+            recorder.take(_if_the_pane_ends(data))
+            break
+        recorder.take(data)
+        since_pause += len(data)
+        if since_pause > _SMALL and len(data) < _SMALL // 8 and not recorder.is_done:
+            time.sleep(0.025)  # in a flood, fewer and larger reads cost far less
+            since_pause = 0
+    recorder.close()
+
+
+def _if_the_pane_ends(data: bytes) -> bytes:
+    """`data` and the rest, if the pane went with the runner. Else they may be the shell's."""
+    import select
+
+    deadline, parts = time.monotonic() + 0.25, [data]
+    while (left := deadline - time.monotonic()) > 0 and select.select([0], [], [], left)[0]:
+        parts.append(os.read(0, _READ_SIZE))
+        if not parts[-1]:
+            return b"".join(parts)
+    return b""
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

@@ -1,0 +1,123 @@
+"""A log's files, from outside. `recorder.py` describes them."""
+
+import contextlib
+import os
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from muxcore.errors import BackendError
+from muxcore.system.deadline import Deadline
+from muxcore.system.locks import is_locked
+
+_PATIENCE = 5.0  # seconds for a recorder to start, or to get its next bytes
+
+
+def recorder_command(log: str) -> list[str]:
+    """The program that is given a pane's output on its standard input, and writes `log`."""
+    return [
+        os.path.realpath(sys.executable),
+        "-SI",
+        str(Path(__file__).with_name("recorder.py")),
+        log,
+    ]
+
+
+def begin(log: Path, record: Callable[[str], None]) -> None:
+    """Have `record` start the recorder. If that fails there is no log, and the launch goes on."""
+    try:
+        log.touch(mode=0o600)
+        record(str(log))
+    except (OSError, BackendError):
+        with contextlib.suppress(OSError):
+            log.unlink()
+
+
+def is_recorded(log: Path) -> bool:
+    return log.exists()
+
+
+def size_of(log: Path) -> int:
+    """How far the output has got. It costs little, so a follower can watch it."""
+    return max((end for _, end, _ in _pieces(log)), default=0)
+
+
+def await_end(log: Path) -> None:
+    """Once the command has ended, wait for its last bytes, for as long as more keep coming."""
+    limit, size = Deadline().within(_PATIENCE), 0
+    while (stored := Stored.look(log)).is_recording and not limit.over:
+        if stored.size > size:
+            limit, size = Deadline().within(_PATIENCE), stored.size
+        limit.pause(0.005)
+
+
+class Stored(NamedTuple):
+    """What is on disk at one moment."""
+
+    pieces: list[tuple[int, int, Path]]  # each one's first offset, and the one after its last
+    notes: dict[str, str]
+    is_recording: bool
+
+    @classmethod
+    def look(cls, log: Path) -> "Stored":
+        path = log.with_name(f"{log.name}.notes")
+        # In this order, a recorder that starts or ends meanwhile is not taken for a dead one.
+        is_recording = (not _notes(path) and _is_new(log)) or is_locked(path)
+        notes = _notes(path)
+        return cls(_pieces(log), notes, is_recording and "end" not in notes)
+
+    @property
+    def size(self) -> int:
+        """Of the output up to the last byte that is kept, with its gaps."""
+        return self.pieces[-1][1] if self.pieces else 0
+
+    @property
+    def rows(self) -> int:
+        rows = self.notes.get("rows", "")
+        return (int(rows) if rows.isdecimal() else 0) or 24
+
+    def is_complete(self, ended: bool) -> bool:
+        kept = sum(end - start for start, end, _ in self.pieces)
+        if "gap" in self.notes or kept != self.size:
+            return False
+        return self.notes.get("end") == str(kept) or (self.is_recording and not ended)
+
+    def read(self, offset: int, limit: int) -> tuple[int, bytes]:
+        """The first bytes that are kept at or after `offset`, up to a gap, and their own offset."""
+        data = b""
+        for start, end, path in self.pieces:
+            if data and (start != offset + len(data) or len(data) == limit):
+                break
+            with contextlib.suppress(FileNotFoundError):  # it has just made way for a later one
+                if offset < end:
+                    with path.open("rb") as file:
+                        offset = offset if data else max(offset, start)
+                        file.seek(offset + len(data) - start)
+                        data += file.read(min(limit, end - offset) - len(data))
+        return (offset, data) if data else (max(offset, self.size), b"")
+
+
+def _notes(path: Path) -> dict[str, str]:
+    try:
+        lines = path.read_text(errors="replace").split("\n")[:-1]
+    except FileNotFoundError:
+        return {}
+    return dict(line.partition(" ")[::2] for line in lines)
+
+
+def _is_new(log: Path) -> bool:
+    try:
+        return abs(time.time() - log.stat().st_mtime) < _PATIENCE
+    except FileNotFoundError:
+        return False
+
+
+def _pieces(log: Path) -> list[tuple[int, int, Path]]:
+    pieces = []
+    for path in (log, *log.parent.glob(f"{log.name}.[0-9]*")):
+        with contextlib.suppress(FileNotFoundError, ValueError):
+            start = 0 if path == log else int(path.suffix[1:])
+            pieces.append((start, start + path.stat().st_size, path))
+    return sorted(pieces)
