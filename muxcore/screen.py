@@ -24,6 +24,7 @@ class Screen:
     cursor: tuple[int, int]  # its row and column, from 0
     title: str = ""  # as the program last set it
     application_keys: bool = False  # the program has asked for the other form of the arrow keys
+    cursor_visible: bool = True
 
     @functools.cached_property
     def rows(self) -> list[str]:

@@ -11,6 +11,7 @@ from pathlib import Path
 from muxcore.errors import BackendError, BadInput, PaneGone
 from muxcore.protocol import CurrentCommand, Pane
 from muxcore.relay.host import wire
+from muxcore.screen import Screen
 from muxcore.system import processes
 from muxcore.system.deadline import time_limit
 from muxcore.system.processes import ProcessId
@@ -45,6 +46,19 @@ class RelayBackend:
     def capture(self, pane: Pane) -> str:
         return str(_ask(pane, do="capture")["text"])
 
+    def screen(self, pane: Pane) -> Screen:
+        if _is_first_version(pane):  # it can give only text
+            rows = self.capture(pane).split("\n")[-wire.HEADLESS_SIZE[0] :]
+            column = len(_ask(pane, do="cursor_line")["text"])
+            return Screen("\n".join(rows), (len(rows) - 1, column))
+        reply = _ask(pane, do="screen")
+        return Screen(cursor=tuple(reply.pop("cursor")), **reply)
+
+    def record(self, pane: Pane, log: str) -> None:
+        if _is_first_version(pane):
+            raise BackendError(f"pane {pane.id} was opened by a muxcore that kept no logs.")
+        _ask(pane, do="record", log=wire.to_text(os.fsencode(log)))
+
     def attach(self, pane: Pane) -> None:
         from muxcore.relay.viewer import view
 
@@ -64,6 +78,11 @@ def _relay(pane: Pane) -> ProcessId:
 
 def _shell(pane: Pane) -> ProcessId:
     return ProcessId.parse(pane.details["shell"])
+
+
+def _is_first_version(pane: Pane) -> bool:
+    """Such a relay never answers a request that it does not know."""
+    return "relay" not in pane.details
 
 
 def _gone(pane: Pane) -> PaneGone:

@@ -17,8 +17,12 @@ def describes_terminal(name: str) -> bool:
 
 
 def outside_environment() -> dict[str, str]:
-    """The caller's environment on a plain xterm, with no sign of a multiplexer around it."""
-    kept = {k: v for k, v in server_environment().items() if not describes_terminal(k)}
+    """The caller's environment on a plain xterm, with no sign of a multiplexer or an agent."""
+    kept = {
+        name: value
+        for name, value in server_environment().items()
+        if not (describes_terminal(name) or name in declared("agent_variables"))
+    }
     return kept | {"TERM": "xterm-256color"}
 
 

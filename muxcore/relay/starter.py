@@ -97,7 +97,7 @@ class RelayStarter:
                 f"cannot start {argv[0]} in {self._request.cwd}: {reply['error'].rstrip('.')}. "
                 "Check SHELL and the directory."
             )
-        details = {"socket": path, "shell": str(ProcessId.of(reply["shell"]))}
+        details = {"socket": path, "shell": str(ProcessId.of(reply["shell"])), "relay": "2"}
         return Pane(pane_id or f"pty-{self._name[:6]}", str(relay), details)
 
 

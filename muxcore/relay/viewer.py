@@ -13,7 +13,6 @@ from muxcore.relay.host.terminal import RESET
 
 # Ctrl-], also as the two extended keyboard protocols spell it.
 _DETACH_KEY = re.compile(rb"\x1d|\x1b\[93;5(?::1)?u|\x1b\[27;5;93~")
-_HINT = b"\x1b7\x1b[1;999H\x1b[17D\x1b[0;7m Ctrl-] detaches \x1b8"
 _SIZE_POLL = 0.1  # seconds; a library may not install a handler for SIGWINCH
 
 

@@ -12,5 +12,10 @@ def _create() -> muxcore.Backend:
 @muxcore.hookimpl
 def muxcore_backend() -> muxcore.BackendSpec:
     return muxcore.BackendSpec(
-        "pty", protocol=1, create=_create, version=lambda: muxcore.__version__, preference=1
+        "pty",
+        protocol=1,
+        create=_create,
+        version=lambda: muxcore.__version__,
+        preference=1,
+        places=("background",),
     )

@@ -198,6 +198,7 @@ def test_attach_redraws_passes_keys_resizes_and_detaches(rig):
     recorder = rig.recorder("LANDMARK")
     with attached(rig, recorder.pane) as terminal, terminal_of(recorder) as inner:
         assert termios.tcgetwinsize(inner) == (24, 80)
+        terminal.expect_exact("Ctrl-] detaches")
         terminal.setwinsize(30, 90)
         wait_until(lambda: termios.tcgetwinsize(inner) == (30, 90), "the new size")
         terminal.send(b"\x03\x1a\xff\r\x1dnot this")

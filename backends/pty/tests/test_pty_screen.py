@@ -4,8 +4,9 @@ import random
 
 import pytest
 
-from muxcore.relay.host.screen import SCROLLBACK
+from muxcore.relay.host.backlog import SCROLLBACK, Backlog
 from muxcore.relay.host.terminal import Terminal
+from muxcore.screen import Cell, Screen
 
 
 def fed(output, size=(5, 10), step=None):
@@ -54,6 +55,51 @@ def test_scrollback_is_bounded():
     assert lines == [str(number) for number in range(last - SCROLLBACK - 5, last)]
 
 
+@pytest.mark.parametrize("line", ["{}\r\n", "\x1b[1;31m{}\x1b[m\x1b[K\r\n", "\r{:0100}"])
+def test_only_the_end_of_a_flood_is_kept(line):
+    backlog = Backlog()
+    backlog.add("\x1b[?1049h")
+    for start in range(0, 100_000, 100):
+        backlog.add("".join(map(line.format, range(start, start + 100))))
+    first, *rest = backlog.events()
+    assert first == "\x1b[?1049h" and not backlog.is_full
+    assert 100 <= len(rest) <= 200 and rest[-1].endswith(line.format(99_999))
+
+
+def test_a_flood_leaves_the_same_scrollback():
+    output = "".join(f"\r\n{number}" for number in range(3 * SCROLLBACK))
+    lines = fed(output, step=4096).screen().text().splitlines()
+    assert lines == output.split()[-SCROLLBACK - 5 :]
+
+
+STYLES = {
+    "2": Cell("x", dim=True),
+    "1;2;22": Cell("x"),
+    "07;090": Cell("x", reverse=True, colour="90"),
+    "38;5;2": Cell("x", colour="38;5;2"),
+    "48;2;2;7;2;31": Cell("x", colour="31"),
+    "38:2::1:2:3": Cell("x", colour="38;2;1;2;3"),
+    "58;5;7;4:3;5": Cell("x"),
+    "2;31;": Cell("x"),
+    "31;39": Cell("x"),
+}
+
+
+@pytest.mark.parametrize("arguments", STYLES)
+def test_picture_has_the_styles_as_they_were_written(arguments):
+    screen = Screen(**fed(f"\x1b[{arguments}mx\x1b[m─").picture())
+    assert screen.cells[0] == [STYLES[arguments], Cell("─")]
+
+
+@pytest.mark.parametrize("step", [None, 1], ids=["whole", "bytewise"])
+def test_picture_has_the_title_cursor_and_keys(step):
+    terminal = fed("\x1b]0;old\a\x1b]2;✳ new\x1b\\\x1b]8;;x\a\x1b[?1h\r\n日本", step=step)
+    screen = Screen(**terminal.picture())
+    assert (screen.title, screen.cursor, screen.application_keys) == ("✳ new", (1, 4), True)
+    terminal.feed(b"!", answer=True)
+    assert Screen(**terminal.picture()).rows == ["", "日本!", "", "", ""]
+
+
 def test_shrinking_loses_no_text():
     terminal = fed("0123456789\r\nb\r\nc\r\nd\r\nlong tail")
     terminal.resize(2, 4)
@@ -93,6 +139,7 @@ def test_no_output_breaks_it(seed):
         terminal.feed(b"".join(piece() for _ in range(10)), answer=True)
         terminal.resize(dice.randint(1, 8), dice.randint(1, 20))
         terminal.redraw()
+        terminal.picture()
     terminal.resize(5, 10)
     terminal.feed(b"\x18\x1bcalive", answer=True)
     assert terminal.screen().text().endswith("alive")

@@ -1,46 +1,41 @@
-"""Draws a screen on a real terminal."""
+"""Turns a screen back into text and escape sequences.
+
+A relay that was started before an upgrade imports this file late, so `paint` keeps its signature.
+"""
 
 import itertools
 from collections.abc import Mapping
 
-from pyte import graphics
 from pyte.screens import Char
 
 from .screen import Screen
-
-_FOREGROUNDS = {name: code for code, name in (graphics.FG_ANSI | graphics.FG_AIXTERM).items()}
-_BACKGROUNDS = {name: code for code, name in (graphics.BG_ANSI | graphics.BG_AIXTERM).items()}
-_EFFECTS = {name[1:]: code for code, name in graphics.TEXT.items() if name.startswith("+")}
+from .styles import sequence
 
 
 def paint(screen: Screen) -> str:
+    """What draws the screen on a real terminal."""
     parts = []
     if screen.covered is not None:
         parts += [_page(screen.covered, screen), "\x1b[?1049h"]
     parts.append(_page(screen.buffer, screen))
     if screen.margins:
         parts.append(f"\x1b[{screen.margins.top + 1};{screen.margins.bottom + 1}r")
-    parts.append(f"\x1b[{screen.cursor.y + 1};{screen.cursor.x + 1}H{_style(screen.cursor.attrs)}")
+    cursor = screen.cursor
+    parts.append(f"\x1b[{cursor.y + 1};{cursor.x + 1}H{sequence(cursor.attrs)}")
     return "".join(parts)
+
+
+def styled_rows(screen: Screen) -> str:
+    return "\n".join(_row(screen.buffer[y], screen.columns) for y in range(screen.lines))
 
 
 def _page(rows: Mapping[int, Mapping[int, Char]], screen: Screen) -> str:
-    parts = ["\x1b[m\x1b[H\x1b[2J"]
-    for y in sorted(y for y in rows if y < screen.lines and rows[y]):
-        parts.append(f"\x1b[{y + 1}H")
-        cells = (rows[y][x] for x in range(min(max(rows[y]) + 1, screen.columns)))
-        for style, run in itertools.groupby(cells, _style):
-            parts += [style, *(cell.data for cell in run)]
-    return "".join(parts)
+    shown = sorted(y for y in rows if y < screen.lines and rows[y])
+    drawn = (f"\x1b[{y + 1}H{_row(rows[y], screen.columns)}" for y in shown)
+    return "\x1b[m\x1b[H\x1b[2J" + "".join(drawn)
 
 
-def _style(cell: Char) -> str:
-    effects = [str(code) for name, code in _EFFECTS.items() if getattr(cell, name)]
-    colours = [_colour(cell.fg, _FOREGROUNDS, 38), _colour(cell.bg, _BACKGROUNDS, 48)]
-    return f"\x1b[{';'.join(['0', *effects, *colours])}m"
-
-
-def _colour(colour: str, named: Mapping[str, int], direct: int) -> str:
-    if colour in named:
-        return str(named[colour])
-    return ";".join(map(str, (direct, 2, *bytes.fromhex(colour[:6]))))
+def _row(row: Mapping[int, Char], columns: int) -> str:
+    cells = (row[x] for x in range(min(max(row, default=-1) + 1, columns)))
+    runs = itertools.groupby(cells, sequence)
+    return "".join(style + "".join([cell.data for cell in run]) for style, run in runs)

@@ -1,4 +1,7 @@
-"""pyte's screen, with scrollback, wrapped lines, the alternate screen and today's sequences."""
+"""pyte's screen, with scrollback, wrapped lines, the alternate screen and today's sequences.
+
+A relay that was started before an upgrade imports this file late, so its methods keep their forms.
+"""
 
 import contextlib
 import copy
@@ -6,14 +9,17 @@ import functools
 import re
 import unicodedata
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import pyte
 from pyte import modes
 from pyte.screens import Char, Margins, StaticDefaultDict, wcwidth
 
-SCROLLBACK = 10_000  # rows
+from .backlog import SCROLLBACK
+from .styles import restyled
+
+_LONGEST_TITLE = 4096
 _ALTERNATE_MODES = {47, 1047, 1049}
 _WIDE_MODE = 3  # would change the width behind the pty's back
 _WRAPPED = -1  # a row that runs on into the next has this column
@@ -23,7 +29,7 @@ _WRAPPED = -1  # a row that runs on into the next has this column
 _TOKEN = re.compile(
     r"(?P<text>[^\x00-\x1f\x7f-\x9f]+)"
     r"|\x1b\[(?P<prefix>[<-?]?)(?P<arguments>[0-;]*+)[0-?]*+(?P<csi>[ -/]*+[@-~])"
-    r"|\x1b[]PX^_k](?P<string>[^\x07\x18\x1a\x1b]*)"
+    r"|\x1b(?P<string>[]PX^_k][^\x07\x18\x1a\x1b]*)"
     r"|\x1b(?P<escape>[ -/]*[0-~])"
     r"|(?P<control>.)",
     re.DOTALL,
@@ -46,14 +52,14 @@ class Screen(pyte.Screen):
         self.history: deque[str] = deque(maxlen=SCROLLBACK)
         self.covered: dict[int, StaticDefaultDict[int, Char]] | None = None  # by the alternate
         self._covered_cursor = pyte.screens.Cursor(0, 0)
-        self._in_string = False
+        self._string: str | None = None  # a title or the like, while more of it may come
         self._last_drawn = " "
         super().__init__(columns, rows)
 
     def feed(self, output: str) -> None:
         """Take output that is not cut inside a sequence, unless that is a title or other string."""
-        for token in _TOKEN.finditer("\x1b]" + output if self._in_string else output):
-            self._in_string = token.lastgroup == "string"
+        for token in _TOKEN.finditer((self._string or "") + output):
+            self._string = token[0][:_LONGEST_TITLE] if token.lastgroup == "string" else None
             with contextlib.suppress(Exception):  # nothing that a program prints may end its pane
                 self._apply(token)
 
@@ -77,6 +83,10 @@ class Screen(pyte.Screen):
                 getattr(self, _ESCAPES[token["escape"]])()
             case "escape" if token["escape"] in ("(0", "(B"):
                 self.define_charset(token["escape"][1], "(")
+            case "string" if token["string"].startswith(("]0;", "]2;")):
+                self.title = token["string"][3:_LONGEST_TITLE]
+            case "csi" if token["csi"] == "m" and not token["prefix"]:
+                self.cursor.attrs = restyled(self.cursor.attrs, token["arguments"][:256])
             case "csi" if token["csi"] in _SEQUENCES:
                 action = getattr(self, _SEQUENCES[token["csi"]])
                 if not token["prefix"]:
@@ -87,8 +97,8 @@ class Screen(pyte.Screen):
     def draw(self, data: str) -> None:
         self._last_drawn = data[-1]
         plain = self.g0_charset is pyte.charsets.LAT1_MAP and modes.IRM not in self.mode
-        if plain and data.isascii() and modes.DECAWM in self.mode:
-            self._draw_ascii(data)
+        if plain and modes.DECAWM in self.mode and (data.isascii() or _is_narrow(data)):
+            self._draw_narrow(data)
             return
         for character in data:
             width = wcwidth(character)
@@ -101,16 +111,14 @@ class Screen(pyte.Screen):
                 joined = unicodedata.normalize("NFC", cell.data + character)[:32]
                 row[self.cursor.x - 1] = cell._replace(data=joined)
 
-    def _draw_ascii(self, data: str) -> None:
+    def _draw_narrow(self, data: str) -> None:
         """A row at a time: pyte's cell by cell would hold a talkative command back."""
-        cells = _ascii_cells(self.cursor.attrs)
+        cell_of = _cell_maker(self.cursor.attrs)
         done = 0
         while done < len(data):
             self._make_room(1)
             piece = data[done : done + self.columns - self.cursor.x]
-            self.buffer[self.cursor.y].update(
-                enumerate(map(cells.__getitem__, piece), self.cursor.x)
-            )
+            self.buffer[self.cursor.y].update(enumerate(map(cell_of, piece), self.cursor.x))
             self.cursor.x += len(piece)
             done += len(piece)
 
@@ -230,12 +238,15 @@ def row_text(row: Mapping[int, Char]) -> str:
     return text if _WRAPPED in row else text.rstrip(" ") + "\n"
 
 
-@functools.lru_cache(maxsize=32)
-def _ascii_cells(style: Char) -> dict[str, Char]:
-    return {chr(code): Char(chr(code), *style[1:]) for code in range(0x20, 0x7F)}
+def _is_narrow(text: str) -> bool:
+    return all(wcwidth(character) == 1 for character in set(text))
+
+
+@functools.lru_cache(maxsize=64)
+def _cell_maker(style: Char) -> Callable[[str], Char]:
+    return functools.lru_cache(maxsize=256)(lambda character: Char(character, *style[1:]))
 
 
 def _numbers(arguments: str) -> list[int]:
-    """Arguments with colons (curly underlines and the like) are beyond pyte, and left out."""
     plain = (part for part in arguments.split(";") if ":" not in part)
     return [min(int(part or 0), 9999) for part in plain] if arguments else []

@@ -8,13 +8,19 @@ import socket
 import termios
 import time
 from collections import deque
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 from .terminal import PASTE_END, RESET, Terminal
 from .wire import CHUNK, Channel, Message, pack, to_bytes
 
+if TYPE_CHECKING:
+    from muxcore.logs.recorder import Recorder
+else:
+    from recorder import Recorder
+
 LINGER = 5.0  # seconds for which the last screen of a shell that died at start-up can be captured
 _MAX_UNSENT = 4 * CHUNK
+_HINT = b"\x1b7\x1b[1;999H\x1b[16D\x1b[0;7m Ctrl-] detaches \x1b8"  # in the top right corner
 _STOP_SIGNALS = {signal.SIGHUP, signal.SIGINT, signal.SIGTERM}
 
 
@@ -35,6 +41,8 @@ class Server:
         self.callers: list[Channel] = []
         self.mirror = Channel(0) if mirrored else None
         self.attached: Channel | None = None
+        self.recorder: Recorder | None = None
+        self.shows_hint = False  # until the first key
         self.was_sent_to = False
         self.ends_at: float | None = None
 
@@ -56,6 +64,7 @@ class Server:
     def __exit__(self, *_: object) -> None:
         with contextlib.suppress(FileNotFoundError):
             os.unlink(self.path)
+        self._drain_for_good()
         os.close(self.pty.descriptor)  # the kernel hangs up on the shell
 
     def run(self) -> None:
@@ -110,7 +119,7 @@ class Server:
         if signal.SIGWINCH in numbers:
             self._fit_mirror()
         if signal.SIGCHLD in numbers and self.ends_at is None and os.waitpid(-1, os.WNOHANG)[0]:
-            self._drain_output()
+            self._drain_for_good()
             self._shell_ended()
         if numbers & _STOP_SIGNALS:
             self.ends_at = 0
@@ -130,6 +139,13 @@ class Server:
                 caller.unsent += pack(text=self.terminal.screen().text_before_cursor())
             case _ if self.pty.ended:
                 caller.unsent += pack(gone=True)
+            case {"do": "screen"}:
+                self._drain_output()
+                caller.unsent += pack(**self.terminal.picture())
+            case {"do": "record", "log": log}:
+                self._end_recording()
+                self.recorder = Recorder(log)
+                caller.unsent += pack()
             case {"do": "send", "parts": parts}:
                 self._drain_output()  # it may hold the request for bracketed paste
                 data = b"".join(self.terminal.keys(to_bytes(text), paste) for text, paste in parts)
@@ -141,6 +157,11 @@ class Server:
                 self._resize(*size)
             case {"do": "keys", "text": text}:
                 self._type(to_bytes(text))
+                if self.shows_hint and text and caller is self.attached:
+                    self.shows_hint = False
+                    self._redraw(caller)
+            case {"do": action} if caller is not self.attached:
+                caller.unsent += pack(fault=f"it was started by a muxcore that had no {action!r}")
 
     def _forget(self, caller: Channel) -> None:
         self.callers.remove(caller)
@@ -165,7 +186,8 @@ class Server:
             self.mirror.unsent += RESET + b"\r\n[shown by `muxcore attach` elsewhere]"
         self.attached = caller
         self._resize(*size)
-        self._redraw(caller)
+        self._redraw(caller, _HINT)
+        self.shows_hint = True
 
     def _fit_mirror(self) -> None:
         if self.mirror and not self.attached:
@@ -178,7 +200,8 @@ class Server:
             termios.tcsetwinsize(self.pty, (rows, columns))
 
     def _read_output(self) -> int:
-        data = self.pty.read()
+        data = self.pty.read_all()
+        self._record(data)
         if self.viewer:
             self.viewer.unsent += data
         with contextlib.suppress(Exception):  # the pane outlives a fault in its screen
@@ -190,9 +213,30 @@ class Server:
             self._redraw(self.attached)
         return len(data)
 
-    def _redraw(self, viewer: Channel) -> None:
+    def _record(self, data: bytes) -> None:
+        if self.recorder and data:
+            with contextlib.suppress(Exception):  # the pane outlives a fault in its log
+                if not self.recorder.runner_was_killed():
+                    self.recorder.take(data)
+                    if not self.recorder.is_done:
+                        return
+            self._end_recording()
+
+    def _end_recording(self) -> None:
+        recorder, self.recorder = self.recorder, None
+        if recorder:
+            with contextlib.suppress(OSError):
+                recorder.close()
+
+    def _drain_for_good(self) -> None:
+        """The shell or the relay is ending, so a slow mirror is no reason to leave bytes unread."""
+        for _ in range(2):
+            self._read_output()
+        self._end_recording()
+
+    def _redraw(self, viewer: Channel, overlay: bytes = b"") -> None:
         with contextlib.suppress(Exception):
-            viewer.unsent += self.terminal.redraw()
+            viewer.unsent += self.terminal.redraw(overlay)
 
     def _drain_output(self) -> None:
         room = 2 * CHUNK  # more than a pty holds, and an end even if the program never pauses

@@ -12,7 +12,6 @@ import tty
 
 from . import wire
 
-HEADLESS_SIZE = (50, 200)  # rows, columns
 _PATIENCE = 60.0
 _IUTF8 = 0x4000  # the same on Linux and macOS; termios lacks the name
 
@@ -43,7 +42,7 @@ def _run(starter: str, mirrored: bool) -> None:
 
         import pexpect
 
-        size = termios.tcgetwinsize(0) if mirrored else HEADLESS_SIZE
+        size = termios.tcgetwinsize(0) if mirrored else wire.HEADLESS_SIZE
         try:
             shell = pexpect.spawn(
                 order["command"],

@@ -8,13 +8,15 @@ import codecs
 import re
 from typing import TYPE_CHECKING
 
+from .backlog import Backlog, Event
+
 if TYPE_CHECKING:
     from .screen import Screen
 
 PASTE_START, PASTE_END = b"\x1b[200~", b"\x1b[201~"
-_BRACKETED_PASTE = 2004
+_APPLICATION_KEYS, _CURSOR, _BRACKETED_PASTE = 1, 25, 2004
 # Cursor keys, wrapping, cursor, mouse, focus and paste, each with its state on a fresh terminal.
-_DEFAULT_MODES = {1: False, 7: True, 25: True} | dict.fromkeys(
+_DEFAULT_MODES = {_APPLICATION_KEYS: False, 7: True, _CURSOR: True} | dict.fromkeys(
     (1000, 1002, 1003, 1004, 1006, _BRACKETED_PASTE), False
 )
 _ANSWERS = {
@@ -26,7 +28,6 @@ _ANSWERS = {
 }
 _MODE_OR_QUERY = re.compile(r"\x1b(?:\[\?([\d;]{1,64})([hl])|(c|\[>?0?c|\[[56]n|\[18t))", re.ASCII)
 _UNFINISHED = re.compile(r"\x1b(?:\[[0-?]{0,256}[ -/]{0,4}|[ -/]{0,4})\Z")
-_MAX_BACKLOG = 65536
 
 
 def _set_modes(modes: dict[int, bool]) -> bytes:
@@ -46,13 +47,16 @@ class Terminal:
         self._modes = dict(_DEFAULT_MODES)
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._unfinished = ""
-        self._backlog: list[str | tuple[int, int]] = []  # output and resizes, in order
-        self._backlog_size = 0
+        self._backlog = Backlog()
+        self._picture: dict[str, object] | None = None  # until there is more output
         self._screen: Screen | None = None
 
     def feed(self, data: bytes, *, answer: bool) -> bytes:
         """Take the program's output. With `answer`, return the replies that it asked for."""
         text = self._unfinished + self._decoder.decode(data)
+        if "\x1b" not in text:
+            self._defer(text)
+            return b""
         cut = found.start() if (found := _UNFINISHED.search(text)) else len(text)
         text, self._unfinished = text[:cut], text[cut:]
         answers, done = [], 0
@@ -79,24 +83,39 @@ class Terminal:
         return PASTE_START + data + PASTE_END if paste and self._modes[_BRACKETED_PASTE] else data
 
     def screen(self) -> "Screen":
-        backlog, self._backlog, self._backlog_size = self._backlog, [], 0
+        backlog, self._backlog = self._backlog, Backlog()
         if self._screen is None:
             from .screen import Screen
 
             self._screen = Screen(*self._first_size)
-        for event in backlog:
+        for event in backlog.events():
             if isinstance(event, str):
                 self._screen.feed(event)
             else:
                 self._screen.resize(*event)
         return self._screen
 
-    def redraw(self) -> bytes:
+    def picture(self) -> dict[str, object]:
+        """The fields of a `muxcore.screen.Screen`."""
+        from .paint import styled_rows
+
+        if self._picture is None:
+            screen = self.screen()
+            self._picture = {
+                "styled": styled_rows(screen),
+                "cursor": (screen.cursor.y, min(screen.cursor.x, screen.columns - 1)),
+                "title": screen.title,
+                "application_keys": self._modes[_APPLICATION_KEYS],
+                "cursor_visible": self._modes[_CURSOR],
+            }
+        return self._picture
+
+    def redraw(self, overlay: bytes = b"") -> bytes:
         """What makes a real terminal look and behave like this one."""
         from .paint import paint
 
         picture = paint(self.screen()).encode()
-        return RESET + picture + _set_modes(self._modes) + self._unfinished.encode()
+        return RESET + picture + overlay + _set_modes(self._modes) + self._unfinished.encode()
 
     def _answer(self, query: str) -> str:
         if query == "[6n":
@@ -106,9 +125,9 @@ class Terminal:
             return "\x1b[8;{};{}t".format(*self._size)
         return _ANSWERS[query]
 
-    def _defer(self, event: str | tuple[int, int]) -> None:
+    def _defer(self, event: Event) -> None:
         if event:
-            self._backlog.append(event)
-            self._backlog_size += len(event)
-        if self._backlog_size > _MAX_BACKLOG:
+            self._backlog.add(event)
+            self._picture = None
+        if self._backlog.is_full:
             self.screen()

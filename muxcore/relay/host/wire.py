@@ -8,6 +8,7 @@ from typing import Any
 
 Message = dict[str, Any]
 CHUNK = 65536
+HEADLESS_SIZE = (50, 200)  # rows, columns
 
 
 def pack(**fields: object) -> bytes:
@@ -57,6 +58,14 @@ class Channel:
             data = b""
         self.ended |= not data
         return data
+
+    def read_all(self) -> bytes:
+        """What is there, up to about one chunk. A terminal gives only 4 KB at a time."""
+        parts, size = [], 0
+        while size < CHUNK and (data := self.read()):
+            parts.append(data)
+            size += len(data)
+        return b"".join(parts)
 
     def messages(self) -> list[Message]:
         """Those that have arrived whole. It reads to the end, to learn if the sender has left."""
