@@ -16,6 +16,7 @@ def muxcore_backend() -> muxcore.BackendSpec:
         inside=lambda: bool(os.environ.get("TMUX")),
         server_names=("tmux",),
         preference=2,
+        places=("split", "window", "background"),
     )
 
 
@@ -26,6 +27,6 @@ def _create() -> muxcore.Backend:
 
 
 def _version() -> str:
-    from muxcore_tmux.client import run
+    from muxcore_tmux.client import version
 
-    return run(None, ["-V"])[0].removeprefix("tmux ")
+    return version()

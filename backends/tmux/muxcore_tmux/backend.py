@@ -3,13 +3,18 @@
 import contextlib
 import os
 import re
+import shlex
 import subprocess
 from collections.abc import Sequence
 
 from muxcore import BackendError, BadInput, CurrentCommand, Pane, PaneGone, SplitRequest
-from muxcore.toolkit import ProcessId, complete_hang_up, inspect_terminal
-from muxcore_tmux.client import Declined, literal, only_if, run
+from muxcore.toolkit import ProcessId, Screen, complete_hang_up, inspect_terminal, recorder_command
+from muxcore_tmux.client import Command, Declined, Replies, literal, only_if, private_file, run
 from muxcore_tmux.placement import place
+
+_SCREEN_FACTS = (
+    "#{pane_height} #{cursor_y} #{cursor_x} #{keypad_cursor_flag} #{cursor_flag} #{pane_title}"
+)
 
 
 class TmuxBackend:
@@ -18,7 +23,7 @@ class TmuxBackend:
         server, shell = (ProcessId.of(int(pid)) for pid in (placed.server_pid, placed.shell_pid))
         usage = []
         with contextlib.suppress(Declined):  # its shell has exited already, as callers will find
-            usage = run(
+            *_, usage = run(
                 placed.socket,
                 # Until something is typed, keep the last words of a shell that exits.
                 ["set-option", "-p", "-t", placed.pane, "remain-on-exit", "on"],
@@ -31,14 +36,8 @@ class TmuxBackend:
         return Pane(placed.pane, str(server), details)
 
     def send_keys(self, pane: Pane, text: str, *, paste: bool = False) -> None:
-        import tempfile
-
-        # Through a file, because arguments are public, limited in size and cannot hold NUL.
-        with tempfile.NamedTemporaryFile(prefix="muxcore-") as file:
-            file.write(text.encode(errors="surrogateescape"))
-            file.flush()
-            load = ["load-buffer", literal(file.name)]
-            self._type(pane, [(load, paste)] if text else [])
+        with private_file(text) as path:
+            self._type(pane, [(["load-buffer", path], paste)] if text else [])
 
     def submit_line(self, pane: Pane, line: str) -> None:
         pieces = (("\x15", False), (line, True), ("\r", False))
@@ -56,16 +55,31 @@ class TmuxBackend:
             self._run(pane, ["kill-pane", "-t", pane.id])
             complete_hang_up(_shell(pane))
 
-    def current_command(self, pane: Pane) -> CurrentCommand:
+    def current_command(self, pane: Pane) -> CurrentCommand | None:
         return inspect_terminal(_shell(pane), lambda: self._cursor_line(pane))
 
     def capture(self, pane: Pane) -> str:
-        lines = self._run(pane, ["capture-pane", "-p", "-J", "-S", "-", "-t", pane.id])
+        [lines] = self._run(pane, ["capture-pane", "-p", "-J", "-S", "-", "-t", pane.id])
         return "".join(f"{line.rstrip()}\n" for line in lines).rstrip() + "\n"
+
+    def screen(self, pane: Pane) -> Screen:
+        facts, rows = self._run(
+            pane,
+            ["display-message", "-p", "-t", pane.id, _SCREEN_FACTS],
+            ["capture-pane", "-p", "-e", "-N", "-t", pane.id],
+        )
+        height, row, column, keys, visible, title = facts[0].split(" ", 5)
+        styled = re.sub("[\x0e\x0f]", "", "\n".join(rows[: int(height)]))  # line-drawing shifts
+        return Screen(styled, (int(row), int(column)), title, keys == "1", visible == "1")
+
+    def record(self, pane: Pane, log: str) -> None:
+        command = f"exec {shlex.join(recorder_command(log))}"
+        # tmux expands both formats and strftime's sequences in it.
+        self._run(pane, ["pipe-pane", "-O", "-t", pane.id, literal(command).replace("%", "%%")])
 
     def is_viewed(self, pane: Pane) -> bool:
         viewers = ["display-message", "-p", "-t", pane.id, "#{window_active_clients}"]
-        return self._run(pane, viewers) != ["0"]
+        return self._run(pane, viewers)[0][0] != "0"
 
     def attach(self, pane: Pane) -> None:
         socket = pane.details["socket"]
@@ -80,7 +94,7 @@ class TmuxBackend:
         if subprocess.call(["tmux", "-S", socket, "attach-session", "-t", pane.id], env=env):
             raise BackendError(f"tmux could not attach to pane {pane.id}; its message is above.")
 
-    def _type(self, pane: Pane, pieces: Sequence[tuple[list[str], bool]]) -> None:
+    def _type(self, pane: Pane, pieces: Sequence[tuple[Command, bool]]) -> None:
         """Each piece is a command that fills a buffer, and whether to bracket it.
 
         Buffers, because send-keys parses its text, is eaten by copy mode, and is copied to other
@@ -98,8 +112,9 @@ class TmuxBackend:
             if paste:  # in copy mode, tmux forgets that the program asked for brackets
                 commands.append(["copy-mode", "-q", "-t", pane.id])
             commands.append(["paste-buffer", *flags, *(["-p"] if paste else [])])
+        commands.append(["set-option", "-p", "-u", "-t", pane.id, "remain-on-exit"])
         try:
-            self._run(pane, *commands, ["set-option", "-p", "-u", "-t", pane.id, "remain-on-exit"])
+            self._run(pane, *commands)
         except (Declined, PaneGone):
             with contextlib.suppress(Declined):  # it may hold a message
                 run(pane.details["socket"], ["delete-buffer", *buffer])
@@ -108,14 +123,10 @@ class TmuxBackend:
             raise
 
     def _cursor_line(self, pane: Pane) -> str:
-        cursor, *screen = self._run(
-            pane,
-            ["display-message", "-p", "-t", pane.id, "#{cursor_y}"],
-            ["capture-pane", "-p", "-t", pane.id],
-        )
-        return screen[int(cursor)] if int(cursor) < len(screen) else ""
+        screen = self.screen(pane)
+        return screen.rows[screen.cursor[0]]
 
-    def _run(self, pane: Pane, *commands: Sequence[str]) -> list[str]:
+    def _run(self, pane: Pane, *commands: Command) -> Replies:
         """Run commands only if the pane is still the one that was opened."""
         server = ProcessId.parse(pane.server)
         # Pane ids restart with the server, and a new one may have taken over the socket.

@@ -1,45 +1,80 @@
-"""The one place that runs tmux."""
+"""The one place that runs tmux.
 
+A user's hooks run after most commands, and their output and their exit status become the
+client's. So a marker is printed after each command, and only the markers tell how far tmux got.
+"""
+
+import contextlib
 import logging
 import os
 import re
+import tempfile
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from libtmux.common import tmux_cmd
 
-from muxcore import BackendError
-from muxcore.toolkit import server_environment, time_limit
+from muxcore import BackendError, StorageError
+from muxcore.toolkit import runtime_dir, time_limit
 
 log = logging.getLogger("muxcore.tmux")
+
+Command = Sequence[str]
+Replies = Sequence[list[str]]  # the lines of each command, which those of its hook may follow
 
 
 class Declined(BackendError):
     """tmux answered, with an error."""
 
+    replies: Replies = ()  # of the commands before the one that failed
 
-def run(socket: str | None, *commands: Sequence[str], may_start: bool = False) -> list[str]:
+
+def run(socket: str | None, *commands: Command) -> Replies:
     """Run commands in one round trip, up to the first that fails. No socket means the default."""
-    log.debug("tmux %s", "; ".join(command[0] for command in commands))  # arguments are private
-    # -u, or a C locale turns tabs and accents into underscores.
-    words = ["-u", *(["-S", socket] if socket else ["-L", "default"])]
-    for command in commands:
+    marker, words = _new_marker(), []
+    for command in _marked(commands, marker):
         words += [word[:-1] + r"\;" if word.endswith(";") else word for word in command] + [";"]
-    words.pop()
-    if may_start:  # through env, because libtmux takes no environment
-        env = server_environment()
-        changes = [f"-u{name}" for name in os.environ if name not in env]
-        changes += [f"{name}={value}" for name, value in env.items() - os.environ.items()]
-        reply = _Call([*changes, "tmux", *words], program="env")
-    else:
-        reply = _Call(words, program="tmux")
-    if reply.returncode:
-        raise Declined(f"tmux: {' '.join(reply.stderr) or f'exit status {reply.returncode}'}")
-    return reply.stdout
+    return _replies(_Call([*_client(socket), "-N", *words[:-1]]), marker, len(commands))
+
+
+def run_privately(
+    socket: str | None, *commands: Command, start_with: Mapping[str, str] | None = None
+) -> Replies:
+    """As `run`, with commands that may be long, and that `ps` does not show.
+
+    If there is no server, one is started with the environment `start_with`, if that is given.
+    """
+    marker = _new_marker()
+    script = " ; ".join(" ".join(map(_quoted, command)) for command in _marked(commands, marker))
+    with private_file(f"{script}\n") as path:
+        if start_with is None:
+            call = _Call([*_client(socket), "-N", "source-file", path])
+        else:
+            words = ["tmux", *_client(socket), "start-server", ";", "source-file", path]
+            call = _Call([*_in_environment(start_with), *words], program="/bin/sh")
+    return _replies(call, marker, len(commands))
+
+
+@contextlib.contextmanager
+def private_file(text: str) -> Iterator[str]:
+    """Arguments are public, limited in size and cannot hold NUL. The path needs no quoting."""
+    with contextlib.ExitStack() as stack:
+        try:
+            descriptor, path = tempfile.mkstemp(prefix="tmux-", dir=runtime_dir())
+            stack.callback(os.unlink, path)
+            with open(descriptor, "wb") as file:
+                file.write(text.encode(errors="surrogateescape"))
+        except (OSError, StorageError) as error:
+            raise BackendError(f"cannot write a file for tmux to read: {error}") from error
+        yield path
+
+
+def version() -> str:
+    return "".join(_Call(["-V"]).stdout).removeprefix("tmux ")
 
 
 def only_if(pane: str, facts: str, expected: str) -> list[str]:
-    """A command that fails unless the format `facts` expands to `expected`. It prints one line.
+    """A command that fails unless the format `facts` expands to `expected`.
 
     tmux runs a client's commands back to back, so the facts still hold for the next one.
     """
@@ -52,6 +87,45 @@ def literal(text: str) -> str:
     return re.sub(r"#(?!#*\[)", "##", text)
 
 
+def _client(socket: str | None) -> list[str]:
+    # -u, or a C locale turns tabs and accents into underscores.
+    return ["-u", *(["-S", socket] if socket else ["-L", "default"])]
+
+
+def _new_marker() -> str:
+    return f"muxcore-{os.urandom(6).hex()}"
+
+
+def _marked(commands: Sequence[Command], marker: str) -> list[Command]:
+    log.debug("tmux %s", "; ".join(command[0] for command in commands))  # arguments are private
+    print_marker = ["list-commands", "-F", marker, "list-commands"]  # it can have no hook
+    return [each for command in commands for each in (command, print_marker)]
+
+
+def _quoted(word: str) -> str:
+    """In tmux's own language, where nothing is expanded in an octal escape."""
+    escaped = re.sub(rb"[^\w/.:=,-]", lambda odd: b"\\%03o" % odd[0][0], os.fsencode(word))
+    return f'"{escaped.decode()}"'
+
+
+def _in_environment(env: Mapping[str, str]) -> list[str]:
+    """Arguments for sh. A server keeps its environment and directory, and libtmux takes neither."""
+    changes = [f"-u{name}" for name in {*os.environ, "PWD", "OLDPWD"} - env.keys() if name]
+    changes += [f"{name}={value}" for name, value in env.items() - os.environ.items()]
+    return ["-c", 'cd / && exec env "$@"', "sh", *changes]
+
+
+def _replies(call: tmux_cmd, marker: str, count: int) -> Replies:
+    ends = [number for number, line in enumerate(call.stdout) if line.endswith(marker)]
+    replies = [call.stdout[last + 1 : end] for last, end in zip([-1, *ends], ends, strict=False)]
+    if len(replies) < count:
+        cause = " ".join(call.stderr) or "its server has exited. Check its configuration file."
+        error = Declined(f"tmux: {cause}")
+        error.replies = replies
+        raise error
+    return replies
+
+
 class _Call(tmux_cmd):
     """libtmux's call, with a time limit.
 
@@ -59,7 +133,7 @@ class _Call(tmux_cmd):
     server. So the call runs in a thread that can be left behind.
     """
 
-    def __init__(self, words: list[str], program: str) -> None:
+    def __init__(self, words: list[str], program: str = "tmux") -> None:
         self._failure: Exception | None = None
         limit = time_limit()
         thread = threading.Thread(target=self._run, args=(words, program), daemon=True)
@@ -73,7 +147,8 @@ class _Call(tmux_cmd):
             raise BackendError(f"cannot run tmux: {self._failure!r}") from self._failure
         if not hasattr(self, "stdout") or self.returncode < 0:
             raise BackendError(
-                f"tmux did not answer within {limit:.1f} s. Its server may be suspended or stuck."
+                f"tmux did not answer within {limit:.1f} s. Its server may be suspended or stuck, "
+                "or one of its hooks may hang."
             )
 
     def _run(self, words: list[str], program: str) -> None:

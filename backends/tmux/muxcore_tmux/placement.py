@@ -1,37 +1,101 @@
-"""Where a new pane goes: beside the caller, in a new window, or in the background session."""
+"""Where a new pane goes: beside the caller, in a window of its session, or in another session."""
 
 import contextlib
 import os
+import re
 import time
 from typing import NamedTuple
 
-from muxcore import SplitRequest
-from muxcore_tmux.client import Declined, literal, only_if, run
+from muxcore import BackendError, SplitRequest
+from muxcore.toolkit import side_to_split
+from muxcore_tmux.client import Command, Declined, only_if, run
+from muxcore_tmux.opening import BACKGROUND, IS_OURS, BadWindowName, Opener, Placed
 
-SESSION = "muxcore"
-# A pane is halved only while both halves stay usable.
-_SPLIT_COLUMNS, _SPLIT_ROWS = 160, 16
-_REPLY = "#{pane_id} #{pane_pid} #{pid} #{socket_path}"
+_FACTS = "#{pid} #{pane_id} #{session_id} #{pane_width} #{pane_height} #{window_zoomed_flag} "
 
 
-class Placed(NamedTuple):
-    pane: str
-    shell_pid: str
+class Neighbour(NamedTuple):
+    """The pane that the new one opens near."""
+
     server_pid: str
-    socket: str
+    pane: str
+    session: str
+    columns: str
+    rows: str
+    zoomed: str
+    session_is_ours: str
 
 
 def place(request: SplitRequest) -> Placed:
-    flags = ["-d", "-P", "-F", _REPLY, "-c", literal(request.cwd)]
-    for name, value in request.env.items():
-        flags += ["-e", f"{name}={value}"]
-    window = ["-n", literal(request.title), *flags]
     socket, server_pid = _callers_server()
-    reply = None
-    if socket and (caller := os.environ.get("TMUX_PANE")):
-        with contextlib.suppress(Declined):
-            reply = _beside(socket, server_pid, caller, flags, window)
-    return Placed(*(reply or _in_background(socket, window, request))[-1].split(" ", 3))
+    name = "".join(filter(str.isprintable, request.title)) or BACKGROUND
+    try:
+        return _place(Opener(socket, request, name), server_pid)
+    except BadWindowName:  # tmux 3.7 allows neither . nor :
+        return _place(Opener(socket, request, re.sub("[.:]", "_", name)), server_pid)
+
+
+def _place(opener: Opener, server_pid: str) -> Placed:
+    request = opener.request
+    session = _session_name(request.session or BACKGROUND)
+    while neighbour := _neighbour(opener, server_pid, session):
+        try:
+            return _near(opener, neighbour)
+        except Declined as error:
+            has_changed = _neighbour(opener, server_pid, session) != neighbour
+            if has_changed and time.monotonic() < request.deadline:
+                continue  # another launch has just split it, or it has closed
+            if request.place == "split":
+                raise BackendError(f"{error}. Try --place window.") from error
+            raise
+    if request.place == "split" and not request.session:
+        raise BackendError(
+            "the caller is in no tmux pane, so there is none to split. "
+            "Leave out --place, or name a session with --session."
+        )
+    return opener.window_in(session)
+
+
+def _neighbour(opener: Opener, server_pid: str, session: str) -> Neighbour | None:
+    request, caller = opener.request, os.environ.get("TMUX_PANE")
+    if request.session:
+        return _describe(opener.socket, f"={session}:") if request.place == "split" else None
+    if request.place == "background" or not (opener.socket and caller):
+        return None
+    found = _describe(opener.socket, caller)
+    return found if found and (found.server_pid, found.pane) == (server_pid, caller) else None
+
+
+def _describe(socket: str | None, target: str) -> Neighbour | None:
+    """For a target that has gone, tmux answers with blanks, or for another pane."""
+    with contextlib.suppress(Declined):
+        [reply] = run(socket, ["display-message", "-p", "-t", target, _FACTS + IS_OURS])
+        if len(facts := reply[0].split()) == len(Neighbour._fields):
+            return Neighbour(*facts)
+    return None
+
+
+def _near(opener: Opener, near: Neighbour) -> Placed:
+    request, zoomed = opener.request, near.zoomed == "1"
+    side = side_to_split(int(near.columns), int(near.rows), request.place)
+    commands: list[Command]
+    if side and (request.place == "split" or not zoomed):
+        same_size = only_if(
+            near.pane, "#{pane_width} #{pane_height}", f"{near.columns} {near.rows}"
+        )
+        flags = ["-h" if side == "right" else "-v", *(["-Z"] if zoomed else [])]
+        commands = [same_size, ["split-window", *flags, "-t", near.pane]]
+    else:
+        commands = [opener.new_window(near.session)]
+    if request.session or near.session_is_ours == "1":
+        return opener.with_callers_environment(near.session, commands)
+    return opener.with_servers_environment(commands)
+
+
+def _session_name(name: str) -> str:
+    if not name.isprintable() or re.search(r"[\\$]", name):
+        raise BackendError(f"tmux cannot name a session {name!r}. Choose a name without \\ or $.")
+    return re.sub("[.:]", "_", name)  # as tmux itself would
 
 
 def _callers_server() -> tuple[str | None, str]:
@@ -40,45 +104,5 @@ def _callers_server() -> tuple[str | None, str]:
         socket, pid, _ = os.environ.get("TMUX", "").rsplit(",", 2)
         os.kill(int(pid), 0)
         if os.path.exists(socket):
-            return socket, pid
+            return os.path.abspath(socket), pid
     return None, ""
-
-
-def _beside(
-    socket: str, server_pid: str, caller: str, flags: list[str], window: list[str]
-) -> list[str] | None:
-    facts = "#{pid} #{pane_id} #{session_id} #{pane_width} #{pane_height} #{window_zoomed_flag}"
-    match "".join(run(socket, ["display-message", "-p", "-t", caller, facts])).split():
-        case [pid, pane, session, columns, rows, zoomed] if (pid, pane) == (server_pid, caller):
-            if zoomed == "0" and (int(columns) >= _SPLIT_COLUMNS or int(rows) >= _SPLIT_ROWS):
-                direction = "-h" if int(columns) >= _SPLIT_COLUMNS else "-v"
-                same_size = only_if(caller, "#{pane_width} #{pane_height}", f"{columns} {rows}")
-                with contextlib.suppress(Declined):  # other launches took the room
-                    return run(socket, same_size, ["split-window", direction, "-t", caller, *flags])
-            return run(socket, ["new-window", "-t", f"{session}:", *window])
-    return None  # the caller's pane has gone; tmux then answers for another, or with blanks
-
-
-def _in_background(socket: str | None, window: list[str], request: SplitRequest) -> list[str]:
-    def join_or_create() -> list[str]:
-        with contextlib.suppress(Declined):
-            return run(socket, ["new-window", "-t", f"={SESSION}:", *window])
-        create = ["new-session", "-s", SESSION, "-x", "200", "-y", "50", *window]
-        # Here -e sets the session's environment, which every later pane would inherit.
-        forget = [["set-environment", "-u", "-t", f"={SESSION}", name] for name in request.env]
-        keep = ["set-option", "-t", f"={SESSION}:", "destroy-unattached", "off"]
-        if reply := run(socket, create, keep, *forget, may_start=True):
-            return reply
-        raise Declined("tmux: the server did not start. Check its configuration file.")
-
-    with contextlib.suppress(Declined):
-        return join_or_create()
-    # Another launch made the session first, or the server was exiting with its last pane.
-    import tenacity
-
-    return tenacity.Retrying(
-        retry=tenacity.retry_if_exception_type(Declined),
-        wait=tenacity.wait_exponential(multiplier=0.005),
-        stop=tenacity.stop_before_delay(min(3, request.deadline - time.monotonic())),
-        reraise=True,
-    )(join_or_create)

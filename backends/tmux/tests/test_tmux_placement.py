@@ -4,6 +4,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -25,9 +26,59 @@ def test_forty_launches_in_a_small_session(harness):
     with ThreadPoolExecutor(10) as pool:
         list(pool.map(lambda number: harness.launch(harness.witness, str(number)), range(40)))
     assert sorted(int(start["argv"][0]) for start in harness.starts()) == list(range(40))
-    assert min(map(int, harness.panes("#{pane_height}"))) >= 7
+    assert min(map(int, harness.panes("#{pane_height}"))) == 24
     assert set(harness.panes("#{session_name}")) == {"work"}
     harness.assert_quiet()
+
+
+def open_pane(harness, title="title", **where):
+    request = muxcore.SplitRequest(str(harness.home), {}, title, time.monotonic() + 60, **where)
+    pane = harness.backend.split(request)
+    return dict(line.split(" ", 1) for line in harness.panes(WHERE))[pane.id]
+
+
+@pytest.mark.parametrize("at_once", [1, 8])
+def test_eight_panes_leave_none_under_80x20(harness, at_once):
+    harness.enter_tmux(200, 50)
+    with ThreadPoolExecutor(at_once) as pool:
+        places = list(pool.map(lambda number: open_pane(harness, f"job-{number}"), range(8)))
+    assert places.count("work:0") == 2
+    sizes = [
+        tuple(map(int, size.split())) for size in harness.panes("#{pane_width} #{pane_height}")
+    ]
+    assert all(columns >= 80 and rows >= 20 for columns, rows in sizes)
+    assert harness.tmux("display-message", "-p", "-twork:", "#{pane_id}") == "%0"
+    names = harness.panes("#{?window_index,#{window_name},#{pane_title}}")
+    assert sorted(names[1:]) == [f"job-{number}" for number in range(8)]
+
+
+def test_each_place_and_session(harness):
+    harness.enter_tmux(200, 30)
+    wishes = [
+        ({"place": "window"}, "work:1"),
+        ({}, "work:0"),
+        ({}, "work:2"),
+        ({"place": "split"}, "work:0"),
+        ({"place": "background"}, "muxcore:0"),
+        ({"session": "work"}, "work:3"),
+        ({"session": "wor"}, "wor:0"),
+        ({"session": "wor", "place": "split"}, "wor:0"),
+        ({"session": "-v1.2:#S;", "place": "split"}, "-v1_2_#S;:0"),
+        ({"session": "-v1.2:#S;"}, "-v1_2_#S;:1"),
+    ]
+    assert [open_pane(harness, **wish) for wish, _ in wishes] == [place for _, place in wishes]
+    assert harness.tmux("display-message", "-p", "-twork:", "#{pane_id}") == "%0"
+
+
+def test_what_cannot_be_honoured_opens_nothing(harness):
+    with pytest.raises(muxcore.BackendError, match="none to split"):
+        open_pane(harness, place="split")
+    with pytest.raises(muxcore.BackendError, match="cannot name a session"):
+        open_pane(harness, session="$1")
+    harness.enter_tmux(2, 2)
+    with pytest.raises(muxcore.BackendError, match=r"no space.*--place window"):
+        open_pane(harness, place="split")
+    assert harness.panes() == ["%0"]
 
 
 def test_eight_launches_with_no_server(harness):
