@@ -15,6 +15,7 @@ def muxcore_backend() -> muxcore.BackendSpec:
         version=_version,
         inside=lambda: all(map(os.environ.get, ("WEZTERM_PANE", "WEZTERM_UNIX_SOCKET"))),
         server_names=("wezterm",),
+        places=("split", "window", "background"),
     )
 
 

@@ -4,10 +4,10 @@ import contextlib
 import os
 
 from muxcore import BadInput, CurrentCommand, Pane, PaneGone, SplitRequest
-from muxcore.toolkit import ProcessId, complete_hang_up, first_process_on, inspect_terminal
+from muxcore.toolkit import ProcessId, Screen, complete_hang_up, first_process_on, inspect_terminal
 from muxcore_wezterm import background
 from muxcore_wezterm.client import Declined, Listed, Server
-from muxcore_wezterm.placement import callers_server, place
+from muxcore_wezterm.placement import callers_server, place, printable
 
 _ALL_SCROLLBACK = -1_000_000_000
 
@@ -19,6 +19,7 @@ class WezTermBackend:
         listed = server.panes().get(opened)  # absent if its shell has exited, as callers will find
         if listed and listed.tty and (shell := first_process_on(listed.tty)):
             details["shell"] = str(shell)
+            _set_title(listed.tty, request.title)
         return Pane(str(opened), server.identity, details)
 
     def send_keys(self, pane: Pane, text: str, *, paste: bool = False) -> None:
@@ -49,6 +50,13 @@ class WezTermBackend:
         lines = _ask(pane, "get-text", f"--start-line={_ALL_SCROLLBACK}").split("\n")
         return "\n".join(line.rstrip() for line in lines).rstrip() + "\n"
 
+    def screen(self, pane: Pane) -> Screen:
+        listed = _listed(pane)
+        rows = _ask(pane, "get-text", "--escapes").replace("\r", "").split("\n")
+        styled = "\n".join((rows + [""] * listed.rows)[: listed.rows])
+        cursor = (listed.cursor_row, listed.cursor_column)
+        return Screen(styled, cursor, listed.title, cursor_visible=listed.cursor_visible)
+
     def is_viewed(self, pane: Pane) -> bool:
         return pane.details["socket"] != background.socket_path()
 
@@ -62,6 +70,13 @@ class WezTermBackend:
 
         with contextlib.suppress(PaneGone):
             view(lambda: (_screen(pane), _listed(pane)), lambda keys: self.send_keys(pane, keys))
+
+
+def _set_title(tty: str, title: str) -> None:
+    """WezTerm has no command for this: a pane's title is what is printed in it."""
+    flags = os.O_WRONLY | os.O_NOCTTY | os.O_NONBLOCK
+    with contextlib.suppress(OSError), open(os.open(tty, flags), "wb", buffering=0) as terminal:
+        terminal.write(f"\x1b]2;{printable(title)}\a".encode())
 
 
 def _ask(pane: Pane, verb: str, *options: str, text: str = "") -> str:

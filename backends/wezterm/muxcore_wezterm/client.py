@@ -23,10 +23,13 @@ class Listed(NamedTuple):
     id: int
     tab: int
     window: int
+    workspace: str
     columns: int
     rows: int
     cursor_column: int
     cursor_row: int
+    cursor_visible: bool
+    title: str
     is_active: bool  # within its tab, whether or not that tab is shown
     is_zoomed: bool
     tty: str | None  # None if another server or machine holds its terminal
@@ -66,10 +69,13 @@ class Server(NamedTuple):
                 id=entry["pane_id"],
                 tab=entry["tab_id"],
                 window=entry["window_id"],
+                workspace=entry["workspace"],
                 columns=entry["size"]["cols"],
                 rows=entry["size"]["rows"],
                 cursor_column=entry["cursor_x"],
                 cursor_row=entry["cursor_y"],
+                cursor_visible=entry["cursor_visibility"] == "Visible",
+                title=entry["title"],
                 is_active=entry["is_active"],
                 is_zoomed=entry["is_zoomed"],
                 tty=entry["tty_name"],

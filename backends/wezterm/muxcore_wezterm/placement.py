@@ -1,29 +1,43 @@
-"""Where a new pane goes: beside the caller, in a new tab, or on the background server."""
+"""Where a new pane goes: beside the caller, in a new tab, or on the background server.
+
+What muxcore calls a session is a workspace here.
+"""
 
 import contextlib
 import os
 import pwd
 
-from muxcore import SplitRequest
+from muxcore import BackendError, SplitRequest
+from muxcore.toolkit import side_to_split
 from muxcore_wezterm import background
 from muxcore_wezterm.client import Declined, Listed, Server
 from muxcore_wezterm.turns import turn
 
-# A pane is halved only while both halves stay usable. WezTerm's own refusal comes too late: by
-# then it has started the program, which it leaves running out of sight.
-_SPLIT_COLUMNS, _SPLIT_ROWS = 160, 16
 _BACKGROUND_SIZE = ("initial_cols=200", "initial_rows=50")  # the client chooses it, not the server
+_SMALLEST_TO_SPLIT = 5  # rows or columns
 
 
 def place(request: SplitRequest) -> tuple[Server, int]:
-    caller = os.environ.get("WEZTERM_PANE", "")
-    if caller.isdecimal() and (server := callers_server()):
+    own = None if request.place == "background" else callers_server()
+    if request.session:
+        server = own or background.ensure(request.deadline)
+        opened = _near(server, request)
+        return server, _new_window(server, request) if opened is None else opened
+    if own:
         with contextlib.suppress(Declined):
-            if (opened := _beside(server, int(caller), request)) is not None:
-                return server, opened
+            if (opened := _near(own, request)) is not None:
+                return own, opened
+    if request.place == "split":
+        raise BackendError(
+            "the caller is in no WezTerm pane, so there is none to split. "
+            "Leave out --place, or name a workspace with --session."
+        )
     server = background.ensure(request.deadline)
-    reply = server.ask("spawn", "--new-window", *_shell_in(request), settings=_BACKGROUND_SIZE)
-    return server, int(reply)
+    return server, _new_window(server, request)
+
+
+def printable(title: str) -> str:
+    return "".join(filter(str.isprintable, title))
 
 
 def callers_server() -> Server | None:
@@ -31,19 +45,35 @@ def callers_server() -> Server | None:
     return Server.listening_at(os.path.abspath(path)) if path else None
 
 
-def _beside(server: Server, caller_id: int, request: SplitRequest) -> int | None:
-    """None if the caller's pane has gone. WezTerm focuses each new pane, so focus is put back."""
+def _new_window(server: Server, request: SplitRequest) -> int:
+    where = ["--new-window", "--domain-name", "local"]
+    where += [f"--workspace={request.session}"] if request.session else []
+    opened = int(server.ask("spawn", *where, *_shell_in(request), settings=_BACKGROUND_SIZE))
+    _try(server, "set-tab-title", "--pane-id", opened, "--", printable(request.title))
+    return opened
+
+
+def _neighbour(panes: dict[int, Listed], request: SplitRequest) -> Listed | None:
+    if request.session:
+        there = [p for p in panes.values() if p.workspace == request.session and p.is_active]
+        return min(there, default=None)
+    caller = os.environ.get("WEZTERM_PANE", "")
+    return panes.get(int(caller)) if caller.isdecimal() else None
+
+
+def _near(server: Server, request: SplitRequest) -> int | None:
+    """None if there is no pane to open near. WezTerm focuses each new one, so focus is put back."""
     # In turns, or one launch would take another's new pane for the person's focus.
     with turn("placement", request.deadline):
         panes = server.panes()
-        if (caller := panes.get(caller_id)) is None:
+        if (caller := _neighbour(panes, request)) is None:
             return None
         active = next((p for p in panes.values() if p.tab == caller.tab and p.is_active), caller)
         focused = (panes[pane] for pane in server.focused_panes() if pane in panes)
         shown_tab = next((p.tab for p in focused if p.window == caller.window), caller.tab)
         shell = _shell_in(request)
 
-        if not active.is_zoomed and (side := _side_with_room(caller)):
+        if side := _side(caller, active.is_zoomed, request):
             opened = int(server.ask("split-pane", "--pane-id", caller.id, side, *shell))
             _try(server, "activate-pane", "--pane-id", active.id)  # this also shows its tab
             if shown_tab != caller.tab:
@@ -54,15 +84,18 @@ def _beside(server: Server, caller_id: int, request: SplitRequest) -> int | None
         where = ("--window-id", caller.window, "--domain-name", "local")
         opened = int(server.ask("spawn", *where, *shell))
         _try(server, "activate-tab", "--tab-id", shown_tab)
-    title = "".join(filter(str.isprintable, request.title))
-    _try(server, "set-tab-title", "--pane-id", opened, "--", title)
+    _try(server, "set-tab-title", "--pane-id", opened, "--", printable(request.title))
     return opened
 
 
-def _side_with_room(pane: Listed) -> str | None:
-    if pane.columns >= _SPLIT_COLUMNS:
-        return "--right"
-    return "--bottom" if pane.rows >= _SPLIT_ROWS else None
+def _side(pane: Listed, is_zoomed: bool, request: SplitRequest) -> str | None:
+    side = side_to_split(pane.columns, pane.rows, request.place)
+    if request.place != "split":
+        side = None if is_zoomed or request.session else side
+    elif is_zoomed or (pane.columns if side == "right" else pane.rows) < _SMALLEST_TO_SPLIT:
+        # WezTerm's own refusal comes too late: it leaves the program running out of sight.
+        raise BackendError(f"pane {pane.id} is zoomed, or too small to split. Try --place window.")
+    return side and {"right": "--right", "down": "--bottom"}[side]
 
 
 def _try(server: Server, *words: str | int) -> None:

@@ -30,8 +30,8 @@ def own(wezterm):
     return wezterm
 
 
-def split(backend, title="title", cwd="/"):
-    return backend.split(muxcore.SplitRequest(cwd, {}, title, time.monotonic() + 60))
+def split(backend, title="title", cwd="/", **where):
+    return backend.split(muxcore.SplitRequest(cwd, {}, title, time.monotonic() + 60, **where))
 
 
 def launch(script, **options):
@@ -62,7 +62,7 @@ def focus_calls(sandbox):
 def test_it_is_listed_with_its_capabilities(wezterm):
     [report] = [report for report in muxcore.backends() if report.name == "wezterm"]
     assert (report.usable, report.inside) == (True, False)
-    assert report.capabilities == ("current_command", "capture", "attach")
+    assert {"current_command", "capture", "attach"} <= set(report.capabilities)
     assert report.version and "wezterm" not in report.version
 
 
@@ -79,7 +79,7 @@ def test_it_is_the_default_inside_wezterm(own):
     assert int(started.pane_handle().id) in own.panes()
 
 
-@pytest.mark.parametrize(("size", "new_size"), [((200, 50), (100, 50)), ((80, 24), (80, 12))])
+@pytest.mark.parametrize(("size", "new_size"), [((200, 50), (100, 50)), ((80, 41), (80, 20))])
 def test_a_pane_opens_beside_the_caller(own, backend, size, new_size):
     caller = own.enter(own.window(*size))
     own.window()
@@ -91,8 +91,41 @@ def test_a_pane_opens_beside_the_caller(own, backend, size, new_size):
     assert panes[caller]["is_active"] and backend.is_viewed(pane)
 
 
+def test_eight_panes_leave_none_under_80x20(own, backend):
+    caller = own.enter(own.window(200, 50))
+    opened = [int(split(backend, f"job-{number}").id) for number in range(8)]
+    panes = own.panes()
+    assert all(p["size"]["cols"] >= 80 and p["size"]["rows"] >= 20 for p in panes.values())
+    assert sum(p["tab_id"] == panes[caller]["tab_id"] for p in panes.values()) == 3
+    assert panes[caller]["is_active"] and panes[opened[-1]]["tab_title"] == "job-7"
+
+
+def test_a_split_pane_has_its_title(own, backend, sandbox):
+    sandbox.use_shell("bash", "PS1='$ '")
+    own.enter(own.window(200, 50))
+    pane = split(backend, "verify é")
+    wait_until(lambda: backend.screen(pane).title == "verify é", "the title")
+
+
+def test_places_and_workspaces(own, backend):
+    with pytest.raises(muxcore.BackendError, match="none to split"):
+        split(backend, place="split")
+    caller = own.enter(own.window(200, 30))
+    assert in_background(split(backend, place="background"))
+    wishes = [{"place": "window"}, {}, {"place": "split"}, {"session": "-s"}, {"session": "-s"}]
+    tab, beside, forced, first, second = (int(split(backend, **wish).id) for wish in wishes)
+    panes = own.panes()
+    tabs = [panes[number]["tab_id"] for number in (caller, beside, forced, tab)]
+    assert tabs[0] == tabs[1] == tabs[2] != tabs[3]
+    assert [number for number, p in sorted(panes.items()) if p["workspace"] == "-s"] == [
+        first,
+        second,
+    ]
+    assert panes[first]["window_id"] == panes[second]["window_id"]
+
+
 def test_focus_stays_with_the_callers_neighbour_through_parallel_splits(own, backend):
-    caller = own.enter(own.window(400, 70))
+    caller = own.enter(own.window(700, 90))
     neighbour = int(own.ask("split-pane", "--pane-id", caller, "--right", "--", "cat"))
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(split, [backend] * 3))
@@ -101,7 +134,7 @@ def test_focus_stays_with_the_callers_neighbour_through_parallel_splits(own, bac
 
 @pytest.mark.parametrize("why", ["small", "zoomed"])
 def test_with_no_room_a_tab_opens_behind_the_callers(own, backend, sandbox, why):
-    caller = own.enter(own.window(80, 15 if why == "small" else 50))
+    caller = own.enter(own.window(160, 40) if why == "small" else own.window(200, 50))
     if why == "zoomed":
         own.ask("split-pane", "--pane-id", caller, "--right", "--", "cat")
         own.ask("activate-pane", "--pane-id", caller)
@@ -116,7 +149,7 @@ def test_with_no_room_a_tab_opens_behind_the_callers(own, backend, sandbox, why)
     assert focus_calls(sandbox) == [f"activate-tab --tab-id {callers['tab_id']}"]
 
 
-@pytest.mark.parametrize("rows", [10, 24], ids=["tab", "split"])
+@pytest.mark.parametrize("rows", [24, 50], ids=["tab", "split"])
 def test_a_person_in_another_tab_stays_there(own, backend, sandbox, rows):
     caller = own.enter(own.window(rows=rows))
     watched = int(own.ask("spawn", "--window-id", own.panes()[caller]["window_id"], "--", "cat"))
@@ -191,7 +224,7 @@ def test_an_idle_shell_is_reported_without_running_a_program(backend, sandbox):
 
 def test_a_remote_pane_gets_marker_only_resends(wezterm, backend, sandbox):
     wezterm.start_with_remote_domain()
-    wezterm.enter(wezterm.window(domain="far"))
+    wezterm.enter(wezterm.window(200, 50, domain="far"))
     # A gate would stay shut at this question for ever. Without one, the first line answers it.
     sandbox.use_shell("bash", 'read -rp "Project? " answer; echo "$answer" > ~/swallowed')
     started = launch("echo started >> ~/starts")

@@ -21,6 +21,8 @@ from pathlib import Path
 
 import pyte
 
+from muxcore.relay.host.styles import restyled, sequence
+
 BRACKETED_PASTE = 2004 << 5  # pyte's number for that mode
 MISSING = {"split-pane": "pane_id {} invalid", "activate-pane": "pane {} not found"}
 
@@ -65,11 +67,19 @@ class Pane(pyte.Screen):
     def row(self, y):
         return "".join(self.buffer[y][x].data for x in range(self.columns)).rstrip()
 
+    def styled_row(self, y):
+        cells = (self.buffer[y][x] for x in range(max(self.buffer[y], default=-1) + 1))
+        runs = itertools.groupby(cells, sequence)
+        return "".join(f"\x1b(B{sgr}{''.join(cell.data for cell in run)}" for sgr, run in runs)
+
+    def select_graphic_rendition(self, *arguments):
+        self.cursor.attrs = restyled(self.cursor.attrs, ";".join(map(str, arguments)))
+
 
 class Mux:
     def __init__(self, keeps_newlines):
         self.keeps_newlines = keeps_newlines
-        self.panes, self.tabs = {}, {}
+        self.panes, self.tabs, self.workspaces = {}, {}, {}
         # The server's own first pane has taken each number 0.
         self.pane_ids, self.tab_ids, self.window_ids = (itertools.count(1) for _ in range(3))
 
@@ -89,6 +99,8 @@ class Mux:
                 return self.spawn(order, env)
             case "split-pane":
                 return self.split(order, env, pane)
+            case "get-text" if order.escapes:
+                return "".join(f"{pane.styled_row(y)}\r\n" for y in range(pane.lines)) + "\x1b[0m\n"
             case "get-text":
                 lines = pane.scrollback[order.start_line :] if order.start_line else []
                 return "\n".join([*lines, *map(pane.row, range(pane.lines))]) + "\n"
@@ -117,7 +129,7 @@ class Mux:
         if order.new_window:
             settings = dict(setting.split("=") for setting in order.config)
             size = int(settings.get("initial_cols", 80)), int(settings.get("initial_rows", 24))
-            window = next(self.window_ids)
+            self.workspaces[window := next(self.window_ids)] = order.workspace
         elif sibling := next((p for p in self.panes.values() if p.window == order.window_id), None):
             size, window = self.tabs[sibling.tab]["size"], sibling.window
         else:
@@ -151,11 +163,14 @@ class Mux:
         tab = self.tabs[pane.tab]
         return {
             "window_id": pane.window,
+            "workspace": self.workspaces[pane.window],
             "tab_id": pane.tab,
             "pane_id": number,
             "size": {"rows": pane.lines, "cols": pane.columns},
             "cursor_x": pane.cursor.x,
             "cursor_y": pane.cursor.y,
+            "cursor_visibility": "Hidden" if pane.cursor.hidden else "Visible",
+            "title": pane.title,
             "tab_title": tab["title"],
             "is_active": tab["active"] == number,
             "is_zoomed": tab["zoomed"] == number,
@@ -190,11 +205,20 @@ def parse(argv):
     parser.add_argument("cli", choices=["cli"])
     parser.add_argument("verb")
     parser.add_argument("--config", action="append", default=[])
-    for flag in ("skip-config", "no-auto-start", "new-window", "no-paste", "right", "bottom"):
+    for flag in (
+        "skip-config",
+        "no-auto-start",
+        "new-window",
+        "no-paste",
+        "right",
+        "bottom",
+        "escapes",
+    ):
         parser.add_argument(f"--{flag}", action="store_true")
     for number in ("pane-id", "tab-id", "window-id", "start-line"):
         parser.add_argument(f"--{number}", type=int)
-    for word, default in {"cwd": "", "domain-name": "local", "format": ""}.items():
+    words = {"cwd": "", "domain-name": "local", "format": "", "workspace": "default"}
+    for word, default in words.items():
         parser.add_argument(f"--{word}", default=default)
     end = argv.index("--") if "--" in argv else len(argv)
     return parser.parse_args(argv[:end], argparse.Namespace(program=argv[end + 1 :]))

@@ -27,4 +27,5 @@ def muxcore_backend() -> muxcore.BackendSpec:
         version=_version,
         inside=lambda: bool(os.environ.get("ZELLIJ_SESSION_NAME")),
         server_names=("zellij",),
+        places=("split", "window", "background"),
     )

@@ -1,23 +1,23 @@
 """Opens Zellij panes that run a relay. Everything after that goes to the relay, not to Zellij."""
 
 import contextlib
+import dataclasses
 import os
-import termios
 import time
 from collections.abc import Iterator
 
-import psutil
 import tenacity
 
 from muxcore import BackendError, Pane, SplitRequest, TimedOut
 from muxcore.relay import RelayBackend, RelayStarter, outside_environment
-from muxcore.toolkit import queued_lock, runtime_dir, server_environment
+from muxcore.toolkit import queued_lock, runtime_dir, server_environment, side_to_split
 from muxcore_zellij import background, layouts
 from muxcore_zellij.session import Session, Setback, can_leave_focus
+from muxcore_zellij.sizes import size_of
 
-_MIN_ROWS, _MIN_COLUMNS = 8, 60  # of each half of a split
 _PATIENCE = 5.0  # seconds for a pane to appear, times the number of the attempt
 _OPPOSITE = {"right": "left", "down": "up"}
+_FRAMES = 2  # rows or columns between two panes
 
 
 class ZellijBackend(RelayBackend):
@@ -35,12 +35,14 @@ class ZellijBackend(RelayBackend):
             with attempt, RelayStarter(request) as starter:
                 with _one_at_a_time(request.deadline):
                     number = attempt.retry_state.attempt_number
-                    name = _Opening(request, starter, number, no_focus).open()
+                    opening = _Opening(request, starter, number, no_focus)
+                    name = opening.open()
                 pane = starter.start_shell(name)
-        return pane
+        unseen = {} if opening.is_viewed else {"background": "yes"}
+        return dataclasses.replace(pane, details={**pane.details, **unseen})
 
     def is_viewed(self, pane: Pane) -> bool:
-        return pane.id.rpartition(":")[0] != background.NAME
+        return "background" not in pane.details and pane.id.rpartition(":")[0] != background.NAME
 
 
 class _Opening:
@@ -51,23 +53,53 @@ class _Opening:
     ) -> None:
         self._starter, self._attempt, self._no_focus = starter, attempt, no_focus
         self._title = "".join(filter(str.isprintable, request.title)) or "muxcore"
-        self._session = _choose_session(request.deadline)
+        self._request = request
+        self._session, self.is_viewed = _choose_session(request)
 
     def open(self) -> str:
-        """Returns the pane's name. Zellij hides that a split failed, so a retry tries none."""
-        inside = self._session.name != background.NAME
-        if inside and self._attempt == 1 and (direction := _direction_with_room()):
+        """Returns the pane's name."""
+        if direction := self._direction():
             pane_id = self._open_beside(direction)
         elif self._no_focus:
             pane_id = self._open_tab()
         else:
-            # 0.43 asks its clients for their size after each new tab, and deadlocks for good if
-            # an answer meets the exit of the call that opened it. Floating panes ask nothing.
-            if inside:
-                self._session = _background_session(self._session.deadline)
-            self._new_pane("--floating", "--x=0", "--y=0", "--width=100%", "--height=100%")
-            pane_id = self._settle()
+            pane_id = self._open_floating()
         return f"{self._session.name}:{pane_id}"
+
+    def _direction(self) -> str | None:
+        """Left to itself, Zellij would rearrange and stack the person's panes."""
+        place = self._request.place
+        if place == "split" and not self.is_viewed:
+            raise BackendError(
+                "there is no Zellij pane to split, since nobody is at that session. "
+                "Leave out --place."
+            )
+        # Zellij hides that a split failed, so a retry tries none unless it must.
+        if place != "split" and (place or not self.is_viewed or self._attempt > 1):
+            return None
+        if self._no_focus and not self._request.session:
+            neighbour = os.environ.get("ZELLIJ_PANE_ID", "")
+        else:  # Zellij splits the pane that has focus
+            neighbour = "".join(self._session.focused_panes()[:1]).removeprefix("terminal_")
+        columns, rows = size_of(self._session, neighbour) or (0, 0)
+        return side_to_split(columns, rows, place, _FRAMES)
+
+    def _open_floating(self) -> str:
+        """In place of a tab, and only where nobody is looking.
+
+        0.43 asks its clients for their size after each new tab, and deadlocks for good if an answer
+        meets the exit of the call that opened it. Floating panes ask nothing.
+        """
+        if self.is_viewed and (self._request.place or self._request.session):
+            raise BackendError(
+                f"Zellij before 0.45 cannot safely open a tab in session {self._session.name}. "
+                "Use --place split, or --place background with no --session, or upgrade Zellij."
+            )
+        if self.is_viewed:
+            self._session = _background_session(background.NAME, self._session.deadline)
+            self.is_viewed = False
+        self._new_pane("--floating", "--x=0", "--y=0", "--width=100%", "--height=100%")
+        return self._settle()
 
     def _new_pane(self, *placement: str) -> None:
         options = ["--close-on-exit", f"--name={self._title}", *placement, *self._no_focus]
@@ -100,34 +132,24 @@ class _Opening:
         return f"terminal_{variables['ZELLIJ_PANE_ID']}"
 
 
-def _choose_session(deadline: float) -> Session:
-    name = os.environ.get("ZELLIJ_SESSION_NAME")
-    if name and name != background.NAME:
-        own = Session(name, server_environment(), deadline)
-        if own.has_client():
-            return own
-    return _background_session(deadline)
+def _choose_session(request: SplitRequest) -> tuple[Session, bool]:
+    """The session, and whether a person is at it."""
+    own = None if request.place == "background" else os.environ.get("ZELLIJ_SESSION_NAME")
+    name = request.session or own or background.NAME
+    if not name.isprintable() or len(name) > 60 or "/" in name or name.startswith(("-", ".")):
+        raise BackendError(f"Zellij cannot name a session {name!r}. Choose a plainer name.")
+    if background.is_held(name):
+        return _background_session(name, request.deadline), False
+    session = Session(name, server_environment(), request.deadline)
+    if session.has_client():
+        return session, True
+    return _background_session(request.session or background.NAME, request.deadline), False
 
 
-def _background_session(deadline: float) -> Session:
-    session = Session(background.NAME, outside_environment(), deadline)
+def _background_session(name: str, deadline: float) -> Session:
+    session = Session(name, outside_environment(), deadline)
     background.ensure(session)
     return session
-
-
-def _direction_with_room() -> str | None:
-    """Left to itself, Zellij would rearrange and stack the person's panes."""
-    try:
-        # An agent may run its tools with no terminal, so look further up.
-        caller = psutil.Process()
-        path = next(filter(None, (each.terminal() for each in [caller, *caller.parents()])))
-        with open(os.open(path, os.O_RDONLY | os.O_NOCTTY), "rb") as terminal:
-            rows, columns = termios.tcgetwinsize(terminal)
-    except (StopIteration, OSError, psutil.Error):
-        return "down"
-    if columns >= 2 * _MIN_COLUMNS:
-        return "right"
-    return "down" if rows >= 2 * _MIN_ROWS else None
 
 
 @contextlib.contextmanager

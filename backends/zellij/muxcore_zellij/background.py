@@ -1,11 +1,12 @@
-"""The session that holds the panes of callers who are in none."""
+"""Sessions that nobody is at: the one for callers who are in none, and those named in a request."""
 
 import contextlib
 import time
+from pathlib import Path
 
 from muxcore import BackendError, Pane, PaneGone, SplitRequest
 from muxcore.relay import RelayBackend, start_detached
-from muxcore.toolkit import runtime_dir
+from muxcore.toolkit import ProcessId, runtime_dir
 from muxcore_zellij import layouts
 from muxcore_zellij.session import Session, Setback
 
@@ -15,7 +16,7 @@ NAME = "muxcore"
 _NOTE = (
     "muxcore opens a tab or a floating pane here for each launch.\n"
     "With Zellij's default keys: Ctrl-t l changes tab, Ctrl-p p pane, Ctrl-o d detaches.\n"
-    f"`zellij kill-session {NAME}` ends the session and all that runs in it."
+    "`zellij kill-session`, with its name, ends the session and all that runs in it."
 )
 _FIRST_TAB = ["/bin/sh", "-c", 'printf "%s\\n" "$0"; trap "" INT; exec cat >/dev/null', _NOTE]
 # Notes and tips would take focus, and a saved session would come back full of dead panes.
@@ -30,6 +31,13 @@ default_layout "{layout}"
 """
 
 
+def is_held(name: str) -> bool:
+    """Is that a session whose client is muxcore's own?"""
+    with contextlib.suppress(FileNotFoundError, ValueError):
+        return name == NAME or bool(ProcessId.parse(_client_file(name).read_text()).find())
+    return False
+
+
 def ensure(session: Session) -> None:
     """Have the session running with a client, without which Zellij gives no pane a place.
 
@@ -41,20 +49,25 @@ def ensure(session: Session) -> None:
     settings, layout = folder / "zellij-config.kdl", folder / "zellij-layout.kdl"
     settings.write_text(_SETTINGS.format(folder=folder, layout=layout))  # both need no escapes
     layout.write_text(layouts.one_pane(_FIRST_TAB, NAME))
-    program = ["zellij", "--config", str(settings), "attach", "--create", NAME]
+    program = ["zellij", "--config", str(settings), "attach", "--create", session.name]
     is_new = not session.is_running()
     relays = RelayBackend()
     client = start_detached(SplitRequest("/", {}, NAME, session.deadline), program)
+    _client_file(session.name).write_text(client.server)
     while relays.exists(client):
         # A server that is asked anything before it has drawn its first tab may never answer.
         if (not is_new or _NOTE[:20] in _screen(client)) and session.has_client():
             return
         if time.monotonic() >= session.deadline:
-            raise BackendError(f"Zellij did not start session {NAME} in time.")
+            raise BackendError(f"Zellij did not start session {session.name} in time.")
         time.sleep(0.02)
     said = " ".join(_screen(client).split())
     relays.close(client)
-    raise Setback(f"Zellij did not start session {NAME}: {said}")
+    raise Setback(f"Zellij did not start session {session.name}: {said}")
+
+
+def _client_file(name: str) -> Path:
+    return runtime_dir() / f"zellij-client-{name}"
 
 
 def _screen(client: Pane) -> str:

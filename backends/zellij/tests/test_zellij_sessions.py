@@ -15,6 +15,7 @@ import pexpect
 import psutil
 import pytest
 from muxcore_zellij.session import Session, can_leave_focus
+from muxcore_zellij.sizes import size_of
 
 from muxcore import BackendError, SplitRequest
 from muxcore.relay import RelayBackend, outside_environment, start_detached
@@ -104,12 +105,6 @@ def person(rig):
     return person
 
 
-@pytest.fixture
-def roomy(monkeypatch):
-    """Split whatever the size of the terminal that runs the tests."""
-    monkeypatch.setattr("muxcore_zellij.backend._direction_with_room", lambda: "down")
-
-
 def servers(rig):
     return processes_given(rig, "--server")
 
@@ -130,7 +125,7 @@ def terminal_of(recorder):
         yield terminal
 
 
-def test_pane_opens_beside_the_caller_and_focus_stays(rig, person, roomy):
+def test_pane_opens_beside_the_caller_and_focus_stays(rig, person):
     recorder = rig.recorder("LANDMARK")
     assert recorder.pane.id == "mine:terminal_1"
     assert rig.backend.is_viewed(recorder.pane)
@@ -140,39 +135,55 @@ def test_pane_opens_beside_the_caller_and_focus_stays(rig, person, roomy):
     person.assert_still_in_first_pane()
 
 
-def test_the_callers_own_terminal_chooses_the_direction(rig, person):
-    request = "muxcore.SplitRequest('/', {'KIT_PANE': %r}, '', time.monotonic() + 60)"
-    for size, tabs in [((50, 200), 1), ((50, 80), 1), ((10, 80), 1 + can_leave_focus())]:
-        name = rig.prepare_recorder()
-        # As an agent would call it: in a process that has no terminal of its own.
-        tool = rig.python(f"backend.split({request % name})")
-        program, *arguments = rig.python(
-            f"import subprocess; subprocess.run({tool!r}, start_new_session=True)"
-        )
-        caller = pexpect.spawn(program, arguments, dimensions=size, timeout=60)
-        with contextlib.closing(caller):
-            assert caller.read() == b""
-        rig.wait_for_file(f"{name}.facts", "the pane's program")
-        assert person.count_tabs() == tabs
-        person.assert_still_in_first_pane()
+def open_pane(rig, title="", **where):
+    return rig.backend.split(SplitRequest("/", {}, title, time.monotonic() + 60, **where))
 
 
-def test_pane_takes_keys_resizes_and_one_answer_from_zellij(rig, person, roomy):
+def test_eight_panes_leave_none_under_80x20(rig, person):
+    panes = [open_pane(rig, f"job-{number}") for number in range(8)]
+    person.assert_still_in_first_pane()
+    person.sees("job-0")
+    person.sees("job-1")
+    assert all(len(rig.backend.screen(pane).rows) >= 20 for pane in panes)
+    numbers = [pane.id.rpartition("_")[2] for pane in panes if pane.id.startswith("mine:")]
+    sizes = [size_of(person.session(), number) for number in ["0", *numbers]]
+    assert len(sizes) >= 3 and all(size.columns >= 80 and size.lines >= 20 for size in sizes)
+
+
+def test_places_and_sessions(rig, person):
+    assert open_pane(rig, place="background").id.startswith("muxcore:")
+    assert all(open_pane(rig, place="split").id.startswith("mine:") for _ in range(3))
+    if can_leave_focus():
+        assert open_pane(rig, place="window").id.startswith("mine:") and person.count_tabs() == 2
+    else:
+        with pytest.raises(BackendError, match="cannot safely open a tab"):
+            open_pane(rig, place="window")
+    for pane in (open_pane(rig, session="night"), open_pane(rig, session="night")):
+        assert pane.id.startswith("night:") and not rig.backend.is_viewed(pane)
+    person.assert_still_in_first_pane()
+    with pytest.raises(BackendError, match="cannot name a session"):
+        open_pane(rig, session="../x")
+    del os.environ["ZELLIJ_SESSION_NAME"]
+    with pytest.raises(BackendError, match="no Zellij pane to split"):
+        open_pane(rig, place="split")
+
+
+def test_pane_takes_keys_resizes_and_one_answer_from_zellij(rig, person):
     recorder = rig.recorder()
     with terminal_of(recorder) as terminal:
         terminal.write(b"\x1b[3;4H\x1b[6n")
         wait_until(lambda: "R" in recorder.received(), "the cursor's position")
-        person.press("\x1bj")
+        person.press("\x1bl")
         wait_until(lambda: person.session().focused_panes() == ["terminal_1"], "focus to move")
         person.press("é")
         wait_until(lambda: "é" in recorder.received(), "the person's key")
         assert recorder.take() == "\x1b[3;4Ré"
-        rows, _ = termios.tcgetwinsize(terminal)
+        _, columns = termios.tcgetwinsize(terminal)
         person.session().act("toggle-fullscreen")
-        wait_until(lambda: termios.tcgetwinsize(terminal)[0] > rows, "the pane to grow")
+        wait_until(lambda: termios.tcgetwinsize(terminal)[1] > columns, "the pane to grow")
 
 
-def test_no_room_still_gives_panes_and_never_a_second_shell(rig, person, roomy):
+def test_no_room_still_gives_panes_and_never_a_second_shell(rig, person):
     rig.sandbox.use_shell("bash", "echo x >> ~/shells; exec cat")
     panes = [rig.shell() for _ in range(6)]
     assert person.count_tabs() > 1 if can_leave_focus() else panes[-1].id.startswith("muxcore:")
@@ -186,7 +197,7 @@ def test_no_room_still_gives_panes_and_never_a_second_shell(rig, person, roomy):
     assert rig.sandbox.read("shells") == "x\n" * len(panes)
 
 
-def test_tab_sync_spreads_nothing(rig, person, roomy):
+def test_tab_sync_spreads_nothing(rig, person):
     recorder = rig.recorder()
     person.session().act("toggle-active-sync-tab")
     assert recorder.echo("private") == "private"
@@ -195,17 +206,17 @@ def test_tab_sync_spreads_nothing(rig, person, roomy):
     assert rig.sandbox.read("typed") == "x"
 
 
-def test_closing_the_pane_in_zellij_ends_the_shell(rig, person, roomy):
+def test_closing_the_pane_in_zellij_ends_the_shell(rig, person):
     recorder = rig.recorder()
     program = ProcessId.of(recorder.facts()["pid"])
-    person.press("\x1bj")
+    person.press("\x1bl")
     wait_until(lambda: person.session().focused_panes() == ["terminal_1"], "focus to move")
     person.session().act("close-pane")
     wait_until(lambda: not program.find(), "the pane's program to end")
     assert not rig.backend.exists(recorder.pane)
 
 
-def test_pane_comes_back_to_zellij_after_an_attach(rig, person, roomy):
+def test_pane_comes_back_to_zellij_after_an_attach(rig, person):
     recorder = rig.recorder("LANDMARK")
     program, *arguments = rig.python("backend.attach(pane)", recorder.pane)
     with contextlib.closing(pexpect.spawn(program, arguments, timeout=60)) as caller:
