@@ -7,7 +7,7 @@ from muxcore import BadInput, CurrentCommand, Pane, PaneGone, SplitRequest
 from muxcore.toolkit import ProcessId, Screen, complete_hang_up, first_process_on, inspect_terminal
 from muxcore_wezterm import background
 from muxcore_wezterm.client import Declined, Listed, Server
-from muxcore_wezterm.placement import callers_server, place, printable
+from muxcore_wezterm.placement import callers_server, place
 
 _ALL_SCROLLBACK = -1_000_000_000
 
@@ -19,7 +19,6 @@ class WezTermBackend:
         listed = server.panes().get(opened)  # absent if its shell has exited, as callers will find
         if listed and listed.tty and (shell := first_process_on(listed.tty)):
             details["shell"] = str(shell)
-            _set_title(listed.tty, request.title)
         return Pane(str(opened), server.identity, details)
 
     def send_keys(self, pane: Pane, text: str, *, paste: bool = False) -> None:
@@ -70,13 +69,6 @@ class WezTermBackend:
 
         with contextlib.suppress(PaneGone):
             view(lambda: (_screen(pane), _listed(pane)), lambda keys: self.send_keys(pane, keys))
-
-
-def _set_title(tty: str, title: str) -> None:
-    """WezTerm has no command for this: a pane's title is what is printed in it."""
-    flags = os.O_WRONLY | os.O_NOCTTY | os.O_NONBLOCK
-    with contextlib.suppress(OSError), open(os.open(tty, flags), "wb", buffering=0) as terminal:
-        terminal.write(f"\x1b]2;{printable(title)}\a".encode())
 
 
 def _ask(pane: Pane, verb: str, *options: str, text: str = "") -> str:

@@ -36,10 +36,6 @@ def place(request: SplitRequest) -> tuple[Server, int]:
     return server, _new_window(server, request)
 
 
-def printable(title: str) -> str:
-    return "".join(filter(str.isprintable, title))
-
-
 def callers_server() -> Server | None:
     path = os.environ.get("WEZTERM_UNIX_SOCKET")
     return Server.listening_at(os.path.abspath(path)) if path else None
@@ -49,7 +45,7 @@ def _new_window(server: Server, request: SplitRequest) -> int:
     where = ["--new-window", "--domain-name", "local"]
     where += [f"--workspace={request.session}"] if request.session else []
     opened = int(server.ask("spawn", *where, *_shell_in(request), settings=_BACKGROUND_SIZE))
-    _try(server, "set-tab-title", "--pane-id", opened, "--", printable(request.title))
+    _try(server, "set-tab-title", "--pane-id", opened, "--", _title(request))
     return opened
 
 
@@ -84,7 +80,7 @@ def _near(server: Server, request: SplitRequest) -> int | None:
         where = ("--window-id", caller.window, "--domain-name", "local")
         opened = int(server.ask("spawn", *where, *shell))
         _try(server, "activate-tab", "--tab-id", shown_tab)
-    _try(server, "set-tab-title", "--pane-id", opened, "--", printable(request.title))
+    _try(server, "set-tab-title", "--pane-id", opened, "--", _title(request))
     return opened
 
 
@@ -103,11 +99,18 @@ def _try(server: Server, *words: str | int) -> None:
         server.ask(*words)
 
 
+def _title(request: SplitRequest) -> str:
+    return "".join(filter(str.isprintable, request.title))
+
+
 def _shell_in(request: SplitRequest) -> list[str]:
-    """The arguments that start a login shell. WezTerm ignores SHELL, and cannot set a variable."""
+    """The arguments that start a login shell.
+
+    WezTerm ignores SHELL, and can set neither a variable nor a pane's title.
+    """
     shell = os.environ.get("SHELL") or pwd.getpwuid(os.getuid()).pw_shell or "/bin/sh"
     variables = {"SHELL": shell, "PWD": request.cwd, **request.env}
     program = ["/usr/bin/env", "--", *map("=".join, variables.items()), shell, "-l"]
-    if request.cwd.isprintable():
-        return ["--cwd", request.cwd, "--", *program]
-    return ["--", "/bin/sh", "-c", 'cd "$0" && exec "$@"', request.cwd, *program]  # maybe not UTF-8
+    script = r'printf "\033]2;%s\007" "$1" && cd "$2" && shift 2 && exec "$@"'
+    cwd = ["--cwd", request.cwd] if request.cwd.isprintable() else []  # it takes only UTF-8
+    return [*cwd, "--", "/bin/sh", "-c", script, "sh", _title(request), request.cwd, *program]

@@ -144,6 +144,7 @@ class Mux:
             old.resize(rows, columns - columns // 2 - 1)
         else:
             old.resize(rows - rows // 2 - 1, columns)
+        termios.tcsetwinsize(old.master, (old.lines, old.columns))
         size = (columns // 2, rows) if order.right else (columns, rows // 2)
         return self.open(order, env, size, window=old.window, tab=old.tab, remote=not old.tty)
 

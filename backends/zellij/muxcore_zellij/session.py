@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import tenacity
 
 from muxcore import BackendError
+from muxcore.toolkit import time_limit
 
 _CALL_LIMIT = 10.0  # seconds
 # Zellij disowns a live session in up to a quarter of the calls that meet another caller, having
@@ -86,7 +87,7 @@ def can_leave_focus() -> bool:
 
 @functools.cache
 def _version_of(_program: str | None) -> str:
-    return _run(["--version"], None, time.monotonic() + _CALL_LIMIT).removeprefix("zellij").strip()
+    return _run(["--version"], None, time.monotonic() + time_limit()).removeprefix("zellij").strip()
 
 
 def _run(arguments: list[str], env: Mapping[str, str] | None, deadline: float) -> str:
