@@ -3,7 +3,7 @@
 runner.00      what is typed at the shell; no tail of this name is a command or a common alias
 command        argv, directory and --env, removed once the launch is claimed
 .started       the claim: the runner's identity, or empty if the launch was revoked
-events         the runner's notes, a line each: process, started, failed, exited, interrupted
+events         the runner's notes: session, process, started, failed, exited, interrupted
 alive          a FIFO that the runner holds open, so that its end can be awaited without polling
 launcher.lock  held by the launcher
 input.lock     held while anyone types, and by the runner while it discards input
@@ -13,15 +13,17 @@ screen         the pane's text, saved before muxcore closes it
 import contextlib
 import marshal
 import os
+import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from muxcore.model.launches import Claim, Notes
 from muxcore.system.paths import is_plain, runtime_dir, storage_errors
-from muxcore.system.processes import LAUNCH_VARIABLE, ProcessId
+from muxcore.system.processes import LAUNCH_VARIABLE, ProcessId, kernel
 
 SCRIPT = "runner.00"
+READY_VARIABLE = "MUXCORE_READY_VARIABLE"  # names one that the shell must have exported
 
 
 class LaunchFolder:
@@ -29,6 +31,7 @@ class LaunchFolder:
         self.root = root
         self.id = launch_id
         self.path = root / "launches" / launch_id
+        self.awaited = os.environ.get(READY_VARIABLE, "")
         self._link: Path | None = None
 
     def __truediv__(self, name: str) -> Path:
@@ -60,7 +63,7 @@ class LaunchFolder:
             os.mkfifo(self / "alive", 0o600)
             (self / SCRIPT).write_text(
                 f"#!{python} -SI\nimport sys\nsys.path[:0] = {imported!a}\nimport runner\n"
-                f"runner.main({str(self.path)!a})\n"
+                f"runner.main({str(self.path)!a}, {self.awaited!a})\n"
             )
             (self / SCRIPT).chmod(0o700)
         return f" {reachable / SCRIPT}"  # the space keeps it out of most shells' history
@@ -112,23 +115,43 @@ class LaunchFolder:
                         )
         return notes
 
-    def watch_runner(self) -> int | None:
-        """A descriptor that turns readable when the runner is done, or None if there is none."""
-        try:
-            descriptor = os.open(self / "alive", os.O_RDONLY | os.O_NONBLOCK)
-        except FileNotFoundError:
-            return None
-        try:
-            os.read(descriptor, 1)
-        except BlockingIOError:
-            return descriptor
-        os.close(descriptor)
+    def session(self) -> int | None:
+        """The terminal session that the command started in."""
+        with contextlib.suppress(OSError):
+            if noted := re.search(rb"^session (\d{1,9})$", (self / "events").read_bytes(), re.M):
+                return int(noted[1])
         return None
 
+    @contextlib.contextmanager
+    def watching_runner(self, boot: str) -> Iterator[int | None]:
+        """A descriptor that turns readable when the runner is done, or None if there is none."""
+        with self._open_alive() as fifo:
+            if fifo is None or not (runner := self.runner(boot)):
+                yield None
+                return
+            with kernel.watching(fifo, runner.pid, self / "events") as descriptor:
+                # A watch misses what came before it.
+                in_time = descriptor == fifo or not self.notes(boot).ended_at
+                yield descriptor if in_time else None
+
     def runner_lives(self) -> bool:
-        if (descriptor := self.watch_runner()) is not None:
-            os.close(descriptor)
-        return descriptor is not None
+        with self._open_alive() as fifo:
+            return fifo is not None
+
+    @contextlib.contextmanager
+    def _open_alive(self) -> Iterator[int | None]:
+        """The FIFO, if a runner holds it open."""
+        with contextlib.ExitStack() as opened:
+            held = None
+            try:
+                fifo = os.open(self / "alive", os.O_RDONLY | os.O_NONBLOCK)
+                opened.callback(os.close, fifo)
+                os.read(fifo, 1)
+            except BlockingIOError:
+                held = fifo
+            except FileNotFoundError:
+                pass
+            yield held
 
     def save_screen(self, text: str) -> None:
         draft = self / f"screen-{os.urandom(4).hex()}"

@@ -1,7 +1,6 @@
 """Sleeping until a launch ends, with no polling."""
 
 import contextlib
-import os
 from collections.abc import Sequence
 
 from muxcore.context import Context
@@ -19,8 +18,9 @@ def pause_until_change(
             folder = LaunchFolder(context.journal.root, record.id)
             if record.state == "pending":
                 longest = min(longest, 0.02)
-            elif (descriptor := folder.watch_runner()) is not None:
-                descriptors.callback(os.close, descriptor)
+                continue
+            descriptor = descriptors.enter_context(folder.watching_runner(record.boot))
+            if descriptor is not None:
                 watched.append(descriptor)
             else:  # it has just ended, or the command has outlived its runner
                 longest = min(longest, 0 if folder.notes(record.boot).ended_at else 0.2)

@@ -14,9 +14,14 @@ if TYPE_CHECKING:
     import signal
     from collections.abc import Callable
     from typing import Any
+
+    from muxcore.runner.log_marks import LogMarks
+    from muxcore.system.own_process import terminal_is_closed
 else:
     import _signal as signal
     import posix as os
+
+    from own_process import terminal_is_closed
 
 ENDINGS = {signal.SIGHUP, signal.SIGTERM}
 RELAYED = ENDINGS | {signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP, signal.SIGUSR1, signal.SIGUSR2}
@@ -26,7 +31,8 @@ LOOK_INTERVAL = 0.5  # `fg` on a job that is already running sends no signal
 
 
 class JobControl:
-    def __init__(self) -> None:
+    def __init__(self, marks: "LogMarks") -> None:
+        self.marks = marks
         self.shell_mask = signal.pthread_sigmask(signal.SIG_BLOCK, AWAITED | WANTS_TERMINAL)
         signal.signal(signal.SIGCHLD, lambda *_: None)  # or macOS drops it, although blocked
         self.runner_group = os.getpgrp()
@@ -69,7 +75,9 @@ class JobControl:
             else:
                 before_suspending()
                 self.shell_waits = False
+                self.marks.pause()
                 os.kill(os.getpid(), signal.SIGSTOP)  # the shell watches the runner
+                (self.marks.start if self.has_terminal() else self.marks.gap)()
                 while pending := signal.sigpending() & RELAYED:  # `kill %1`, before it stops again
                     self.relay(signal.sigwait(pending))
                 self.relay(signal.SIGCONT)
@@ -81,6 +89,8 @@ class JobControl:
             return
         # ksh gives the terminal straight back to the group that last had it.
         if self.pass_terminal_to(self.pid) or (self.has_terminal() and not self.shell_waits):
+            if not self.shell_waits:
+                self.marks.start()
             self.shell_waits = True
             if number != signal.SIGCONT:
                 signal_group(self.pid, signal.SIGCONT)  # a child may have stopped for want of it
@@ -109,7 +119,7 @@ class JobControl:
 
     def is_hung_up(self) -> bool:
         """The terminal was closed; or its shell has gone, and the multiplexer has left it open."""
-        return not os.isatty(0) or (self.had_terminal and foreground_group() == -1)
+        return terminal_is_closed() or (self.had_terminal and foreground_group() == -1)
 
     def has_terminal(self) -> bool:
         return foreground_group() in (self.runner_group, self.pid)

@@ -1,8 +1,8 @@
 """Runs in the pane, at the shell's prompt: claims the launch, starts the command, reports on it.
 
 It starts under `python -SI` on the path from prompt to command, and stays resident. So it imports
-two files of muxcore and, of the standard library, only modules written in C. `launches/folder.py`
-describes the files that it reads and writes.
+a few files of muxcore and, of the standard library, only modules written in C (on macOS, ctypes
+too). `launches/folder.py` describes the files that it reads and writes.
 """
 
 import fcntl
@@ -15,15 +15,20 @@ if TYPE_CHECKING:
     import os
 
     from muxcore.runner.job_control import JobControl, attempt
+    from muxcore.runner.log_marks import LogMarks
     from muxcore.system.own_process import identity, never_ran_exec, shell_environment
 else:
     import posix as os
 
     from job_control import JobControl, attempt
+    from log_marks import LogMarks
     from own_process import identity, never_ran_exec, shell_environment
 
 
-def main(folder: str) -> None:
+def main(folder: str, ready_variable: str = "") -> None:
+    if ready_variable and not shell_environment().get(ready_variable.encode(errors="replace")):
+        print(f"muxcore: waiting for {ready_variable} to be exported")
+        return  # with the launch unclaimed, the line will be typed again
     try:
         runner = Runner(folder)
         claimed = runner.claim()
@@ -36,7 +41,8 @@ def main(folder: str) -> None:
 
 class Runner:
     def __init__(self, folder: str) -> None:
-        self.job = JobControl()
+        self.marks = LogMarks(folder)
+        self.job = JobControl(self.marks)
         self.folder = folder
         self.id = folder.rpartition("/")[2]
         self.input_lock = self.open("input.lock", os.O_RDWR | os.O_CREAT)
@@ -68,6 +74,15 @@ class Runner:
     def run(self) -> int:
         # `panes` takes the command's output from between this line and the one in `finish`.
         self.job.announce(f"[muxcore {self.id} starting]")
+        self.marks.start()
+        if not self.start_command():
+            self.marks.end()
+            return 127
+        self.note("started", time.time())
+        return self.finish(self.job.wait(before_suspending=self.discard_unread_messages))
+
+    def start_command(self) -> bool:
+        """If it cannot be started, the cause is noted."""
         failure_reader, failure_writer = os.pipe()  # a successful exec closes the writer
         try:
             child = self.job.fork()
@@ -84,27 +99,28 @@ class Runner:
         remove(f"{self.folder}/command")  # it holds the --env values
         if os.read(failure_reader, 1):
             os.waitpid(child, 0)
-            return 127
+            return False
         if never_ran_exec(child):  # a child that is killed closes the pipe too
             number = os.WTERMSIG(os.waitpid(child, 0)[1])
             return self.fail(f"signal {number} ended it before it could start")
-        self.note("started", time.time())
-        return self.finish(self.job.wait(before_suspending=self.discard_unread_messages))
+        return True
 
     def finish(self, status: int) -> int:
         cut_off = status and self.job.was_cut_off(status)
         self.note("interrupted" if cut_off else "exited", status, time.time())
+        self.marks.end()
         os.close(self.alive)
         self.discard_unread_messages()
         if status > 128:
             self.job.restore_terminal()
         self.job.announce(f"\r\n[muxcore {self.id} exited {status}]")
         if status == 0 and self.on_success:
-            run_detached(*self.on_success)
+            attempt(lambda: run_detached(self.job, *self.on_success))
         return status
 
     def become_command(self) -> None:
         # Noted by the child itself, so that no command can run without its pid on disk.
+        self.note("session", os.getsid(0))
         if not self.note("process", identity()):
             self.fail("the state directory cannot be written")
             return
@@ -132,10 +148,10 @@ class Runner:
         except OSError:
             return False
 
-    def fail(self, cause: object) -> int:
+    def fail(self, cause: object) -> bool:
         self.note("failed", cause)
         print(f"muxcore: {cause}", file=sys.stderr, flush=True)
-        return 127
+        return False
 
 
 def execute(argv: list[bytes], env: dict[bytes, bytes]) -> str:
@@ -162,10 +178,17 @@ def execute(argv: list[bytes], env: dict[bytes, bytes]) -> str:
     return cause
 
 
-def run_detached(argv: list[bytes], env: dict[bytes, bytes]) -> None:
-    quiet = [(os.POSIX_SPAWN_OPEN, number, "/dev/null", os.O_RDWR, 0) for number in range(3)]
-    env = shell_environment() | env
-    os.posix_spawn(argv[0], argv, env, file_actions=quiet, setsid=True, setsigmask=())
+def run_detached(job: JobControl, argv: list[bytes], env: dict[bytes, bytes]) -> None:
+    # Not posix_spawn, which in some builds of Python cannot start a session.
+    if os.fork() == 0:
+        try:
+            os.setsid()
+            for number in range(3):
+                os.dup2(os.open("/dev/null", os.O_RDWR), number)
+            job.restore_signals()
+            os.execve(argv[0], argv, shell_environment() | env)
+        finally:
+            os._exit(127)
 
 
 def is_this_directory(path: bytes) -> bool:

@@ -1,48 +1,110 @@
-"""What `linux` offers, for macOS, from `ps` and psutil."""
+"""What `linux` offers, for macOS. It starts no program, so it is quick and works in a sandbox.
+
+Where `libsystem` is refused or fails its check, a process is only there or gone, and the rest
+cannot be told.
+"""
 
 import contextlib
 import functools
 import os
-import subprocess
 import time
 from collections.abc import Iterator
 
-import psutil
-
-from muxcore.system.facts import Process, Wait
+from muxcore.system import libsystem
+from muxcore.system.facts import (
+    LONGEST_UPTIME,
+    UNKNOWN_GROUP,
+    Process,
+    Wait,
+    as_variables,
+    undescribed,
+)
+from muxcore.system.switch import STAND_IN
 
 TERMINAL_BYTES = 1024
-UTF8_LOCALE = "en_US.UTF-8"
-
-now = time.time
+UTF8_LOCALE = "C.UTF-8" if STAND_IN else "en_US.UTF-8"
 
 
-@functools.cache
+def now() -> float:
+    return time.clock_gettime(time.CLOCK_MONOTONIC_RAW)  # on macOS, it goes on through a sleep
+
+
 def boot_id() -> str:
-    # Not psutil's boot time: that moves when the clock is set.
-    return _ask("sysctl", "-n", "kern.bootsessionuuid")
+    try:
+        return _boot_session()
+    except OSError:
+        return ""
+
+
+_boot_session = functools.cache(libsystem.boot_session)  # a failure is not cached
 
 
 def describe(pid: int) -> Process | None:
-    return next(_listed("-p", str(pid)), None)
+    try:
+        record = libsystem.record(pid) if 0 < pid < 2**31 else None
+    except OSError:
+        return undescribed(pid)
+    return _process(record) if record else None
+
+
+def start_of(pid: int) -> int:
+    found = describe(pid)
+    return found.start if found else -1  # which matches no later owner of the pid
+
+
+def is_same(process: Process, seen: float, start: int) -> bool | None:
+    if process.start and start:
+        return process.start == start
+    if process.start and seen > LONGEST_UPTIME:  # stored by muxcore 0.1
+        return process.start / 1e6 <= seen
+    return None
 
 
 def foreground_group(pid: int) -> int:
-    return int(_ask("ps", "-o", "tpgid=", "-p", str(pid)) or -1)
+    try:
+        record = libsystem.record(pid)
+    except OSError:
+        return UNKNOWN_GROUP
+    return (record.foreground_group or -1) if record and record.terminal else -1
 
 
 def everyone() -> Iterator[Process]:
-    return _listed("-A")
+    try:
+        return filter(None, map(_process, libsystem.all_records()))
+    except OSError:
+        return iter(())
 
 
 def children(pid: int) -> list[Process]:
-    return [process for process in everyone() if process.parent == pid]
+    try:
+        return list(filter(None, map(describe, libsystem.child_pids(pid))))
+    except OSError:
+        return []
+
+
+def arguments(pid: int) -> tuple[str, ...]:
+    try:
+        return tuple(map(os.fsdecode, libsystem.arguments_and_environment(pid)[0]))
+    except OSError:
+        return ()
+
+
+def environment(pid: int) -> dict[str, str]:
+    try:
+        return as_variables(map(os.fsdecode, libsystem.arguments_and_environment(pid)[1]))
+    except OSError:
+        return {}
+
+
+def directory(pid: int) -> str:
+    try:
+        return libsystem.directory(pid)
+    except OSError:
+        return ""
 
 
 def variable(pid: int, name: str) -> str | None:
-    with contextlib.suppress(psutil.Error, OSError):
-        return psutil.Process(pid).environ().get(name)
-    return None
+    return environment(pid).get(name)
 
 
 def waiting_for(pid: int) -> Wait:
@@ -50,7 +112,12 @@ def waiting_for(pid: int) -> Wait:
 
 
 def input_is_terminal(pid: int) -> bool:
-    return "/dev/tty" in _ask("lsof", "-a", "-p", str(pid), "-d", "0", "-Fn")
+    try:
+        return libsystem.input_path(pid).startswith("/dev/tty")
+    except PermissionError:
+        return True  # it may be `sudo`, asking for a password
+    except OSError:
+        return False
 
 
 def sees_same_file(pid: int, path: str) -> bool:
@@ -58,24 +125,33 @@ def sees_same_file(pid: int, path: str) -> bool:
 
 
 def terminal_path(device: int) -> str:
-    return f"/dev/ttys{os.minor(device):03}"
+    return f"/dev/pts/{os.minor(device)}" if STAND_IN else f"/dev/ttys{os.minor(device):03}"
 
 
-def _listed(*selection: str) -> Iterator[Process]:
-    # From ps, because psutil calls every process "running", and lists the terminals only once.
-    columns = [f"-o{column}=" for column in ("pid", "ppid", "pgid", "state", "tty")]
-    for row in _ask("ps", *selection, *columns).splitlines():
-        pid, parent, group, flags, tty = row.split()
-        state = {"I": "S", "t": "T"}.get(flags[0], flags[0])  # "I" is a long sleep
-        with contextlib.suppress(psutil.Error, OSError):
-            found = psutil.Process(int(pid))
-            terminal = os.stat(f"/dev/{tty}").st_rdev if os.path.exists(f"/dev/{tty}") else 0
-            facts = (int(parent), int(group), terminal, found.create_time())
-            if state != "Z":
-                yield Process(found.pid, found.name(), state, *facts)
+@contextlib.contextmanager
+def watching(fifo: int, pid: int, notes: os.PathLike[str]) -> Iterator[int | None]:
+    # Here, closing a FIFO wakes nobody. The notes are watched too, as a writer may linger.
+    with contextlib.ExitStack() as held:
+        try:
+            file = held.enter_context(open(notes, "rb"))
+            queue = held.enter_context(contextlib.closing(libsystem.watch(pid, file.fileno())))
+        except OSError:
+            queue = None
+        yield queue.fileno() if queue else None
 
 
-def _ask(*argv: str) -> str:
-    env = {"PATH": "/usr/bin:/bin:/usr/sbin:/sbin"}  # cron's PATH lacks sysctl and lsof
-    done = subprocess.run(argv, env=env, capture_output=True, errors="replace", timeout=10)
-    return done.stdout.strip()
+def _process(record: libsystem.Record) -> Process | None:
+    if record.ended or not record.pid:
+        return None
+    state = "T" if record.stopped else "S" if _is_asleep(record.pid) else "R"
+    age = abs(time.time() - record.start / 1e6)  # after the clock is set, it merely seems old
+    relatives = (record.parent, record.group, record.terminal)
+    return Process(record.pid, record.name, state, *relatives, now() - age, record.start)
+
+
+def _is_asleep(pid: int) -> bool:
+    """The process's own status never says so, and its threads have to be counted."""
+    try:
+        return libsystem.running_threads(pid) == 0
+    except OSError:
+        return False

@@ -32,6 +32,10 @@ class Shell(NamedTuple):
     child_reads_terminal: bool  # a child in the shell's own process group has it as input
 
 
+def names_a_shell(name: str) -> bool:
+    return name.lstrip("-.").partition("-")[0] in SHELLS  # login shells, zsh-5.9, .fish-wrapped
+
+
 def is_idle(shell: Shell, modes: Modes, text_before_cursor: Callable[[], str]) -> bool:
     """The screen is slow to read, so it is asked for last, and only without a line editor."""
     if not shell.sleeping or modes.unread:

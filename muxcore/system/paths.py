@@ -8,6 +8,8 @@ from pathlib import Path
 
 from muxcore.errors import StorageError
 
+RUNTIME_VARIABLE = "MUXCORE_RUNTIME_DIR"
+
 
 def state_dir(chosen: str | os.PathLike[str] | None = None) -> Path:
     if chosen := chosen or os.environ.get("MUXCORE_STATE_DIR"):
@@ -23,7 +25,9 @@ def is_plain(path: str) -> bool:
 
 def runtime_dir() -> Path:
     """A private directory for sockets and links, whose path is short and needs no quoting."""
-    candidates = (os.environ.get(name, "") for name in ("XDG_RUNTIME_DIR", "TMPDIR"))
+    candidates = (
+        os.environ.get(name, "") for name in (RUNTIME_VARIABLE, "XDG_RUNTIME_DIR", "TMPDIR")
+    )
     usable = (c for c in candidates if len(c) <= 60 and is_plain(c) and os.access(c, os.W_OK))
     path = Path(os.path.abspath(next(usable, "/tmp")), f"muxcore-{os.getuid()}")
     with storage_errors():

@@ -2,14 +2,15 @@
 
 import contextlib
 import os
-import sys
+import time
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from muxcore.system.deadline import Deadline
-from muxcore.system.facts import Process
+from muxcore.system.facts import LONGEST_UPTIME, Process
+from muxcore.system.switch import IS_LINUX
 
-if sys.platform == "linux":
+if TYPE_CHECKING or IS_LINUX:
     from muxcore.system import linux as kernel
 else:
     from muxcore.system import darwin as kernel
@@ -20,6 +21,7 @@ __all__ = [
     "ancestors",
     "ends_within",
     "kernel",
+    "rebooted_since",
     "server_environment",
 ]
 
@@ -31,32 +33,47 @@ class ProcessId(NamedTuple):
     """A pid and a moment when it was in use. A later process with that pid is not this one."""
 
     pid: int
-    seen: float
+    seen: float  # on the clock of `kernel.now()`
     boot: str
+    start: int = 0  # as `Process` has it
 
     @classmethod
     def of(cls, pid: int) -> "ProcessId":
         """Identify a process that is known to be running now."""
-        return cls(pid, kernel.now(), kernel.boot_id())
+        return cls(pid, kernel.now(), kernel.boot_id(), kernel.start_of(pid))
 
     @classmethod
     def parse(cls, text: str) -> "ProcessId":
-        pid, seen, boot = text.split("/")
-        return cls(int(pid), float(seen), boot)
+        pid, moment, boot = text.split("/")
+        seen, _, start = moment.partition("@")
+        return cls(int(pid), float(seen), boot, int(start or 0))
 
     def __str__(self) -> str:
-        return f"{self.pid}/{self.seen!r}/{self.boot}"
+        start = f"@{self.start}" if self.start else ""
+        return f"{self.pid}/{self.seen!r}{start}/{self.boot}"
+
+    def age(self) -> float:
+        """Seconds since it was seen. On macOS, muxcore 0.1 stored a wall time."""
+        return (time.time() if self.seen > LONGEST_UPTIME else kernel.now()) - self.seen
 
     def find(self) -> Process | None:
+        """The process, or None if it is known to have ended. "Cannot tell" never means that."""
         found = kernel.describe(self.pid)
-        return (
-            found if found and found.born <= self.seen and self.boot == kernel.boot_id() else None
-        )
+        return found if found and self._names(found) is not False else None
 
     def signal(self, number: int) -> None:
-        if self.find():
+        """Does nothing unless the pid is known to be still this process's."""
+        if (found := kernel.describe(self.pid)) and self._names(found):
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.kill(self.pid, number)
+
+    def _names(self, process: Process) -> bool | None:
+        return not rebooted_since(self.boot) and kernel.is_same(process, self.seen, self.start)
+
+
+def rebooted_since(boot: str) -> bool:
+    """False, too, if either boot's id could not be told."""
+    return bool(boot) and kernel.boot_id() not in ("", boot)
 
 
 def ends_within(

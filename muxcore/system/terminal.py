@@ -12,15 +12,17 @@ from muxcore.errors import PaneGone
 from muxcore.protocol import CurrentCommand
 from muxcore.system import gate, processes
 from muxcore.system.deadline import Deadline
-from muxcore.system.facts import Process
+from muxcore.system.facts import UNKNOWN_GROUP, Process
 from muxcore.system.processes import ProcessId, kernel
 
 _BUSY = CurrentCommand("", idle_shell=False)
 _HANG_UP_GRACE = 3.0  # seconds, for a shell to save its history and log out
 
 
-def inspect_terminal(shell: ProcessId, cursor_line: Callable[[], str]) -> CurrentCommand:
+def inspect_terminal(shell: ProcessId, cursor_line: Callable[[], str]) -> CurrentCommand | None:
     """A whole `current_command`, given the first process of the pane.
+
+    It is None where the system does not say what holds a terminal.
 
     `cursor_line` gives the text before the cursor, or the last line that is not blank, or raises
     PaneGone. It is called for a shell with no line editor, at most 20 times a second, and for one
@@ -31,7 +33,7 @@ def inspect_terminal(shell: ProcessId, cursor_line: Callable[[], str]) -> Curren
         raise PaneGone("the pane's shell has exited")
     if not process.terminal:
         cursor_line()  # only the multiplexer knows whether the pane is opening or has closed
-        return _BUSY
+        return None if kernel.foreground_group(shell.pid) == UNKNOWN_GROUP else _BUSY
     try:
         return _inspect(process, lambda: _throttled(cursor_line))
     except (OSError, termios.error):
@@ -57,7 +59,7 @@ def first_process_on(tty: str) -> ProcessId | None:
     attached = {p.pid: p for p in kernel.everyone() if p.terminal == device}
     roots = [p for p in attached.values() if p.parent not in attached]
     roots = [p for p in roots if kernel.sees_same_file(p.pid, tty)]  # containers reuse numbers
-    return ProcessId.of(min(roots, key=lambda p: (p.born, p.pid)).pid) if roots else None
+    return ProcessId.of(min(roots, key=lambda p: (p.start or p.born, p.pid)).pid) if roots else None
 
 
 def read_modes(device: int) -> gate.Modes:
@@ -90,8 +92,10 @@ def _lets_go(shell: ProcessId) -> bool:
     return processes.ends_within(shell, _HANG_UP_GRACE, or_until=lambda found: not found.terminal)
 
 
-def _inspect(attached: Process, cursor_line: Callable[[], str]) -> CurrentCommand:
+def _inspect(attached: Process, cursor_line: Callable[[], str]) -> CurrentCommand | None:
     group = kernel.foreground_group(attached.pid)
+    if group == UNKNOWN_GROUP:
+        return None
     leader = attached if group == attached.pid else group > 0 and kernel.describe(group)
     if not leader:
         return _BUSY
@@ -111,15 +115,22 @@ def _inspect(attached: Process, cursor_line: Callable[[], str]) -> CurrentComman
             return CurrentCommand(leader.name, idle_shell=True)
     if not modes.line_mode and not modes.unread and (inner := _wrapped_process(leader)):
         return _inspect(inner, cursor_line)
-    return CurrentCommand(leader.name, idle_shell=False)
+    return CurrentCommand(_holder(leader).name, idle_shell=False)
+
+
+def _holder(leader: Process) -> Process:
+    """The leader; or the program that it waits for, if it is a shell that made no job of that."""
+    if not _is_shell(leader):
+        return leader
+    programs = (member for member in group_members(leader) if not _is_shell(member))
+    return next((member for member in programs if kernel.input_is_terminal(member.pid)), leader)
 
 
 def _is_shell(process: Process) -> bool:
-    name = process.name.lstrip("-.").partition("-")[0]  # login shells, zsh-5.9, .fish-wrapped
-    if name in gate.SHELLS:
+    if gate.names_a_shell(process.name):
         return True
-    configured = os.path.basename(kernel.variable(process.pid, "SHELL") or "")
-    return configured[:15] == process.name[:15]  # the kernel cuts names short
+    configured = kernel.variable(process.pid, "SHELL") or os.environ.get("SHELL", "")
+    return os.path.basename(configured)[:15] == process.name[:15] != ""  # names are cut short
 
 
 def _wrapped_process(leader: Process) -> Process | None:

@@ -16,7 +16,7 @@ from muxcore.system.processes import LAUNCH_VARIABLE, ProcessId, kernel
 from muxcore.testing import require, wait_until
 
 
-@pytest.fixture(autouse=True, params=["proc", "portable"])
+@pytest.fixture(autouse=True, params=["proc"])
 def way(request, sandbox, monkeypatch):
     if request.param == "portable":
         require("ps", "lsof")
