@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from muxcore.client import Client
     from muxcore.client.default import (
         backends,
+        events,
         get,
         index,
         launch,
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     )  # fmt: skip
     from muxcore.hookspecs import hookimpl
     from muxcore.model.documents import Index, JobStatus, LaunchStatus, Message, RunStatus
+    from muxcore.model.events import Event
     from muxcore.protocol import (
         PROTOCOL_VERSION,
         Attaches,
@@ -50,16 +52,18 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "PROTOCOL_VERSION", "Attaches", "Backend", "BackendError", "BackendSpec", "BadInput",
-    "Captures", "Client", "CorruptState", "CurrentCommand", "Index", "Job", "JobStatus", "Launch",
-    "LaunchFailed", "LaunchStatus", "Message", "MuxcoreError", "Pane", "PaneGone", "ReadsScreen",
-    "RecordsOutput", "Refused", "ReportsCommand", "ReportsViewers", "Run", "RunStatus", "Screen",
-    "SplitRequest", "StorageError", "SubmitsLines", "TimedOut", "Unreachable", "backends", "get",
-    "hookimpl", "index", "launch", "list_agents", "load_backend", "prune", "run", "wait",
+    "Captures", "Client", "CorruptState", "CurrentCommand", "Event", "Index", "Job", "JobStatus",
+    "Launch", "LaunchFailed", "LaunchStatus", "Message", "MuxcoreError", "Pane", "PaneGone",
+    "ReadsScreen", "RecordsOutput", "Refused", "ReportsCommand", "ReportsViewers", "Run",
+    "RunStatus", "Screen", "SplitRequest", "StorageError", "SubmitsLines", "TimedOut",
+    "Unreachable", "backends", "events", "get", "hookimpl", "index", "launch", "list_agents",
+    "load_backend", "prune", "run", "wait",
 ]  # fmt: skip
 
 # Each name is imported on first use, from the first of these that has it: the cheapest come first.
 _MODULES = (
-    "errors", "protocol", "hookspecs", "model.documents", "client.default", "client.handles",
+    "errors", "protocol", "hookspecs", "model.documents", "model.events", "client.default",
+    "client.handles",
 )  # fmt: skip
 
 if not TYPE_CHECKING:

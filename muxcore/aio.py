@@ -9,15 +9,28 @@ import asyncio
 import concurrent.futures
 import functools
 import inspect
+import itertools
 import threading
-from collections.abc import Callable, Coroutine, Iterable
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Iterator
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 import muxcore
 from muxcore.client.client import StrPath
 from muxcore.model.durations import Duration
 
-__all__ = ["Client", "Job", "Launch", "Run", "get", "index", "launch", "prune", "run", "wait"]
+__all__ = [
+    "Client",
+    "Job",
+    "Launch",
+    "Run",
+    "events",
+    "get",
+    "index",
+    "launch",
+    "prune",
+    "run",
+    "wait",
+]
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -55,12 +68,10 @@ def _awaitable(call: Callable[P, R], wrap: Callable[[R], W]) -> Callable[P, Coro
         cancel = None
         if "cancel" in signature.parameters:
             cancel = options["cancel"] = threading.Event()
-        blocking = [getattr(argument, "blocking", argument) for argument in args]
-        work = functools.partial(call, *blocking, **options)
+        work = functools.partial(call, *_blocking(args), **options)
         return wrap(await _in_thread(work, cancel, see_out=call.__name__ != "wait"))
 
-    kept = [parameter for name, parameter in signature.parameters.items() if name != "cancel"]
-    vars(awaitable)["__signature__"] = signature.replace(parameters=kept)
+    _hide_cancel(awaitable)
     return awaitable
 
 
@@ -75,6 +86,34 @@ def _plain(
 ) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, R]]:
     """A method whose result is no handle."""
     return _awaitable(method, lambda result: result)
+
+
+def _iterator(call: Callable[P, Iterator[R]]) -> Callable[P, AsyncIterator[R]]:
+    @functools.wraps(call)
+    async def iterate(*args: Any, **options: Any) -> AsyncIterator[R]:
+        cancel = options["cancel"] = threading.Event()
+        items = await _in_thread(functools.partial(call, *_blocking(args), **options), None, False)
+        while found := await _in_thread(lambda: list(itertools.islice(items, 1)), cancel, False):
+            yield found[0]
+
+    _hide_cancel(iterate)
+    return iterate
+
+
+def _iterating(
+    method: Callable[Concatenate[Any, P], Iterator[R]],
+) -> Callable[Concatenate[Any, P], AsyncIterator[R]]:
+    return _iterator(method)
+
+
+def _blocking(args: Iterable[Any]) -> list[Any]:
+    return [getattr(argument, "blocking", argument) for argument in args]
+
+
+def _hide_cancel(function: Callable[..., object]) -> None:
+    signature = inspect.signature(function)
+    kept = [parameter for name, parameter in signature.parameters.items() if name != "cancel"]
+    vars(function)["__signature__"] = signature.replace(parameters=kept)
 
 
 class _Handle(Generic[Blocking]):
@@ -128,12 +167,13 @@ def _handle(found: muxcore.Launch | muxcore.Run | muxcore.Job) -> Launch | Run |
 
 
 class Client:
-    def __init__(self, state_dir: StrPath | None = None) -> None:
-        self.blocking = muxcore.Client(state_dir)
+    def __init__(self, state_dir: StrPath | None = None, *, host: str | None = None) -> None:
+        self.blocking = muxcore.Client(state_dir, host=host)
 
     launch = _method(muxcore.Client.launch, Launch)
     run = _method(muxcore.Client.run, Run)
     get = _method(muxcore.Client.get, _handle)
+    events = _iterating(muxcore.Client.events)
     index = _plain(muxcore.Client.index)
     prune = _plain(muxcore.Client.prune)
 
@@ -141,6 +181,7 @@ class Client:
 launch = _awaitable(muxcore.launch, Launch)
 run = _awaitable(muxcore.run, Run)
 get = _awaitable(muxcore.get, _handle)
+events = _iterator(muxcore.events)
 index = _awaitable(muxcore.index, lambda found: found)
 prune = _awaitable(muxcore.prune, list)
 

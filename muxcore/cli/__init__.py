@@ -19,8 +19,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     as_json = "--json" in (words[: words.index("--")] if "--" in words else words)
     output.prepare_streams()
     gc.set_threshold(50_000)  # imports make many objects and no garbage
-    from muxcore.cli.parser import build_parser, parse
-    from muxcore.client import Client
+    from muxcore.cli.parser import build_parser, clients, parse
 
     try:
         if "_ARGCOMPLETE" in os.environ:
@@ -32,7 +31,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if args.verbose:
             logging.basicConfig(format="%(relativeCreated)5d ms %(name)s: %(message)s")
             logging.getLogger("muxcore").setLevel(logging.DEBUG)
-        status: int = args.handler(Client(args.state_dir), args)
+        status: int = args.verb.handler(clients(args)[0], args)
         sys.stdout.flush()
         return status
     except MuxcoreError as error:

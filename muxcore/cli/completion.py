@@ -12,7 +12,7 @@ from muxcore.cli.parser import verb
 from muxcore.client import Client
 
 
-@verb(("shell", {"choices": ("bash", "zsh", "fish", "tcsh")}), examples=["zsh"])
+@verb(("shell", {"choices": ("bash", "zsh", "fish", "tcsh")}), examples=["zsh"], hosts="none")
 def completion(client: Client, args: argparse.Namespace) -> int:
     """print a shell's completion script"""
     print(argcomplete.shellcode(["muxcore"], shell=args.shell))

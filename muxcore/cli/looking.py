@@ -4,21 +4,24 @@ import argparse
 from collections.abc import Sequence
 
 from muxcore.cli import output, statuses, tables
-from muxcore.cli.parser import JSON, argument, flag, ref, verb
+from muxcore.cli.parser import JSON, argument, clients, flag, ref, verb
 from muxcore.client import Client
-from muxcore.client.looking import Capture, Find, Report, Status, Wait
-from muxcore.errors import TimedOut
-from muxcore.model.documents import LaunchStatus, RunStatus
+from muxcore.client.looking import Capture, Find, List, Report, Status, Wait
+from muxcore.errors import BadInput, MuxcoreError, TimedOut
+from muxcore.model.documents import Index, LaunchStatus, RunStatus
 
 
 @verb(
     JSON,
     ref("?"),
     flag("--all", "list the older launches and runs too"),
-    examples=["", "plan.toml --json"],
+    examples=["", "plan.toml --json", "--host one --host two"],
+    hosts="many",
 )
 def status(client: Client, args: argparse.Namespace) -> int:
     """list everything, or show one thing in detail"""
+    if len(args.hosts) > 1:
+        return _status_of_hosts(args)
     found = client.index(all=args.all) if args.ref is None else client.call(Status(args.ref)).status
     if args.json:
         output.print_json(found)
@@ -79,6 +82,25 @@ def agents(client: Client, args: argparse.Namespace) -> int:
     else:
         print(tables.agents(client.list_agents()))
     return 0
+
+
+def _status_of_hosts(args: argparse.Namespace) -> int:
+    from muxcore.cli.hosts import ask_each
+
+    if args.ref is not None:
+        raise BadInput("a REF is on one host. Name that one alone, or leave the REF out.")
+    everything, errors = Index((), ()), []
+    for found in ask_each(clients(args), lambda host, stop: host.call(List(args.all), cancel=stop)):
+        if isinstance(found, MuxcoreError):
+            errors.append(found)
+            output.note(f"muxcore: {found}")
+        elif args.json:
+            everything = Index(everything.launches + found.launches, everything.runs + found.runs)
+        elif found.launches or found.runs:
+            print(tables.index(found), end="\n\n", flush=True)
+    if args.json:
+        output.print_json(everything, **({"error": "\n".join(map(str, errors))} if errors else {}))
+    return max((error.exit_status for error in errors), default=0)
 
 
 def show(reports: Sequence[Report], as_json: bool, **extra: str) -> None:

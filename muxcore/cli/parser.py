@@ -2,8 +2,9 @@
 
 import argparse
 import importlib
+import os
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, Literal, NamedTuple, NoReturn
 
 from muxcore import __version__
 from muxcore.client import Client
@@ -16,6 +17,8 @@ VERBS = {
     **dict.fromkeys(["send"], "talking"),
     **dict.fromkeys(["attach", "abort", "close", "prune"], "acting"),
     **dict.fromkeys(["run", "resume", "drain"], "driving"),
+    **dict.fromkeys(["events"], "events"),
+    **dict.fromkeys(["serve"], "hosts"),
     **dict.fromkeys(["completion"], "completion"),
 }
 
@@ -43,6 +46,7 @@ class Parser(argparse.ArgumentParser):
 
 
 Handler = Callable[[Client, argparse.Namespace], int]
+Hosts = Literal["one", "many", "none"]  # how many a verb can take
 Argument = tuple[str, dict[str, Any]]
 
 
@@ -50,10 +54,13 @@ class Verb(NamedTuple):
     handler: Handler  # its docstring is the verb's summary
     arguments: Sequence[Argument]
     examples: Sequence[str]
+    hosts: Hosts
 
 
-def verb(*arguments: Argument, examples: Sequence[str]) -> Callable[[Handler], Verb]:
-    return lambda handler: Verb(handler, arguments, examples)
+def verb(
+    *arguments: Argument, examples: Sequence[str], hosts: Hosts = "one"
+) -> Callable[[Handler], Verb]:
+    return lambda handler: Verb(handler, arguments, examples, hosts)
 
 
 def argument(name: str, metavar: str, help: str, **options: Any) -> Argument:
@@ -70,6 +77,7 @@ def ref(count: str | None = None) -> Argument:
 
 JSON = flag("--json", "print one JSON document, also on failure")
 BACKEND = argument("--backend", "B", "default: the multiplexer around you; see `muxcore backends`")
+_HOST = argument("--host", "H", "do it on that machine, through ssh", action="append", default=[])
 _BEFORE_OR_AFTER_THE_VERB = (
     argument("--state-dir", "D", "where the journal is (default: $MUXCORE_STATE_DIR)"),
     flag("--verbose", "log what muxcore does to standard error; also -v"),
@@ -85,7 +93,17 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     args.verbose |= "-v" in others
     if unknown := [word for word in others if word != "-v"]:
         parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+    args.hosts = list(dict.fromkeys(args.hosts + args.more_hosts))
+    if len(args.hosts) > {"none": 0, "one": 1, "many": len(args.hosts)}[args.verb.hosts]:
+        parser.error(f"that verb takes {'one' if args.verb.hosts == 'one' else 'no'} --host")
+    if not args.hosts and args.verb.hosts != "none" and os.environ.get("MUXCORE_HOST"):
+        args.hosts = [os.environ["MUXCORE_HOST"]]
     return args
+
+
+def clients(args: argparse.Namespace) -> list[Client]:
+    """One for each host that was named, or else one for this machine."""
+    return [Client(args.state_dir, host=host) for host in args.hosts or [None]]
 
 
 def build_parser(names: Sequence[str] = tuple(VERBS)) -> Parser:
@@ -94,6 +112,7 @@ def build_parser(names: Sequence[str] = tuple(VERBS)) -> Parser:
     parser.add_argument("--version", action="version", version=f"muxcore {__version__}")
     for option, settings in _BEFORE_OR_AFTER_THE_VERB:
         parser.add_argument(option, **settings)
+    parser.add_argument(_HOST[0], **_HOST[1], dest="hosts")
     verbs = parser.add_subparsers(title="verbs", metavar="VERB", required=True)
     for name in names:
         found: Verb = getattr(importlib.import_module(f"muxcore.cli.{VERBS[name]}"), name)
@@ -106,9 +125,10 @@ def build_parser(names: Sequence[str] = tuple(VERBS)) -> Parser:
             formatter_class=raw,
             allow_abbrev=False,
         )
-        sub.set_defaults(handler=found.handler)
+        sub.set_defaults(verb=found)
         for option, settings in found.arguments:
             sub.add_argument(option, **settings)
         for option, settings in _BEFORE_OR_AFTER_THE_VERB:
             sub.add_argument(option, **settings, default=argparse.SUPPRESS)
+        sub.add_argument(_HOST[0], **_HOST[1], dest="more_hosts")
     return parser

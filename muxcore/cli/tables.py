@@ -8,6 +8,7 @@ from muxcore.cli.output import paint, safe
 from muxcore.client.looking import AgentReport, BackendReport
 from muxcore.model.documents import AttemptStatus, Index, JobStatus, LaunchStatus, RunStatus
 from muxcore.model.durations import spell
+from muxcore.model.events import Event
 
 _OPTIONAL = ("ACTIVITY", "HOST")  # columns that are left out when they are empty
 
@@ -93,6 +94,15 @@ def run_summary(run: RunStatus, *, attempts: bool = False) -> str:
             table = _table(header, [_attempt(attempt) for attempt in job.attempts])
             lines += [f"      {line}" for line in table.split("\n")]
     return "\n".join(lines)
+
+
+def event_line(event: Event) -> str:
+    code = None if event.exit_code is None else f"status {event.exit_code}"
+    notes = filter(None, (event.name, code, event.reason, event.dialog))
+    kind = paint(f"{event.type:18}", event.type.partition(".")[2])
+    return "  ".join(
+        [f"{event.seq:5}  {_clock(event.time)}  {kind}", *map(_cell, (event.ref, *notes))]
+    )
 
 
 def backends(reports: Sequence[BackendReport]) -> str:

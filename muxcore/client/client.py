@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Literal
 
 from muxcore.client.acting import Prune
 from muxcore.client.handles import Job, Launch, Run, handle_for
@@ -18,6 +19,7 @@ from muxcore.journal import Journal
 from muxcore.launches.spec import DEFAULT_TIMEOUT
 from muxcore.model.documents import Index
 from muxcore.model.durations import Duration
+from muxcore.model.events import Event
 from muxcore.plugins import Plugins, backends
 from muxcore.plugins.backends import BackendReport
 from muxcore.protocol import Backend, Place
@@ -31,9 +33,21 @@ StrPath = str | os.PathLike[str]
 class Client:
     """Threads may share a client, and clients of different directories may share a process."""
 
-    def __init__(self, state_dir: StrPath | None = None, *, clock: Clock | None = None) -> None:
+    def __init__(
+        self,
+        state_dir: StrPath | None = None,
+        *,
+        host: str | None = None,
+        clock: Clock | None = None,
+    ) -> None:
+        """With `host`, requests go there through ssh, and every path is one of that machine's."""
         self.state_dir: Path = paths.state_dir(state_dir)
+        self.host, self._remote = host, None
         self._clock, self._plugins, self._journal = clock, Plugins(), Journal(self.state_dir)
+        if host is not None:
+            from muxcore.client.ssh import SshTransport
+
+            self._remote = SshTransport(host, os.fspath(state_dir) if state_dir else None)
 
     def call(
         self,
@@ -45,6 +59,8 @@ class Client:
         deadline = Deadline(cancel=cancel, clock=self._clock)
         if deadline.cancelled and not request.only_reads:
             raise request.cancellation()
+        if self._remote:
+            return self._remote.call(request, deadline, progress)
         self._journal = self._journal.current()
         if request.uses_journal:
             self._journal.open()
@@ -121,6 +137,24 @@ class Client:
     def index(self, *, all: bool = False) -> Index:
         """What is live or unfinished, and what is recent."""
         return self.call(List(all))
+
+    def events(
+        self,
+        ref: StrPath | None = None,
+        *,
+        after: int | Literal["now"] = 0,
+        only: Sequence[str] = (),
+        follow: bool = False,
+        cancel: threading.Event | None = None,
+    ) -> Iterator[Event]:
+        """The events after that number, in order. With `follow`, also those still to come."""
+        from muxcore.client.events import ReadEvents, read_events
+
+        if after == "now":  # at this call, and not at the iterator's first step
+            after = self.call(ReadEvents(after="now")).last
+        types = tuple(only.split(",") if isinstance(only, str) else only)
+        request = ReadEvents(None if ref is None else os.fspath(ref), after, types)
+        return read_events(self, request, follow, cancel)
 
     def prune(self, older_than: Duration = 0) -> list[str]:
         """Forget ended launches and runs whose panes are gone. Returns their ids."""

@@ -29,6 +29,7 @@ def _on_default_client(method: Callable[Concatenate[Client, P], R]) -> Callable[
 launch = _on_default_client(Client.launch)
 run = _on_default_client(Client.run)
 get = _on_default_client(Client.get)
+events = _on_default_client(Client.events)
 index = _on_default_client(Client.index)
 prune = _on_default_client(Client.prune)
 backends = _on_default_client(Client.backends)

@@ -187,11 +187,33 @@ def wait(
     handles = list(handles)
     if not all(isinstance(handle, Handle) for handle in handles):
         raise BadInput("wait takes launches, runs and jobs. `muxcore.get(ref)` finds one.")
-    if not handles:
-        return []
-    refs = tuple(handle.ref for handle in handles)
-    reports = handles[0].client.call(Wait(refs, any, idle, timeout), cancel=cancel)
-    ended = [handles[refs.index(reports[0].ref)]] if any else handles
-    for handle, report in zip(ended, reports, strict=True):
-        handle._read(report)
-    return ended
+    groups: dict[Client, list[Waited]] = {}
+    for handle in handles:
+        groups.setdefault(handle.client, []).append(handle)
+
+    def wait_for(group: list[Waited], stop: threading.Event | None) -> list[Waited]:
+        refs = tuple(handle.ref for handle in group)
+        request = Wait(refs, any, idle, timeout)
+        reports = group[0].client.call(request, cancel=stop)
+        ended = [group[refs.index(reports[0].ref)]] if any else group
+        for handle, report in zip(ended, reports, strict=True):
+            handle._read(report)
+        return ended
+
+    if len(groups) <= 1:
+        return wait_for(handles, cancel) if handles else []
+    from concurrent import futures
+
+    stop = threading.Event()
+    with futures.ThreadPoolExecutor(len(groups)) as pool:
+        try:
+            waits = {pool.submit(wait_for, group, stop) for group in groups.values()}
+            while waits:
+                if cancel and cancel.is_set():
+                    stop.set()
+                done, waits = futures.wait(waits, 0.2, futures.FIRST_COMPLETED)
+                if (ended := [each.result() for each in done]) and any:
+                    return ended[0]
+        finally:
+            stop.set()
+    return handles

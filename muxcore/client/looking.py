@@ -2,7 +2,7 @@
 
 from typing import ClassVar, Literal, NamedTuple
 
-from muxcore.agents.observing import observe, observe_all
+from muxcore.agents.observing import observe
 from muxcore.client import refs
 from muxcore.client.request import Request
 from muxcore.context import Context
@@ -17,6 +17,7 @@ from muxcore.plugins import agents, backends
 from muxcore.plugins.agents import AgentReport as AgentReport
 from muxcore.plugins.backends import BackendReport as BackendReport
 from muxcore.protocol import Pane
+from muxcore.runs.lookout import refresh
 
 RECENT_LAUNCHES, RECENT_RUNS = 50, 10
 
@@ -66,7 +67,7 @@ class List(Request[Index]):
 
     def perform(self, context: Context) -> Index:
         journal = context.journal
-        observe_all(context, launches.live(journal))
+        refresh(context, launches.live(journal))
         found = launches.live_and_recent(journal, -1 if self.all else RECENT_LAUNCHES)
         found_runs = runs.unfinished_and_recent(journal, -1 if self.all else RECENT_RUNS)
         return Index(
@@ -141,7 +142,7 @@ def report_on(context: Context, ref: str, found: refs.Named) -> Report:
     journal = context.journal
     if isinstance(found, LaunchRecord):
         return Report("launch", ref, status_of(journal, observe(context, found.id)))
-    observe_all(context, launches.belonging_to(journal, found))
+    refresh(context, launches.belonging_to(journal, found))
     if isinstance(found, RunRecord):
         return Report("run", ref, _run_status(journal, found))
     return Report("job", ref, _run_status(journal, runs.stored_run(journal, found.run), found.name))

@@ -2,6 +2,8 @@
 
 import json
 import time
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from muxcore.journal.database import Journal
 from muxcore.model.events import Event, Subject, particulars
@@ -19,13 +21,31 @@ def append(journal: Journal, kind: str, subject: Subject) -> None:
     )
 
 
-def after(journal: Journal, seq: int, most: int = -1, **about: str) -> list[Event]:
+class Bounds(NamedTuple):
+    newest: int
+    pruned_through: int
+
+
+def bounds(journal: Journal) -> Bounds:
+    newest = "SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'events'"
+    for row in journal.query(f"SELECT ({newest}), pruned_through FROM history"):
+        return Bounds(*row)
+    raise journal.corrupt("it has lost the bounds of its history")
+
+
+def after(
+    journal: Journal, seq: int, most: int = -1, types: Sequence[str] = (), **about: str
+) -> list[Event]:
     """Oldest first. `about` may name a launch, a run, or a run and a job."""
     conditions = "".join(f" AND {column} = ?" for column in about)
+    conditions += f" AND type IN ({', '.join('?' * len(types))})" if types else ""
     sql = f"""SELECT seq, time, type, ref, launch, run, job, facts FROM events
         WHERE seq > ?{conditions} ORDER BY seq LIMIT ?"""
-    rows = journal.query(sql, seq, *about.values(), most)
-    return [Event(*row[:-1], **json.loads(row[-1])) for row in rows]
+    rows = journal.query(sql, seq, *about.values(), *types, most)
+    try:
+        return [Event(*row[:-1], **json.loads(row[-1])) for row in rows]
+    except (ValueError, TypeError) as error:
+        raise journal.corrupt("one of its events cannot be read") from error
 
 
 def forget(journal: Journal, column: str, value: str) -> None:

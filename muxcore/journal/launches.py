@@ -50,8 +50,9 @@ def newest_of_step(journal: Journal, name: str) -> LaunchRecord | None:
     return next(iter(_select(journal, f"WHERE {of_step} ORDER BY number DESC LIMIT 1", name)), None)
 
 
-def live(journal: Journal) -> list[LaunchRecord]:
-    return _select(journal, f"WHERE {_IS_LIVE} ORDER BY number")
+def live(journal: Journal, run_id: str | None = None) -> list[LaunchRecord]:
+    in_run = "? IS NULL OR ? = (SELECT run FROM attempts WHERE launch = id)"
+    return _select(journal, f"WHERE {_IS_LIVE} AND ({in_run}) ORDER BY number", run_id, run_id)
 
 
 def live_and_recent(journal: Journal, most: int) -> list[LaunchRecord]:

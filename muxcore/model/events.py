@@ -1,11 +1,15 @@
 """What an event says about the record that changed."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
+from muxcore.agent_protocol import Activity
+from muxcore.errors import BadInput
 from muxcore.model.launches import LaunchRecord
 from muxcore.model.messages import MessageRecord
 from muxcore.model.runs import JobRecord, RunRecord
+from muxcore.model.transitions import TRANSITIONS
 
 Subject = LaunchRecord | MessageRecord | RunRecord | JobRecord
 
@@ -27,6 +31,18 @@ class Event:
     agent: str | None = None
     dialog: str | None = None
     host: str | None = None  # None on this machine
+
+
+def event_types(names: Sequence[str]) -> list[str]:
+    """The types that `names` stand for. A noun stands for all of its own."""
+    states = {noun: set().union(*table.values()) for noun, table in TRANSITIONS.items()}
+    states["agent"] = set(get_args(Activity))
+    known = sorted(f"{noun}.{state}" for noun in states for state in states[noun])
+    for name in names:
+        if name not in known and name not in states:
+            similar = [kind for kind in known if kind.split(".")[0] == name.split(".")[0]]
+            raise BadInput(f"unknown type of event {name!r}. Try: {', '.join(similar or states)}.")
+    return [kind for kind in known if kind in names or kind.split(".")[0] in names]
 
 
 def has_new_activity(before: LaunchRecord, after: LaunchRecord) -> bool:

@@ -7,7 +7,13 @@ from muxcore.model.transitions import LaunchState
 
 NO_AGENT = "none"  # the caller has said that the command is not to be treated as an agent
 
-StopReason = Literal["abort", "timeout"]
+# A driver ends an interactive agent once its turn is over, with an answer or without.
+StopReason = Literal["abort", "timeout", "answered", "unanswered"]
+_WHY_STOPPED: dict[str | None, str] = {
+    "timeout": "it ran past its timeout",
+    "answered": "its turn was done",
+    "unanswered": "its turn ended in an error",
+}
 Claim = Literal["open", "runner", "revoked", "missing"]
 
 
@@ -108,4 +114,4 @@ def judge(seen: Evidence) -> Verdict:
 
 
 def _stopped(seen: Evidence) -> Verdict:
-    return Verdict("aborted", "it ran past its timeout" if seen.stop_reason == "timeout" else None)
+    return Verdict("aborted", _WHY_STOPPED.get(seen.stop_reason))

@@ -1,0 +1,113 @@
+"""One `ssh` process, with `muxcore serve` at its far end."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import tempfile
+import weakref
+from collections.abc import Callable
+
+from muxcore import __version__
+from muxcore.client import frames
+from muxcore.client.frames import Frame
+from muxcore.errors import BadInput, MuxcoreError, Unreachable
+from muxcore.system.deadline import Deadline
+from muxcore.system.processes import kernel
+
+
+def ssh_command(host: str, option: str, *words: str) -> list[str]:
+    """`words` reach the remote shell, so they must never hold a user's text."""
+    ssh = os.environ.get("MUXCORE_SSH") or "ssh"
+    remote = " ".join([os.environ.get("MUXCORE_REMOTE_COMMAND") or "muxcore", "serve", *words])
+    # Ctrl-C is for muxcore, which needs the connection to pass it on.
+    return ["/bin/sh", "-c", f"trap '' INT; {ssh} \"$@\"", "ssh", option, host, remote]
+
+
+class Connection:
+    def __init__(self, host: str, patience: Deadline) -> None:
+        """Raises `Unreachable`, or `BadInput` if the host has no muxcore that will do."""
+        self._host, self._received = host, bytearray()
+        self._complaints = tempfile.TemporaryFile()  # noqa: SIM115 (it lasts as long as ssh does)
+        self._ssh = subprocess.Popen(
+            ssh_command(host, "-T"),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._complaints,
+            bufsize=0,
+        )
+        self.close: Callable[[], object] = weakref.finalize(self, _end, self._ssh)
+        try:
+            self._check(self.receive(patience))
+        except BaseException:
+            self.close()
+            raise
+
+    def is_open(self) -> bool:
+        return self._ssh.poll() is None
+
+    def send(self, frame: Frame) -> None:
+        """If the connection has broken, `receive` says so."""
+        assert self._ssh.stdin
+        data = frames.pack(frame)
+        with contextlib.suppress(OSError):
+            while data:
+                data = data[self._ssh.stdin.write(data) :]
+
+    def receive(self, patience: Deadline) -> Frame | None:
+        """None if nothing came in time. An empty frame means that the connection has closed."""
+        assert self._ssh.stdout
+        descriptor = self._ssh.stdout.fileno()
+        while True:
+            while (end := self._received.find(b"\n")) >= 0:
+                line = bytes(self._received[:end])
+                del self._received[: end + 1]
+                if frame := frames.unpack(line):
+                    return frame
+            while not patience.clock.sleep(min(patience.left, 0.2), [descriptor]):
+                if patience.over:
+                    return None
+            if not (data := os.read(descriptor, 1 << 20)):
+                return {}
+            self._received += data
+
+    def _check(self, greeting: Frame | None) -> None:
+        if greeting is None:
+            raise self._unreachable("it did not answer in time")
+        if not greeting:
+            raise self._explain_silence()
+        if greeting.get("format") != frames.FORMAT:
+            raise BadInput(
+                f"host {self._host} has muxcore {greeting.get('version')}, whose requests differ "
+                f"from this one's. Install muxcore {__version__} there."
+            )
+
+    def _explain_silence(self) -> MuxcoreError:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._ssh.wait(2)
+        self._complaints.seek(0)
+        lines = self._complaints.read().decode(errors="replace").strip().splitlines()
+        said = (lines or ["no reason was given"])[-1].strip()[:300].rstrip(".")
+        if self._ssh.returncode not in (0, 1, 2, 126, 127):  # ssh's own failure is 255, or a signal
+            return self._unreachable(said)
+        return BadInput(
+            f"host {self._host} has no muxcore, or one too old to serve requests ({said}). "
+            f"Install muxcore {__version__} there. If it is not on the PATH that ssh gives to "
+            "commands, name it in MUXCORE_REMOTE_COMMAND."
+        )
+
+    def _unreachable(self, cause: str) -> Unreachable:
+        return Unreachable(f"cannot reach host {self._host}: {cause}. Try `ssh {self._host}`.")
+
+
+def _end(ssh: "subprocess.Popen[bytes]") -> None:
+    assert ssh.stdin and ssh.stdout
+    ssh.stdin.close()
+    ssh.stdout.close()
+    family = [ssh.pid] if ssh.poll() is None else []
+    for pid in family:  # the shell that started ssh, ssh itself, and any proxy of ssh's
+        family += [child.pid for child in kernel.children(pid)]
+    for pid in family:
+        with contextlib.suppress(OSError):
+            os.kill(pid, signal.SIGKILL)
+    ssh.wait()
