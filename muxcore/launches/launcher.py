@@ -221,19 +221,7 @@ class Launcher:
             return str(cause)
         if self._context.deadline.over:
             return _CANCELLED
-        if typist.send_error:
-            return str(typist.send_error)
-        limit = spell(self._spec.timeout)
-        if typist.obstacle or not typist.sends:
-            return (
-                f"the shell was not ready within {limit}; waiting on: {typist.waiting_on(screen)}. "
-                "Attend to the pane, or allow more with --timeout. If it shows an idle prompt, "
-                "use --no-gate."
-            )
-        return (
-            f"the line was typed {typist.sends} time(s) in {limit}, and the shell never ran it. "
-            "Look at the pane, or allow more with --timeout."
-        )
+        return typist.explain(spell(self._spec.timeout), screen)
 
     def _record_failure(self, cause: str) -> LaunchRecord:
         with self._journal.transaction():

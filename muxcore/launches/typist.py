@@ -2,17 +2,22 @@
 
 import contextlib
 import logging
+import os
 from collections.abc import Callable
 
 from muxcore.context import Context
 from muxcore.errors import BackendError, PaneGone, TimedOut
 from muxcore.journal import launches
-from muxcore.launches.folder import LaunchFolder
-from muxcore.protocol import Backend, Captures, Pane, ReportsCommand, SubmitsLines
+from muxcore.launches.folder import READY_VARIABLE, LaunchFolder
+from muxcore.launches.prompt import Prompt
+from muxcore.protocol import Backend, Captures, Pane, ReportsCommand
+from muxcore.system.gate import names_a_shell
 from muxcore.system.locks import file_lock
 
 GATED_PAUSES = (0.1, 0.2, 0.4, 0.8, 2)
 BLIND_PAUSES = (2, 4, 8, 15, 30)
+
+_STARTING = "the shell to start"
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +35,8 @@ class Typist:
         ready_delay: float,
     ) -> None:
         self._context, self._deadline = context, context.deadline.within(None)
-        self._backend, self._pane, self._folder, self._line = backend, pane, folder, line
+        self._backend, self._pane, self._folder = backend, pane, folder
+        self._prompt = Prompt(backend, pane, line, self._deadline)
         self._reporter = backend if gate and isinstance(backend, ReportsCommand) else None
         self._began = self._deadline.clock.now()
         self._ready_delay = self._deadline.regardless(ready_delay)
@@ -38,8 +44,8 @@ class Typist:
         self._gated = self._reporter is not None
         self._last_report = ""
         self.sends = 0
-        self.obstacle = ""  # what holds the terminal while the gate is shut
-        self.send_error: BackendError | None = None
+        self._obstacle = ""  # what holds the terminal while the gate is shut
+        self._send_error: BackendError | None = None
 
     def type_until_claimed(self) -> bool:
         """False if the deadline was over first."""
@@ -68,9 +74,42 @@ class Typist:
                 return self._backend.capture(self._pane)
         return ""
 
-    def waiting_on(self, screen: str) -> str:
+    def explain(self, limit: str, screen: str) -> str:
+        """Why the launch was not claimed within `limit`, and what to do."""
+        if self._send_error:
+            return str(self._send_error)
+        if self._obstacle or not self.sends:
+            cause = (
+                f"the shell was not ready within {limit}; waiting on: {self._waiting_on(screen)}"
+            )
+            return f"{cause}. {self._advice()}"
+        if (awaited := self._folder.awaited) and f"waiting for {awaited}" in screen:
+            return (
+                f"the shell did not export {awaited} within {limit}. "
+                f"Have its start-up do that, or unset {READY_VARIABLE}."
+            )
+        return (
+            f"the line was typed {self.sends} time(s) in {limit}, and the shell never ran it. "
+            "Look at the pane, or allow more with --timeout."
+        )
+
+    def _advice(self) -> str:
+        shells = ("", _STARTING, os.path.basename(os.environ.get("SHELL", "")))
+        if self._obstacle in shells or names_a_shell(self._obstacle):
+            return (
+                "Attend to the pane, or allow more with --timeout. "
+                "If it shows an idle prompt, use --no-gate."
+            )
+        # Without the gate, the line would be typed into that program.
+        return (
+            f"Its start-up runs {self._obstacle.partition(':')[0]}, which holds the terminal. "
+            "Skip that in the start-up file when MUXCORE_PANE is set; or, if it ends by itself, "
+            "attend to the pane or allow more with --timeout."
+        )
+
+    def _waiting_on(self, screen: str) -> str:
         last_line = screen.strip().rpartition("\n")[2].strip()
-        return last_line[-200:] or self.obstacle or "the shell to start"
+        return last_line[-200:] or self._obstacle or _STARTING
 
     def _pauses(self) -> tuple[float, ...]:
         return GATED_PAUSES if self._gated else BLIND_PAUSES
@@ -80,40 +119,40 @@ class Typist:
         if (claimed := self._watch(None, until=self._gate_is_open)) or self._deadline.over:
             return claimed
         try:
+            left = self._prompt.look() if self.sends else self._prompt.discard_text(self._is_idle)
+            if self._deadline.over:
+                return False
             with file_lock(self._folder / "input.lock", self._deadline):
                 if self._folder.is_claimed():
                     return True
                 self.sends += 1
-                self.send_error = None
-                self._submit()
+                self._send_error = None
+                self._prompt.submit(left)
         except PaneGone:
             raise
         except BackendError as error:
-            self.send_error = error  # like a swallowed line, it is sent again
+            self._send_error = error  # like a swallowed line, it is sent again
         except TimedOut:
             return False
         if self.sends > 1:
             self._report(f"typed the line again (send {self.sends})")
         return False
 
-    def _submit(self) -> None:
-        if isinstance(self._backend, SubmitsLines):
-            self._backend.submit_line(self._pane, self._line)
-        else:
-            # Ctrl-U clears a half-typed line, and a paste is text even in vi's command mode.
-            self._backend.send_keys(self._pane, "\x15")
-            self._backend.send_keys(self._pane, self._line, paste=True)
-            self._backend.send_keys(self._pane, "\r")
+    def _is_idle(self) -> bool:
+        """Asked even with the gate off, to learn whether Ctrl-C would be harmless."""
+        backend = self._backend
+        current = isinstance(backend, ReportsCommand) and backend.current_command(self._pane)
+        return bool(current and current.idle_shell)
 
     def _gate_is_open(self) -> bool:
         current = self._reporter.current_command(self._pane) if self._reporter else None
         self._gated = current is not None
         if current is None:
             return self._ready_delay.over
-        obstacle = "" if current.idle_shell else current.name or "the shell to start"
-        if obstacle and obstacle != self.obstacle:
+        obstacle = "" if current.idle_shell else current.name or _STARTING
+        if obstacle and obstacle != self._obstacle:
             log.debug("the gate of pane %s is shut: waiting on %s", self._pane.id, obstacle)
-        self.obstacle = obstacle
+        self._obstacle = obstacle
         return current.idle_shell
 
     def _watch(self, seconds: float | None, until: Callable[[], bool] = lambda: False) -> bool:
@@ -140,8 +179,8 @@ class Typist:
             self._deadline.shorten(0)
         if not self._gated and not self._backend.exists(self._pane):
             raise PaneGone("the pane was closed")
-        if self._context.progress and self.obstacle:
-            self._report(f"waiting on: {self.waiting_on(self.screen())}")
+        if self._context.progress and self._obstacle:
+            self._report(f"waiting on: {self._waiting_on(self.screen())}")
 
     def _poll_interval(self) -> float:
         """1 ms, and longer after the first ten seconds or when many launches are pending."""

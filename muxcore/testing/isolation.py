@@ -27,6 +27,8 @@ STARTUP_FILES = {
     "fish": ".config/fish/config.fish",
     "ksh": ".shrc",
     "nu": ".config/nushell/config.nu",
+    "pwsh": ".config/powershell/Microsoft.PowerShell_profile.ps1",
+    "elvish": ".config/elvish/rc.elv",
     "tcsh": ".tcshrc",
     "zsh": ".zshrc",
 }
@@ -149,6 +151,8 @@ class Sandbox:
             **inherited,
             **{variable: str(self.home / name) for variable, name in _DIRECTORIES.items()},
             self._marker: "1",
+            "POWERSHELL_TELEMETRY_OPTOUT": "1",
+            "POWERSHELL_UPDATECHECK": "Off",
             "ENV": str(self.home / ".shrc"),
             "HOME": str(self.home),
             "LANG": kernel.UTF8_LOCALE,

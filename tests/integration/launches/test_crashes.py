@@ -15,7 +15,7 @@ from muxcore.testing import wait_until
 
 LAUNCH = ("launch", "--backend", "tmux", "--name", "job", "--", "witness")
 SPLIT = "muxcore_tmux.backend:TmuxBackend.split"
-SUBMIT = "muxcore_tmux.backend:TmuxBackend.submit_line"
+SUBMIT = "muxcore.launches.prompt:Prompt.submit"
 
 
 def signal_at(when, function, number=signal.SIGKILL):

@@ -67,12 +67,16 @@ def test_resend_on_its_way_as_the_runner_starts_is_discarded(harness, monkeypatc
 
         lines = 0
 
-        def submit_line(self, pane, line):
-            Slow.lines += 1
-            if Slow.lines == 2:
+        def __init__(self, tmux):
+            super().__init__(tmux)
+            self.send_keys = self.send_slowly
+
+        def send_slowly(self, pane, text, *, paste=False):
+            Slow.lines += paste
+            if paste and Slow.lines == 2:
                 harness.sandbox.write("go", "")
                 wait_until(lambda: harness.starts() or runner_waits(), "the runner")
-            harness.backend.submit_line(pane, line)
+            harness.backend.send_keys(pane, text, paste=paste)
 
     def runner_waits():
         return any(harness.sandbox.state_dir.glob("launches/*/claim-*"))
@@ -87,14 +91,14 @@ def test_resend_on_its_way_as_the_runner_starts_is_discarded(harness, monkeypatc
 
 def test_send_that_fails_is_tried_again(harness, monkeypatch):
     errors = [muxcore.BackendError("try again")]
-    submit_line = type(harness.backend).submit_line
+    send_keys = type(harness.backend).send_keys
 
-    def fail_once(*arguments):
+    def fail_once(*arguments, **options):
         if errors:
             raise errors.pop()
-        submit_line(*arguments)
+        send_keys(*arguments, **options)
 
-    monkeypatch.setattr(type(harness.backend), "submit_line", fail_once)
+    monkeypatch.setattr(type(harness.backend), "send_keys", fail_once)
     assert harness.launch().status().sends >= 2
     assert len(harness.starts()) == 1
 

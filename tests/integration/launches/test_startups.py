@@ -13,12 +13,20 @@ from support.harness import HOLD
 import muxcore
 from muxcore.testing import require, wait_until
 
+SHELLS = ("bash", "dash", "elvish", "fish", "ksh", "nu", "pwsh", "tcsh", "zsh")
 MARK_READY = {
+    "elvish": "set-env READY yes",
     "fish": "set -gx READY yes",
     "nu": "$env.READY = 'yes'",
+    "pwsh": "$env:READY = 'yes'",
     "tcsh": "setenv READY yes",
 }
 NAP = "zmodload zsh/zselect; zselect -t 40"  # zsh waits, and has no child to show for it
+KEYS = "abcdefghiklnopqrstuvwxyz"  # with Ctrl; J and M are Enter
+BOUND_IN_ZSH = (
+    "harm() { print -r -- ${(q)KEYS} >> ~/harm }; zle -N harm\n"
+    f"for key in {' '.join(KEYS)}; do bindkey \"^$key\" harm; done; bindkey ' ' harm"
+)
 ONCE = "[[ -n $seen ]] && return; seen=1"
 
 
@@ -30,13 +38,15 @@ class Startup(NamedTuple):
 
 
 READY_IN_THE_END = {
-    **{shell: Startup(shell) for shell in ("bash", "dash", "fish", "ksh", "nu", "tcsh", "zsh")},
+    **{shell: Startup(shell) for shell in SHELLS},
     "slow": Startup("bash", "sleep 0.6"),
     "slow-and-discards": Startup("zsh", "sleep 0.6; flush"),
     "slow-past-two-timed-resends": Startup("zsh", "sleep 6.6; flush"),
     "slow-ksh": Startup("ksh", "sleep 0.4; flush"),
     "slow-fish": Startup("fish", "sleep 0.4; flush"),
     "slow-tcsh": Startup("tcsh", "sleep 0.4; flush"),
+    "slow-elvish": Startup("elvish", "sleep 0.4; flush"),
+    "slow-pwsh": Startup("pwsh", "Start-Sleep 0.4; flush"),
     "slow-nushell": Startup("nu", "sleep 400ms; flush"),
     "greeting": Startup("bash", "echo 'Disk use: 97%'; sleep 0.4; flush"),
     "waits-in-a-builtin": Startup("zsh", f"{NAP}; flush"),
@@ -66,6 +76,29 @@ READY_IN_THE_END = {
     "starts-a-daemon": Startup("bash", "(sleep 300 >/dev/null 2>&1 <&- &)"),
     "leaves-a-job": Startup("bash", "sleep 300 &"),
     "text-at-the-prompt": Startup("zsh", "print -z 'echo ran >> ~/harm;'"),
+    "text-at-an-odd-prompt": Startup("zsh", "PROMPT='➜  %1~ '; print -z 'echo ran >> ~/harm;'"),
+    "text-like-a-prompt": Startup("zsh", "print -z 'echo ran >> ~/harm; echo >'"),
+    "text-at-every-prompt": Startup("zsh", "precmd() { print -z 'echo ran >> ~/harm;' }"),
+    "text-and-no-interrupts": Startup("zsh", "trap '' INT; print -z 'echo ran >> ~/harm;'"),
+    "text-in-vi-command-mode": Startup(
+        "zsh",
+        "bindkey -v; zle-line-init() { zle -K vicmd }; zle -N zle-line-init\n"
+        "print -z 'echo ran >> ~/harm;'",
+    ),
+    "odd-prompt-in-strict-bash": Startup("bash", "set -e; PS1='here '"),
+    "odd-prompt-in-fish": Startup("fish", "function fish_prompt; echo 'here '; end"),
+    "under-rlwrap": Startup("dash", "", "set -g default-command 'rlwrap dash -i'", ("rlwrap",)),
+    "every-key-bound-in-zsh": Startup("zsh", BOUND_IN_ZSH),
+    "every-key-bound-and-text": Startup("zsh", f"{BOUND_IN_ZSH}; print -z 'echo ran >> ~/harm;'"),
+    "every-key-bound-at-an-odd-prompt": Startup("zsh", f"{BOUND_IN_ZSH}; PROMPT='➜  %1~ '"),
+    "every-key-bound-in-bash": Startup(
+        "bash",
+        "bind 'set bind-tty-special-chars off'\n"
+        + "\n".join(rf"""bind -x '"\C-{key}": echo {key} >> ~/harm'""" for key in KEYS),
+    ),
+    "every-key-bound-in-fish": Startup(
+        "fish", "\n".join(rf"bind \c{key} 'echo {key} >> ~/harm'" for key in KEYS)
+    ),
     "bash-without-an-editor": Startup("bash", "set +o emacs; sleep 0.4; flush"),
     "zsh-without-an-editor": Startup("zsh", "unsetopt zle; sleep 0.4; flush"),
     "no-bracketed-paste": Startup("bash", "bind 'set enable-bracketed-paste off'"),
@@ -99,6 +132,8 @@ NEVER_READY = {
     "menu": Startup("bash", "PS3='Unlock: '; select a in b c; do echo a > ~/harm; done"),
     "one-key-in-zsh": Startup("zsh", "read -q '?Unlock? '; echo answered > ~/harm"),
     "one-key-in-bash": Startup("bash", "read -n1 -p 'Unlock? '; echo answered > ~/harm"),
+    "question-in-elvish": Startup("elvish", "print 'Unlock? '; read-line > ~/harm"),
+    "question-from-pwshs-child": Startup("pwsh", "sh -c 'printf Unlock:; read a; echo a > ~/harm'"),
     "becomes-another-program": Startup("bash", "echo 'Unlock $'; exec cat > ~/harm"),
     "full-screen-program": Startup("bash", "echo Unlock; bystander"),
 }
