@@ -12,7 +12,7 @@ from muxcore.launches.folder import LaunchFolder
 from muxcore.model.launches import Evidence, LaunchRecord, StopReason, judge
 from muxcore.system.deadline import Deadline
 from muxcore.system.locks import file_lock, is_locked
-from muxcore.system.processes import ProcessId, kernel
+from muxcore.system.processes import ProcessId, rebooted_since
 
 
 def settle(journal: Journal, launch_id: str) -> LaunchRecord:
@@ -49,9 +49,10 @@ def stop(context: Context, launch_id: str) -> LaunchRecord:
     return settle(journal, launch_id)
 
 
-def end_survivors(record: LaunchRecord) -> None:
+def end_survivors(journal: Journal, record: LaunchRecord) -> None:
     """End what a lost command left running, so that it cannot overlap a second attempt."""
-    stopping.end_family(record.id, None)
+    command = ProcessId.parse(record.process) if record.process else None
+    stopping.end_family(LaunchFolder(journal.root, record.id), command)
 
 
 def _save(journal: Journal, record: LaunchRecord, settled: LaunchRecord) -> bool:
@@ -102,7 +103,7 @@ def _gather(folder: LaunchFolder, record: LaunchRecord) -> Evidence:
     if notes.process is None and record.process:
         notes = notes._replace(process=record.process)
     command_lives = bool(notes.process and ProcessId.parse(notes.process).find())
-    rebooted = record.boot != kernel.boot_id()
+    rebooted = rebooted_since(record.boot)
     stop_request = (record.stop_reason, record.stop_asked_at)
     return Evidence(claim, notes, runner_lives, command_lives, rebooted, *stop_request)
 
@@ -115,7 +116,7 @@ def _complete_stop(folder: LaunchFolder, record: LaunchRecord) -> Evidence:
         if judge(seen).state in ("exited", "failed"):
             return seen  # it ended by itself first
         command = seen.notes.process
-        stopping.end_family(record.id, ProcessId.parse(command) if command else None)
+        stopping.end_family(folder, ProcessId.parse(command) if command else None)
         _resume_runner(folder, record)
         seen = _gather(folder, record)
         return seen._replace(runner_lives=seen.runner_lives and seen.command_lives)

@@ -1,45 +1,86 @@
 """Ends a launched command and everything that descends from it."""
 
+import contextlib
 import os
 import signal
 from collections import defaultdict
 
+from muxcore.launches.folder import LaunchFolder
 from muxcore.system.deadline import Deadline
-from muxcore.system.facts import Process
-from muxcore.system.processes import LAUNCH_VARIABLE, ProcessId, kernel
+from muxcore.system.facts import UNKNOWN, Process
+from muxcore.system.processes import LAUNCH_VARIABLE, ProcessId, kernel, rebooted_since
 
 GRACE_SECONDS = 3.0
 _KILL_SECONDS = 5.0
 
 
-def end_family(launch_id: str, command: ProcessId | None) -> None:
+def end_family(folder: LaunchFolder, command: ProcessId | None) -> None:
     """SIGTERM, then SIGKILL for whatever is left after the grace period."""
     grace, last_try = (Deadline().within(GRACE_SECONDS + extra) for extra in (0, _KILL_SECONDS))
-    known = {command} if command else set()
+    family = Family(folder, command)
     asked = False
-    while (known := _family(launch_id, known)) and not last_try.over:
-        for member in known:
-            if grace.over:
-                member.signal(signal.SIGKILL)
-            elif not asked:  # later arrivals may be the clean-up that SIGTERM set off
-                member.signal(signal.SIGTERM)
-                member.signal(signal.SIGCONT)
+    while family.find() and not last_try.over:
+        if grace.over:
+            family.signal(signal.SIGKILL)
+        elif not asked:  # later arrivals may be the clean-up that SIGTERM set off
+            family.signal(signal.SIGTERM)
+            family.signal(signal.SIGCONT)
         asked = True
         last_try.pause(0.02)
 
 
-def _family(launch_id: str, known: set[ProcessId]) -> set[ProcessId]:
-    """Found by parentage, which misses orphans, and by a variable, which `env -i` drops."""
-    seen = kernel.now()
-    by_parent: dict[int, list[Process]] = defaultdict(list)
-    queue = [process for member in known if (process := member.find())]
-    for process in kernel.everyone():
-        by_parent[process.parent].append(process)
-        if kernel.variable(process.pid, LAUNCH_VARIABLE) == launch_id:
-            queue.append(process)
-    family = set()
-    while queue:
-        process = queue.pop()
-        family.add(ProcessId(process.pid, max(seen, process.born), kernel.boot_id()))
-        queue += by_parent.pop(process.pid, [])
-    return {member for member in family if member.pid != os.getpid()}
+class Family:
+    """Its members are found in three ways, because each misses some.
+
+    Parentage misses orphans. A variable can be cleared, and macOS may hide it. A process group can
+    be left.
+    """
+
+    def __init__(self, folder: LaunchFolder, command: ProcessId | None) -> None:
+        self._folder, self._command = folder, command
+        self._members = {command} if command else set()
+        self._groups: set[int] = set()  # those that a member leads, or has led
+
+    def find(self) -> bool:
+        """Bring the members up to date. True if there are any."""
+        seen, boot, session = kernel.now(), kernel.boot_id(), self._folder.session()
+        queue = [process for member in self._members if (process := member.find())]
+        relatives: dict[int, list[Process]] = defaultdict(list)  # by parent, and by group
+        for process in kernel.everyone():
+            relatives[process.parent].append(process)
+            relatives[process.group].append(process)
+            if (
+                process.group in self._groups
+                or self._was_left_behind(process, session)
+                or kernel.variable(process.pid, LAUNCH_VARIABLE) == self._folder.id
+            ):
+                queue.append(process)
+        found = {}
+        while queue:
+            process = queue.pop()
+            found[process.pid] = ProcessId(
+                process.pid, max(seen, process.born), boot, process.start
+            )
+            if process.group == process.pid:
+                self._groups.add(process.group)
+            queue += relatives.pop(process.pid, [])
+        self._members = {member for pid, member in found.items() if pid != os.getpid()}
+        return bool(self._members)
+
+    def signal(self, number: int) -> None:
+        for member in self._members:
+            member.signal(number)
+        # Where the kernel will not say who has the command's pid, its living parent vouches for it.
+        command = self._command and self._command.find()
+        if command and command.state == UNKNOWN and self._folder.runner_lives():
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                (os.killpg if command.group == command.pid else os.kill)(command.pid, number)
+
+    def _was_left_behind(self, process: Process, session: int | None) -> bool:
+        """Is it in the group of a command that has ended, and not a later one of that number?"""
+        command = self._command
+        if not command or process.group != command.pid or rebooted_since(command.boot):
+            return False
+        with contextlib.suppress(OSError):
+            return os.getsid(process.pid) == session and not kernel.describe(command.pid)
+        return False

@@ -40,7 +40,7 @@ def abort_run(context: Context, run: RunRecord) -> None:
 def complete_aborts(context: Context, run_id: str) -> None:
     def end(record: LaunchRecord) -> None:
         if stop(context, record.id).state == "lost":
-            end_survivors(record)
+            end_survivors(context.journal, record)
 
     found = launches.of_run(context.journal, run_id, outcome="aborted")
     if unended := [record for record in found if record.is_live or record.state == "lost"]:

@@ -181,7 +181,7 @@ class Worker:
         elif outcome == "aborted":
             after = recovery.after_abort(after, f"step {step.name} was aborted")
         elif outcome == "lost":
-            observing.end_survivors(launch)
+            observing.end_survivors(self._journal, launch)
             path = step.transcript and self._transcript(step.transcript)
             reading = transcript.judge(path, job.transcript_mark) if path else None
             after = recovery.after_loss(after, step, attempt.kind, reading, witnessed)

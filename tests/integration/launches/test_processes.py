@@ -1,9 +1,9 @@
-"""Facts about processes, from /proc and in the portable way that other systems use."""
+"""Facts about processes, from the system that MUXCORE_TEST_SYSTEM selects."""
 
 import os
+import shutil
 import signal
 import subprocess
-import sys
 import time
 
 import pytest
@@ -11,20 +11,13 @@ from support.harness import HOLD
 
 import muxcore
 from muxcore.launches import stopping
-from muxcore.system import darwin, processes, terminal
+from muxcore.launches.folder import LaunchFolder
+from muxcore.system import processes, terminal
 from muxcore.system.processes import LAUNCH_VARIABLE, ProcessId, kernel
-from muxcore.testing import require, wait_until
+from muxcore.system.switch import IS_LINUX
+from muxcore.testing import wait_until
 
-
-@pytest.fixture(autouse=True, params=["proc"])
-def way(request, sandbox, monkeypatch):
-    if request.param == "portable":
-        require("ps", "lsof")
-        for name in ("now", "describe", "foreground_group", "everyone", "children", "variable"):
-            monkeypatch.setattr(kernel, name, getattr(darwin, name))
-        monkeypatch.setattr(kernel, "waiting_for", darwin.waiting_for)
-    elif sys.platform != "linux":
-        pytest.skip("reads /proc")
+pytestmark = pytest.mark.usefixtures("sandbox")
 
 
 def sleeper(*prefix, **options):
@@ -32,7 +25,7 @@ def sleeper(*prefix, **options):
 
 
 def test_a_process_from_birth_to_death():
-    child = sleeper(env={**os.environ, "COLOUR": "a=b"}, start_new_session=True)
+    child = sleeper(start_new_session=True)
     identity = ProcessId.parse(str(ProcessId.of(child.pid)))
     wait_until(lambda: identity.find().state == "S", "it to sleep")
     assert identity.find()[:6] == (child.pid, "sleep", "S", os.getpid(), child.pid, 0)
@@ -41,8 +34,6 @@ def test_a_process_from_birth_to_death():
         child.pid,
         os.getpid(),
     ]
-    assert kernel.variable(child.pid, "COLOUR") == "a=b"
-    assert kernel.variable(child.pid, "OLOUR") is None
     assert not kernel.input_is_terminal(child.pid)
     identity.signal(signal.SIGSTOP)
     wait_until(lambda: identity.find().state == "T", "it to stop")
@@ -52,6 +43,19 @@ def test_a_process_from_birth_to_death():
     assert (identity.find(), kernel.foreground_group(child.pid)) == (None, -1)
 
 
+def test_arguments_environment_and_directory(sandbox):
+    cat = sandbox.home / "cat"  # a copy, as macOS hides the environments of its own programs
+    shutil.copy(shutil.which("cat"), cat)
+    env = {"COLOUR": "a=b", "EMPTY": ""}
+    child = subprocess.Popen([cat, "-", "", "a b"], stdin=subprocess.PIPE, cwd="/usr", env=env)
+    wait_until(lambda: kernel.arguments(child.pid) == (str(cat), "-", "", "a b"), "its exec")
+    assert kernel.environment(child.pid) == env
+    assert (kernel.variable(child.pid, "OLOUR"), kernel.directory(child.pid)) == (None, "/usr")
+    child.communicate()
+    asked = (kernel.arguments, kernel.environment, kernel.directory)
+    assert [ask(child.pid) for ask in asked] == [(), {}, ""]
+
+
 def test_name_may_hold_anything(sandbox):
     program = sandbox.script("a) Z (b", "read line")
     child = subprocess.Popen([program], stdin=subprocess.PIPE)
@@ -59,7 +63,7 @@ def test_name_may_hold_anything(sandbox):
     child.communicate()
 
 
-@pytest.mark.parametrize("change", [{"seen": 0.0}, {"boot": "an-earlier-boot"}])
+@pytest.mark.parametrize("change", [{"seen": 0.0, "start": 1}, {"boot": "an-earlier-boot"}])
 def test_later_owner_of_a_pid_is_never_signalled(change):
     stranger = sleeper()
     dead_owner = ProcessId.of(stranger.pid)._replace(**change)
@@ -69,18 +73,31 @@ def test_later_owner_of_a_pid_is_never_signalled(change):
     assert stranger.wait() == -signal.SIGTERM
 
 
-def test_family_is_found_by_parent_and_by_variable():
+def test_family_is_found_by_parent_and_by_variable(sandbox):
     name = os.urandom(5).hex()
     command, stranger = sleeper(), sleeper()
-    orphan = sleeper(env={**os.environ, LAUNCH_VARIABLE: name})
+    program = shutil.copy(shutil.which("sleep"), sandbox.home)  # macOS would hide the original's
+    orphan = subprocess.Popen([program, "300"], env={**os.environ, LAUNCH_VARIABLE: name})
     wait_until(lambda: kernel.variable(orphan.pid, LAUNCH_VARIABLE), "its exec to finish")
-    stopping.end_family(name, ProcessId.of(command.pid))
+    stopping.end_family(LaunchFolder(sandbox.state_dir, name), ProcessId.of(command.pid))
     assert [command.wait(60), orphan.wait(60)] == [-signal.SIGTERM] * 2
     assert stranger.poll() is None
 
 
+@pytest.mark.parametrize("is_ours", [True, False])
+def test_group_of_an_ended_command_is_ended_only_in_its_session(sandbox, is_ours):
+    leader = sleeper(process_group=0)
+    command, orphan = ProcessId.of(leader.pid), sleeper(process_group=leader.pid)
+    leader.kill()
+    leader.wait()
+    sandbox.write("state/launches/a/events", f"session {os.getsid(0) if is_ours else 1}\n")
+    stopping.end_family(LaunchFolder(sandbox.state_dir, "a"), command)
+    orphan.kill()
+    assert orphan.wait() == (-signal.SIGTERM if is_ours else -signal.SIGKILL)
+
+
 def test_terminal_is_not_taken_for_a_containers_of_the_same_number(sandbox, request):
-    if sys.platform != "linux" or kernel.describe is darwin.describe:
+    if not IS_LINUX:
         pytest.skip("only Linux has containers")
     master, ours = os.openpty()
     request.addfinalizer(lambda: (os.close(master), os.close(ours)))
