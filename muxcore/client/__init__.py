@@ -2,5 +2,6 @@
 
 from muxcore.client.client import Client
 from muxcore.client.request import Request
+from muxcore.system.installed import install_command
 
-__all__ = ["Client", "Request"]
+__all__ = ["Client", "Request", "install_command"]
