@@ -11,7 +11,7 @@ import functools
 import inspect
 import itertools
 import threading
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Iterator
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Iterator, Sequence
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 import muxcore
@@ -193,10 +193,20 @@ async def wait(
     *,
     any: bool = False,
     idle: Duration | None = None,
+    until: Sequence[str] = (),
+    output: str | None = None,
     timeout: Duration | None = None,
 ) -> list[Waited]:
     wrappers = {handle.blocking: handle for handle in handles}
     cancel = threading.Event()
-    call = functools.partial(muxcore.wait, list(wrappers), any=any, idle=idle, timeout=timeout)
+    call = functools.partial(
+        muxcore.wait,
+        list(wrappers),
+        any=any,
+        idle=idle,
+        until=until,
+        output=output,
+        timeout=timeout,
+    )
     ended = await _in_thread(lambda: call(cancel=cancel), cancel, see_out=False)
     return [wrappers[blocking] for blocking in ended]

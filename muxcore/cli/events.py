@@ -28,10 +28,9 @@ def number(text: str) -> int | Literal["now"]:
 )
 def events(client: Client, args: argparse.Namespace) -> int:
     """print every change of state, in order"""
-    only = tuple(args.only.replace(",", " ").split())
     if not args.after and (gone := client.call(ReadEvents(after="now")).pruned_through):
         output.note(f"muxcore: some events up to number {gone} have been pruned")
-    for event in client.events(args.ref, after=args.after, only=only, follow=args.follow):
+    for event in client.events(args.ref, after=args.after, only=args.only, follow=args.follow):
         if args.json:
             output.print_json(event)
         elif not args.exec:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from muxcore.cli import output, statuses, tables
 from muxcore.cli.parser import JSON, argument, clients, flag, ref, verb
 from muxcore.client import Client
+from muxcore.client.handles import words
 from muxcore.client.looking import Capture, Find, List, Report, Status, Wait
 from muxcore.errors import BadInput, MuxcoreError, TimedOut
 from muxcore.model.documents import Index, LaunchStatus, RunStatus
@@ -38,17 +39,21 @@ def status(client: Client, args: argparse.Namespace) -> int:
     JSON,
     ref("+"),
     flag("--any", "return when the first ends, and name it"),
-    argument("--idle", "T", "also return once the screen has been still this long"),
+    argument("--until", "ACTIVITY,...", "also return when its agent is, say, idle,blocked"),
+    argument("--output", "REGEX", "also return once it has printed a match"),
+    argument("--idle", "T", "also return once it has been still this long"),
     argument("--timeout", "T", "give up, stopping nothing (default: never)"),
-    examples=["build docs --any", "agent --idle 10s"],
+    examples=["build docs --any", "agent --until idle,blocked", "server --output Listening"],
 )
 def wait(client: Client, args: argparse.Namespace) -> int:
     """wait for launches, runs or jobs"""
-    may_go_on = args.idle is not None
+    may_go_on = any(each is not None for each in (args.idle, args.until, args.output))
+    if not (until := words(args.until or "")) and args.until is not None:
+        raise BadInput("--until needs an activity, as in --until idle,blocked.")
     refs = tuple(client.call(Find(ref, "job" if may_go_on else None)).ref for ref in args.ref)
     try:
         with output.Progress(f"waiting for {', '.join(args.ref)}"):
-            ended = client.call(Wait(refs, args.any, args.idle, args.timeout))
+            ended = client.call(Wait(refs, args.any, args.idle, args.timeout, until, args.output))
     except TimedOut as error:
         output.note(f"muxcore: {error}")
         show([client.call(Status(ref)) for ref in refs], args.json, error=str(error))

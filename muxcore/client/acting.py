@@ -1,6 +1,7 @@
 """Requests that act on what has been launched."""
 
 import time
+from typing import ClassVar
 
 from muxcore.client import refs
 from muxcore.client.looking import Report, report_on
@@ -22,6 +23,7 @@ class Attach(Request[None]):
 class Abort(Request[tuple[Report, ...]]):
     """With `tree`, the launches made from inside these are aborted too, and reported after them."""
 
+    makes_room: ClassVar = True
     refs: tuple[str, ...]
     tree: bool = False
     close: bool = False
@@ -54,6 +56,7 @@ class Abort(Request[tuple[Report, ...]]):
 class Close(Request[tuple[Report, ...]]):
     """Close a launch's pane, or those of a run's or job's launches that have ended."""
 
+    makes_room: ClassVar = True
     refs: tuple[str, ...]
 
     def perform(self, context: Context) -> tuple[Report, ...]:
@@ -63,6 +66,7 @@ class Close(Request[tuple[Report, ...]]):
 
 
 class Prune(Request[tuple[str, ...]]):
+    makes_room: ClassVar = True
     older_than: Duration = 0
 
     def perform(self, context: Context) -> tuple[str, ...]:

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Literal
 
 from muxcore.client.acting import Prune
-from muxcore.client.handles import Job, Launch, Run, handle_for
+from muxcore.client.handles import Job, Launch, Run, handle_for, words
 from muxcore.client.launching import StartLaunch
 from muxcore.client.looking import AgentReport, Find, List, ListAgents, ListBackends
 from muxcore.client.request import Request, Result
 from muxcore.context import Context
-from muxcore.errors import BadInput
+from muxcore.errors import BadInput, StorageError
 from muxcore.journal import Journal
 from muxcore.launches.spec import DEFAULT_TIMEOUT
 from muxcore.model.documents import Index
@@ -61,10 +61,16 @@ class Client:
             raise request.cancellation()
         if self._remote:
             return self._remote.call(request, deadline, progress)
-        self._journal = self._journal.current()
-        if request.uses_journal:
-            self._journal.open()
-        return request.perform(Context(self._journal, self._plugins, deadline, progress))
+        journal = self._journal = self._journal.current()
+        while True:
+            try:
+                if request.uses_journal:
+                    journal.open()
+                return request.perform(Context(journal, self._plugins, deadline, progress))
+            except StorageError:
+                way_out = request.only_reads or request.makes_room
+                if not (way_out and journal.files.release_reserve()):
+                    raise
 
     def launch(
         self,
@@ -152,8 +158,7 @@ class Client:
 
         if after == "now":  # at this call, and not at the iterator's first step
             after = self.call(ReadEvents(after="now")).last
-        types = tuple(only.split(",") if isinstance(only, str) else only)
-        request = ReadEvents(None if ref is None else os.fspath(ref), after, types)
+        request = ReadEvents(None if ref is None else os.fspath(ref), after, words(only))
         return read_events(self, request, follow, cancel)
 
     def prune(self, older_than: Duration = 0) -> list[str]:

@@ -62,11 +62,14 @@ class PaneHolder(Handle[Document]):
         timeout: Duration | None = None,
         *,
         idle: Duration | None = None,
+        until: Sequence[str] = (),
+        output: str | None = None,
         cancel: threading.Event | None = None,
     ) -> Document:
-        """Until it ends, its run has no driver, or its screen has been still for `idle`."""
-        wait([self], timeout=timeout, idle=idle, cancel=cancel)
-        return self.status()
+        """Until it ends, or its run has no driver. Or sooner: once it has been still for `idle`,
+        has one of the activities in `until`, or has printed a match of the pattern `output`."""
+        request = Wait((self.ref,), False, idle, timeout, words(until), output)
+        return self._read(*self.client.call(request, cancel=cancel))
 
     def capture(self) -> str:
         """Scrollback and screen, also after muxcore has closed the pane."""
@@ -167,6 +170,11 @@ class Run(Handle[RunStatus]):
 Waited = TypeVar("Waited", bound=Handle[LaunchStatus] | Handle[RunStatus] | Handle[JobStatus])
 
 
+def words(given: Sequence[str]) -> tuple[str, ...]:
+    """A list as it is, or a string as the command line has it: "idle,blocked"."""
+    return tuple(given.replace(",", " ").split() if isinstance(given, str) else given)
+
+
 def handle_for(client: Client, target: Target) -> Launch | Run | Job:
     if target.kind == "launch":
         return Launch(client, target.ref)
@@ -180,6 +188,8 @@ def wait(
     *,
     any: bool = False,
     idle: Duration | None = None,
+    until: Sequence[str] = (),
+    output: str | None = None,
     timeout: Duration | None = None,
     cancel: threading.Event | None = None,
 ) -> list[Waited]:
@@ -193,7 +203,7 @@ def wait(
 
     def wait_for(group: list[Waited], stop: threading.Event | None) -> list[Waited]:
         refs = tuple(handle.ref for handle in group)
-        request = Wait(refs, any, idle, timeout)
+        request = Wait(refs, any, idle, timeout, words(until), output)
         reports = group[0].client.call(request, cancel=stop)
         ended = [group[refs.index(reports[0].ref)]] if any else group
         for handle, report in zip(ended, reports, strict=True):

@@ -1,5 +1,6 @@
 """The request that starts a command."""
 
+import contextlib
 import json
 import os
 import time
@@ -61,10 +62,12 @@ class StartLaunch(Request[LaunchStatus]):
             session=self.session,
             log=self.log,
         )
-        launch_id = launcher.launch(context, spec).id
+        record = launcher.launch(context, spec)
         if prompt and self.command:  # a command that was given is never changed
-            self._send_prompt(context, launch_id, prompt)
-        return status_of(context.journal, observe(context, launch_id))
+            self._send_prompt(context, record.id, prompt)
+        with contextlib.suppress(MuxcoreError):  # it has started, whatever goes wrong now
+            record = observe(context, record.id)
+        return status_of(context.journal, record)
 
     def _command(self, context: Context, prompt: str | None, directory: str) -> Sequence[str]:
         if self.agent not in (None, NO_AGENT):

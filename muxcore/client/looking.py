@@ -77,20 +77,26 @@ class List(Request[Index]):
 
 
 class Wait(Request[tuple[Report, ...]]):
-    """Until all have ended or gone idle; with `any`, until the first has, and report it alone."""
+    """Until all have ended or met a condition; with `any`, until the first has."""
 
     only_reads: ClassVar = True
     refs: tuple[str, ...]
     any: bool = False
     idle: Duration | None = None
     timeout: Duration | None = None
+    until: tuple[str, ...] = ()
+    output: str | None = None
 
     def perform(self, context: Context) -> tuple[Report, ...]:
+        from muxcore.runs.conditions import Condition
         from muxcore.runs.waiting import wait
 
-        named = {ref: refs.resolve(context.journal, ref) for ref in self.refs}
+        needs_pane = self.until or self.output is not None
+        find = refs.launch_or_job if needs_pane else refs.resolve
+        named = {ref: find(context.journal, ref) for ref in self.refs}
         limited = context.within(seconds_or_none(self.timeout, "timeout"))
-        ended = wait(limited, named, self.any, seconds_or_none(self.idle, "idle time"))
+        idle = seconds_or_none(self.idle, "idle time")
+        ended = wait(limited, named, self.any, Condition(limited, self.until, self.output, idle))
         chosen = ended if self.any else self.refs
         return tuple(report_on(context, ref, named[ref]) for ref in chosen)
 

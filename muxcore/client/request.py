@@ -15,6 +15,7 @@ Result = TypeVar("Result")
 @dataclass_transform()
 class Request(Generic[Result]):
     only_reads: ClassVar[bool] = False
+    makes_room: ClassVar[bool] = False  # it is part of the way out of a full disk
     uses_journal: ClassVar[bool] = True  # if not, it works whatever has become of the state
 
     def __init_subclass__(cls) -> None:

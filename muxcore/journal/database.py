@@ -5,22 +5,23 @@ import copy
 import os
 import re
 import sqlite3
-import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeVar
 
 from muxcore.errors import CorruptState, MuxcoreError, Refused
+from muxcore.journal.files import Files
 from muxcore.journal.schema import MIGRATIONS
 from muxcore.model.launches import LaunchRecord
 from muxcore.model.messages import MessageRecord
 from muxcore.model.runs import AttemptRecord, JobRecord, RunRecord, StepRecord
 from muxcore.system.deadline import Deadline
 from muxcore.system.locks import file_lock
-from muxcore.system.paths import storage_errors, unwritable
+from muxcore.system.paths import unwritable
 
 BUSY_SECONDS = 10
 _UNWRITABLE = ("FULL", "READONLY", "CANTOPEN", "IOERR", "PERM")
+NEWEST_EVENT = "SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'events'"
 
 Row = TypeVar("Row", bound=NamedTuple)
 
@@ -47,29 +48,54 @@ def new_id() -> str:
 
 class Journal:
     def __init__(self, root: Path) -> None:
-        self.root = root
-        self.path = root / "journal.db"
-        self._lock = threading.RLock()
+        self.files = Files(root)
+        self.root, self.path, self._lock = root, self.files.path, self.files.lock
+        self.corrupt = self.files.corrupt
         self._guard: Callable[[], None] = lambda: None
-        self._opened: sqlite3.Connection | None = None
-        self._identity = (os.getpid(), 0)
+        self._is_open = False
 
     def current(self) -> "Journal":
-        """Itself; or another after a fork, which no connection survives, or with a new file."""
-        with contextlib.suppress(OSError):
-            if self._identity == (os.getpid(), self.path.stat().st_ino if self._opened else 0):
-                return self
-        return Journal(self.root)
+        return self if self.files.are_current() else Journal(self.root)
 
     def guarded_by(self, guard: Callable[[], None]) -> Self:
         """The same journal, which calls `guard` as each transaction begins."""
+        self.open()
         guarded = copy.copy(self)
-        guarded._opened, guarded._guard = self._connection, guard
+        guarded._guard = guard
         return guarded
+
+    def open(self) -> None:
+        """Make the state directory, and check and migrate its journal. A first query does too."""
+        with self._lock, self._translated_errors():
+            if self._is_open:
+                return
+            connection = self.files.connection or self.files.connect(BUSY_SECONDS)
+            if self._version(connection) != len(MIGRATIONS):
+                self._migrate(connection)
+            self._check_mark(connection)
+            connection.execute("PRAGMA synchronous = NORMAL")
+            connection.execute(
+                "PRAGMA fullfsync = ON"
+            )  # else macOS leaves data in the drive's cache
+            connection.execute(
+                "PRAGMA cache_size = -128"
+            )  # KiB; a driver must not grow with its journal
+            self.files.keep_reserve()
+            self._is_open = True
+
+    def check_thoroughly(self) -> None:
+        """Read every page. It is too slow for each request, but not for the start of a driver."""
+        with self._lock, self._translated_errors():
+            self._check_mark(self._connection)
+            if (finding := self.query("PRAGMA integrity_check(1)")[0][0]) != "ok":
+                raise self.corrupt(" ".join(finding.split()))
 
     def query(self, sql: str, *values: object) -> list[tuple[Any, ...]]:
         with self._lock, self._translated_errors():
-            rows = self._connection.execute(sql, [_stored(value) for value in values]).fetchall()
+            connection = self._connection
+            if not connection.in_transaction:
+                self.files.check_in_place()
+            rows = connection.execute(sql, [_stored(value) for value in values]).fetchall()
         return [tuple(os.fsdecode(v) if isinstance(v, bytes) else v for v in row) for row in rows]
 
     def select(self, kind: type[Row], clause: str, *values: object) -> list[Row]:
@@ -97,14 +123,16 @@ class Journal:
 
         Inside another, it is part of that one.
         """
-        with self._lock, contextlib.ExitStack() as stack:
-            if not self._connection.in_transaction:
-                if synced:
-                    self.query("PRAGMA synchronous = FULL")
-                    stack.callback(self.query, "PRAGMA synchronous = NORMAL")
-                stack.enter_context(self._between("BEGIN IMMEDIATE"))
-                self._guard()
-            yield
+        with self._lock:
+            if self._connection.in_transaction:
+                yield
+            elif synced:
+                with self._synced():
+                    yield
+            else:
+                with self._between("BEGIN IMMEDIATE"):
+                    self._guard()
+                    yield
 
     @contextlib.contextmanager
     def snapshot(self) -> Iterator[None]:
@@ -117,44 +145,33 @@ class Journal:
         with self._lock:
             return self.query("PRAGMA data_version")[0][0], self._connection.total_changes
 
-    def corrupt(self, cause: str) -> CorruptState:
-        return CorruptState(
-            f"the journal {self.path} is damaged: {cause}. Nothing was changed. "
-            f"Restore it from a backup, or move {self.root} aside to start afresh."
-        )
-
     @property
     def _connection(self) -> sqlite3.Connection:
-        return self._opened or self.open()
+        if not self._is_open:
+            self.open()
+        assert self.files.connection
+        return self.files.connection
 
-    def open(self) -> sqlite3.Connection:
-        """Make the state directory, and migrate its journal. The first query does this too."""
-        with self._lock:
-            if self._opened is None:
-                try:
-                    return self._open()
-                except BaseException:
-                    self._opened = None
-                    raise
-            return self._opened
+    @contextlib.contextmanager
+    def _synced(self) -> Iterator[None]:
+        self.query("PRAGMA synchronous = FULL")
+        try:
+            with self.transaction():
+                with self._translated_errors():
+                    newest = self._check_mark(self._connection)
+                yield
+                changed = self.query(NEWEST_EVENT)[0][0]
+            if changed > newest:  # with nothing written, nothing was synced
+                self.files.set_mark(changed)
+        finally:
+            self._connection.execute("PRAGMA synchronous = NORMAL")
 
-    def _open(self) -> sqlite3.Connection:
-        with storage_errors():
-            self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
-            # Created here, for the mode. Never reopened: closing it would drop SQLite's locks.
-            with contextlib.suppress(FileExistsError):
-                self.path.touch(mode=0o600, exist_ok=False)
-            self._identity = (os.getpid(), self.path.stat().st_ino)
-        with self._translated_errors():
-            self._opened = sqlite3.connect(
-                self.path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
-            )
-        if self._version() != len(MIGRATIONS):
-            self._migrate()
-        self.query("PRAGMA synchronous = NORMAL")
-        self.query("PRAGMA fullfsync = ON")  # where fsync alone leaves data in the drive's cache
-        self.query("PRAGMA cache_size = -128")  # KiB; a driver must not grow with its journal
-        return self._opened
+    def _check_mark(self, connection: sqlite3.Connection) -> int:
+        mark = self.files.mark()  # first, as others may be adding to both
+        newest: int = connection.execute(NEWEST_EVENT).fetchone()[0]
+        if newest < mark:
+            raise self.corrupt(f"its history ends at event {newest}, though it had reached {mark}")
+        return newest
 
     @contextlib.contextmanager
     def _between(self, begin: str) -> Iterator[None]:
@@ -166,27 +183,29 @@ class Journal:
             if self._connection.in_transaction:
                 self.query("ROLLBACK")
 
-    def _version(self) -> int:
-        version: int = self.query("PRAGMA user_version")[0][0]
+    def _version(self, connection: sqlite3.Connection) -> int:
+        version: int = connection.execute("PRAGMA user_version").fetchone()[0]
         if version > len(MIGRATIONS):
+            self.files.leave_as_found()
             raise CorruptState(
                 f"the journal {self.path} is from a newer muxcore (format {version}; this one "
                 f"reads up to {len(MIGRATIONS)}). Upgrade muxcore, or set MUXCORE_STATE_DIR."
             )
         return version
 
-    def _migrate(self) -> None:
+    def _migrate(self, connection: sqlite3.Connection) -> None:
         # SQLite does not wait its turn when it switches to WAL, so first openers queue here.
         with file_lock(self.root / "migration.lock", Deadline().within(BUSY_SECONDS)):
-            version = self._version()
-            if version <= 0 and (version or any(self.root.glob("launches/*"))):
+            used = self.files.mark() or any(self.root.glob("launches/*"))
+            if (version := self._version(connection)) <= 0 and (version or used):
                 raise self.corrupt("it has lost its records of earlier launches")
-            self.query("PRAGMA journal_mode = WAL")
-            with self.transaction():
+            connection.execute("PRAGMA journal_mode = WAL")
+            with connection:  # which commits, or rolls back
+                connection.execute("BEGIN IMMEDIATE")
                 for migration in MIGRATIONS[version:]:
                     for statement in migration.split(";"):
-                        self.query(statement)
-                self.query(f"PRAGMA user_version = {len(MIGRATIONS)}")
+                        connection.execute(statement)
+                connection.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
 
     @contextlib.contextmanager
     def _translated_errors(self) -> Iterator[None]:
@@ -194,6 +213,8 @@ class Journal:
             yield
         except sqlite3.DatabaseError as error:
             raise self._explain(error) from error
+        except UnicodeDecodeError as error:  # in the text of SQLite's own complaint
+            raise self.corrupt("its schema cannot be read") from error
 
     def _explain(self, error: sqlite3.DatabaseError) -> MuxcoreError:
         code = getattr(error, "sqlite_errorname", "").removeprefix("SQLITE_")
@@ -202,7 +223,7 @@ class Journal:
                 f"the journal {self.path} has been busy for {BUSY_SECONDS} s. Look for a "
                 "suspended muxcore process; `muxcore resume --takeover` replaces a stuck driver."
             )
-        if code.startswith(_UNWRITABLE):
+        if code.startswith(_UNWRITABLE) and code != "IOERR_SHORT_READ":
             return unwritable(self.path, error)
         return self.corrupt(str(error))
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from muxcore.journal.database import Journal
+from muxcore.journal.database import NEWEST_EVENT, Journal
 from muxcore.model.events import Event, Subject, particulars
 
 
@@ -27,8 +27,7 @@ class Bounds(NamedTuple):
 
 
 def bounds(journal: Journal) -> Bounds:
-    newest = "SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'events'"
-    for row in journal.query(f"SELECT ({newest}), pruned_through FROM history"):
+    for row in journal.query(f"SELECT ({NEWEST_EVENT}), pruned_through FROM history"):
         return Bounds(*row)
     raise journal.corrupt("it has lost the bounds of its history")
 

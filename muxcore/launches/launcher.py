@@ -11,7 +11,7 @@ from muxcore.errors import BackendError, LaunchFailed, MuxcoreError, NoOutcome, 
 from muxcore.journal import launches, new_id, writer
 from muxcore.launches.families import enclosing_launch
 from muxcore.launches.folder import LaunchFolder
-from muxcore.launches.observing import settle
+from muxcore.launches.observing import as_it_is, settle
 from muxcore.launches.spec import LaunchSpec, ready_delay_from_environment
 from muxcore.launches.status import status_of
 from muxcore.launches.typist import Typist
@@ -59,7 +59,7 @@ def _start(context: Context, spec: LaunchSpec) -> LaunchRecord:
     with Launcher(context, spec) as launcher:
         if spec.name and (namesake := launches.newest_named(journal, spec.name)):
             settle(journal, namesake.id)
-        with journal.transaction():
+        with journal.transaction(synced=bool(spec.key)):
             if spec.key and (earlier := launches.with_key(journal, spec.key)):
                 return earlier  # a repeat of this request got in first
             namesake = launches.newest_named(journal, spec.name) if spec.name else None
@@ -129,7 +129,7 @@ class Launcher:
             cwd=spec.cwd,
             boot=kernel.boot_id(),
             created_at=now,
-            deadline=now + spec.timeout,
+            deadline=kernel.now() + spec.timeout,
             close_on_success=spec.close,
             agent=spec.agent,
             prompt_pending=spec.prompt_pending,
@@ -200,11 +200,12 @@ class Launcher:
         try:
             return self._typist.type_until_claimed()
         finally:
-            writer.change(self._journal, self._record, sends=self._typist.sends)
+            with contextlib.suppress(MuxcoreError):  # the command may be running by now
+                writer.change(self._journal, self._record, sends=self._typist.sends)
 
     def _await_outcome(self) -> LaunchRecord:
         limit = self._deadline.regardless(max(self._deadline.left, 1))  # for a last-moment claim
-        while (record := settle(self._journal, self.id)).state == "pending":
+        while (record := self._settled()).state == "pending":
             if limit.over:
                 raise NoOutcome(
                     f"launch {self.id} was claimed, but its runner has not said whether the "
@@ -212,6 +213,13 @@ class Launcher:
                 )
             limit.pause(0.002)
         return record
+
+    def _settled(self) -> LaunchRecord:
+        """Once it is claimed, no fault of the journal's may make it look as if it had failed."""
+        try:
+            return settle(self._journal, self.id)
+        except MuxcoreError:
+            return as_it_is(self._folder, self._record)
 
     def _explain(self, cause: BackendError | None, screen: str) -> str:
         typist = self._typist

@@ -5,14 +5,14 @@ import signal
 import time
 
 from muxcore.context import Context
-from muxcore.errors import BadInput, Refused
+from muxcore.errors import BadInput, Refused, StorageError
 from muxcore.journal import Journal, launches, writer
 from muxcore.launches import stopping
 from muxcore.launches.folder import LaunchFolder
 from muxcore.model.launches import Evidence, LaunchRecord, StopReason, judge
 from muxcore.system.deadline import Deadline
 from muxcore.system.locks import file_lock, is_locked
-from muxcore.system.processes import ProcessId, rebooted_since
+from muxcore.system.processes import ProcessId, kernel, rebooted_since
 
 
 def settle(journal: Journal, launch_id: str) -> LaunchRecord:
@@ -23,17 +23,22 @@ def settle(journal: Journal, launch_id: str) -> LaunchRecord:
             raise BadInput(f"launch {launch_id} has been pruned. `muxcore status` lists the rest.")
         if not record.is_live:
             return record
-        settled = _observe(LaunchFolder(journal.root, launch_id), record)
-        # If another observer or an abort got in first, the verdict may be stale: look again.
-        if settled == record or _save(journal, record, settled):
-            return settled
+        settled = as_it_is(LaunchFolder(journal.root, launch_id), record)
+        try:
+            # If another observer or an abort got in first, the verdict may be stale: look again.
+            if settled == record or _save(journal, record, settled):
+                return settled
+        except StorageError:
+            if not journal.files.release_reserve():
+                return settled  # it is true all the same, and a later look can record it
 
 
 def ask_to_stop(journal: Journal, launch_id: str, reason: StopReason) -> None:
     """Only the intent is stored. Any later `settle` completes it."""
     with journal.transaction(synced=True):
         record = launches.find(journal, launch_id)
-        if record and record.is_live and not record.stop_reason:
+        ended = record and LaunchFolder(journal.root, launch_id).notes(record.boot).ended_at
+        if record and record.is_live and not record.stop_reason and not ended:
             writer.change(journal, record, stop_reason=reason, stop_asked_at=time.time())
 
 
@@ -65,7 +70,8 @@ def _save(journal: Journal, record: LaunchRecord, settled: LaunchRecord) -> bool
         )
 
 
-def _observe(folder: LaunchFolder, record: LaunchRecord) -> LaunchRecord:
+def as_it_is(folder: LaunchFolder, record: LaunchRecord) -> LaunchRecord:
+    """The record that the evidence calls for."""
     if folder.claim() == "open" and _may_revoke(folder, record):
         folder.revoke()
     seen = _gather(folder, record)
@@ -75,8 +81,6 @@ def _observe(folder: LaunchFolder, record: LaunchRecord) -> LaunchRecord:
         _resume_runner(folder, record)
     state, error = judge(seen)
     notes = seen.notes
-    if record.state == "running" and state in ("pending", "failed") and not notes.failure:
-        state, error = "lost", "its directory was damaged"  # a command cannot un-start
     ran = state not in ("pending", "failed") and (notes.process is not None or state == "exited")
     settled = record._replace(
         state=state,
@@ -91,21 +95,24 @@ def _observe(folder: LaunchFolder, record: LaunchRecord) -> LaunchRecord:
 
 
 def _may_revoke(folder: LaunchFolder, record: LaunchRecord) -> bool:
-    overdue = time.time() > record.deadline
+    overdue = kernel.now() > record.deadline
     return bool(record.stop_reason) or overdue or not is_locked(folder / "launcher.lock")
 
 
 def _gather(folder: LaunchFolder, record: LaunchRecord) -> Evidence:
     # In this order, a runner that is found dead has already written all that it ever will.
     claim = folder.claim()
-    runner_lives = folder.runner_lives()
+    runner = folder.runner(record.boot)
+    runner_lives = folder.runner_lives() or bool(runner and runner.find())
     notes = folder.notes(record.boot)
     if notes.process is None and record.process:
         notes = notes._replace(process=record.process)
+    notes = notes._replace(started_at=notes.started_at or record.started_at)
+    if notes.process and claim != "missing":
+        claim = "runner"  # whatever has happened to the claim's file since
     command_lives = bool(notes.process and ProcessId.parse(notes.process).find())
     rebooted = rebooted_since(record.boot)
-    stop_request = (record.stop_reason, record.stop_asked_at)
-    return Evidence(claim, notes, runner_lives, command_lives, rebooted, *stop_request)
+    return Evidence(claim, notes, runner_lives, command_lives, rebooted, record.stop_reason)
 
 
 def _complete_stop(folder: LaunchFolder, record: LaunchRecord) -> Evidence:

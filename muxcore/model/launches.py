@@ -26,7 +26,7 @@ class LaunchRecord(NamedTuple):
     cwd: str
     boot: str
     created_at: float
-    deadline: float  # past this, anyone may revoke
+    deadline: float  # on the kernel's steady clock; past this, anyone may revoke
     close_on_success: bool = False
     pane: str | None = None  # a Pane, as JSON
     pane_closed: bool = False
@@ -78,7 +78,6 @@ class Evidence(NamedTuple):
     command_lives: bool = False
     rebooted: bool = False
     stop_reason: StopReason | None = None
-    stop_asked_at: float | None = None
 
 
 class Verdict(NamedTuple):
@@ -91,7 +90,7 @@ def judge(seen: Evidence) -> Verdict:
     if notes.failure:
         return Verdict("failed", notes.failure)
     if notes.ended_at is not None:
-        if seen.stop_asked_at is not None and seen.stop_asked_at <= notes.ended_at:
+        if seen.stop_reason:  # a launch that has ended is never asked to stop
             return _stopped(seen)
         if notes.cut_off:
             return Verdict("lost", "its pane was closed or its runner terminated")

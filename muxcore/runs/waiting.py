@@ -6,12 +6,13 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from muxcore.context import Context
-from muxcore.errors import BackendError, PaneGone, TimedOut
+from muxcore.errors import BackendError, TimedOut
 from muxcore.journal import runs
 from muxcore.launches import observing, panes
 from muxcore.launches.sleeping import pause_until_change
 from muxcore.model.launches import LaunchRecord
 from muxcore.model.runs import JobRecord, RunRecord
+from muxcore.runs.conditions import Condition
 from muxcore.runs.lease import Lease
 
 Awaited = LaunchRecord | RunRecord | JobRecord
@@ -20,19 +21,20 @@ _RUN_POLL = 0.1  # the end of a launch wakes its waiters, but that of a run or j
 
 class Progress(NamedTuple):
     ended_at: float | None
-    launch: LaunchRecord | None = None  # the one whose screen tells whether it is idle
+    launch: LaunchRecord | None = None  # the one that may meet the condition
 
 
 def wait(
-    context: Context, awaited: Mapping[str, Awaited], first: bool, idle: float | None
+    context: Context, awaited: Mapping[str, Awaited], first: bool, condition: Condition
 ) -> list[str]:
-    """The refs of all, once they have ended or gone idle; or with `first`, that of the first."""
-    screens = None if idle is None else _Screens(context, idle)
+    """The refs of all, once each has ended or met the condition; or that of the first alone."""
     ended: dict[str, float] = {}
     while True:
         left = {ref: _look(context, thing) for ref, thing in awaited.items() if ref not in ended}
         for ref, (ended_at, launch) in list(left.items()):
-            if ended_at or (screens and launch and screens.is_still(launch)):
+            if launch and isinstance(awaited[ref], LaunchRecord):
+                condition.check_applies(launch)
+            if ended_at or (launch and condition.is_met(launch)):
                 ended[ref] = ended_at or time.time()
                 del left[ref]
         if first and ended:
@@ -45,7 +47,7 @@ def wait(
         watched = [seen.launch for ref, seen in left.items() if seen.launch]
         watched = [launch for launch in watched if launch.is_live]
         only_launches = all(isinstance(awaited[ref], LaunchRecord) for ref in left)
-        longest = min(screens.interval if screens else 60, 60 if only_launches else _RUN_POLL)
+        longest = min(condition.interval, 60 if only_launches else _RUN_POLL)
         pause_until_change(context, watched, longest)
 
 
@@ -67,25 +69,3 @@ def _look(context: Context, thing: Awaited) -> Progress:
         return Progress(time.time())
     attempt = runs.in_flight(journal, job)
     return Progress(None, observing.settle(journal, attempt.launch) if attempt else None)
-
-
-class _Screens:
-    def __init__(self, context: Context, idle: float) -> None:
-        self._context, self._idle = context, idle
-        self._last: dict[str, tuple[int, float]] = {}
-        self.interval = min(0.5, max(0.02, idle / 8))
-
-    def is_still(self, launch: LaunchRecord) -> bool:
-        deadline = self._context.deadline
-        if launch.state != "running":
-            return False
-        try:
-            with deadline.for_plugins():
-                screen, now = hash(panes.capture(self._context, launch)), deadline.clock.now()
-        except BackendError as error:
-            if isinstance(error, PaneGone) or deadline.over:
-                return False
-            raise
-        if self._last.setdefault(launch.id, (screen, now))[0] != screen:
-            self._last[launch.id] = (screen, now)
-        return now - self._last[launch.id][1] >= self._idle

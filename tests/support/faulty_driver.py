@@ -3,6 +3,7 @@
 import itertools
 import os
 import signal
+import sqlite3
 import sys
 import threading
 
@@ -50,14 +51,14 @@ def kill_at_effect(number):
 
 
 def kill_at_statement(number):
-    counter, query = itertools.count(), Journal.query
+    counter, connect = itertools.count(), sqlite3.connect
 
-    def counted(journal, sql, *values):
-        if not sql.startswith("SELECT") and next(counter) == int(number):
-            die()
-        return query(journal, sql, *values)
+    def traced(*arguments, **options):
+        connection = connect(*arguments, **options)
+        connection.set_trace_callback(lambda _: next(counter) == int(number) and die())
+        return connection
 
-    Journal.query = counted
+    sqlite3.connect = traced
 
 
 def kill_after(seconds):

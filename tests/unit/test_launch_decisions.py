@@ -43,7 +43,7 @@ def test_gate(case):
 FORKED = Notes(process=ProcessId(2, 1.0, "boot"))
 STARTED = FORKED._replace(started_at=10)
 EXITED = STARTED._replace(exit_code=1, ended_at=20)
-ABORT = {"stop_reason": "abort", "stop_asked_at": 15}
+ABORT = {"stop_reason": "abort"}
 STATES = {
     "unclaimed": (Evidence("open"), "pending"),
     "claimed": (Evidence("runner", runner_lives=True), "pending"),
@@ -58,7 +58,6 @@ STATES = {
     "exec failed": (Evidence("runner", FORKED._replace(failure="no"), True, **ABORT), "failed"),
     "ended": (Evidence("runner", EXITED, runner_lives=True), "exited"),
     "ended before a reboot": (Evidence("runner", EXITED, rebooted=True), "exited"),
-    "ended before an abort": (Evidence("runner", EXITED._replace(ended_at=12), **ABORT), "exited"),
     "ended on an abort": (Evidence("runner", EXITED, **ABORT), "aborted"),
     "aborted without a status": (Evidence("runner", STARTED, **ABORT), "aborted"),
     "aborted while pending": (Evidence("revoked", **ABORT), "aborted"),
