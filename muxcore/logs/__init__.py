@@ -1,6 +1,6 @@
 """A launch's log: what its command printed, on disk, as bytes or as plain text."""
 
-from muxcore.logs.reading import PAGE_SIZE, Cursor, Page, pages, read_page
+from muxcore.logs.paging import PAGE_SIZE, Cursor, Page, pages, read_page
 from muxcore.logs.stored import await_end, begin, is_recorded, recorder_command, size_of
 
 __all__ = [

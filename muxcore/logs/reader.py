@@ -1,85 +1,30 @@
-"""Reads a log a page at a time. All that a reader needs to go on is in its cursor."""
+"""A reader's place in a log, with the lines that it is yet to be given."""
 
 import codecs
 import dataclasses
 import json
-from collections.abc import Iterator
-from pathlib import Path
-from typing import NamedTuple
 
 from muxcore.errors import BadInput
 from muxcore.logs.plain import PlainText
 from muxcore.logs.sheet import KEPT_ROWS, Sheet
-from muxcore.logs.stored import Stored, await_end
+from muxcore.logs.stored import Stored
 
-Cursor = str | int
-
-PAGE_SIZE = 256 << 10  # bytes of the log
-_SMALLEST_PAGE = 512  # more than any sequence that is left for the next page
-
-
-class Page(NamedTuple):
-    text: str  # raw bytes that are not UTF-8 are surrogate escapes
-    cursor: Cursor  # asks for what follows
-    complete: bool  # nothing is missing from the log so far
-    at_end: bool
-
-
-def read_page(
-    log: Path,
-    cursor: Cursor | None = None,
-    *,
-    ended: bool,
-    raw: bool = False,
-    tail: int | None = None,
-    follow: bool = False,
-    limit: int = PAGE_SIZE,
-) -> Page:
-    """The first page, or the one after `cursor`. `ended` says that the command had ended before.
-
-    The pages end where the log did when the first was read. With `follow` they end only with the
-    command, and a line is held back while it may still change.
-
-    A cursor holds up to 200 lines that may yet be redrawn. To get a short one, pass the number 0
-    at first: each page is then read on its own, so what is redrawn across two may be in both.
-    """
-    reader = _Reader.resume(cursor, raw) if isinstance(cursor, str) else None
-    if ended and (reader is None or reader.until is None):
-        await_end(log)
-    stored = Stored.look(log)
-    if reader is None:
-        reader = _Reader.at(cursor if isinstance(cursor, int) else 0, stored, raw)
-        if tail is not None and not cursor:
-            reader = _Reader.before_last(tail, stored, raw)
-    if reader.until is None and (ended or not follow):
-        reader.until = stored.size
-    text = reader.read(stored, max(limit, _SMALLEST_PAGE), alone=isinstance(cursor, int))
-    if at_end := reader.is_at_end:
-        reader.until = None  # so that the cursor can ask later for what has been added
-    following = reader.offset if isinstance(cursor, int) else json.dumps(reader, default=vars)
-    return Page(text, following, stored.is_complete(ended), at_end)
-
-
-def pages(log: Path, *, ended: bool, raw: bool = False, tail: int | None = None) -> Iterator[Page]:
-    """All that the log holds now. There is always a last page, which may be empty."""
-    yield (page := read_page(log, ended=ended, raw=raw, tail=tail))
-    while not page.at_end:
-        yield (page := read_page(log, page.cursor, ended=ended, raw=raw))
+_STRIDE = 256 << 10  # bytes, in the search for the last lines
 
 
 @dataclasses.dataclass
-class _Reader:
+class Reader:
     offset: int
     plain: PlainText | None  # None for raw bytes
     until: int | None = None  # the offset at which the pages end, once that is known
     skip: int = 0  # lines to leave out, which came before the tail
 
     @classmethod
-    def at(cls, offset: int, stored: Stored, raw: bool) -> "_Reader":
+    def at(cls, offset: int, stored: Stored, raw: bool) -> "Reader":
         return cls(max(offset, 0), None if raw else PlainText(Sheet(stored.rows)))
 
     @classmethod
-    def resume(cls, cursor: str, raw: bool) -> "_Reader":
+    def resume(cls, cursor: str, raw: bool) -> "Reader":
         try:
             fields = json.loads(cursor)
             plain = fields.pop("plain")
@@ -92,15 +37,15 @@ class _Reader:
             ) from None
 
     @classmethod
-    def before_last(cls, count: int, stored: Stored, raw: bool) -> "_Reader":
+    def before_last(cls, count: int, stored: Stored, raw: bool) -> "Reader":
         """Go back further and further, until there are enough lines and some to spare."""
-        span = PAGE_SIZE
+        span = _STRIDE
         while True:
             start = max(stored.size - span, 0)
             trial, lines, last = cls.at(start, stored, raw), 0, "\n"
             trial.until = stored.size
             while not trial.is_at_end:
-                text = trial.read(stored, PAGE_SIZE)
+                text = trial.read(stored, _STRIDE)
                 lines, last = lines + text.count("\n"), text[-1:] or last
             lines += last != "\n"
             if start == 0 or lines > count + KEPT_ROWS:
@@ -108,6 +53,10 @@ class _Reader:
                 reader.skip = max(lines - count, 0)
                 return reader
             span *= 4
+
+    @property
+    def cursor(self) -> str:
+        return json.dumps(self, default=vars)
 
     @property
     def is_at_end(self) -> bool:
