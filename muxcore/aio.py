@@ -135,6 +135,8 @@ class Launch(_Handle[muxcore.Launch]):
     status = _plain(muxcore.Launch.status)
     wait = _plain(muxcore.Launch.wait)
     capture = _plain(muxcore.Launch.capture)
+    logs = _plain(muxcore.Launch.logs)
+    follow = _iterating(muxcore.Launch.follow)
     send = _plain(muxcore.Launch.send)
     abort = _plain(muxcore.Launch.abort)
 
@@ -143,6 +145,8 @@ class Job(_Handle[muxcore.Job]):
     status = _plain(muxcore.Job.status)
     wait = _plain(muxcore.Job.wait)
     capture = _plain(muxcore.Job.capture)
+    logs = _plain(muxcore.Job.logs)
+    follow = _iterating(muxcore.Job.follow)
     send = _plain(muxcore.Job.send)
     abort = _plain(muxcore.Job.abort)
 

@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import os
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 
@@ -12,7 +13,7 @@ from muxcore.cli.parser import BACKEND, JSON, argument, flag, verb
 from muxcore.cli.statuses import of_launch
 from muxcore.client import Client
 from muxcore.client.handles import Launch
-from muxcore.client.looking import UnseenOutput
+from muxcore.client.looking import IsViewed
 from muxcore.errors import BadInput, MuxcoreError
 
 
@@ -90,33 +91,24 @@ def variables(pairs: list[str]) -> dict[str, str]:
 def _see_through(handle: Launch, args: argparse.Namespace) -> int:
     with output.Progress("running"):
         status = handle.wait()
-    text = None
-    with _only_warn("no output"):
-        text = _unseen_output(handle)
+    printed = False
+    with output.status_stands():
+        with _only_warn("no output"):
+            if not (sys.stdout.isatty() and handle.client.call(IsViewed(handle.id))):
+                from muxcore.cli.logs import print_output
+
+                print_output(handle, status if args.json else None)
+                printed = True
+        if args.json and not printed:
+            output.print_json(status, output=None)
     if args.close and status.exit_code == 0:
         with _only_warn("the pane is still open"):
             handle.close()
-    with output.status_stands():
-        if args.json:
-            output.print_json(status, output=text)
-        elif text:
-            print(text)
     if status.exit_code is None:
         output.note(
             f"muxcore: launch {status.id} was {status.state}: {status.error or 'on request'}"
         )
     return of_launch(status)
-
-
-def _unseen_output(handle: Launch) -> str | None:
-    if (found := handle.client.call(UnseenOutput(handle.id))) is None:
-        return None
-    text, has_start, has_end = found
-    if not has_start:
-        output.note("muxcore: the pane no longer holds the start of the output")
-    if not has_end:
-        output.note("muxcore: the end of the output is not marked, so it may include the shell's")
-    return text
 
 
 @contextlib.contextmanager

@@ -14,6 +14,7 @@ from muxcore.errors import BadInput
 VERBS = {
     **dict.fromkeys(["launch"], "launching"),
     **dict.fromkeys(["status", "wait", "capture", "backends", "agents"], "looking"),
+    **dict.fromkeys(["logs"], "logs"),
     **dict.fromkeys(["send"], "talking"),
     **dict.fromkeys(["attach", "abort", "close", "prune"], "acting"),
     **dict.fromkeys(["run", "resume", "drain"], "driving"),

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Generic, TypeVar, cast
 
 from muxcore.client.acting import Abort, Attach, Close
+from muxcore.client.logs import Log, ReadLog, pages
 from muxcore.client.looking import Capture, Find, PaneHandle, Report, Status, Target, Wait
 from muxcore.client.talking import SEND_TIMEOUT, Send
 from muxcore.errors import BadInput
@@ -74,6 +75,21 @@ class PaneHolder(Handle[Document]):
     def capture(self) -> str:
         """Scrollback and screen, also after muxcore has closed the pane."""
         return self.client.call(Capture(self.ref))
+
+    def logs(self, *, tail: int | None = None, raw: bool = False) -> Log:
+        """All that the command has printed so far, or its last `tail` lines.
+
+        It is plain text. With `raw`, it is the terminal's bytes, decoded as `os.fsdecode` does.
+        """
+        found = list(pages(self.client, ReadLog(self.ref, raw=raw, tail=tail)))
+        return Log("".join(page.text for page in found), found[-1].complete)
+
+    def follow(
+        self, *, tail: int | None = None, raw: bool = False, cancel: threading.Event | None = None
+    ) -> Iterator[str]:
+        """The same, in pieces as it comes, until the command ends or `cancel` is set."""
+        found = pages(self.client, ReadLog(self.ref, raw=raw, tail=tail, follow=True), cancel)
+        return (page.text for page in found if page.text)
 
     def send(
         self,

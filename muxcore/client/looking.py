@@ -109,15 +109,14 @@ class Capture(Request[str]):
         return panes.capture(context, refs.one_launch(context.journal, self.ref))
 
 
-class UnseenOutput(Request[panes.Output | None]):
-    """What an ended command printed, unless its pane is on someone's screen."""
+class IsViewed(Request[bool]):
+    """Is the launch's pane on someone's screen?"""
 
     only_reads: ClassVar = True
     ref: str
 
-    def perform(self, context: Context) -> panes.Output | None:
-        record = refs.one_launch(context.journal, self.ref)
-        return None if panes.is_viewed(context, record) else panes.command_output(context, record)
+    def perform(self, context: Context) -> bool:
+        return panes.is_viewed(context, refs.one_launch(context.journal, self.ref))
 
 
 class PaneHandle(Request[Pane]):

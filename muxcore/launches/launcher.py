@@ -6,6 +6,7 @@ import os
 import time
 from typing import Self
 
+from muxcore import logs
 from muxcore.context import Context
 from muxcore.errors import BackendError, LaunchFailed, MuxcoreError, NoOutcome, PaneGone, Refused
 from muxcore.journal import launches, new_id, writer
@@ -18,7 +19,7 @@ from muxcore.launches.typist import Typist
 from muxcore.model.durations import spell
 from muxcore.model.launches import LaunchRecord
 from muxcore.plugins import backends
-from muxcore.protocol import Pane, SplitRequest
+from muxcore.protocol import Pane, RecordsOutput, SplitRequest
 from muxcore.system.locks import try_lock
 from muxcore.system.paths import state_dir, storage_errors
 from muxcore.system.processes import kernel
@@ -188,6 +189,8 @@ class Launcher:
                 "of strings. Upgrade or uninstall its plugin."
             ) from None
         writer.change(self._journal, self._record, pane=handle)
+        if spec.log and isinstance(backend := self._backend, RecordsOutput):
+            logs.begin(self._folder / "log", lambda path: backend.record(pane, path))
         return pane
 
     def _type_at(self, pane: Pane) -> bool:

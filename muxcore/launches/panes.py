@@ -5,6 +5,7 @@ import json
 import re
 from typing import NamedTuple
 
+from muxcore import logs
 from muxcore.context import Context
 from muxcore.errors import PaneGone, Refused
 from muxcore.journal import writer
@@ -14,6 +15,7 @@ from muxcore.plugins import backends
 from muxcore.protocol import Attaches, Backend, Captures, Pane, ReportsViewers
 
 _LAST_OUTPUT = 2.0
+_SCROLLBACK = 10_000  # lines of the log that stand in for a pane's
 
 
 class Output(NamedTuple):
@@ -45,6 +47,17 @@ def is_viewed(context: Context, record: LaunchRecord) -> bool:
 
 
 def capture(context: Context, record: LaunchRecord) -> str:
+    """The pane's text. If the pane went without its screen being saved, the end of the log."""
+    try:
+        return _screen(context, record)
+    except PaneGone:
+        log = LaunchFolder(context.journal.root, record.id) / "log"
+        if not logs.size_of(log):
+            raise
+    return "".join(page.text for page in logs.pages(log, ended=True, tail=_SCROLLBACK))
+
+
+def _screen(context: Context, record: LaunchRecord) -> str:
     with contextlib.suppress(PaneGone):
         backend, pane = locate(context, record)
         if not isinstance(backend, Captures):
@@ -76,19 +89,22 @@ def close(context: Context, record: LaunchRecord) -> None:
         )
     with contextlib.suppress(PaneGone):
         backend, pane = locate(context, record)
+        folder = LaunchFolder(context.journal.root, record.id)
+        if record.exit_code is not None:
+            logs.await_end(folder / "log")
         if isinstance(backend, Captures):
             with contextlib.suppress(PaneGone):
-                LaunchFolder(context.journal.root, record.id).save_screen(backend.capture(pane))
+                folder.save_screen(backend.capture(pane))
         backend.close(pane)
     writer.change(context.journal, record, pane_closed=True)
 
 
-def command_output(context: Context, record: LaunchRecord) -> Output:
-    """What an ended command left on its pane's screen."""
+def screen_output(context: Context, record: LaunchRecord) -> Output:
+    """What a command has left on its pane's screen."""
     limit = context.deadline.within(_LAST_OUTPUT)  # the multiplexer may be yet to read it
     while True:
-        output = cut_output(capture(context, record), record.id)
-        if output.has_end or record.state == "lost" or limit.over:
+        output = cut_output(_screen(context, record), record.id)
+        if output.has_end or record.exit_code is None or limit.over:
             return output
         limit.pause(0.01)
 
