@@ -13,6 +13,7 @@ from muxcore.cli.parser import BACKEND, JSON, argument, flag, verb
 from muxcore.cli.statuses import of_launch
 from muxcore.client import Client
 from muxcore.client.handles import Launch
+from muxcore.client.launching import StartLaunch
 from muxcore.client.looking import IsViewed
 from muxcore.errors import BadInput, MuxcoreError
 
@@ -46,32 +47,30 @@ from muxcore.errors import BadInput, MuxcoreError
 def launch(client: Client, args: argparse.Namespace) -> int:
     """start a command in a new pane"""
     command = args.command[1:] if args.command[:1] == ["--"] else args.command
+    request = StartLaunch(
+        tuple(command),
+        backend=args.backend,
+        name=args.name,
+        cwd=args.cwd,
+        env=variables(args.env),
+        timeout=args.timeout,
+        ready_delay=args.ready_delay,
+        gate=not args.no_gate,
+        close=args.close and not args.wait,
+        agent=args.agent,
+        prompt=args.prompt,
+        key=args.key,
+        place=args.place,
+        session=args.session,
+        log=not args.no_log,
+    )
     with output.Progress("waiting for the shell") as progress, _signals_cancel() as cancel:
-        handle = client.launch(
-            command,
-            backend=args.backend,
-            name=args.name,
-            cwd=args.cwd,
-            env=variables(args.env),
-            timeout=args.timeout,
-            ready_delay=args.ready_delay,
-            gate=not args.no_gate,
-            close=args.close and not args.wait,
-            agent=args.agent,
-            prompt=args.prompt,
-            key=args.key,
-            place=args.place,
-            session=args.session,
-            log=not args.no_log,
-            progress=progress,
-            cancel=cancel,
-        )
-    status = handle.status()
+        status = client.call(request, progress=progress, cancel=cancel)
     output.note(f"started {status.id} in {status.backend} pane {status.pane}")
     if args.wait:
         if cancel.is_set():
             raise KeyboardInterrupt  # too late to revoke it, but the caller wants to leave
-        return _see_through(handle, args)
+        return _see_through(Launch(client, status.id), args)
     with output.status_stands():
         if args.json:
             output.print_json(status)

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from muxcore import logs
 from muxcore.context import Context
-from muxcore.errors import PaneGone, Refused
+from muxcore.errors import MuxcoreError, PaneGone, Refused
 from muxcore.journal import writer
 from muxcore.launches.folder import LaunchFolder
 from muxcore.model.launches import LaunchRecord
 from muxcore.plugins import backends
-from muxcore.protocol import Attaches, Backend, Captures, Pane, ReportsViewers
+from muxcore.protocol import Attaches, Backend, Captures, Pane, RecordsOutput, ReportsViewers
 
 _LAST_OUTPUT = 2.0
 _SCROLLBACK = 10_000  # lines of the log that stand in for a pane's
@@ -97,6 +97,17 @@ def close(context: Context, record: LaunchRecord) -> None:
                 folder.save_screen(backend.capture(pane))
         backend.close(pane)
     writer.change(context.journal, record, pane_closed=True)
+
+
+def keep_last_screen(context: Context, record: LaunchRecord) -> None:
+    """Where the backend keeps no log, an ended command's screen stands in for one."""
+    folder = LaunchFolder(context.journal.root, record.id)
+    if not logs.is_recorded(folder / "log") and not (folder / "screen").exists():
+        with contextlib.suppress(MuxcoreError):
+            backend, pane = locate(context, record)
+            if isinstance(backend, Captures) and not isinstance(backend, RecordsOutput):
+                screen_output(context, record)  # which waits for the last of it to be drawn
+                folder.save_screen(backend.capture(pane))
 
 
 def screen_output(context: Context, record: LaunchRecord) -> Output:

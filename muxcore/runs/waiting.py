@@ -55,6 +55,8 @@ def _look(context: Context, thing: Awaited) -> Progress:
     journal = context.journal
     if isinstance(thing, LaunchRecord):
         launch = observing.settle(journal, thing.id)
+        if not launch.is_live:
+            panes.keep_last_screen(context, launch)
         if launch.succeeded and launch.close_on_success and not launch.pane_closed:
             with contextlib.suppress(BackendError):  # its runner is seeing to it too
                 panes.close(context, launch)

@@ -1,4 +1,4 @@
-"""`wait --idle`."""
+"""`wait --idle`, `--output` and `--until`."""
 
 import json
 
@@ -32,3 +32,27 @@ def test_a_command_that_ends_first_gives_its_own_status(harness):
 def test_any_names_the_one_that_went_idle(harness):
     busy, still = harness.launch("sh", "-c", CHATTER), harness.launch("cat")
     assert muxcore.wait([busy, still], any=True, idle=2, timeout=60) == [still]
+
+
+@pytest.mark.parametrize("log", [True, False])
+def test_output_is_awaited_even_on_a_line_that_is_not_finished(each_harness, log):
+    script = "seq 30000; await go; printf 'port \\033[1m80\\033[m> '; cat"
+    launch = each_harness.launch("sh", "-c", script, log=log)
+    assert launch.wait(60, output="^30000$").state == "running"
+    with pytest.raises(muxcore.TimedOut):
+        launch.wait(0.3, output="port|runner|muxcore")
+    each_harness.allow("go")
+    assert each_harness.cli("wait", launch.id, "--output", r"port \d+>").returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--until", "idle"], "no known agent"),
+        (["--until=idel"], "no activity"),
+        (["--output=("], "bad pattern"),
+    ],
+)
+def test_a_condition_that_cannot_be_met_is_bad_input(harness, flags, cause):
+    done = harness.cli("wait", harness.launch("cat").id, *flags)
+    assert (done.returncode, cause in done.stderr) == (2, True)
