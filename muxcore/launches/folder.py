@@ -4,6 +4,7 @@ runner.00      what is typed at the shell; no tail of this name is a command or 
 command        argv, directory and --env, removed once the launch is claimed
 .started       the claim: the runner's identity, or empty if the launch was revoked
 events         the runner's notes: session, process, started, failed, exited, interrupted
+ending         a copy of the last of those
 alive          a FIFO that the runner holds open, so that its end can be awaited without polling
 launcher.lock  held by the launcher
 input.lock     held while anyone types, and by the runner while it discards input
@@ -97,10 +98,14 @@ class LaunchFolder:
         return None
 
     def notes(self, boot: str) -> Notes:
-        notes = Notes()
+        """Without a second copy of the ending, damage would make a finished command look lost."""
+        notes = self._notes_in("events", boot, Notes())
+        return notes if notes.ended_at else self._notes_in("ending", boot, notes)
+
+    def _notes_in(self, name: str, boot: str, notes: Notes) -> Notes:
         # A power cut can leave anything after the last line that reached the disk.
         with contextlib.suppress(FileNotFoundError, ValueError):
-            for line in (self / "events").read_bytes().split(b"\n")[:-1]:
+            for line in (self / name).read_bytes().split(b"\n")[:-1]:
                 match line.decode().partition(" "):
                     case "process", _, identity:
                         notes = notes._replace(process=str(ProcessId.parse(f"{identity}/{boot}")))

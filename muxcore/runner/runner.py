@@ -107,7 +107,11 @@ class Runner:
 
     def finish(self, status: int) -> int:
         cut_off = status and self.job.was_cut_off(status)
-        self.note("interrupted" if cut_off else "exited", status, time.time())
+        ending = f"{'interrupted' if cut_off else 'exited'} {status} {time.time()}"
+        self.note(ending)
+        attempt(
+            lambda: os.write(self.open("ending", os.O_WRONLY | os.O_CREAT), f"{ending}\n".encode())
+        )
         self.marks.end()
         os.close(self.alive)
         self.discard_unread_messages()
