@@ -1,0 +1,206 @@
+"""`--host`, through a real sshd."""
+
+import contextlib
+import itertools
+import json
+import os
+import pickle
+import random
+import signal
+import threading
+
+import pexpect
+import psutil
+import pytest
+from support.harness import FULL, finish
+from support.hosts import Host, Line, listener, name_host
+from support.plans import held, job, step
+
+import muxcore
+from muxcore.client import ssh
+from muxcore.testing import wait_until
+
+ODD = [rb"a\\b", b"it's", b"$(touch leaked)", b"!", b"a\nb", b"\xff", b"", b"\x1emuxcore {}"]
+
+
+@pytest.fixture
+def host(harness):
+    return Host(harness.sandbox, "far")
+
+
+@pytest.fixture
+def line(harness, host):
+    with contextlib.closing(Line(harness.sandbox, "shaky", host)) as made:
+        yield made
+
+
+@pytest.mark.parametrize("shell", ["bash", "fish", "tcsh"])
+def test_launches_messages_logs_and_a_run(harness, shell):
+    host = Host(harness.sandbox, "far", shell)
+    words = ["launch", "--json", "--name", "n", "--", "witness", *map(os.fsdecode, ODD)]
+    assert json.loads(harness.cli("--host", "far", *words).stdout)["host"] == "far"
+    [start] = wait_until(lambda: list(host.home.glob("start[0-9]*")), "the command")
+    assert pickle.loads(start.read_bytes())["argv"] == ODD
+    far = muxcore.Client(host="far")
+    assert far.get("n").send("'é' $HOME;").state == "delivered"
+    assert host.read("stray") == "'é' $HOME;\n"
+    printed = harness.cli("launch", "--host", "far", "--wait", "--", "sh", "-c", "seq 3; exit 7")
+    assert (printed.returncode, printed.stdout) == (7, "1\n2\n3\n")
+    harness.plan(job("a"), job("b", step("b", ["false"])), file="far/plan.toml")
+    driven = harness.cli("run", "plan.toml", "--host", "far")
+    assert (driven.returncode, "a/a: succeeded" in driven.stderr) == (1, True)
+    assert "muxcore --host far " in far.get("plan.toml:b").status().action
+    assert far.get("plan.toml:a").logs().output == "output of a\n"
+    assert (set(host.read("commands").splitlines()), muxcore.index().launches) == (
+        {"muxcore serve"},
+        (),
+    )
+
+
+def test_errors_keep_their_kinds(harness, host):
+    far = muxcore.Client(host="far")
+    with pytest.raises(muxcore.LaunchFailed, match="not found") as failure:
+        far.launch(["no-such-program"])
+    assert failure.value.status.host == "far"
+    with pytest.raises(muxcore.BadInput, match="`muxcore --host far status --all`"):
+        far.get("nothing")
+
+
+def test_a_host_that_is_an_option_or_has_no_muxcore_is_bad_input(harness, host):
+    assert harness.cli("status", "--host=-oProxyCommand=touch leaked").returncode == 2
+    harness.sandbox.script("older", "echo \"muxcore: invalid choice: '$1'\" >&2; exit 2")
+    for command in ("absent", "older"):
+        os.environ["MUXCORE_REMOTE_COMMAND"] = command
+        done = harness.cli("status", "--host", "far")
+        assert (done.returncode, f"Install muxcore {muxcore.__version__} there" in done.stderr) == (
+            2,
+            True,
+        )
+
+
+def test_a_host_that_is_down_loses_nothing(harness, host):
+    os.environ["MUXCORE_HOST"] = "far"
+    harness.cli("launch", "--name", "n", "--", "sleep", "600")
+    host.stop()
+    assert harness.cli("status", "n").returncode == 69
+    refused = harness.cli("launch", "--", "true")
+    assert (refused.returncode, "Nothing was done" in refused.stderr) == (69, True)
+    host.start()
+    assert [each["state"] for each in harness.launches()] == ["running"]
+
+
+def test_a_silent_host_does_not_hold_up_the_others(harness, host):
+    launch = muxcore.Client(host="far").launch(["true"])
+    with listener() as silent:
+        name_host(harness.sandbox, "silent", silent.getsockname()[1])
+        never = "from muxcore.client import ssh; ssh.CONNECTING = 3600"
+        done = harness.cli("status", "--host", "silent", "--host", "far", preamble=never)
+    assert (done.returncode, launch.id in done.stdout, "host silent" in done.stderr) == (
+        69,
+        True,
+        True,
+    )
+
+
+def test_one_wait_spans_machines(harness, host):
+    launches = [harness.launch("sleep", "600"), muxcore.Client(host="far").launch(["true"])]
+    assert muxcore.wait(launches, any=True, timeout=60) == launches[1:]
+
+
+def outcome_of(request):
+    try:
+        request()
+    except muxcore.Unreachable as error:
+        return "not known" if "not known" in str(error) else "not done"
+    return "done"
+
+
+@pytest.mark.parametrize("stays_down", [False, True], ids=["returns", "stays down"])
+@pytest.mark.parametrize("verb", ["launch", "send"])
+def test_a_cut_connection_repeats_nothing_and_is_reported_truthfully(
+    harness, host, line, verb, stays_down, monkeypatch
+):
+    monkeypatch.setattr(ssh, "_RECONNECTING", 0.2 if stays_down else 60)
+    direct, outcomes, chance = muxcore.Client(host="far"), {}, random.Random(15)
+    reader = direct.launch(["sh", "-c", "exec cat >> log"])
+
+    def attempt(word, arm):
+        client = muxcore.Client(host="shaky")
+        line.cut_at, line.stays_down = None, False
+        arm()
+        if verb == "launch":
+            outcomes[word] = outcome_of(lambda: client.launch(["log", word]))
+        else:
+            outcomes[word] = outcome_of(lambda: muxcore.Launch(client, reader.id).send(word))
+
+    def cut_at(number):
+        line.pieces, line.cut_at, line.stays_down = 0, number, stays_down
+
+    attempt("whole", lambda: None)
+    last = line.pieces
+    for number in range(0 if FULL else last - 6, last):  # the earlier are ssh's own handshake
+        attempt(f"piece{number}", lambda number=number: cut_at(number))
+    for number in range(0 if stays_down else 50 if FULL else 3):
+        attempt(f"moment{number}", (timer := threading.Timer(chance.uniform(0, 1), line.cut)).start)
+        timer.join()
+    wait_until(lambda: settled(host), "the host to see its requests through")
+    reader.send("end")
+    muxcore.wait([direct.get(each.id) for each in direct.index(all=True).launches][1:], timeout=60)
+    log = host.read("log").split()
+    allowed = {"done": [1], "not done": [0], "not known": [0, 1]}
+    assert [word for word, told in outcomes.items() if log.count(word) not in allowed[told]] == []
+    assert ("not known" in outcomes.values()) == stays_down
+
+
+def settled(host):
+    begun = host.home.glob(".local/state/muxcore/requests/*.begun")
+    return all(path.with_suffix(".reply").exists() for path in begun)
+
+
+def test_a_server_killed_in_a_launch_does_not_start_it_twice(harness, host):
+    with (host.home / ".bash_profile").open("a") as profile:
+        profile.write(": > ~/held; await go\n")
+    launcher = harness.start_cli("--host", "far", "launch", "--", "log", "once")
+    wait_until((host.home / "held").exists, "the remote shell")
+    for process in harness.sandbox.processes():
+        with contextlib.suppress(psutil.Error):
+            if process.cmdline()[-1:] == ["serve"]:
+                process.kill()
+    done = finish(launcher)
+    assert (done.returncode, "launcher died" in done.stderr, host.read("log")) == (1, True, "")
+
+
+def test_followers_reconnect_and_miss_nothing(harness, host, line):
+    launch = muxcore.Client(host="far").launch(["sh", "-c", "echo one; await go; echo two"])
+    shaky = muxcore.Client(host="shaky")
+    events, output = shaky.events(follow=True), shaky.get(launch.id).follow()
+    seen, text = list(itertools.islice(events, 2)), next(output)
+    line.cut()
+    (host.home / "go").touch()
+    assert [event.seq for event in [*seen, next(events)]] == [1, 2, 3]
+    assert text + "".join(output) == "one\ntwo\n"
+
+
+def test_ctrl_c_reaches_the_host(harness, host):
+    far = muxcore.Client(host="far")
+    launch = far.launch(["editor", "log", "start"])
+    sender = harness.start_cli("--host", "far", "send", launch.id, "--when-ready", "never")
+    next(far.events(only="message.queued", follow=True))
+    sender.send_signal(signal.SIGINT)
+    assert finish(sender).returncode == 130
+    assert [event.type for event in far.events(only="message")][-1] == "message.withdrawn"
+    harness.plan(job("j", held("a"), step("b")), file="far/plan.toml")
+    driver = harness.start("--host", "far", "run", "plan.toml")
+    harness.await_printed("j/a: started")
+    driver.send_signal(signal.SIGINT)
+    harness.await_printed("draining")
+    (host.home / "release-a").write_text("0")
+    assert driver.wait(60) == 75
+
+
+def test_attach_gets_a_terminal(harness, host):
+    launch = muxcore.Client(host="far").launch(["sh", "-c", "echo shown-$((6 * 7)); cat > typed"])
+    viewer = pexpect.spawn("muxcore", ["attach", "--host", "far", launch.id], timeout=60)
+    viewer.expect("shown-42")
+    viewer.sendline("hello")
+    wait_until(lambda: host.read("typed") == "hello\n", "the keys to arrive")
