@@ -15,8 +15,9 @@ from typing import NamedTuple
 
 import psutil
 
+from muxcore.agent_matching import shown
 from muxcore.agent_protocol import AgentProcess, Conversation
-from muxcore.agent_toolkit import entries
+from muxcore.agent_toolkit import entries, option
 from muxcore_codex import rollouts
 
 _LOCK = re.compile(r".*/thread-writer-locks/[0-9a-f-]{36}\.lock")
@@ -56,13 +57,11 @@ def rollout_of(process: AgentProcess) -> str | None:
         for thread in _threads(locks, process.started_at - _CLOCK_ERROR)
         if thread.cwd in (None, _directory(process))
     ]
-    if len(possible) > 1:
-        if not process.screen:
-            return None
-        shown = _letters("".join(process.screen.rows))
-        scores = {thread: _likeness(thread.rollout, shown) for thread in possible}
-        possible = [thread for thread in possible if scores[thread] == max(1, *scores.values())]
-    return min(possible, key=lambda thread: thread.loaded_at).rollout if possible else None
+    if len(possible) == 1:
+        return possible[0].rollout
+    possible.sort(key=lambda thread: thread.loaded_at)
+    paths = [thread.rollout for thread in possible if thread.rollout and process.screen]
+    return shown(process.screen, {path: rollouts.turns(path, None) for path in paths})
 
 
 def begun_with(conversation: Conversation, prompt: str, since: float) -> str | None:
@@ -97,21 +96,6 @@ def _threads(locks: list[Path], after: float = 0.0) -> list[_Thread]:
     return found
 
 
-def _likeness(rollout: str | None, shown: str) -> int:
-    """How well its last turn fits the screen. An answer counts for more than a prompt."""
-    turns = rollouts.turns(rollout, None) if rollout else []
-    if not turns:
-        return 0
-    answer = _letters(turns[-1].answer or "")[-60:]
-    prompt = _letters(f"\u203a{turns[-1].prompt}")[:60]
-    return 2 * (bool(answer) and answer in shown) + (prompt in shown)
-
-
-def _letters(text: str) -> str:
-    """What is left of a text however it is wrapped or rendered, and the mark before a prompt."""
-    return re.sub(r"[^\w\u203a]|_", "", text)
-
-
 def _cwd(rollout: Path) -> str | None:
     match next(entries(str(rollout)), None):
         case {"payload": {"cwd": str(cwd), "source": str()}}:  # a sub-agent's source is an object
@@ -120,9 +104,7 @@ def _cwd(rollout: Path) -> str | None:
 
 
 def _directory(process: AgentProcess) -> str:
-    words = [part for word in process.argv for part in word.split("=", 1)]
-    chosen = [words[index + 1] for index, word in enumerate(words[:-1]) if word in ("-C", "--cd")]
-    return os.path.realpath(os.path.join(process.cwd, *chosen[-1:]))
+    return os.path.realpath(os.path.join(process.cwd, option(process.argv, "-C", "--cd") or ""))
 
 
 def _created(thread: str) -> float:
