@@ -1,0 +1,87 @@
+"""`ask` and `launch --prompt` on real agents."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+from support.harness import cli
+from support.mock_model import Fail, Run, Say
+
+import muxcore
+from muxcore.testing import wait_until
+
+MARKDOWN = "\n".join(
+    f"## Part {n}\n\n- **bold** `code`\tand é 漢字  \n| a | b |\n```py\nx = {n}\n```\n[a](b.md) <i>\n\nEnd."
+    for n in range(300)
+)
+
+
+def test_each_asker_gets_its_own_whole_answer(stage):
+    stage.start()
+    with ThreadPoolExecutor(5) as pool:
+        answers = list(pool.map(lambda n: stage.launch.ask(f"I am {n}", timeout=150), range(5)))
+    assert [answer.answer.strip() for answer in answers] == [f"Echo: I am {n}" for n in range(5)]
+
+    for answer in ("First", "Second"):
+        stage.model.script(Say(answer))
+        assert stage.launch.ask("The same again").answer == answer
+
+    stage.model.script(Say(MARKDOWN))
+    assert MARKDOWN.count("\n") + 1 == 3000
+    assert stage.cli("ask", "Write it all").stdout == MARKDOWN + "\n"
+
+
+def test_the_model_gets_text_as_text(stage):
+    stage.start()
+    (stage.work / "file").touch()
+    stage.model.default = lambda request: Say("OK")
+    long = "\n".join(f"Line {n} of a long text, with é and /a/path in it." for n in range(420))
+    menu = stage.program.DIALOGS["menu"].command
+    for text in ("!touch x", "/tmp is full", "look at @file", menu, "exit", "ends in \\", long):
+        assert stage.launch.ask(text, timeout=90).answer == "OK"
+        assert text in stage.heard[-1]
+    assert len(long) > 20_000
+    assert len(stage.heard) == 7
+    for text in ("/tmp is full again", "look again at @file"):  # also without --literal
+        assert stage.launch.send(text, timeout=90).state == "delivered"
+        wait_until(lambda text=text: text in stage.heard[-1], "the model to hear it")
+    assert not stage.made("x")
+
+
+def test_a_turn_that_gives_no_answer_says_why(stage):
+    stage.start()
+    stage.model.script(Fail())
+    failed = stage.cli("ask", "This fails")
+    assert failed.returncode == 1
+    assert "out of order" in failed.stdout + failed.stderr
+
+    stage.model.script(Run("touch approved"))
+    blocked = stage.cli("ask", "This blocks", "--json")
+    document = json.loads(blocked.stdout)
+    assert (blocked.returncode, document["activity"], document["answer"]) == (5, "blocked", None)
+    assert "touch approved" in document["dialog"]
+    stage.answer(stage.program.DIALOGS["permission"].dismiss)
+
+    stage.reach("idle")
+    reply = stage.model.script(Say("One line\n\nand then\n\nsome more of them", hold=True))
+    with ThreadPoolExecutor() as pool:
+        asking = pool.submit(stage.cli, "ask", "This is stopped")
+        wait_until(reply.reached.is_set, "the model to be asked")
+        wait_until(lambda: "and then" in stage.launch.capture(), "the answer to begin")
+        stage.launch.keys(*stage.program.INTERRUPT)
+        assert asking.result().returncode == 1
+
+
+def test_two_in_one_directory_are_started_with_a_prompt_and_kept_apart(stage):
+    stage.configure()
+    for name in ("one", "two"):
+        words = ("--name", name, "--agent", stage.name, "--prompt", f"!touch x for {name}")
+        assert cli("launch", *words, cwd=stage.work).returncode == 0
+    for name in ("one", "two"):
+        assert cli("wait", name, "--until", "idle,blocked", "--timeout", "90s").returncode == 0
+        assert f"!touch x for {name}" in stage.heard
+
+    stage.model.default = lambda request: Say(f"I began with {request.prompts[0][-3:]}")
+    with ThreadPoolExecutor() as pool:
+        answers = pool.map(lambda n: muxcore.get(n).ask("Who?", timeout=90).answer, ("one", "two"))
+    assert list(answers) == ["I began with one", "I began with two"]
+    assert not stage.made("x")
