@@ -1,18 +1,92 @@
-"""What a launch's agent is doing."""
+"""Brings a launch's `agent`, `activity` and `dialog` up to date. Any process may do this."""
 
+from __future__ import annotations
+
+import contextlib
+import time
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from muxcore.context import Context
+from muxcore.errors import BadInput, Refused, StorageError
+from muxcore.journal import writer
+from muxcore.launches.folder import LaunchFolder
 from muxcore.launches.observing import settle
-from muxcore.model.launches import LaunchRecord
+from muxcore.model.launches import NO_AGENT, LaunchRecord
+
+if TYPE_CHECKING:
+    from muxcore.agents.looking import Look
+
+_REDRAW = 0.15  # seconds, after which a half-drawn screen is whole
+_FIRST_PROMPT = 15.0  # an agent that is idle for this long is not going to take its prompt
 
 
 def observe(context: Context, launch_id: str) -> LaunchRecord:
     """The launch's record, brought up to date."""
-    return settle(context.journal, launch_id)
+    return observe_closely(context, launch_id)[0]
 
 
 def observe_all(context: Context, records: Iterable[LaunchRecord]) -> None:
     for record in records:
         if record.is_live:
             observe(context, record.id)
+
+
+def observe_closely(context: Context, launch_id: str) -> tuple[LaunchRecord, Look | None]:
+    """The record, and the look that it comes from. There is none if no agent is running."""
+    before = settle(context.journal, launch_id)
+    if before.state != "running" or before.agent == NO_AGENT:
+        return before, None
+    from muxcore.agents.looking import look
+
+    try:
+        now = look(context, before)
+        if now and now.seen.activity == "unknown" and before.activity not in (None, "unknown"):
+            context.deadline.regardless(_REDRAW).pause(_REDRAW)
+            now = look(context, before)
+    except BadInput:  # its plugin has been uninstalled, or is broken
+        return _saved(context, before, before._replace(activity="unknown", dialog=None)), None
+    if now is None:
+        return _saved(context, before, before._replace(activity=None, dialog=None)), None
+    return _saved(context, before, _as_seen(context, before, now)), now
+
+
+def _as_seen(context: Context, before: LaunchRecord, now: Look) -> LaunchRecord:
+    pending = before.prompt_pending and _is_yet_to_take_prompt(context, before, now)
+    if pending and now.seen.activity == "idle":
+        now.seen = now.seen._replace(activity="starting", takes_prompt=False)
+    activity, dialog = now.seen.activity, now.seen.dialog
+    transcript = before.transcript
+    if not transcript or activity != before.activity:  # or else it is hardly worth the search
+        transcript = now.transcript or transcript
+    return before._replace(
+        agent=now.name,
+        activity=activity,
+        dialog=dialog if activity == "blocked" else None,
+        transcript=transcript,
+        prompt_pending=pending,
+    )
+
+
+def _is_yet_to_take_prompt(context: Context, launch: LaunchRecord, now: Look) -> bool:
+    """An agent shows an empty box for a moment before it takes the prompt in its command."""
+    turns = now.turns(now.transcript, None)
+    turns = [turn for turn in turns if turn.began is None or turn.began >= launch.created_at]
+    if now.seen.activity != "idle":
+        return not turns
+    first_idle = LaunchFolder(context.journal.root, launch.id) / "first-idle"
+    with contextlib.suppress(OSError):
+        if not first_idle.exists():
+            first_idle.touch()
+        if time.time() - first_idle.stat().st_mtime > _FIRST_PROMPT:
+            return False
+    return all(turn.state == "working" for turn in turns)
+
+
+def _saved(context: Context, before: LaunchRecord, after: LaunchRecord) -> LaunchRecord:
+    # If another observer has written meanwhile, its look may be the newer one, and it stands.
+    with contextlib.suppress(StorageError, Refused):
+        if after != before and not writer.replace(context.journal, before, after):
+            stored = settle(context.journal, before.id)
+            return after if stored.is_live else stored
+    return after

@@ -6,13 +6,16 @@ A job's driver delivers its messages. A launch has no driver, so each sender del
 import contextlib
 import logging
 import os
+from collections.abc import Iterator
 
+from muxcore.agents.observing import observe, observe_closely
 from muxcore.context import Context
 from muxcore.errors import MuxcoreError, Refused
 from muxcore.journal import writer
 from muxcore.launches.observing import settle
 from muxcore.messages import mailbox
-from muxcore.messages.keyboard import Keyboard, LineTooLong, NotListening
+from muxcore.messages.keyboard import Keyboard, LineTooLong
+from muxcore.messages.prompting import Prompter, not_ready
 from muxcore.model.launches import LaunchRecord
 from muxcore.model.messages import MessageRecord
 from muxcore.system.processes import ProcessId
@@ -20,44 +23,72 @@ from muxcore.system.processes import ProcessId
 log = logging.getLogger(__name__)
 
 
+class _AgentAppeared(Exception):
+    """A script has started an agent while the message waited."""
+
+
 def send_to_launch(context: Context, message: MessageRecord) -> MessageRecord:
     """If this raises one of muxcore's errors, nothing was typed and nothing will be."""
-    journal, launch_id = context.journal, message.recipient
+    keyboard = keyboard_for(context, running(context, message.recipient))
+    with first_in_line(context, keyboard, message):
+        return deliver(context, keyboard, message)
+
+
+def running(context: Context, launch_id: str) -> LaunchRecord:
+    """The launch, once it has started. Raises `Refused` if it has ended."""
+    journal = context.journal
     context.deadline.until(lambda: settle(journal, launch_id).state != "pending", every=0.02)
     if (launch := settle(journal, launch_id)).state != "running":
         raise Refused(
             f"launch {launch_id} is {launch.state}, so there is nothing to send to. "
             f"See `muxcore status {launch_id}`."
         )
-    keyboard = keyboard_for(context, launch)
-    message = message._replace(sender=str(ProcessId.of(os.getpid())))
-    writer.add(journal, message)
+    return launch
+
+
+@contextlib.contextmanager
+def first_in_line(context: Context, keyboard: Keyboard, message: MessageRecord) -> Iterator[None]:
+    """Store a launch's message, and wait for those before it. A forced one goes past them."""
+    journal = context.journal
+    writer.add(journal, message._replace(sender=str(ProcessId.of(os.getpid()))))
     with mailbox.withdrawn_on_error(journal, message):
-        while not mailbox.is_next(journal, message):
+        while not message.force and not mailbox.is_next(journal, message):
+            if context.deadline.over and (look := observe_closely(context, message.recipient)[1]):
+                raise not_ready(keyboard.input, look)
             keyboard.pause()
-        return deliver(context, keyboard, message)
+        yield
 
 
 def keyboard_for(context: Context, launch: LaunchRecord) -> Keyboard:
-    """What knows when and how to type at this command."""
     return Keyboard(context, launch)
 
 
 def deliver(context: Context, keyboard: Keyboard, message: MessageRecord) -> MessageRecord:
     journal = context.journal
 
+    def check_for_agent() -> None:
+        if not message.force and observe(context, keyboard.input.launch.id).activity:
+            raise _AgentAppeared
+
     def commit() -> None:
-        with journal.transaction(synced=True):
-            if not mailbox.take(journal, message):
-                raise NotListening(f"message {message.id} was withdrawn, so nothing was sent.")
+        check_for_agent()
+        mailbox.commit(journal, message)
 
     try:
+        check_for_agent()
         arrived = keyboard.type_message(message, commit)
+    except _AgentAppeared:
+        arrived = Prompter(keyboard.input, message).deliver()
     except LineTooLong as error:
         mailbox.refuse(journal, message, str(error))
         raise
+    return finish(context, message, arrived)
+
+
+def finish(context: Context, message: MessageRecord, arrived: bool) -> MessageRecord:
     message = message._replace(state="delivered" if arrived else "unknown", finished=True)
     log.debug("message %s to %s: %s", message.id, message.recipient, message.state)
     with contextlib.suppress(MuxcoreError):  # it was typed, and an error would invite a repeat
-        writer.change(journal, message, state=message.state, finished=True)
+        outcome = {"state": message.state, "transcript": message.transcript, "mark": message.mark}
+        writer.change(context.journal, message, finished=True, **outcome)
     return message

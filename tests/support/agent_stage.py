@@ -2,11 +2,12 @@
 
 import os
 
-import muxcore
-from muxcore.testing import require, wait_until
 from support import real_agents
 from support.harness import cli
 from support.mock_model import Ask, Run, Say
+
+import muxcore
+from muxcore.testing import require, wait_until
 
 
 class Stage:

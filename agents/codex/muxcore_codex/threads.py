@@ -36,13 +36,13 @@ def id_of(rollout: str) -> str:
 
 
 def loaded_by(process: AgentProcess) -> list[Path]:
-    """The locks that the process holds itself. npm's launcher may come before it in the family."""
-    for pid in process.family[:2]:
+    """The locks that the process holds itself. Launchers may come before it in the family."""
+    for pid in process.family[:4]:
         with contextlib.suppress(psutil.Error, OSError):
             member = psutil.Process(pid)
             locks = [Path(file.path) for file in member.open_files() if _LOCK.fullmatch(file.path)]
-            if locks and "--managed-daemon" not in member.cmdline():
-                return locks
+            if locks:
+                return [] if "--managed-daemon" in member.cmdline() else locks
     return []
 
 

@@ -10,7 +10,8 @@ import muxcore
 from muxcore.testing import wait_until
 
 MARKDOWN = "\n".join(
-    f"## Part {n}\n\n- **bold** `code`\tand é 漢字  \n| a | b |\n```py\nx = {n}\n```\n[a](b.md) <i>\n\nEnd."
+    f"## Part {n}\n\n- **bold** `code`\tand é 漢字  \n| a{n} | b |\n"
+    f"```py\nx = {n}\n```\n[a](b.md) <i>\n\nEnd."
     for n in range(300)
 )
 

@@ -1,0 +1,132 @@
+"""Finds the agent among a launch's processes, looking through `env`, `npx`, `node` and scripts."""
+
+import contextlib
+import os
+import re
+import shlex
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from muxcore.agent_protocol import Agent, AgentProcess
+from muxcore.context import Context
+from muxcore.errors import BackendError
+from muxcore.launches.folder import LaunchFolder
+from muxcore.model.launches import NO_AGENT, LaunchRecord
+from muxcore.plugins import agents
+from muxcore.system.facts import Process
+from muxcore.system.processes import ProcessId, kernel
+
+_SHELL = re.compile(r"(ba|da|k|z)?sh")
+_LAUNCHER = re.compile(rf"env|npx|bunx?|pnpx|node(js)?|python[\d.]*|{_SHELL.pattern}")
+_PACKAGE_RUNNERS = [["npm", "exec"], ["pnpm", "dlx"], ["yarn", "dlx"], ["bun", "x"]]
+_TAKES_VALUE = {"-u", "--unset", "-C", "--chdir", "-p", "--package", "-r", "--require", "--import"}
+_MOST_PROCESSES = 50  # of a large build, say; an agent is near the top
+
+
+class Found(NamedTuple):
+    name: str
+    agent: Agent
+    process: AgentProcess
+    suspended: bool
+
+
+def find(context: Context, launch: LaunchRecord) -> Found | None:
+    """None if the launch is running no known agent now."""
+    command = ProcessId.parse(launch.process).find() if launch.process else None
+    if not command or launch.agent == NO_AGENT:
+        return None
+    folder = LaunchFolder(context.journal.root, launch.id)
+    # An agent that was named stays the launch's agent. One that was only noticed can come and go.
+    named = launch.agent if launch.agent and not (folder / "agent-noticed").exists() else None
+    plugins = context.plugins
+    known = {named: agents.load(plugins, named)} if named else agents.load_all(plugins)
+    given = _given_argv(launch)
+    candidates = [
+        (process, _argv(process)) for process in _family(command) if _is_in_front(process)
+    ]
+    # A wrapper script may have the agent's name, but the environment is that of the real program.
+    candidates.sort(key=lambda pair: bool(_SHELL.fullmatch(os.path.basename(pair[1][0]))))
+    for process, words in [*candidates, (command, given)]:
+        if match := recognised(known, words):
+            name, argv = match
+            if len(argv) == 1 and (as_given := recognised({name: known[name]}, given)):
+                argv = as_given[1]  # some programs overwrite their arguments
+            if not launch.agent:
+                with contextlib.suppress(OSError):
+                    (folder / "agent-noticed").touch()
+            return _found(name, known[name], process, argv, launch)
+    return _found(named, known[named], command, given, launch) if named else None
+
+
+def recognised(known: Mapping[str, Agent], argv: Sequence[str]) -> tuple[str, Sequence[str]] | None:
+    """The agent that this command runs, and the command without what leads up to that."""
+    for inner in _unwrapped(argv):
+        for name, agent in known.items():
+            with contextlib.suppress(BackendError):  # one faulty plugin must not hide the others
+                if agent.recognises(inner):
+                    return name, inner
+    return None
+
+
+def _unwrapped(argv: Sequence[str]) -> Iterator[Sequence[str]]:
+    words = list(argv)
+    while words:
+        yield words
+        program = os.path.basename(words[0])
+        if [program, *words[1:2]] in _PACKAGE_RUNNERS:
+            words = words[2:]
+        elif _LAUNCHER.fullmatch(program):
+            words = words[1:]
+        else:
+            return
+        while words and re.match(r"-|\w+=", words[0]):
+            if words[0] in ("-c", "-e", "-m", "-lc", "-ic"):  # code follows, and not a program
+                return
+            words = words[2 if words[0] in _TAKES_VALUE else 1 :]
+
+
+def _family(first: Process) -> list[Process]:
+    family = [first]
+    for process in family:
+        if len(family) < _MOST_PROCESSES:
+            family += kernel.children(process.pid)
+    return family
+
+
+def _is_in_front(process: Process) -> bool:
+    """Does it get what is typed? An agent that a program runs for its own ends does not."""
+    in_front = kernel.foreground_group(process.pid) == process.group
+    return in_front and kernel.input_is_terminal(process.pid)
+
+
+def _given_argv(launch: LaunchRecord) -> list[str]:
+    """A long command is stored without its end, which may leave a quotation open."""
+    for closing in ("", "'", '"'):
+        with contextlib.suppress(ValueError):
+            return shlex.split(launch.command + closing)
+    return []
+
+
+def _argv(process: Process) -> list[str]:
+    import psutil
+
+    with contextlib.suppress(psutil.Error, OSError):
+        if any(argv := psutil.Process(process.pid).cmdline()):
+            return [word for word in argv if word]
+    return [process.name]
+
+
+def _found(
+    name: str, agent: Agent, process: Process, argv: Sequence[str], launch: LaunchRecord
+) -> Found:
+    import psutil
+
+    cwd, env = launch.cwd, dict[str, str]()
+    with contextlib.suppress(psutil.Error, OSError):
+        details = psutil.Process(process.pid)
+        cwd, env = details.cwd(), details.environ()
+    started_at = time.time() - (kernel.now() - process.born)
+    family = [member.pid for member in _family(process)]
+    facts = AgentProcess(process.pid, argv, cwd, env, started_at, family, launch.id)
+    return Found(name, agent, facts, process.state == "T")

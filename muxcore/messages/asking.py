@@ -1,0 +1,90 @@
+"""Sends an agent a prompt, and reads the answer to that very prompt from its transcript."""
+
+import time
+from dataclasses import replace
+
+from muxcore.agent_protocol import KeepsTranscript
+from muxcore.agents.looking import Look
+from muxcore.agents.observing import observe, observe_closely
+from muxcore.context import Context
+from muxcore.errors import BadInput, Refused, TimedOut
+from muxcore.messages import delivery
+from muxcore.messages.prompting import Prompt, Prompter, keystrokes_for
+from muxcore.model.answers import Answer
+from muxcore.model.launches import NO_AGENT
+from muxcore.model.messages import MessageRecord
+
+_POLL = 0.15
+_STARTING = 5.0  # for a script to start its agent
+_RECORDING = 5.0  # for an agent that has turned idle to record how its turn ended
+
+
+def ask(context: Context, message: MessageRecord) -> Answer:
+    look = _agent(context, message.recipient)
+    keyboard = delivery.keyboard_for(context, delivery.running(context, message.recipient))
+    try:
+        with delivery.first_in_line(context, keyboard, message):
+            prompter = Prompter(keyboard.input, message, wants_answer=True)
+            arrived = prompter.deliver()
+    except TimedOut:
+        launch = observe(context, message.recipient)
+        if launch.activity != "blocked" or context.deadline.cancelled:
+            raise
+        return Answer(message.id, "withdrawn", None, launch.activity, launch.dialog)
+    prompt = prompter.prompt
+    message = message._replace(transcript=prompt.transcript, mark=prompt.mark)
+    return _answer(context, delivery.finish(context, message, arrived), prompt, look)
+
+
+def ask_again(context: Context, message: MessageRecord) -> Answer:
+    """The answer to a message that has been sent already."""
+    look = _agent(context, message.recipient)
+    prompt = Prompt(keystrokes_for(look, message).paste, message.transcript, message.mark)
+    return _answer(context, message, prompt, look)
+
+
+def _agent(context: Context, launch_id: str) -> Look:
+    launch = delivery.running(context, launch_id)
+    patience = 0 if launch.agent == NO_AGENT else (launch.started_at or 0) + _STARTING - time.time()
+    limit = context.deadline.within(max(0, patience))
+    look = limit.until(lambda: observe_closely(context, launch_id)[1], every=_POLL)
+    if look is None:
+        raise BadInput(
+            f"launch {launch_id} runs no known agent, so nothing was sent. Use `send`, or launch "
+            "it with --agent; `muxcore agents` lists them."
+        )
+    if not isinstance(look.agent, KeepsTranscript):
+        raise Refused(f"the {look.name} plugin cannot read answers. Use `send` and `capture`.")
+    return look
+
+
+def _answer(context: Context, message: MessageRecord, prompt: Prompt, look: Look) -> Answer:
+    deadline = context.deadline
+    recording = deadline.regardless(_RECORDING)
+    while True:
+        launch, now = observe_closely(context, message.recipient)
+        answer = Answer(message.id, message.state, None, launch.activity, launch.dialog)
+        if message.state != "delivered":
+            return answer
+        turns = prompt.turns(look, now.transcript if now else launch.transcript)
+        state = turns[0].state if turns else "working"
+        # An agent that still works may yet retry after an error, or add to its answer.
+        if state != "working" and (launch.activity != "working" or len(turns) > 1):
+            text = turns[0].answer
+            said, error = (text or "", None) if state == "done" else (None, text)
+            return replace(answer, answer=said, turn=state, error=error)
+        if launch.activity == "blocked":
+            return replace(answer, turn="working")
+        if launch.activity not in ("idle", None):
+            recording = deadline.regardless(_RECORDING)
+        elif now and not turns and recording.over:
+            cause = f"{look.plugin()} finds no answer in the agent's transcript"
+            return replace(answer, error=cause)
+        elif not now or recording.over:
+            return replace(answer, turn="interrupted")
+        if deadline.over:
+            raise TimedOut(
+                f"message {message.id} was delivered, but its answer did not come in time. "
+                f"The turn goes on: see `muxcore wait {launch.id} --until idle,blocked`."
+            )
+        deadline.pause(_POLL)

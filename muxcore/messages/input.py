@@ -1,0 +1,172 @@
+"""The input of a running command: who would read it now, and typing so that only they can.
+
+The runner takes the input lock before it lets the shell have the terminal back, and discards what
+is unread. While the lock is held here, then, input that vanishes has been read by the command.
+"""
+
+import contextlib
+import os
+import termios
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from muxcore.context import Context
+from muxcore.errors import BackendError, PaneGone, Refused, TimedOut
+from muxcore.launches import panes
+from muxcore.launches.folder import LaunchFolder
+from muxcore.model.launches import LaunchRecord
+from muxcore.protocol import Captures, ReadsScreen
+from muxcore.screen import Screen
+from muxcore.system import processes, terminal
+from muxcore.system.deadline import Deadline
+from muxcore.system.facts import Process
+from muxcore.system.gate import Modes
+from muxcore.system.locks import file_lock
+from muxcore.system.processes import ProcessId, kernel
+
+_ARRIVAL = 0.03  # for bytes that a backend has accepted to reach the terminal
+_LAST_CHANCE = 1.0  # to read a piece after time is up, so that a message being read is not cut
+_DRAINING = 1.0  # for a multiplexer to pass on all that it was holding back
+
+
+class NotListening(Refused):
+    """The command is not in the foreground of its pane. It may be later."""
+
+
+# Once typing has begun, these mean that the outcome is unknown. They must not reach the sender.
+TYPING_FAULTS = (NotListening, BackendError, OSError, termios.error)
+
+
+class Listener(NamedTuple):
+    process: Process
+    modes: Modes
+    blocked_on_read: bool
+    busy: bool
+    inner_modes: Modes | None = None  # of the terminal that a wrapper such as `script` has made
+
+    @property
+    def reads_lines(self) -> bool:
+        return self.modes.line_mode or bool(self.inner_modes and self.inner_modes.line_mode)
+
+
+class Input:
+    def __init__(self, context: Context, launch: LaunchRecord) -> None:
+        self.context, self.deadline, self.launch = context, context.deadline, launch
+        self.folder = LaunchFolder(context.journal.root, launch.id)
+        self.name = f"launch {launch.id}"
+        self._backend, self._pane = panes.locate(context, launch)
+
+    def listener(self) -> Listener:
+        """Raises `NotListening` unless the command would get what is typed."""
+        name, process = self.name, self.process()
+        if process is None:
+            raise NotListening(f"{name} has ended, so nothing was sent. Launch it again.")
+        if process.state == "T":
+            raise NotListening(f"{name} is suspended, so nothing was sent. Type `fg` in its pane.")
+        group = kernel.foreground_group(process.pid)
+        in_front = group == process.group or process.pid in (
+            p.pid for p in processes.ancestors(group)
+        )
+        if in_front and self.folder.runner_lives():
+            with contextlib.suppress(OSError, termios.error):
+                members = list(terminal.group_members(process))
+                reading = any(kernel.waiting_for(p.pid) == "terminal" for p in members)
+                busy = any(p.state != "S" for p in members)
+                modes = terminal.read_modes(process.terminal)
+                return Listener(process, modes, reading, busy, _inner_modes(members))
+        raise NotListening(
+            f"{name} is not in the foreground of its pane, so nothing was sent. Look at the pane."
+        )
+
+    def process(self) -> Process | None:
+        return ProcessId.parse(self.launch.process).find() if self.launch.process else None
+
+    @contextlib.contextmanager
+    def lock(self, name: str = "input.lock", seconds: float = 0) -> Iterator[bool]:
+        """Gives whether the lock was free within that time, and is now held."""
+        with contextlib.ExitStack() as held:
+            taken = False
+            with contextlib.suppress(TimedOut):
+                held.enter_context(file_lock(self.folder / name, self.deadline.regardless(seconds)))
+                taken = True
+            yield taken
+
+    def send(self, keys: str, *, paste: bool = False) -> None:
+        self.listener()
+        try:
+            self._backend.send_keys(self._pane, keys, paste=paste)
+        finally:
+            self.sleep(_ARRIVAL)
+
+    def is_read(self, device: int, limit: Deadline | None = None) -> bool:
+        """False if time runs out. Raises `NotListening` if it never will be."""
+        limit, last_chance = limit or self.deadline, self.deadline.regardless(_LAST_CHANCE)
+        while terminal.read_modes(device).unread:
+            if limit.over and last_chance.over:
+                return False
+            try:
+                self.listener()
+            except NotListening:  # it may have read the last of it and then ended
+                if terminal.read_modes(device).unread:
+                    raise
+            self.sleep(0.005)
+        return True
+
+    def discard(self, device: int) -> None:
+        """Throw away what is unread, and also what did not yet fit into the terminal."""
+        with _opened(device) as descriptor:
+            limit = self.deadline.regardless(_DRAINING)
+            limit.until(lambda: termios.tcflush(descriptor, termios.TCIFLUSH), every=0.002)
+
+    def sleep(self, seconds: float) -> None:
+        """Once typing has begun, the deadline does not cut it short."""
+        self.deadline.regardless(seconds).pause(seconds)
+
+    def check_pane(self) -> None:
+        if not self._backend.exists(self._pane):
+            raise self._pane_gone()
+
+    def screen(self) -> Screen | None:
+        try:
+            backend = self._backend
+            return backend.screen(self._pane) if isinstance(backend, ReadsScreen) else None
+        except PaneGone:
+            raise self._pane_gone() from None
+
+    def capture(self) -> str:
+        try:
+            return self._backend.capture(self._pane) if isinstance(self._backend, Captures) else ""
+        except PaneGone:
+            raise self._pane_gone() from None
+
+    def _pane_gone(self) -> NotListening:
+        return NotListening(
+            f"the pane of {self.name} is gone, so nothing was sent. Launch it again."
+        )
+
+
+def is_line_editor(device: int) -> bool:
+    """Is the terminal as readline sets it: neither raw, nor merely without echo and line mode?"""
+    with _opened(device) as descriptor:
+        input_flags, _, _, local_flags, *_ = termios.tcgetattr(descriptor)
+    keeps_signals = local_flags & termios.ISIG and not input_flags & termios.ICRNL
+    return bool(keeps_signals) and terminal.read_modes(device).line_editor
+
+
+@contextlib.contextmanager
+def _opened(device: int) -> Iterator[int]:
+    descriptor = os.open(kernel.terminal_path(device), os.O_RDONLY | os.O_NOCTTY | os.O_NONBLOCK)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def _inner_modes(members: list[Process]) -> Modes | None:
+    """A program that draws on its terminal may keep others for its tools: only a relay counts."""
+    for member in members:
+        if member.name in ("script", "sudo", "su", "asciinema", "expect", "socat", "unbuffer"):
+            for child in kernel.children(member.pid):
+                if child.terminal not in (0, member.terminal):
+                    return terminal.read_modes(child.terminal)
+    return None
