@@ -30,6 +30,7 @@ if TYPE_CHECKING:
         Unreachable,
     )  # fmt: skip
     from muxcore.hookspecs import hookimpl
+    from muxcore.model.answers import Answer
     from muxcore.model.documents import Index, JobStatus, LaunchStatus, Message, RunStatus
     from muxcore.model.events import Event
     from muxcore.protocol import (
@@ -51,7 +52,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
-    "PROTOCOL_VERSION", "Attaches", "Backend", "BackendError", "BackendSpec", "BadInput",
+    "PROTOCOL_VERSION", "Answer", "Attaches", "Backend", "BackendError", "BackendSpec", "BadInput",
     "Captures", "Client", "CorruptState", "CurrentCommand", "Event", "Index", "Job", "JobStatus",
     "Launch", "LaunchFailed", "LaunchStatus", "Message", "MuxcoreError", "Pane", "PaneGone",
     "ReadsScreen", "RecordsOutput", "Refused", "ReportsCommand", "ReportsViewers", "Run",

@@ -138,6 +138,8 @@ class Launch(_Handle[muxcore.Launch]):
     logs = _plain(muxcore.Launch.logs)
     follow = _iterating(muxcore.Launch.follow)
     send = _plain(muxcore.Launch.send)
+    ask = _plain(muxcore.Launch.ask)
+    keys = _plain(muxcore.Launch.keys)
     abort = _plain(muxcore.Launch.abort)
 
 
@@ -148,6 +150,8 @@ class Job(_Handle[muxcore.Job]):
     logs = _plain(muxcore.Job.logs)
     follow = _iterating(muxcore.Job.follow)
     send = _plain(muxcore.Job.send)
+    ask = _plain(muxcore.Job.ask)
+    keys = _plain(muxcore.Job.keys)
     abort = _plain(muxcore.Job.abort)
 
 

@@ -15,6 +15,7 @@ from muxcore.client import Client
 from muxcore.client.handles import Launch
 from muxcore.client.launching import StartLaunch
 from muxcore.client.looking import IsViewed
+from muxcore.client.talking import AgentWarning
 from muxcore.errors import BadInput, MuxcoreError
 
 
@@ -67,6 +68,9 @@ def launch(client: Client, args: argparse.Namespace) -> int:
     with output.Progress("waiting for the shell") as progress, _signals_cancel() as cancel:
         status = client.call(request, progress=progress, cancel=cancel)
     output.note(f"started {status.id} in {status.backend} pane {status.pane}")
+    with _only_warn("the agent was not checked"):
+        if status.agent and (warning := client.call(AgentWarning(status.id))):
+            output.note(f"muxcore: warning: {warning}.")
     if args.wait:
         if cancel.is_set():
             raise KeyboardInterrupt  # too late to revoke it, but the caller wants to leave

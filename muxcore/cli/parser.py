@@ -15,7 +15,7 @@ VERBS = {
     **dict.fromkeys(["launch"], "launching"),
     **dict.fromkeys(["status", "wait", "capture", "backends", "agents"], "looking"),
     **dict.fromkeys(["logs"], "logs"),
-    **dict.fromkeys(["send"], "talking"),
+    **dict.fromkeys(["send", "ask", "keys"], "talking"),
     **dict.fromkeys(["attach", "abort", "close", "prune"], "acting"),
     **dict.fromkeys(["run", "resume", "drain"], "driving"),
     **dict.fromkeys(["events"], "events"),

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Generic, TypeVar, cast
 from muxcore.client.acting import Abort, Attach, Close
 from muxcore.client.logs import Log, ReadLog, pages
 from muxcore.client.looking import Capture, Find, PaneHandle, Report, Status, Target, Wait
-from muxcore.client.talking import SEND_TIMEOUT, Send
+from muxcore.client.talking import SEND_TIMEOUT, Ask, Keys, Send
 from muxcore.errors import BadInput
+from muxcore.model.answers import Answer
 from muxcore.model.documents import JobStatus, LaunchStatus, Message, RunStatus
 from muxcore.model.durations import Duration
 from muxcore.model.transitions import JobState, LaunchState, RunState
@@ -105,6 +106,16 @@ class PaneHolder(Handle[Document]):
         """Paste `text` into the command, then Enter. If this raises, nothing was typed."""
         request = Send(self.ref, text, when_ready, follow_up, timeout, literal, force)
         return self.client.call(request, cancel=cancel)
+
+    def ask(
+        self, text: str, *, timeout: Duration | None = None, cancel: threading.Event | None = None
+    ) -> Answer:
+        """Give its agent a prompt. Returns when that turn has ended, or a dialog holds it up."""
+        return self.client.call(Ask(self.ref, text, timeout), cancel=cancel)
+
+    def keys(self, *keys: str, expect: str | None = None) -> None:
+        """Press keys, such as "Enter" or "y". With `expect`, only if the screen shows that text."""
+        self.client.call(Keys(self.ref, keys, expect))
 
     def attach(self) -> None:
         self.client.call(Attach(self.ref))
