@@ -50,8 +50,11 @@ def find(context: Context, launch: LaunchRecord) -> Found | None:
     for process, words in [*candidates, (command, given)]:
         if match := recognised(known, words):
             name, argv = match
-            if len(argv) == 1 and (as_given := recognised({name: known[name]}, given)):
-                argv = as_given[1]  # some programs overwrite their arguments
+            if len(argv) == 1:  # some programs overwrite their arguments, which may rule them out
+                plugin = {name: known[name]}
+                argv = next((g for g in _unwrapped(given) if recognised(plugin, g[:1])), argv)
+                if not recognised(plugin, argv):
+                    continue
             if not launch.agent:
                 with contextlib.suppress(OSError):
                     (folder / "agent-noticed").touch()

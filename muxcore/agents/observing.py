@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import time
-from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from muxcore.context import Context
@@ -24,12 +23,6 @@ _FIRST_PROMPT = 15.0  # an agent that is idle for this long is not going to take
 def observe(context: Context, launch_id: str) -> LaunchRecord:
     """The launch's record, brought up to date."""
     return observe_closely(context, launch_id)[0]
-
-
-def observe_all(context: Context, records: Iterable[LaunchRecord]) -> None:
-    for record in records:
-        if record.is_live:
-            observe(context, record.id)
 
 
 def observe_closely(context: Context, launch_id: str) -> tuple[LaunchRecord, Look | None]:
