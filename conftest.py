@@ -1,5 +1,6 @@
 """Gives every test in the repository a sandbox, and the harness."""
 
+import os
 import signal
 
 import pytest
@@ -13,6 +14,8 @@ pytest_plugins = ["muxcore.testing.report"]  # so that a parallel run prints its
 
 # A script's `make test &` ignores Ctrl-C, and every process that a test starts would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# Tests start muxcore thousands of times, and each would compile all of it again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 @pytest.fixture
