@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from muxcore.logs.sheet import KEPT_ROWS, Sheet
 
 _STYLE = re.compile(r"\x1b\[[0-9;:]*m")
+_MOVES = re.compile(r"[\r\b]|\x1b(?!\[K)")
 _TOKEN = re.compile(
     r"(?P<text>[^\x00-\x08\x0b-\x1f\x7f-\x9f]+)"
     r"|(?P<clear>\x1b\[(?:1;1)?H\x1b\[0?J|\x1b\[2J|\x1bc|\x1b\[\?(?:1049|1047|47)[hl])"
@@ -41,7 +42,10 @@ class PlainText:
         text = ("\x1b]" if self.in_string else "") + text.replace("\r\n", "\n").replace(
             "\r\n", "\n"
         )
-        for token in _TOKEN.finditer(_STYLE.sub("", text)):
+        text = _STYLE.sub("", text)
+        if self.sheet.is_at_end and not _MOVES.search(text):
+            text = text.replace("\x1b[K", "")  # it has nothing to erase, and grep prints it a lot
+        for token in _TOKEN.finditer(text):
             self.in_string = token.lastgroup == "string"
             match token.lastgroup:
                 case "text":

@@ -28,6 +28,10 @@ class Sheet:
         row = self.rows[self.y]
         return _width(row[: self.x]) + max(self.x - len(row), 0)
 
+    @property
+    def is_at_end(self) -> bool:
+        return self.y == len(self.rows) - 1 and self.x >= len(self.rows[self.y])
+
     def write(self, text: str) -> None:
         """Text with newlines and tabs, and no other control."""
         first, *lines = text.split("\n")

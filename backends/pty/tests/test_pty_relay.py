@@ -1,6 +1,7 @@
 """What the conformance kit does not ask of a relay."""
 
 import contextlib
+import dataclasses
 import os
 import signal
 import subprocess
@@ -160,6 +161,30 @@ def test_pane_outlives_a_fault_in_its_screen(rig, monkeypatch):
     with pytest.raises(BackendError, match="no pyte"):
         rig.backend.capture(recorder.pane)
     assert recorder.echo("alive") == "alive"
+
+
+def test_first_version_is_asked_only_what_it_knows(rig):
+    """Its handle is all that tells such a relay apart, so a later relay stands in for it."""
+    pane = rig.recorder("\x1b[2mone\r\ntwo").pane
+    details = {name: pane.details[name] for name in ("socket", "shell")}
+    first = dataclasses.replace(pane, details=details)
+    wait_for_text(rig, pane, "two")
+    screen = rig.backend.screen(first)
+    assert screen.rows[-2:] == ["one", "two"] and "\x1b" not in screen.styled
+    with pytest.raises(BackendError, match="kept no logs"):
+        rig.backend.record(first, str(rig.sandbox.home / "log"))
+
+
+def test_shell_gets_no_mark_of_an_enclosing_agent(rig):
+    os.environ.update(CLAUDECODE="1", CLAUDE_CONFIG_DIR="kept")
+    env = rig.recorder().facts()["env"]
+    assert "CLAUDECODE" not in env and env["CLAUDE_CONFIG_DIR"] == "kept"
+
+
+@pytest.mark.parametrize("where", [{"place": "split"}, {"session": "work"}])
+def test_there_are_no_splits_or_sessions(rig, where):
+    with pytest.raises(BackendError, match="neither splits nor sessions"):
+        rig.backend.split(SplitRequest("/", {}, "", time.monotonic() + 60, **where))
 
 
 def test_lost_socket_is_not_a_lost_pane(rig):

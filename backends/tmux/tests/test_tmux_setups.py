@@ -5,7 +5,7 @@ import shutil
 import time
 
 import pytest
-from support.harness import ending
+from support.harness import ending, finish
 
 import muxcore
 from muxcore.testing import wait_until
@@ -89,6 +89,23 @@ def test_pane_beside_a_background_one_has_its_callers_environment(harness):
     os.environ["KEY"] = "of the child's caller"
     assert environment_of(harness)["KEY"] == "of the child's caller"
     assert harness.panes("#{window_panes}") == ["2", "2"]
+
+
+@pytest.mark.parametrize("server", ["none", "a person's"])
+def test_callers_that_race_see_only_their_own_variables(harness, monkeypatch, server):
+    slow = "set-hook -g after-new-{} \"run-shell 'sleep 0.2'\"\n"
+    harness.sandbox.write(".tmux.conf", slow.format("session") + slow.format("window"))
+    if server != "none":
+        with monkeypatch.context() as person:
+            person.setenv("OWN_OF_THE_PERSON", "x")
+            harness.tmux("new-session", "-ds", "theirs", "cat")
+    launchers = []
+    for number in range(6):
+        with monkeypatch.context() as caller:
+            caller.setenv(f"OWN_{number}", "x")
+            launchers.append(harness.start_cli("launch", "--wait", "sh", "-c", "env | grep ^OWN_"))
+    assert [finish(each).stdout for each in launchers] == [f"OWN_{n}=x\n" for n in range(6)]
+    assert harness.panes("#{session_name}").count("muxcore") == 6
 
 
 def test_no_value_is_on_a_command_line(harness):
