@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from muxcore.client import Client
     from muxcore.client.default import (
+        add,
         backends,
         events,
         get,
@@ -14,7 +15,9 @@ if TYPE_CHECKING:
         list_agents,
         load_backend,
         prune,
+        retry,
         run,
+        up,
     )
     from muxcore.client.handles import Job, Launch, Run, wait
     from muxcore.errors import (
@@ -57,8 +60,8 @@ __all__ = [
     "Launch", "LaunchFailed", "LaunchStatus", "Message", "MuxcoreError", "Pane", "PaneGone",
     "ReadsScreen", "RecordsOutput", "Refused", "ReportsCommand", "ReportsViewers", "Run",
     "RunStatus", "Screen", "SplitRequest", "StorageError", "SubmitsLines", "TimedOut",
-    "Unreachable", "backends", "events", "get", "hookimpl", "index", "launch", "list_agents",
-    "load_backend", "prune", "run", "wait",
+    "Unreachable", "add", "backends", "events", "get", "hookimpl", "index", "launch", "list_agents",
+    "load_backend", "prune", "retry", "run", "up", "wait",
 ]  # fmt: skip
 
 # Each name is imported on first use, from the first of these that has it: the cheapest come first.

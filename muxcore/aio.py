@@ -23,12 +23,15 @@ __all__ = [
     "Job",
     "Launch",
     "Run",
+    "add",
     "events",
     "get",
     "index",
     "launch",
     "prune",
+    "retry",
     "run",
+    "up",
     "wait",
 ]
 
@@ -153,6 +156,7 @@ class Job(_Handle[muxcore.Job]):
     ask = _plain(muxcore.Job.ask)
     keys = _plain(muxcore.Job.keys)
     abort = _plain(muxcore.Job.abort)
+    retry = _plain(muxcore.Job.retry)
 
 
 class Run(_Handle[muxcore.Run]):
@@ -180,6 +184,9 @@ class Client:
 
     launch = _method(muxcore.Client.launch, Launch)
     run = _method(muxcore.Client.run, Run)
+    up = _method(muxcore.Client.up, Run)
+    add = _method(muxcore.Client.add, Job)
+    retry = _method(muxcore.Client.retry, Job)
     get = _method(muxcore.Client.get, _handle)
     events = _iterating(muxcore.Client.events)
     index = _plain(muxcore.Client.index)
@@ -188,6 +195,9 @@ class Client:
 
 launch = _awaitable(muxcore.launch, Launch)
 run = _awaitable(muxcore.run, Run)
+up = _awaitable(muxcore.up, Run)
+add = _awaitable(muxcore.add, Job)
+retry = _awaitable(muxcore.retry, Job)
 get = _awaitable(muxcore.get, _handle)
 events = _iterator(muxcore.events)
 index = _awaitable(muxcore.index, lambda found: found)

@@ -29,7 +29,8 @@ def run(client: Client, args: argparse.Namespace) -> int:
     """drive a plan, or resume its unfinished run"""
     began = time.time()
     request = RunPlan(args.plan, args.backend, args.fresh, args.detach, args.grace, dedicated=True)
-    with output.Progress(f"driving {args.plan}; Ctrl-C drains", keep_lines=True) as progress:
+    ctrl_c = "leaves it running" if getattr(args, "fleet", None) else "drains"
+    with output.Progress(f"driving {args.plan}; Ctrl-C {ctrl_c}", keep_lines=True) as progress:
         status = client.call(request, progress=progress)
     if (status.ended_at or began) < began:
         output.note(f"run {status.id} had already ended. To run the plan anew, add --fresh.")

@@ -18,11 +18,8 @@ from muxcore.client.looking import IsViewed
 from muxcore.client.talking import AgentWarning
 from muxcore.errors import BadInput, MuxcoreError
 
-
-@verb(
-    JSON,
+LAUNCH_FLAGS = (
     BACKEND,
-    argument("--name", "N", "a name to use as REF; refused while it is live"),
     argument("--cwd", "D", "the command's directory (default: this one)"),
     argument(
         "--env", "K[=V]", "add a variable; with no value, pass yours", action="append", default=[]
@@ -31,11 +28,18 @@ from muxcore.errors import BadInput, MuxcoreError
     argument("--ready-delay", "T", "wait before typing, with no gate (500ms)"),
     argument("--agent", "NAME", "the agent that it is, or none; with no COMMAND, start that agent"),
     argument("--prompt", "TEXT", "the agent's first prompt"),
-    argument("--key", "K", "a repeat with this key gives the same launch, and starts nothing"),
+    argument("--key", "K", "a repeat with this key gives the same one, and starts nothing"),
     argument("--place", "P", "split, window or background (default: a split, if there is room)"),
     argument("--session", "S", "the multiplexer's session to open the pane in"),
     flag("--no-log", "do not record its output"),
     flag("--no-gate", "type without waiting for an idle shell"),
+)
+
+
+@verb(
+    JSON,
+    argument("--name", "N", "a name to use as REF; refused while it is live"),
+    *LAUNCH_FLAGS,
     flag("--wait", "wait for the command, and exit with its status"),
     flag("--close", "close the pane if the command succeeds"),
     argument("command", "-- COMMAND...", "its argv", nargs=argparse.REMAINDER),

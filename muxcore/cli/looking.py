@@ -23,13 +23,15 @@ def status(client: Client, args: argparse.Namespace) -> int:
     """list everything, or show one thing in detail"""
     if len(args.hosts) > 1:
         return _status_of_hosts(args)
-    found = client.index(all=args.all) if args.ref is None else client.call(Status(args.ref)).status
+    report = None if args.ref is None else client.call(Status(args.ref))
+    found = report.status if report else client.index(all=args.all)
     if args.json:
         output.print_json(found)
     elif isinstance(found, LaunchStatus):
         print(tables.launch_detail(found))
     elif isinstance(found, RunStatus):
-        print(tables.run_summary(found, attempts=True))
+        of_job = report and report.kind == "job"
+        print((tables.job_summary if of_job else tables.run_summary)(found, attempts=True))
     else:
         print(tables.index(found))
     return 0
@@ -114,5 +116,6 @@ def show(reports: Sequence[Report], as_json: bool, **extra: str) -> None:
         launches = [each for each in found if isinstance(each, LaunchStatus)]
         runs = [each for each in found if isinstance(each, RunStatus)]
         output.print_json({"launches": launches, "runs": runs}, **extra)
-    for each in () if as_json else found:
-        print(tables.run_summary(each) if isinstance(each, RunStatus) else tables.launch_line(each))
+    for kind, _, each in () if as_json else reports:
+        summary = tables.job_summary if kind == "job" else tables.run_summary
+        print(summary(each) if isinstance(each, RunStatus) else tables.launch_line(each))

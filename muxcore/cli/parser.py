@@ -18,6 +18,7 @@ VERBS = {
     **dict.fromkeys(["send", "ask", "keys"], "talking"),
     **dict.fromkeys(["attach", "abort", "close", "prune"], "acting"),
     **dict.fromkeys(["run", "resume", "drain"], "driving"),
+    **dict.fromkeys(["add", "up", "retry", "schema"], "queueing"),
     **dict.fromkeys(["events"], "events"),
     **dict.fromkeys(["serve"], "hosts"),
     **dict.fromkeys(["completion"], "completion"),
@@ -90,7 +91,10 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     mentioned = [] if words[:1] in (["-h"], ["--help"]) else [w for w in VERBS if w in words]
     parser = build_parser(mentioned or list(VERBS))
     # argparse is not told of -v, or it would take a message such as "-v please" for that flag.
+    words, command = _without_command_of_add(words)
     args, others = parser.parse_known_args(words)
+    if command:
+        args.command = command
     args.verbose |= "-v" in others
     if unknown := [word for word in others if word != "-v"]:
         parser.error(f"unrecognized arguments: {' '.join(unknown)}")
@@ -100,6 +104,16 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     if not args.hosts and args.verb.hosts != "none" and os.environ.get("MUXCORE_HOST"):
         args.hosts = [os.environ["MUXCORE_HOST"]]
     return args
+
+
+def _without_command_of_add(words: Sequence[str]) -> tuple[Sequence[str], Sequence[str]]:
+    """argparse cannot keep a command whole when flags stand between it and another positional."""
+    pairs = zip(["", *words], words, strict=False)
+    verbs = (
+        word for last, word in pairs if word in VERBS and last not in ("--state-dir", "--host")
+    )
+    cut = words.index("--") if "--" in words and next(verbs, None) == "add" else len(words)
+    return words[:cut], words[cut + 1 :]
 
 
 def clients(args: argparse.Namespace) -> list[Client]:

@@ -81,18 +81,7 @@ def run_summary(run: RunStatus, *, attempts: bool = False) -> str:
         at = f" at step {job.step}" if job.state in ("running", "interrupted") else ""
         state = paint(job.state.replace("_", " "), job.state)
         lines.append(f"  {job.name:{width}}  {state}{at}{_activity(job)}")
-        waiting = sum(message.state == "queued" for message in job.messages)
-        notes = {
-            "host": job.host,
-            "reason": job.reason,
-            "action": job.action,
-            "queued": waiting and f"{waiting} message(s)",
-        }
-        lines += [f"      {label}: {_cell(text)}" for label, text in notes.items() if text]
-        if attempts and job.attempts:
-            header = ("STEP", "STATE", "KIND", "LAUNCH", "PANE", "STARTED", "TOOK")
-            table = _table(header, [_attempt(attempt) for attempt in job.attempts])
-            lines += [f"      {line}" for line in table.split("\n")]
+        lines += [f"      {line}" for line in _about_job(job, attempts)]
     return "\n".join(lines)
 
 
@@ -103,6 +92,34 @@ def event_line(event: Event) -> str:
     return "  ".join(
         [f"{event.seq:5}  {_clock(event.time)}  {kind}", *map(_cell, (event.ref, *notes))]
     )
+
+
+def job_summary(run: RunStatus, *, attempts: bool = False) -> str:
+    """For a run's status that holds one job."""
+    [job] = run.jobs
+    at = f" at step {job.step}" if job.state in ("running", "interrupted") else ""
+    lines = [
+        f"job {run.id}:{job.name} {paint(job.state.replace('_', ' '), job.state)}{at}",
+        f"its run, of {safe(run.plan)}, is {run.state}",
+        *_about_job(job, attempts),
+    ]
+    return "\n  ".join(lines)
+
+
+def _about_job(job: JobStatus, attempts: bool) -> list[str]:
+    waiting = sum(message.state == "queued" for message in job.messages)
+    notes = {
+        "host": job.host,
+        "reason": job.reason,
+        "action": job.action,
+        "queued": waiting and f"{waiting} message(s)",
+    }
+    lines = [f"{label}: {_cell(text)}" for label, text in notes.items() if text]
+    if attempts and job.attempts:
+        header = ("STEP", "STATE", "KIND", "LAUNCH", "PANE", "STARTED", "TOOK")
+        table = _table(header, [_attempt(attempt) for attempt in job.attempts])
+        lines += table.split("\n")
+    return lines
 
 
 def backends(reports: Sequence[BackendReport]) -> str:

@@ -98,16 +98,7 @@ class Client:
         Raises `LaunchFailed` if it did not start; it then never will. Setting `cancel` revokes a
         launch that is still pending. With `agent` and no `argv`, the agent's plugin builds one.
         """
-        if isinstance(argv, str | bytes):
-            raise BadInput(f"argv must be a list. To run a shell command: ['sh', '-c', {argv!r}]")
-        try:
-            command = tuple(map(_text, argv))
-            variables = {_text(k): _text(v) for k, v in (env or {}).items()}
-            directory = None if cwd is None else _text(cwd)
-        except (TypeError, ValueError, AttributeError) as error:
-            raise BadInput(
-                f"argv must be a list, env a mapping and cwd a path, all of strings: {error}"
-            ) from None
+        command, variables, directory = _as_text(argv, env, cwd)
         request = StartLaunch(
             *(command, backend, name, directory, variables, timeout, ready_delay, gate, close),
             *(agent, prompt, key, place, session, log),
@@ -135,6 +126,63 @@ class Client:
         request = RunPlan(os.fsdecode(plan), backend, fresh, detach, grace)
         status = self.call(request, progress=progress, cancel=cancel)
         return Run(self, status.id, status.plan)
+
+    def up(
+        self, plan: StrPath, *, backend: str | None = None, cancel: threading.Event | None = None
+    ) -> Run:
+        """Start or resume a plan in the background, or hand its edits to its live driver."""
+        from muxcore.client.queueing import Up
+
+        status = self.call(Up(os.fsdecode(plan), backend), cancel=cancel)
+        return Run(self, status.id, status.plan)
+
+    def add(
+        self,
+        run: StrPath,
+        argv: Sequence[StrPath] = (),
+        *,
+        name: str,
+        needs: Sequence[str] = (),
+        verify: str | Sequence[str] | None = None,
+        parallel: int | None = None,
+        retries: int = 0,
+        worktree: str | None = None,
+        backend: str | None = None,
+        cwd: StrPath | None = None,
+        env: Mapping[str, str] | None = None,
+        timeout: Duration = DEFAULT_TIMEOUT,
+        ready_delay: Duration | None = None,
+        gate: bool = True,
+        agent: str | None = None,
+        prompt: str | None = None,
+        key: str | None = None,
+        place: Place | None = None,
+        session: str | None = None,
+        log: bool = True,
+        cancel: threading.Event | None = None,
+    ) -> Job:
+        """Add a job to a plan's run or a queue, and return at once. A new name makes a queue."""
+        from muxcore.client.queueing import Add
+
+        command, variables, directory = _as_text(argv, env, cwd)
+        needed = (needs,) if isinstance(needs, str) else tuple(needs)
+        check = verify if verify is None or isinstance(verify, str) else tuple(verify)
+        request = Add(
+            os.fsdecode(run), name, command, needed, check, parallel, retries, worktree, backend,
+            directory, variables, timeout, ready_delay, gate, agent, prompt, key, place, session,
+            log,
+        )  # fmt: skip
+        status = self.call(request, cancel=cancel)
+        return Job(Run(self, status.id, status.plan), name)
+
+    def retry(
+        self, ref: StrPath, *, from_step: str | None = None, cancel: threading.Event | None = None
+    ) -> Job:
+        """Run a parked, aborted or done job again, and return at once."""
+        from muxcore.client.queueing import Retry
+
+        status = self.call(Retry(os.fsdecode(ref), from_step), cancel=cancel)
+        return Job(Run(self, status.id, status.plan), status.jobs[0].name)
 
     def get(self, ref: StrPath) -> Launch | Run | Job:
         """An id, else the newest launch of that name, else a plan's path. RUN:JOB names one job."""
@@ -176,6 +224,22 @@ class Client:
     def load_backend(self, name: str) -> Backend:
         """The named backend. Raises `BadInput`, saying why, if it cannot be used."""
         return backends.create(self._plugins, name)
+
+
+def _as_text(
+    argv: Sequence[StrPath], env: Mapping[str, str] | None, cwd: StrPath | None
+) -> tuple[tuple[str, ...], dict[str, str], str | None]:
+    if isinstance(argv, str | bytes):
+        raise BadInput(f"argv must be a list. To run a shell command: ['sh', '-c', {argv!r}]")
+    try:
+        command = tuple(map(_text, argv))
+        variables = {_text(k): _text(v) for k, v in (env or {}).items()}
+        directory = None if cwd is None else _text(cwd)
+    except (TypeError, ValueError, AttributeError) as error:
+        raise BadInput(
+            f"argv must be a list, env a mapping and cwd a path, all of strings: {error}"
+        ) from None
+    return command, variables, directory
 
 
 def _text(word: StrPath) -> str:

@@ -28,6 +28,9 @@ def _on_default_client(method: Callable[Concatenate[Client, P], R]) -> Callable[
 
 launch = _on_default_client(Client.launch)
 run = _on_default_client(Client.run)
+up = _on_default_client(Client.up)
+add = _on_default_client(Client.add)
+retry = _on_default_client(Client.retry)
 get = _on_default_client(Client.get)
 events = _on_default_client(Client.events)
 index = _on_default_client(Client.index)

@@ -144,6 +144,12 @@ class Job(PaneHolder[JobStatus]):
     def state(self) -> JobState:
         return self.status().state
 
+    def retry(
+        self, *, from_step: str | None = None, cancel: threading.Event | None = None
+    ) -> JobStatus:
+        """Run it again, if it is parked, aborted or done, and return at once."""
+        return self.client.retry(self.ref, from_step=from_step, cancel=cancel).status()
+
     def launch(self) -> Launch:
         """Its newest launch."""
         return Launch(self.client, self.client.call(Find(self.ref, "launch")).ref)

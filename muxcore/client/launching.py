@@ -40,7 +40,7 @@ class StartLaunch(Request[LaunchStatus]):
     def perform(self, context: Context) -> LaunchStatus:
         from muxcore.launches import launcher
 
-        directory = _absolute("." if self.cwd is None else self.cwd)
+        directory = absolute("." if self.cwd is None else self.cwd)
         prompt = None if self.prompt is None else checked(self.prompt)
         spec = LaunchSpec(
             self._command(context, prompt, directory),
@@ -114,7 +114,7 @@ def _digest(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
 
-def _absolute(directory: str) -> str:
+def absolute(directory: str) -> str:
     if not directory:  # most likely a variable that was not set
         raise BadInput("the directory's name is empty. Give one, or leave it out.")
     try:

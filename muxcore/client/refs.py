@@ -16,12 +16,12 @@ _LONGEST_REF, _MOST_COLONS = 8192, 50
 def resolve(journal: Journal, ref: str) -> Named:
     """An id, else the newest launch of that name, else a plan's path; or RUN:JOB[:STEP]."""
     by_id = launches.find(journal, ref) or runs.find_run(journal, ref)
-    if found := by_id or launches.newest_named(journal, ref) or _run(journal, ref):
+    if found := by_id or launches.newest_named(journal, ref) or find_run(journal, ref):
         return found
     # A path or a step may hold a colon, though a job's name may not.
     parts = ref[:_LONGEST_REF].split(":")
     for cut in reversed(range(1, min(len(parts), _MOST_COLONS))):
-        if parts[cut] and (run := _run(journal, ":".join(parts[:cut]))):
+        if parts[cut] and (run := find_run(journal, ":".join(parts[:cut]))):
             job, step = _one_job(journal, run, parts[cut]), ":".join(parts[cut + 1 :])
             return _launch_of_step(journal, job, step) if step else job
     if by_label := launches.newest_of_step(journal, ref) or _newest_job(journal, ref):
@@ -52,7 +52,7 @@ def one_run(journal: Journal, ref: str) -> RunRecord:
     return found if isinstance(found, RunRecord) else runs.stored_run(journal, found.run)
 
 
-def _run(journal: Journal, ref: str) -> RunRecord | None:
+def find_run(journal: Journal, ref: str) -> RunRecord | None:
     record = runs.find_run(journal, ref) or runs.newest_of_plan(journal, ref)
     with contextlib.suppress(OSError, ValueError):  # not every text is a path
         record = record or runs.newest_of_plan(journal, os.path.realpath(ref))

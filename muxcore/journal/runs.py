@@ -1,12 +1,12 @@
 """Queries about runs, their jobs and steps, and each attempt at a step."""
 
 import json
-from typing import get_args
+from typing import NamedTuple, get_args
 
 from muxcore.errors import BadInput
 from muxcore.journal.database import Journal
 from muxcore.model import wire
-from muxcore.model.plans import JobDefinition, Plan
+from muxcore.model.plans import JobDefinition
 from muxcore.model.runs import AttemptRecord, JobRecord, RunRecord, StepRecord
 from muxcore.model.transitions import RunState
 
@@ -60,6 +60,30 @@ def jobs(journal: Journal, run_id: str) -> list[JobRecord]:
     return journal.select(JobRecord, "WHERE run = ? ORDER BY position", run_id)
 
 
+def changed_jobs(journal: Journal, run_id: str, since: int) -> tuple[list[JobRecord], int]:
+    """Those written since an earlier call, and the number to give next time. -1 gives all."""
+    counted = journal.query("SELECT changes FROM runs WHERE id = ?", run_id)
+    found = journal.select(JobRecord, "WHERE run = ? AND changed > ?", run_id, since)
+    return found, counted[0][0] if counted else since
+
+
+class Tally(NamedTuple):
+    unfinished: int
+    undefined: int  # written by version 0.1, which kept definitions only in the plan's file
+    next_position: int
+
+
+def tally(journal: Journal, run_id: str) -> Tally:
+    sql = """SELECT total(state != 'done'), total(definition IS NULL),
+        coalesce(max(position), -1) + 1 FROM jobs WHERE run = ?"""
+    return Tally(*map(int, journal.query(sql, run_id)[0]))
+
+
+def job_with_key(journal: Journal, run_id: str, key: str) -> JobRecord | None:
+    clause = "WHERE run = ? AND json_extract(definition, '$.key') = ?"
+    return next(iter(journal.select(JobRecord, clause, run_id, key)), None)
+
+
 def find_job(journal: Journal, run_id: str, name: str) -> JobRecord | None:
     return next(iter(journal.select(JobRecord, "WHERE run = ? AND name = ?", run_id, name)), None)
 
@@ -67,7 +91,7 @@ def find_job(journal: Journal, run_id: str, name: str) -> JobRecord | None:
 def job_and_needs(journal: Journal, run_id: str, name: str) -> list[JobRecord]:
     if (job := find_job(journal, run_id, name)) is None:
         raise BadInput(f"job {run_id}:{name} is no longer in its plan. See `muxcore status`.")
-    needs = (find_job(journal, run_id, need) for need in job.needs.splitlines())
+    needs = (find_job(journal, run_id, need) for need in job.needed)
     return [job, *filter(None, needs)]
 
 
@@ -79,12 +103,6 @@ def definition(journal: Journal, job: JobRecord) -> JobDefinition | None:
         return wire.from_plain(JobDefinition, json.loads(rows[0][0])) if rows else None
     except (ValueError, BadInput) as error:
         raise journal.corrupt(f"the definition of job {job.ref} cannot be read") from error
-
-
-def stored_plan(journal: Journal, run: RunRecord) -> Plan | None:
-    found = [definition(journal, job) for job in jobs(journal, run.id)]
-    defined = {job.name: job for job in found if job}
-    return Plan(run.plan, run.parallel, None, defined) if found and all(found) else None
 
 
 def steps(journal: Journal, job: JobRecord) -> list[StepRecord]:
@@ -112,11 +130,12 @@ def in_flight(journal: Journal, job: JobRecord) -> AttemptRecord | None:
     return next(iter(journal.select(AttemptRecord, "WHERE number = ?", job.in_flight)), None)
 
 
-def with_panes_to_close(journal: Journal, run_id: str, first: int | None) -> list[AttemptRecord]:
-    """From attempt `first` on: those in flight, and successes whose panes are still open."""
-    # The + keeps SQLite from walking the whole run by its index.
-    clause = """WHERE number >= ? AND +run = ? AND (
-        outcome IS NULL
-        OR outcome = 'succeeded' AND NOT (SELECT pane_closed FROM launches WHERE id = launch)
-    ) ORDER BY number"""
-    return journal.select(AttemptRecord, clause, first, run_id)
+def with_panes_to_close(journal: Journal, run_id: str) -> list[str]:
+    """The launches that succeeded or never ran, and the failed tries of jobs that came right."""
+    # CROSS JOIN makes SQLite start from the few open panes, and not from the whole run.
+    sql = """SELECT launch FROM launches INDEXED BY open_panes
+        CROSS JOIN attempts ON launch = id
+        CROSS JOIN jobs ON jobs.run = attempts.run AND jobs.name = job
+        WHERE pane IS NOT NULL AND NOT pane_closed AND +attempts.run = ? AND outcome IS NOT NULL
+        AND (outcome IN ('succeeded', 'withdrawn') OR jobs.state = 'done' OR phase = 'ready')"""
+    return [launch for (launch,) in journal.query(sql, run_id)]

@@ -151,4 +151,22 @@ ALTER TABLE messages ADD transcript TEXT;
 ALTER TABLE messages ADD mark TEXT
 """
 
-MIGRATIONS = (LAUNCHES, RUNS, MESSAGES, HISTORY, AGENTS)
+# `jobs.changed` is the value of `runs.changes` when the job was last written.
+QUEUES = """
+ALTER TABLE runs ADD notify TEXT;
+ALTER TABLE runs ADD place TEXT;
+ALTER TABLE runs ADD session TEXT;
+ALTER TABLE runs ADD changes INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE jobs ADD changed INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE jobs ADD version TEXT;
+ALTER TABLE jobs ADD service_step INTEGER;
+ALTER TABLE jobs ADD failed_at TEXT;
+ALTER TABLE jobs ADD retry_key TEXT;
+ALTER TABLE jobs ADD conversation TEXT;
+ALTER TABLE jobs ADD transcript TEXT;
+ALTER TABLE attempts ADD typed INTEGER NOT NULL DEFAULT 0;
+CREATE INDEX jobs_by_change ON jobs (run, changed);
+CREATE INDEX open_panes ON launches (id) WHERE pane IS NOT NULL AND NOT pane_closed
+"""
+
+MIGRATIONS = (LAUNCHES, RUNS, MESSAGES, HISTORY, AGENTS, QUEUES)

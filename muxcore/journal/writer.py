@@ -20,7 +20,9 @@ def add(journal: Journal, record: Record) -> int:
     """Returns its row's number."""
     with journal.transaction():
         _announce(journal, None, record)
-        return journal.insert(record)
+        number = journal.insert(record)
+        _count_change(journal, record)
+        return number
 
 
 def change(journal: Journal, record: Record, **changes: Any) -> None:
@@ -45,8 +47,11 @@ def define(journal: Journal, job: JobRecord, definition: JobDefinition) -> None:
         journal.query("UPDATE jobs SET definition = ? WHERE run = ? AND name = ?", stored, *key)
         journal.query("DELETE FROM steps WHERE run = ? AND job = ?", *key)
         for position, step in enumerate(definition.steps):
-            traits = (step.name, step.digest(), step.interactive, step.continue_with is not None)
+            traits = (step.name, step.digest(), step.interactive, step.continues)
             journal.insert(StepRecord(job.run, job.name, position, *traits))
+        service_step = len(definition.steps) - 1 if definition.is_service else None
+        needs = "\n".join(definition.needs)
+        change(journal, job, version=definition.digest(), service_step=service_step, needs=needs)
 
 
 def forget_launches(journal: Journal, launch_ids: Sequence[str]) -> None:
@@ -80,6 +85,16 @@ def _write(journal: Journal, before: Record, after: Record) -> None:
         if isinstance(after, LaunchRecord) and has_new_activity(before, after):
             events.append(journal, f"agent.{after.activity}", after)
         journal.update(before, after)
+        _count_change(journal, after)
+
+
+def _count_change(journal: Journal, record: Record) -> None:
+    """So that a driver can read just the jobs that have changed."""
+    if isinstance(record, JobRecord):
+        journal.query("UPDATE runs SET changes = changes + 1 WHERE id = ?", record.run)
+        sql = """UPDATE jobs SET changed = (SELECT changes FROM runs WHERE id = run)
+            WHERE run = ? AND name = ?"""
+        journal.query(sql, record.run, record.name)
 
 
 def _announce(journal: Journal, old: str | None, record: Record) -> None:

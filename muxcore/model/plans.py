@@ -4,41 +4,111 @@ import json
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
+from muxcore.model.launches import NO_AGENT
+from muxcore.protocol import Place
+
 OnInterrupt = Literal["restart", "continue", "park"]
+OnFail = Literal["restart", "continue"]
 Argv = tuple[str, ...]
+
+
+class Ready(NamedTuple):
+    """How to tell that a service is ready. Every sign that is given must show."""
+
+    port: int | None = None
+    output: str | None = None  # a regular expression
+    command: Argv | None = None
 
 
 class Step(NamedTuple):
     name: str
-    command: Argv
+    command: Argv  # empty if its agent's plugin builds it
     verify: Argv | None = None
     timeout: float | None = None
     interactive: bool = False
     retries: int = 0
     on_interrupt: OnInterrupt = "restart"
     continue_with: Argv | None = None
-    transcript: str | None = None  # relative to the job's directory
+    transcript: str | None = None  # relative to the step's directory
     on_park: str | None = None
+    cwd: str | None = None  # relative to the job's directory
+    env: Mapping[str, str] | None = None
+    start_timeout: float | None = None
+    gate: bool = True
+    ready_delay: float | None = None
+    retry_delay: float = 0.0
+    on_fail: OnFail = "restart"
+    ready: Ready | None = None
+    agent: str | None = None
+    prompt: str | None = None
+    args: Argv = ()
+
+    @property
+    def has_agent(self) -> bool:
+        return self.agent not in (None, NO_AGENT)
+
+    @property
+    def continues(self) -> bool:
+        """Whether there is a command that takes up the work again, with a message."""
+        return self.continue_with is not None or not self.command
+
+    @property
+    def ends_with_turn(self) -> bool:
+        return self.has_agent and self.interactive and not self.ready
 
     def digest(self) -> str:
         """Of the keys that differ from their defaults, so that adding a key changes no digest."""
-        import hashlib  # slow to import, and a launch has no use for it
-
         defaults = self._field_defaults
-        keys = {k: v for k, v in self._asdict().items() if k not in defaults or v != defaults[k]}
-        return hashlib.sha256(json.dumps(keys, sort_keys=True).encode()).hexdigest()
+        return _digest(
+            {k: v for k, v in self._asdict().items() if k not in defaults or v != defaults[k]}
+        )
 
 
 class JobDefinition(NamedTuple):
     name: str
-    cwd: str
+    cwd: str  # with a worktree, this only says which repository it is of
     env: Mapping[str, str]
     needs: tuple[str, ...]
     steps: tuple[Step, ...]
+    item: str | None = None
+    worktree: str | None = None  # its branch
+    queue: str | None = None  # which kind of worker runs it, in a fleet
+    added: bool = False  # by `add`, so that it stays although the plan lacks it
+    # The rest are flags of `add`. The last three take the place of the run's own.
+    key: str | None = None
+    log: bool = True
+    backend: str | None = None
+    place: Place | None = None
+    session: str | None = None
+
+    @property
+    def is_service(self) -> bool:
+        return self.steps[-1].ready is not None
+
+    def digest(self) -> str:
+        return _digest(self)
 
 
 class Plan(NamedTuple):
-    path: str
+    path: str  # absolute; or, for a run that has no file, its name
     parallel: int
     backend: str | None
     jobs: Mapping[str, JobDefinition]
+    notify: Argv | None = None
+    place: Place | None = None
+    session: str | None = None
+
+
+def is_file(path: str) -> bool:
+    return path.startswith("/")
+
+
+def is_managed(path: str) -> bool:
+    """Whether it is one job of a fleet's run, which only that fleet may drive."""
+    return not is_file(path) and ":" in path
+
+
+def _digest(value: object) -> str:
+    import hashlib  # slow to import, and a launch has no use for it
+
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()

@@ -1,9 +1,10 @@
 """What to do next with a job. Pure decisions, the same on resume as under a live driver."""
 
-import shlex
-from collections.abc import Mapping, Sequence
-from typing import Literal, NamedTuple, get_args
+from collections.abc import Collection, Sequence
+from typing import Literal, get_args
 
+from muxcore.agent_protocol import Judgement
+from muxcore.model import advice
 from muxcore.model.launches import LaunchRecord
 from muxcore.model.plans import Step
 from muxcore.model.runs import AttemptRecord, JobRecord, Kind, Outcome, Phase
@@ -12,13 +13,6 @@ from muxcore.model.transitions import JobState, RunState
 MOST_LOSSES = 3  # of one step under a live driver; the next one parks its job
 
 Finding = Outcome | Literal["boundary", "adopt", "corrupt"]
-
-
-class Reading(NamedTuple):
-    """What a lost step's transcript says should become of it."""
-
-    verdict: Literal["restart", "continue", "finished", "park"]
-    why: str = ""
 
 
 def assess(
@@ -36,9 +30,9 @@ def assess(
         return "corrupt"
     if launch.is_live:
         return "adopt"
-    if launch.succeeded:
+    if has_succeeded(launch):
         return "succeeded"
-    if launch.state == "lost":
+    if launch.state == "lost" and launch.stop_reason != "unanswered":
         return "lost"
     if launch.state in ("aborted", "failed") and launch.stop_reason == "abort":
         return "aborted"
@@ -47,11 +41,18 @@ def assess(
     return "failed"
 
 
+def has_succeeded(launch: LaunchRecord) -> bool:
+    """An agent that is stopped once its turn is over has done as well as that turn."""
+    return launch.stop_reason == "answered" or (
+        launch.succeeded and launch.stop_reason != "unanswered"
+    )
+
+
 def next_kind(job: JobRecord, step: Step, message_waits: bool) -> Kind | None:
     """What to dispatch at a boundary, or None if the step is complete."""
-    if job.phase in ("command", "continue"):
-        return "continue" if job.phase == "continue" and step.continue_with else "command"
-    if message_waits and step.continue_with:
+    if job.phase not in ("verify", "verified"):
+        return "continue" if job.phase != "command" and step.continues else "command"
+    if message_waits and step.continues:
         return "follow_up"
     return "verify" if job.phase == "verify" and step.verify else None
 
@@ -62,21 +63,29 @@ def after_success(job: JobRecord, kind: Kind) -> JobRecord:
 
 def after_step(job: JobRecord, steps: int) -> JobRecord:
     job = job._replace(steps_done=job.steps_done + 1, phase="command", failures=0, losses=0)
+    job = job._replace(conversation=None, transcript=None)
     return job._replace(state="done") if job.steps_done >= steps else job
 
 
-def after_failure(job: JobRecord, step: Step, cause: str) -> JobRecord:
-    job = job._replace(phase="command", failures=job.failures + 1)
+def after_failure(job: JobRecord, step: Step, cause: str, *, ran: bool = True) -> JobRecord:
+    goes_on = step.on_fail == "continue" and (ran or job.phase != "command")
+    job = job._replace(phase="feedback" if goes_on else "command", failures=job.failures + 1)
     if job.failures <= step.retries:
         return job
     tries = f" ({job.failures} tries)" if job.failures > 1 else ""
-    return _parked(job, step, cause + tries)
+    return _parked(job, step, cause + tries, ran=ran)
+
+
+def after_false_start(job: JobRecord, step: Step, cause: str) -> JobRecord:
+    """Its pane went before the command began. That spends no retry, but cannot go on for ever."""
+    job = job._replace(losses=job.losses + 1)
+    return _parked(job, step, cause, ran=False) if job.losses > MOST_LOSSES else job
 
 
 def after_loss(
-    job: JobRecord, step: Step, kind: Kind, reading: Reading | None, witnessed: bool
+    job: JobRecord, step: Step, kind: Kind, judged: Judgement | None, witnessed: bool
 ) -> JobRecord:
-    """`reading` is of the step's transcript, if it has one. `witnessed`: by a live driver."""
+    """`judged` is from the step's transcript, if it has one. `witnessed`: by a live driver."""
     job = job._replace(losses=job.losses + witnessed)
     if job.losses > MOST_LOSSES:
         return _parked(job, step, f"was lost {job.losses} times while its driver was running")
@@ -86,82 +95,78 @@ def after_loss(
         return _parked(job, step, 'was interrupted, and its on_interrupt is "park"')
     if step.on_interrupt == "restart":
         return job._replace(phase="command")
-    match reading or Reading("continue"):
-        case Reading("restart") if kind == "follow_up":
+    match judged or Judgement("continue"):
+        case Judgement("restart") if kind == "follow_up":
             return _parked(job, step, "lost a follow-up before it reached the transcript")
-        case Reading("restart"):
+        case Judgement("restart") if kind == "continue" and moves_mark(job, step, kind):
+            return job  # only this try had added nothing, so the conversation is as it was
+        case Judgement("restart"):
             return job._replace(phase="command")
-        case Reading("continue"):
+        case Judgement("continue"):
             return job._replace(phase="continue")
-        case Reading("finished"):
-            return job._replace(phase="verify")
-        case Reading(_, why):
+        case Judgement("finished"):
+            return job._replace(phase="continue" if step.ready else "verify")
+        case Judgement(_, why):
             return _parked(job, step, f"was interrupted, and {why}")
 
 
+def moves_mark(job: JobRecord, step: Step, kind: Kind) -> bool:
+    """Whether this launch is to be judged only by what it adds to the transcript itself."""
+    return kind != "verify" and (kind != "continue" or step.has_agent or job.phase == "feedback")
+
+
 def after_abort(job: JobRecord, reason: str) -> JobRecord:
-    action = f"To run it again: {_retry_command(job)}"
-    return job._replace(state="aborted", in_flight=None, reason=reason, action=action)
+    job = unready(job)._replace(in_flight=None)
+    return job._replace(state="aborted", reason=reason, action=advice.for_aborted(job))
+
+
+def unready(job: JobRecord) -> JobRecord:
+    return job._replace(phase="command") if job.phase == "ready" else job
 
 
 def reopened(job: JobRecord, phase: Phase = "command") -> JobRecord:
-    return job._replace(
-        state="interrupted", phase=phase, failures=0, losses=0, reason=None, action=None
-    )
+    job = job._replace(failures=0, losses=0, failed_at=None, reason=None, action=None)
+    return job._replace(state="interrupted", phase=phase)
 
 
-def readmitted(job: JobRecord, steps: int) -> JobRecord:
-    """As a new driver takes it on, when its plan may have gained or lost steps."""
+def redefined(job: JobRecord, steps: int) -> JobRecord:
+    """It may have gained or lost steps."""
     if job.steps_done == steps:
         return job._replace(state="done", reason=None, action=None)
-    if job.in_flight is not None:
-        return job._replace(state="running")
     return reopened(job) if job.state == "done" else job
+
+
+def adopted(job: JobRecord) -> JobRecord:
+    """As a new driver takes it on. A service must show that driver that it is still ready."""
+    return job if job.in_flight is None else unready(job)._replace(state="running")
 
 
 def failure_of(kind: Kind, launch: LaunchRecord) -> str:
     what = "failed verify, which " if kind == "verify" else ""
+    if launch.stop_reason == "unanswered":
+        return "failed, as its agent's turn ended in an error"
     if launch.state == "exited":
         return f"{what}exited with status {launch.exit_code}"
     if launch.stop_reason == "timeout":
         return f"{what}timed out"
-    return f"{what}could not start: {launch.error}"
+    return f"{what}could not start: {advice.in_keys_of_a_plan(launch.error or '')}"
 
 
-def startable(jobs: Sequence[JobRecord]) -> list[JobRecord]:
+def startable(jobs: Collection[JobRecord]) -> list[JobRecord]:
     """Jobs that could have a worker now: those under way first, then in the plan's order."""
-    done = {job.name for job in jobs if job.state == "done"}
-    ready = [
-        job
-        for job in jobs
-        if job.has_work and (job.in_flight is not None or done.issuperset(job.needs.splitlines()))
-    ]
-    return sorted(ready, key=lambda job: (job.in_flight is None, job.state == "not_started"))
+    met = {job.name for job in jobs if job.meets_needs}
+    ready = [job for job in jobs if job.has_work and (job.in_flight or met.issuperset(job.needed))]
+    return sorted(
+        ready, key=lambda job: (not job.in_flight, job.state == "not_started", job.position)
+    )
 
 
-def ending(jobs: Sequence[JobRecord]) -> RunState:
+def ending(jobs: Collection[JobRecord]) -> RunState:
     """The state of a run whose driver is leaving."""
     states = {job.state for job in jobs}
     if startable(jobs):
         return "interrupted"
     return "parked" if "parked" in states else "aborted" if "aborted" in states else "done"
-
-
-def why_not_started(job: JobRecord, states: Mapping[str, str], run: RunState) -> tuple[str, str]:
-    """The reason, and what a person can do about it."""
-    unmet = [need for need in job.needs.splitlines() if states.get(need) != "done"]
-    if unmet:
-        needs = ", ".join(f"{need} ({states.get(need, '').replace('_', ' ')})" for need in unmet)
-        return f"needs {needs}", f"It starts once {' and '.join(unmet)} can finish"
-    if run == "running":
-        return "waiting for its turn", "None: it starts when a running job ends"
-    if run == "aborted":
-        return "the run was aborted", "Run the plan again with --fresh"
-    return "the run was interrupted", resume_advice(job)
-
-
-def resume_advice(job: JobRecord) -> str:
-    return f"To go on: muxcore resume {job.run}"
 
 
 def inconsistency(job: JobRecord, steps: Sequence[str], tried: Sequence[AttemptRecord]) -> str:
@@ -185,16 +190,6 @@ def inconsistency(job: JobRecord, steps: Sequence[str], tried: Sequence[AttemptR
     return ""
 
 
-def _parked(job: JobRecord, step: Step, cause: str) -> JobRecord:
-    ref = shlex.quote(job.ref)
-    look = "Fix" if cause.startswith("could not start") else f"Look at `muxcore capture {ref}`, fix"
-    advice = f"{look} the cause, then: {_retry_command(job)}"
-    if step.continue_with:
-        advice += f" (or continue it: muxcore send {ref} MESSAGE; muxcore resume {job.run})"
-    reason = f"step {step.name} {cause}"
-    return job._replace(state="parked", reason=reason, action=step.on_park or advice)
-
-
-def _retry_command(job: JobRecord) -> str:
-    separator = "=" if job.name.startswith("-") else " "
-    return f"muxcore resume {job.run} --retry{separator}{shlex.quote(job.name)}"
+def _parked(job: JobRecord, step: Step, cause: str, *, ran: bool = True) -> JobRecord:
+    action = step.on_park or advice.for_parked(job, has_output=ran, continues=step.continues)
+    return job._replace(state="parked", reason=f"step {step.name} {cause}", action=action)

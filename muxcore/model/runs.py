@@ -3,15 +3,18 @@
 from typing import Literal, NamedTuple
 
 from muxcore.model.transitions import JobState, RunState
+from muxcore.protocol import Place
 
-Phase = Literal["command", "continue", "verify", "verified"]  # what the current step needs next
+# What the current step needs next. "feedback" is to be told why its last try failed, and "ready"
+# is a service that needs nothing.
+Phase = Literal["command", "continue", "feedback", "verify", "verified", "ready"]
 Kind = Literal["command", "continue", "follow_up", "verify"]
 Outcome = Literal["succeeded", "failed", "lost", "withdrawn", "aborted"]
 
 
 class RunRecord(NamedTuple):
     id: str
-    plan: str
+    plan: str  # its path, or a queue's name
     state: RunState  # "running" holds only while the driver's lock is held
     backend: str
     backend_asked: bool
@@ -20,6 +23,9 @@ class RunRecord(NamedTuple):
     created_at: float
     ended_at: float | None = None
     parallel: int = 1
+    notify: str | None = None  # an argv, as JSON
+    place: Place | None = None
+    session: str | None = None
 
     @property
     def ref(self) -> str:
@@ -40,6 +46,12 @@ class JobRecord(NamedTuple):
     transcript_mark: str | None = None  # where it ended before the last command or follow-up
     reason: str | None = None
     action: str | None = None
+    version: str | None = None  # its definition's digest; None if version 0.1 wrote it
+    service_step: int | None = None  # its position
+    failed_at: str | None = None  # a moment, from which its retry is delayed
+    retry_key: str | None = None  # of the last request that retried it
+    conversation: str | None = None  # the id that its agent was last started with
+    transcript: str | None = None  # the one that the mark is in, if a plugin found it
 
     @property
     def ref(self) -> str:
@@ -48,6 +60,18 @@ class JobRecord(NamedTuple):
     @property
     def has_work(self) -> bool:
         return self.state in ("not_started", "running", "interrupted")
+
+    @property
+    def needed(self) -> list[str]:
+        return self.needs.splitlines()
+
+    @property
+    def meets_needs(self) -> bool:
+        return self.state == "done" or (self.state == "running" and self.phase == "ready")
+
+    @property
+    def is_serving(self) -> bool:
+        return self.steps_done == self.service_step
 
 
 class StepRecord(NamedTuple):
@@ -73,3 +97,4 @@ class AttemptRecord(NamedTuple):
     owner: int
     message: str | None = None  # the one passed as its last argument
     outcome: Outcome | None = None  # None while in flight
+    typed: bool = False  # its message is typed after the start, and is no argument

@@ -51,7 +51,7 @@ TRANSITIONS: Mapping[str, Mapping[str | None, set[str]]] = {
         None: {"running"},
         "running": {"interrupted", "done", "parked", "aborted"},
         "interrupted": {"running", "done", "parked", "aborted"},
-        "parked": {"running", "interrupted", "aborted"},
+        "parked": {"running", "interrupted", "done", "aborted"},  # done: by an edit of its plan
         "aborted": {"running"},
         "done": {"running"},
     },

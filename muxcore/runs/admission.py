@@ -1,31 +1,58 @@
-"""Readies a run for a new driver: checks its records, applies plan edits, takes a generation."""
+"""Readies a run for a new driver: checks its records, applies a change, takes a generation."""
 
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Collection
+from typing import NamedTuple
 
 from muxcore.context import Context
 from muxcore.errors import BadInput
-from muxcore.journal import Journal, launches, messages, new_id, runs, writer
+from muxcore.journal import Journal, messages, new_id, runs, writer
 from muxcore.model import recovery
-from muxcore.model.plans import Plan
-from muxcore.model.runs import JobRecord, Phase, RunRecord
+from muxcore.model.plans import JobDefinition, Plan
+from muxcore.model.runs import RunRecord
+from muxcore.model.transitions import RunState
 from muxcore.plugins import backends
-from muxcore.runs import aborting
+from muxcore.runs import aborting, conversations, worktrees
 from muxcore.runs.checking import check_records
 from muxcore.runs.status import record_ending
 
 
+class Change(NamedTuple):
+    """What a request wants of the newest run of a plan or queue."""
+
+    plan: str
+    apply: Callable[[RunRecord], None]  # called inside a transaction
+    backend: str | None = None  # asked for on a command line
+    planned_backend: str | None = None
+    ends_abort: bool = False  # it is meant to go on even if the run was aborted
+
+
+def check_jobs(context: Context, place: str, jobs: Collection[JobDefinition]) -> None:
+    """Refuse what reading a plan cannot know to be wrong: its agents and its repositories."""
+    conversations.check_agents(context.plugins, place, jobs)
+    worktrees.check(place, jobs)
+
+
+def check_plan(context: Context, plan: Plan, *, fresh: bool = False) -> None:
+    """Jobs that are done, or have stopped, may have had their branches taken elsewhere since."""
+    run = None if fresh else runs.newest_of_plan(context.journal, plan.path)
+    stored = runs.jobs(context.journal, run.id) if run else []
+    over = {job.name for job in stored if not job.has_work}
+    check_jobs(context, plan.path, [job for job in plan.jobs.values() if job.name not in over])
+
+
 def admit(
-    context: Context, plan: Plan, *, backend: str | None, fresh: bool, retry: Sequence[str]
+    context: Context, change: Change, *, fresh: bool = False, if_needed: bool = False
 ) -> RunRecord:
-    """The caller holds the plan's lease. A run that has ended comes back as it is."""
+    """The caller holds the lease, and is to drive the run if that comes back `running`.
+
+    With `if_needed`, a run that the change leaves with no work gets no driver.
+    """
     journal = context.journal
-    newest = runs.newest_of_plan(journal, plan.path)
+    newest = runs.newest_of_plan(journal, change.plan)
     earlier = None if fresh else newest
-    if earlier and earlier.state in ("done", "aborted") and not retry:
-        return earlier
-    backend, asked = _usable_backend(context, plan, earlier, backend)
+    backend, asked = usable_backend(context, change, earlier)
     if newest and fresh:
         aborting.abort_run(context, newest)
     if earlier:
@@ -33,108 +60,56 @@ def admit(
         aborting.complete_aborts(context, earlier.id)
     with journal.transaction(synced=True):
         if earlier is None:
-            run = RunRecord(f"r{new_id()}", plan.path, "running", backend, False, 0, 0, time.time())
+            run = RunRecord(
+                f"r{new_id()}", change.plan, "running", backend, False, 0, 0, time.time()
+            )
             writer.add(journal, run)
         elif (run := runs.stored_run(journal, earlier.id)).state == "running":
             record_ending(journal, run, "interrupted")  # its driver died, and nobody has noticed
-        elif run.state == "aborted" and not retry:
-            return run
-        writer.change(
-            journal,
-            run,
-            state="running",
-            backend=backend,
-            backend_asked=asked,
-            generation=run.generation + 1,
-            owner=os.getpid(),
-            ended_at=None,
-            parallel=plan.parallel,
-        )
-        for name in dict.fromkeys(retry):
-            job = _job_to_retry(journal, run, plan, name)
-            writer.replace(
-                journal, job, recovery.reopened(job, _phase_to_retry(journal, job, plan))
-            )
-        _apply_plan(journal, run, plan)
-        for message in messages.returned(journal, run.id):
-            writer.change(journal, message, wakes=True)  # so that it gets another try
+        change.apply(run)
+        if run.state == "aborted" and not change.ends_abort:
+            return runs.stored_run(journal, run.id)
+        if not if_needed or (state := state_without_driver(journal, run.id)) == "interrupted":
+            _take_generation(journal, run, backend, asked)
+        elif run.state != "aborted":
+            record_ending(journal, run, state)
         return runs.stored_run(journal, run.id)
 
 
-def check_request(context: Context, plan: Plan, retry: Sequence[str]) -> None:
-    """Refuse now, without the lease and without a write, what `admit` would refuse."""
-    journal = context.journal
-    if run := runs.newest_of_plan(journal, plan.path):
-        _usable_backend(context, plan, run, None)
-        check_records(journal, run)
-        with journal.snapshot():
-            for job in runs.jobs(journal, run.id):
-                _check_edit(journal, job, plan)
-            for name in retry:
-                _job_to_retry(journal, run, plan, name)
+def state_without_driver(journal: Journal, run_id: str) -> RunState:
+    """A parked job that a message is to wake counts as work."""
+    jobs, mail = runs.jobs(journal, run_id), messages.jobs_with_mail(journal, run_id)
+    woken = any(job.state == "parked" and mail.get(job.name) for job in jobs)
+    return "interrupted" if woken else recovery.ending(jobs)
 
 
-def _usable_backend(
-    context: Context, plan: Plan, earlier: RunRecord | None, asked: str | None
-) -> tuple[str, bool]:
+def usable_backend(context: Context, change: Change, earlier: RunRecord | None) -> tuple[str, bool]:
     """Its name, and whether it was asked for on a command line, now or earlier."""
-    asked = asked or (earlier.backend if earlier and earlier.backend_asked else None)
-    named = asked or plan.backend or (earlier.backend if earlier else None)
+    asked = change.backend or (earlier.backend if earlier and earlier.backend_asked else None)
+    named = asked or change.planned_backend or (earlier.backend if earlier else None)
     backend = backends.choose(context.plugins, named)
     try:
         backends.create(context.plugins, backend)
     except BadInput as error:
-        if backend != plan.backend:
+        if backend != change.planned_backend:
             raise
-        raise BadInput(f"{plan.path}: `backend`: {error}") from error
+        raise BadInput(f"{change.plan}: `backend`: {error}") from error
     return backend, bool(asked)
 
 
-def _apply_plan(journal: Journal, run: RunRecord, plan: Plan) -> None:
-    stored = {job.name: job for job in runs.jobs(journal, run.id)}
-    for job in stored.values():
-        _check_edit(journal, job, plan)
-        if job.name not in plan.jobs:
-            writer.forget_job(journal, job)
-    for position, planned in enumerate(plan.jobs.values()):
-        needs = "\n".join(planned.needs)
-        if planned.name not in stored:
-            writer.add(journal, job := JobRecord(run.id, planned.name, position, needs))
-        else:
-            job = stored[planned.name]._replace(position=position, needs=needs)
-            writer.replace(journal, stored[job.name], recovery.readmitted(job, len(planned.steps)))
-        writer.define(journal, job, planned)
-
-
-def _check_edit(journal: Journal, job: JobRecord, plan: Plan) -> None:
-    under_way = job.in_flight is not None or (job.has_work and job.phase != "command")
-    steps = plan.jobs[job.name].steps if job.name in plan.jobs else ()
-    for old in runs.steps(journal, job)[: job.steps_done + under_way]:
-        if old.position >= len(steps) or steps[old.position].digest() != old.digest:
-            state = "done" if old.position < job.steps_done else "in flight"
-            raise BadInput(
-                f"{plan.path}: job {job.name!r}, step {old.name!r} is already {state}, and has "
-                "been changed, moved or removed. Undo that edit, or start again with --fresh."
-            )
-
-
-def _job_to_retry(journal: Journal, run: RunRecord, plan: Plan, name: str) -> JobRecord:
-    job = runs.find_job(journal, run.id, name)
-    if job is None or name not in plan.jobs or job.state not in ("parked", "aborted"):
-        found = "is neither" if name in plan.jobs else "is not in the plan"
-        raise BadInput(
-            f"--retry takes a parked or aborted job, and {name!r} {found}. "
-            f"See `muxcore status {run.id}`."
-        )
-    return job
-
-
-def _phase_to_retry(journal: Journal, job: JobRecord, plan: Plan) -> Phase:
-    """An abort undoes no launch that had succeeded, unless its step has been edited since."""
-    step, planned = runs.current_step(journal, job), plan.jobs[job.name].steps[job.steps_done :]
-    if job.state == "aborted" and step and planned and planned[0].digest() == step.digest:
-        for last in runs.attempts(journal, job)[-1:]:
-            launch = launches.find(journal, last.launch)
-            if last.step == step.name and launch and launch.succeeded:
-                return recovery.after_success(job, last.kind).phase
-    return "command"
+def _take_generation(journal: Journal, run: RunRecord, backend: str, asked: bool) -> None:
+    writer.change(
+        journal,
+        run,
+        state="running",
+        backend=backend,
+        backend_asked=asked,
+        generation=run.generation + 1,
+        owner=os.getpid(),
+        ended_at=None,
+    )
+    for job in runs.jobs(journal, run.id):
+        if job.in_flight is not None:
+            writer.replace(journal, job, recovery.adopted(job))
+    for message in messages.returned(journal, run.id):
+        writer.change(journal, message, wakes=True)  # so that it gets another try

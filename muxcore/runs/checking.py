@@ -1,13 +1,12 @@
 """Finds what no crash can have left in a run's records."""
 
-import shlex
-
 from muxcore.errors import CorruptState
 from muxcore.journal import Journal, launches, runs
 from muxcore.launches.folder import LaunchFolder
-from muxcore.model import recovery
+from muxcore.model import advice, recovery
+from muxcore.model.launches import LaunchRecord
 from muxcore.model.runs import JobRecord, RunRecord
-from muxcore.system.processes import kernel
+from muxcore.system.processes import rebooted_since
 
 
 def check_records(journal: Journal, run: RunRecord) -> None:
@@ -27,8 +26,7 @@ def check_records(journal: Journal, run: RunRecord) -> None:
 def damaged(run: RunRecord, fault: str) -> CorruptState:
     return CorruptState(
         f"the records of run {run.id} are corrupt: {fault}. No crash can cause that, so nothing "
-        "was changed. Restore the state directory, or start again: "
-        f"muxcore run --fresh {shlex.quote(run.plan)}"
+        f"was changed. Restore the state directory, or {advice.to_start_anew(run)}"
     )
 
 
@@ -37,7 +35,13 @@ def _missing_launch(journal: Journal, job: JobRecord) -> str:
         launch = launches.find(journal, attempt.launch)
         if launch is None:
             return f"was dispatched as launch {attempt.launch}, of which there is no record"
-        folder = LaunchFolder(journal.root, launch.id)
-        if launch.boot == kernel.boot_id() and not folder.path.exists():
-            return f"is in flight, and its directory {folder.path} is missing"
+        return missing_folder(journal, launch)
+    return ""
+
+
+def missing_folder(journal: Journal, launch: LaunchRecord) -> str:
+    """Without its directory, a launch that succeeded would pass for lost, and be run again."""
+    folder = LaunchFolder(journal.root, launch.id)
+    if not rebooted_since(launch.boot) and not (folder / "events").exists():
+        return f"is in flight, and its directory {folder.path} is missing or has been emptied"
     return ""

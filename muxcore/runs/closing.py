@@ -1,4 +1,4 @@
-"""Closes the panes of successful steps, off the path from one step to the next."""
+"""Closes the panes that nobody needs to see, off the path from one step to the next."""
 
 import contextlib
 import threading
@@ -14,7 +14,6 @@ class PaneCloser(threading.Thread):
     def __init__(self, driven: DrivenRun) -> None:
         super().__init__(name="muxcore-closer", daemon=True)
         self._driven = driven
-        self._oldest: int | None = 0  # attempts before this one need no second look
         self._wanted = threading.Event()
         self._waiters: list[threading.Event] = []
 
@@ -40,9 +39,7 @@ class PaneCloser(threading.Thread):
     def _close_finished_panes(self) -> None:
         """Found in the journal, so that those a dead driver left open are closed too."""
         context, journal = self._driven.context, self._driven.context.journal
-        found = runs.with_panes_to_close(journal, self._driven.run.id, self._oldest)
-        self._oldest = found[0].number if found else self._oldest
-        for attempt in found:
-            if attempt.outcome == "succeeded" and not self._driven.has_left:
+        for launch_id in runs.with_panes_to_close(journal, self._driven.run.id):
+            if not self._driven.has_left:
                 with contextlib.suppress(MuxcoreError):  # tried again at the next round
-                    panes.close(context, settle(journal, attempt.launch))
+                    panes.close(context, settle(journal, launch_id))

@@ -2,7 +2,6 @@
 
 import math
 import signal
-import time
 from collections.abc import Sequence
 
 from muxcore.system.deadline import Deadline
@@ -16,7 +15,7 @@ class Control:
     def __init__(self, caller: Deadline, grace: float = DEFAULT_GRACE) -> None:
         self.grace = grace
         self.deadline = caller.within(None)  # once it is over, the driver must leave
-        self.hung_up_at = -math.inf
+        self.hang_ups = 0  # how often its terminal has been closed
 
     @property
     def draining(self) -> bool:
@@ -41,7 +40,7 @@ def obey_signals(controls: Sequence[Control]) -> None:
 
     def note_hang_up(*_: object) -> None:
         for control in controls:
-            control.hung_up_at = time.time()
+            control.hang_ups += 1
 
     signal.signal(signal.SIGTERM, drain)
     signal.signal(signal.SIGINT, drain)

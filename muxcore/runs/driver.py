@@ -1,6 +1,7 @@
 """Drives a run: one worker thread for each job that may go, until none is left or it must leave."""
 
 import contextlib
+import json
 import os
 import queue
 import threading
@@ -8,8 +9,10 @@ import threading
 from muxcore.journal import messages, runs, writer
 from muxcore.model import recovery
 from muxcore.model.runs import JobRecord
+from muxcore.runs.admission import state_without_driver
 from muxcore.runs.closing import PaneCloser
 from muxcore.runs.driven import DrivenRun
+from muxcore.runs.notifying import Notifier
 from muxcore.runs.status import record_ending
 from muxcore.runs.worker import Worker
 
@@ -24,16 +27,24 @@ class Driver:
         self._workers: dict[str, int] = {}  # for each job that has one, the pipe that wakes it
         self._ended: queue.SimpleQueue[tuple[str, BaseException | None]] = queue.SimpleQueue()
         self._retired: set[str] = set()  # their workers have left for a drain
+        self._jobs: dict[str, JobRecord] = {}  # kept up to date by reading only what has changed
+        self._changes_read = -1
+        self._room = 0  # how many more jobs could start, at the last look
+        self._must_look = True  # a worker has ended, which need not show in the journal
+        self._notify: str | None = None
+        self._notifier = contextlib.ExitStack()
         self._closer = PaneCloser(driven)
         self._error: BaseException | None = None
 
     def drive(self) -> None:
         self._closer.start()
-        try:
-            self._supervise()
-        finally:
-            self._wind_down()
+        with self._notifier:
+            try:
+                self._supervise()
+            finally:
+                self._wind_down()
         if self._error:
+            self._journal.files.check_in_place()  # its removal explains any other error
             raise self._error
 
     def _supervise(self) -> None:
@@ -49,36 +60,64 @@ class Driver:
                 self._driven.context.report(
                     "draining: nothing new starts, and steps in flight may finish"
                 )
-            if seen != (seen := (self._journal.revision(), tuple(self._workers))):
+                for name in self._workers:
+                    self._wake(name)
+            if seen != (seen := self._journal.revision()) or self._must_look:
                 self._schedule()
             if not self._workers:
                 self._close_last_panes()
                 if self._save_ending(unless_work=not self._control.draining):
                     return
-                seen = None
+                self._must_look = True
             else:
                 self._collect(_TICK)
 
     def _schedule(self) -> None:
-        if self._driven.is_aborted():
+        run = self._driven.settings()
+        self._follow_notify(run.notify)
+        news = self._read_changes()
+        mail = messages.jobs_with_mail(self._journal, run.id)
+        for name in self._workers:
+            if name in mail or name in news or run.state == "aborted":
+                self._wake(name)
+        if run.state == "aborted":
             return
-        mail = messages.jobs_with_mail(self._journal, self._driven.run.id)
-        jobs = runs.jobs(self._journal, self._driven.run.id)
-        jobs = [
-            self._woken(job) if job.state == "parked" and mail.get(job.name) else job
-            for job in jobs
-        ]
-        for job in recovery.startable(jobs):
-            if job.name in self._workers:
-                if job.name in mail:
-                    self._wake(job.name)
-            elif job.name in self._retired:
-                continue
-            elif job.in_flight is not None or self._has_room():
-                self._start_worker(job.name)
+        for name in mail:
+            if mail[name] and name in self._jobs and self._jobs[name].state == "parked":
+                self._jobs[name] = self._woken(self._jobs[name])
+                news.add(name)
+        busy = (self._jobs.get(name) for name in self._workers)
+        room = run.parallel - sum(1 for job in busy if not (job and job.is_serving))
+        # Most writes are a worker's own steps, which change nothing for the other jobs.
+        if news or room != self._room or self._must_look:
+            self._must_look, self._room = False, self._start_workers(room)
 
-    def _has_room(self) -> bool:
-        return len(self._workers) < self._driven.run.parallel and not self._control.draining
+    def _follow_notify(self, notify: str | None) -> None:
+        if notify != self._notify:
+            self._notify = notify
+            self._notifier.close()
+            if notify:
+                context, run = self._driven.context, self._driven.run
+                self._notifier.enter_context(Notifier(context, run.id, json.loads(notify)))
+
+    def _read_changes(self) -> set[str]:
+        """Returns the jobs whose changes may matter to others, or to their workers."""
+        changed, self._changes_read = runs.changed_jobs(
+            self._journal, self._driven.run.id, self._changes_read
+        )
+        news = {job.name for job in changed if _outline(job) != _outline(self._jobs.get(job.name))}
+        self._jobs.update((job.name, job) for job in changed)
+        return news
+
+    def _start_workers(self, room: int) -> int:
+        """Returns the room that is left. A service takes none, as it would never give it back."""
+        for job in recovery.startable(self._jobs.values()):
+            if job.name in self._workers or job.name in self._retired:
+                continue
+            if job.in_flight or (not self._control.draining and (room > 0 or job.is_serving)):
+                self._start_worker(job.name)
+                room -= not job.is_serving
+        return room
 
     def _woken(self, job: JobRecord) -> JobRecord:
         with self._journal.transaction():
@@ -116,7 +155,9 @@ class Driver:
         with contextlib.suppress(queue.Empty):
             name, error = self._ended.get(timeout=max(0.0, timeout))
             os.close(self._workers.pop(name))
-            self._error = self._error or error
+            self._error, self._must_look = self._error or error, True
+            if not self._error and not runs.find_job(self._journal, self._driven.run.id, name):
+                self._jobs.pop(name, None)  # `up` has removed it
             if self._control.draining:
                 self._retired.add(name)
             if self._workers:  # else the next start does this, so the session lives on
@@ -134,12 +175,7 @@ class Driver:
             run_id = self._driven.run.id
             if self._driven.is_aborted():
                 return True
-            jobs, mail = (
-                runs.jobs(self._journal, run_id),
-                messages.jobs_with_mail(self._journal, run_id),
-            )
-            woken = any(job.state == "parked" and mail.get(job.name) for job in jobs)
-            state = "interrupted" if woken else recovery.ending(jobs)
+            state = state_without_driver(self._journal, run_id)
             if state == "interrupted" and unless_work:
                 return False
             record_ending(self._journal, self._driven.run, state)
@@ -159,3 +195,7 @@ class Driver:
             self._closer.wake()  # it wakes, and finds that it is done
             for descriptor in self._workers.values():
                 os.close(descriptor)
+
+
+def _outline(job: JobRecord | None) -> object:
+    return job and (job.state, job.version, job.position, job.meets_needs, job.is_serving)

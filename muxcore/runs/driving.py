@@ -1,33 +1,25 @@
-"""Starts or resumes a run, in this process or in a detached one.
+"""`run` and `resume`: become a run's driver, or start a detached one."""
 
-Run as a module, this is the detached driver: it inherits the plan's lease from its starter.
-"""
-
-import contextlib
 import os
-import sys
-import time
+import shlex
 from typing import NamedTuple
 
 from muxcore.context import Context
-from muxcore.errors import BadInput, MuxcoreError, Refused
-from muxcore.journal import Journal, messages, runs, writer
+from muxcore.errors import BadInput, Refused
+from muxcore.journal import Journal, runs
+from muxcore.model import plans
 from muxcore.model.documents import RunStatus
 from muxcore.model.plans import Plan
 from muxcore.model.runs import RunRecord
-from muxcore.plugins import Plugins
-from muxcore.runs.admission import admit, check_request
-from muxcore.runs.control import Control, obey_signals
-from muxcore.runs.driven import DrivenRun
-from muxcore.runs.driver import Driver
+from muxcore.runs import admission, editing
+from muxcore.runs.checking import check_records
+from muxcore.runs.control import Control
+from muxcore.runs.detaching import detach
 from muxcore.runs.lease import Lease
 from muxcore.runs.plan import load_plan
-from muxcore.runs.status import notice_dead_driver, run_status
-from muxcore.system.deadline import Deadline
-from muxcore.system.paths import state_dir, storage_errors
-from muxcore.system.processes import server_environment
+from muxcore.runs.status import run_status
 
-_READY = b"ready"
+_STUCK = ("parked", "aborted")
 
 
 class Options(NamedTuple):
@@ -37,49 +29,79 @@ class Options(NamedTuple):
     takeover: bool = False
     detach: bool = False
     killable: bool = False  # this process is a driver and nothing else
+    from_step: str | None = None
 
 
-def drive(context: Context, plan: Plan, control: Control, options: Options) -> RunStatus:
-    """Returns once the run has ended or been left, or has its detached driver."""
-    lease = Lease(context.journal.root, plan.path)
+def drive(context: Context, plan: Plan | str, control: Control, options: Options) -> RunStatus:
+    """Returns once the run has ended or been left, or has its detached driver.
+
+    Given only a plan's path or name, it drives the jobs as the journal defines them.
+    """
+    journal, edited = context.journal, plan if isinstance(plan, Plan) else None
+    change = _change(journal, plan if isinstance(plan, str) else plan.path, edited, options)
+    lease = Lease(journal.root, change.plan)
     if options.takeover:  # a request that will be refused must not cost the run its driver
-        check_request(context, plan, options.retry)
+        _check_request(context, change, edited, options)
     try:
         lease.take(context.deadline.clock, killable=options.killable, takeover=options.takeover)
-        run = admit(
-            context, plan, backend=options.backend, fresh=options.fresh, retry=options.retry
-        )
+        run = None if options.fresh else runs.newest_of_plan(journal, change.plan)
+        if run is None or options.retry or run.state not in ("done", "aborted"):
+            if edited:
+                admission.check_plan(context, edited, fresh=options.fresh)
+            run = admission.admit(
+                context, change, fresh=options.fresh, if_needed=plans.is_managed(change.plan)
+            )
         if run.state == "running" and options.detach:
-            _detach(context.journal, run, lease, control.grace)
+            detach(journal, run, lease, control.grace)
         elif run.state == "running":
+            from muxcore.runs.driven import DrivenRun
+            from muxcore.runs.driver import Driver
+
             Driver(DrivenRun(context, run, lease, control)).drive()
-        if runs.stored_run(context.journal, run.id).ended_at:
-            return run_status(context.journal, run)  # while the lease keeps `prune` away
+        if runs.stored_run(journal, run.id).ended_at:
+            return run_status(journal, run)  # while the lease keeps `prune` away
     finally:
         lease.leave()
-    return run_status(context.journal, run)  # which records an interruption, if there was one
+    return run_status(journal, run)  # which records an interruption, if there was one
 
 
 def resume(context: Context, run: RunRecord, control: Control, options: Options) -> RunStatus:
-    journal = context.journal
-    if options.retry and not runs.is_newest(journal, run):
-        raise Refused(f"run {run.id} was replaced by a fresh run of {run.plan}. Resume that.")
     if not options.retry and run.state in ("done", "aborted"):
-        return run_status(journal, run)
-    stored = None if os.path.exists(run.plan) else runs.stored_plan(journal, run)
-    return drive(context, stored or load_plan(run.plan), control, options)
+        return run_status(context.journal, run)
+    check_may_drive(context.journal, run)
+    return drive(context, plan_of(context.journal, run) or run.plan, control, options)
+
+
+def plan_of(journal: Journal, run: RunRecord) -> Plan | None:
+    """From its file. None if it has no file, and the journal has all that one would say."""
+    has_file = plans.is_file(run.plan) and os.path.exists(run.plan)
+    return load_plan(run.plan) if has_file or runs.tally(journal, run.id).undefined else None
+
+
+def check_may_drive(journal: Journal, run: RunRecord) -> None:
+    if plans.is_managed(run.plan):
+        raise Refused(
+            f"run {run.id} is a job of a Temporal run, and only that starts it. Use "
+            f"`muxcore retry {shlex.quote(run.plan)} --temporal ADDRESS`."
+        )
+    if not runs.is_newest(journal, run):
+        raise Refused(
+            f"run {run.id} was replaced by a fresh run. "
+            f"See `muxcore status {shlex.quote(run.plan)}`."
+        )
 
 
 def resumable(journal: Journal, options: Options) -> dict[str, tuple[str, ...]]:
     """Every run with work to do and no driver, and which of the jobs to retry are in each."""
     chosen = {}
     for run in runs.unfinished_and_recent(journal, 0):
-        jobs, mail = runs.jobs(journal, run.id), messages.jobs_with_mail(journal, run.id)
-        stuck = [job.name for job in jobs if job.state in ("parked", "aborted")]
+        stuck = [job.name for job in runs.jobs(journal, run.id) if job.state in _STUCK]
         retry = tuple(name for name in options.retry if name in stuck)
-        woken = any(job.state == "parked" and mail.get(job.name) for job in jobs)
         free = options.takeover or not Lease(journal.root, run.plan).is_taken()
-        if retry or (free and (run.state != "parked" or woken)):
+        has_work = (
+            run.state != "parked" or admission.state_without_driver(journal, run.id) != "parked"
+        )
+        if (retry or (free and has_work)) and not plans.is_managed(run.plan):
             chosen[run.id] = retry
     if unknown := set(options.retry).difference(*chosen.values()):
         raise BadInput(
@@ -88,53 +110,41 @@ def resumable(journal: Journal, options: Options) -> dict[str, tuple[str, ...]]:
     return chosen
 
 
-def _detach(journal: Journal, run: RunRecord, lease: Lease, grace: float) -> None:
-    import subprocess
+def _change(journal: Journal, path: str, plan: Plan | None, options: Options) -> admission.Change:
+    def apply(run: RunRecord) -> None:
+        for name in dict.fromkeys(options.retry):
+            if not plans.is_managed(path):
+                _check_retry(journal, run, name)
+            editing.retry(
+                journal, run, name, options.from_step, plan.jobs.get(name) if plan else None
+            )
+        if plan:
+            editing.apply_plan(journal, run, plan)
 
-    assert lease.descriptor is not None
-    log_path = journal.root / "drivers" / f"{run.id}.log"
-    with storage_errors(), log_path.open("ab") as log:
-        starter = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__, run.id, str(lease.descriptor), str(grace)],
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=log,
-            cwd="/",
-            env=server_environment() | {"MUXCORE_STATE_DIR": str(journal.root)},
-            pass_fds=[lease.descriptor],
-            start_new_session=True,
+    planned_backend = plan.backend if plan else None
+    return admission.Change(path, apply, options.backend, planned_backend, bool(options.retry))
+
+
+def _check_request(
+    context: Context, change: admission.Change, plan: Plan | None, options: Options
+) -> None:
+    """Refuse now, without the lease and without a write, what the admission would refuse."""
+    journal = context.journal
+    if run := runs.newest_of_plan(journal, change.plan):
+        admission.usable_backend(context, change, run)
+        check_records(journal, run)
+        for name in options.retry:
+            _check_retry(journal, run, name)
+        if plan:
+            admission.check_plan(context, plan)
+            with journal.snapshot():
+                editing.check_edits(journal, run, plan)
+
+
+def _check_retry(journal: Journal, run: RunRecord, name: str) -> None:
+    job = runs.find_job(journal, run.id, name)
+    if job is None or job.state not in _STUCK:
+        raise BadInput(
+            f"--retry takes a parked or aborted job, and {name!r} "
+            f"{'is neither' if job else 'is not in the run'}. See `muxcore status {run.id}`."
         )
-    lease.hand_over()
-    if starter.communicate()[0] != _READY:
-        raise MuxcoreError(f"the driver of run {run.id} did not start. See {log_path}.")
-
-
-def _serve(run_id: str, descriptor: int, grace: float) -> None:
-    if os.fork():  # so that the starter has no child left to reap
-        os._exit(0)
-    os.set_inheritable(descriptor, False)
-    context = Context(Journal(state_dir()), Plugins(), Deadline(), _log)
-    control = Control(context.deadline, grace)
-    obey_signals([control])
-    run = runs.stored_run(context.journal, run_id)
-    lease = Lease(context.journal.root, run.plan)
-    lease.name_owner(descriptor, killable=True)
-    writer.change(context.journal, run, owner=os.getpid())
-    with contextlib.suppress(BrokenPipeError):  # a starter that has left stops nothing
-        os.write(1, _READY)
-    os.dup2(2, 1)  # closes the pipe, which lets the starter go
-    Driver(DrivenRun(context, run, lease, control)).drive()
-    lease.leave()
-    notice_dead_driver(context.journal, runs.find_run(context.journal, run.id) or run)
-
-
-def _log(text: str) -> None:
-    with contextlib.suppress(OSError):
-        print(time.strftime("%Y-%m-%d %H:%M:%S"), text, file=sys.stderr)
-
-
-if __name__ == "__main__":
-    try:
-        _serve(sys.argv[1], int(sys.argv[2]), float(sys.argv[3]))
-    except MuxcoreError as error:
-        sys.exit(f"muxcore: {error}")

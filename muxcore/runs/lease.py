@@ -9,6 +9,7 @@ import fcntl
 import hashlib
 import json
 import os
+import shlex
 import signal
 import time
 from pathlib import Path
@@ -61,11 +62,9 @@ class Lease:
         return None
 
     def take(self, clock: Clock, *, killable: bool, takeover: bool) -> None:
-        with storage_errors():
-            self._lock.parent.mkdir(mode=0o700, exist_ok=True)
         began, asked = clock.now(), dict[Owner | None, float]()
         with contextlib.ExitStack() as held:
-            while (descriptor := try_lock(self._lock)) is None:
+            while not self.try_to_take(killable=killable):
                 owner, now = self.owner(), clock.now()
                 if not takeover and (owner or now - began > 1):
                     raise self._refusal(owner)
@@ -74,7 +73,13 @@ class Lease:
                         held.callback(os.close, announcement)
                     self._press_to_leave(owner, now - asked.setdefault(owner, now))
                 clock.sleep(0.02)
-        self.name_owner(descriptor, killable=killable)
+
+    def try_to_take(self, *, killable: bool = False) -> bool:
+        with storage_errors():
+            self._lock.parent.mkdir(mode=0o700, exist_ok=True)
+        if (descriptor := try_lock(self._lock)) is not None:
+            self.name_owner(descriptor, killable=killable)
+        return descriptor is not None
 
     def name_owner(self, descriptor: int, *, killable: bool) -> None:
         self.descriptor = descriptor
@@ -125,7 +130,9 @@ class Lease:
 
     def _refusal(self, owner: Owner | None) -> Refused:
         who = f"process {owner.pid}" if owner else "another process"
+        plan = shlex.quote(self.plan)
         return Refused(
-            f"{self.plan} is being driven by {who}. Wait for it with `muxcore wait`, "
-            "or replace it with `muxcore resume --takeover`."
+            f"{self.plan} is being driven by {who}. Hand it your edits with `muxcore up {plan}`, "
+            f"replace it with `muxcore resume --takeover {plan}`, or see it out with "
+            f"`muxcore wait {plan}`."
         )

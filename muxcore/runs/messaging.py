@@ -1,11 +1,15 @@
 """A job's side of the mailbox: what it accepts, and how long a sender waits for its driver."""
 
+import shlex
+
+from muxcore.agents.observing import observe
 from muxcore.context import Context
 from muxcore.errors import Refused, TimedOut
 from muxcore.journal import Journal, runs, writer
 from muxcore.launches.observing import settle
 from muxcore.messages import mailbox
 from muxcore.model.documents import Message
+from muxcore.model.launches import NO_AGENT
 from muxcore.model.messages import MessageKind, MessageRecord
 from muxcore.model.runs import JobRecord
 from muxcore.runs.lease import Lease
@@ -46,10 +50,29 @@ def _await_delivery(context: Context, job: JobRecord, message: MessageRecord) ->
             raise refusal
         if message.state == "queued" and context.deadline.cancelled:
             continue
+        if due and message.state == "queued" and context.deadline.over:
+            _withdraw_from_agent(context, now, message)
+            message = journal.reread(message) or message
         if message.finished or not due or context.deadline.over:
             deferred = message.state == "queued" and not due
             return Message(message.id, message.state, message.kind, deferred)
         context.deadline.pause(0.02)
+
+
+def _withdraw_from_agent(context: Context, job: JobRecord, message: MessageRecord) -> None:
+    """For a known agent, a message that was not typed in time never is."""
+    journal = context.journal
+    definition, attempt = runs.definition(journal, job), runs.in_flight(journal, job)
+    agent = definition.steps[job.steps_done].agent if definition else None
+    launch = observe(context, attempt.launch) if attempt else None
+    if (agent or (launch and launch.agent)) in (None, NO_AGENT) or message.force:
+        return
+    if mailbox.withdraw(journal, message):
+        state = f" It is {launch.activity}." if launch and launch.activity else ""
+        raise TimedOut(
+            f"the agent of job {job.ref} had no free input box in time, so nothing was sent, and "
+            f"nothing will be.{state} See `muxcore status {shlex.quote(job.ref)}`."
+        )
 
 
 def _why_closed(journal: Journal, job: JobRecord) -> Refused | None:
@@ -72,6 +95,6 @@ def _kind(journal: Journal, job: JobRecord, asked: MessageKind) -> MessageKind:
     if step and step.continues:
         return "follow_up"
     raise Refused(
-        f"job {job.ref} is at a step with no `continue_with`, so it cannot take a follow-up. "
-        "Give it one; to steer it while it runs, set `interactive = true`."
+        f"job {job.ref} is at a step with no `continue_with` or `agent`, so it cannot take a "
+        "follow-up. Give it one; to steer it while it runs, set `interactive = true`."
     )

@@ -2,16 +2,17 @@
 
 import contextlib
 import time
+from collections.abc import Mapping
 
 from muxcore.errors import MuxcoreError
 from muxcore.journal import Journal, launches, messages, runs, writer
 from muxcore.launches.observing import settle
 from muxcore.launches.status import status_of
-from muxcore.model import recovery
+from muxcore.model import advice
 from muxcore.model.documents import AttemptStatus, JobStatus, MessageStatus, RunStatus
 from muxcore.model.launches import LaunchRecord
 from muxcore.model.runs import AttemptRecord, JobRecord, RunRecord
-from muxcore.model.transitions import JobState, RunState
+from muxcore.model.transitions import RunState
 from muxcore.runs.checking import check_records
 from muxcore.runs.lease import Lease
 
@@ -50,11 +51,11 @@ def run_status(journal: Journal, run: RunRecord, only_job: str | None = None) ->
         state = "interrupted" if run.state == "running" and not driven else run.state
         records = {record.id: record for record in launches.of_run(journal, run.id, **chosen)}
         found = runs.job_and_needs(journal, run.id, only_job) if only_job else None
-        jobs = [_seen(job, driven) for job in found or runs.jobs(journal, run.id)]
-        states = {job.name: job.state for job in jobs}
+        jobs = {job.name: _seen(job, driven) for job in found or runs.jobs(journal, run.id)}
+        is_replaced = not runs.is_newest(journal, run)
         shown = tuple(
-            _job_status(journal, job, states, state, records)
-            for job in jobs
+            _job_status(journal, _explained(job, jobs, state, is_replaced), records)
+            for job in jobs.values()
             if only_job in (None, job.name)
         )
     facts = (run.backend, run.generation, run.owner if driven else None)
@@ -62,28 +63,31 @@ def run_status(journal: Journal, run: RunRecord, only_job: str | None = None) ->
 
 
 def _seen(job: JobRecord, driven: bool) -> JobRecord:
-    if job.state in ("running", "interrupted") and not driven:
-        reason = "its driver drained or died"
-        return job._replace(state="interrupted", reason=reason, action=recovery.resume_advice(job))
-    return job
+    return job._replace(state="interrupted") if job.state == "running" and not driven else job
 
 
-def _job_status(
-    journal: Journal,
-    job: JobRecord,
-    states: dict[str, JobState],
-    run_state: RunState,
-    records: dict[str, LaunchRecord],
-) -> JobStatus:
-    reason, action = job.reason, job.action
-    if job.state == "not_started":
-        reason, action = recovery.why_not_started(job, states, run_state)
+def _explained(
+    job: JobRecord, jobs: Mapping[str, JobRecord], run: RunState, is_replaced: bool
+) -> JobRecord:
+    """With a reason and an action that hold at this moment."""
+    reason, action = job.reason, advice.brought_up_to_date(job)
+    if job.has_work:
+        reason, action = advice.for_waiting(job, jobs, run)
+    if is_replaced and action:
+        action = "None: a fresh run has replaced this one"
+    return job._replace(reason=reason, action=action)
+
+
+def _job_status(journal: Journal, job: JobRecord, records: dict[str, LaunchRecord]) -> JobStatus:
     step = runs.current_step(journal, job)
     tried = tuple(
         _attempt_status(journal, a, records.get(a.launch)) for a in runs.attempts(journal, job)
     )
     mail = tuple(MessageStatus(m.id, m.state, m.kind) for m in messages.accepted(journal, job.ref))
-    return JobStatus(job.name, job.state, step.name if step else None, reason, action, tried, mail)
+    newest = records.get(tried[-1].launch) if tried else None
+    agent = (newest.activity, newest.dialog) if newest else (None, None)
+    at = step.name if step else None
+    return JobStatus(job.name, job.state, at, job.reason, job.action, tried, mail, *agent)
 
 
 def _attempt_status(

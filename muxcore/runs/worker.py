@@ -1,223 +1,209 @@
 """Takes one job as far as it will go. It keeps nothing in memory that the journal does not have."""
 
 import contextlib
-import math
 import os
-import time
 from collections.abc import Callable
 
-from muxcore.errors import BackendError, BadInput, LaunchFailed, NoOutcome, TimedOut
+from muxcore.errors import BackendError, BadInput
 from muxcore.journal import launches, messages, runs, writer
-from muxcore.launches import observing
+from muxcore.launches import observing, panes
 from muxcore.launches.folder import LaunchFolder
-from muxcore.launches.launcher import Launcher
 from muxcore.launches.sleeping import pause_until_change
-from muxcore.launches.spec import LaunchSpec
-from muxcore.messages import delivery, mailbox
-from muxcore.messages.keyboard import LineTooLong, NotListening
 from muxcore.model import recovery
 from muxcore.model.launches import LaunchRecord
-from muxcore.model.messages import MessageRecord
-from muxcore.model.plans import Argv, Step
-from muxcore.model.runs import AttemptRecord, JobRecord, Kind, Outcome
-from muxcore.runs import transcript
-from muxcore.runs.checking import damaged
+from muxcore.model.plans import JobDefinition
+from muxcore.model.runs import AttemptRecord, JobRecord, Outcome
+from muxcore.runs import clock, services, worktrees
+from muxcore.runs.checking import damaged, missing_folder
+from muxcore.runs.conversations import StepAgent
+from muxcore.runs.current import Current
+from muxcore.runs.dispatching import Dispatch
 from muxcore.runs.driven import DrivenRun
+from muxcore.runs.watching import Watch
 
 _SIGNAL_PAUSE = 0.5  # what cut a launch off may be a signal that is about to reach the driver
 
 
 class Worker:
     def __init__(
-        self, driven: DrivenRun, name: str, wake_up: int, started: Callable[[], None]
+        self, driven: DrivenRun, name: str, wake_up: int, tidy: Callable[[], None]
     ) -> None:
+        """`wake_up` turns readable when there is news for it. `tidy` has finished panes closed."""
         self._driven, self._journal, self._control = driven, driven.journal, driven.control
-        self._name, self._wake_up, self._started = name, wake_up, started
+        self._name, self._wake_up, self._tidy = name, wake_up, tidy
+        self._current: Current | None = None
+        self._has_worktree = False
+        self._watch: Watch | None = None
         self._adopted: str | None = None  # the last launch that was seen running
-        if (definition := runs.definition(self._journal, self._job())) is None:
-            raise damaged(driven.run, f"job {name!r} has no definition")
-        self._plan = definition
+        self._hang_ups = driven.control.hang_ups  # at the last dispatch
 
     def work(self) -> None:
-        while not self._control.deadline.over and (job := self._job()).has_work:
-            step = self._plan.steps[job.steps_done]
-            attempt = runs.in_flight(self._journal, job)
-            launch = attempt and launches.find(self._journal, attempt.launch)
-            launch = launch and observing.settle(self._driven.context.journal, launch.id)
-            revoked = bool(
-                launch and LaunchFolder(self._journal.root, launch.id).claim() == "revoked"
-            )
-            generation = self._driven.run.generation
-            finding = recovery.assess(job, attempt, launch, revoked=revoked, generation=generation)
-            if finding == "boundary":
-                if not self._advance(job, step):
-                    return
-            elif finding == "corrupt" or attempt is None or launch is None:
-                raise damaged(self._driven.run, f"job {job.name!r} has no dispatch record")
-            elif finding == "adopt":
-                self._watch(job, step, attempt, launch)
-            elif not self._conclude(job, step, attempt, launch, finding, revoked):
+        while not self._control.deadline.over and (current := self._read()):
+            if not self._take_next_action(current):
                 return
 
-    def _job(self) -> JobRecord:
-        job = runs.find_job(self._journal, self._driven.run.id, self._name)
-        if job is None:
-            raise damaged(self._driven.run, f"job {self._name!r} has vanished")
-        return job
+    def _take_next_action(self, current: Current) -> bool:
+        """False if the job can go no further for now."""
+        job, journal = current.job, self._journal
+        attempt = runs.in_flight(journal, job)
+        launch = launches.find(journal, attempt.launch) if attempt else None
+        launch = observing.settle(self._driven.context.journal, launch.id) if launch else None
+        if launch and (fault := missing_folder(journal, launch)):
+            raise damaged(self._driven.run, f"job {job.name!r} {fault}")
+        revoked = bool(launch and LaunchFolder(journal.root, launch.id).claim() == "revoked")
+        generation = self._driven.run.generation
+        finding = recovery.assess(job, attempt, launch, revoked=revoked, generation=generation)
+        if finding == "boundary":
+            return self._advance(current)
+        if finding == "corrupt" or attempt is None or launch is None:
+            raise damaged(self._driven.run, f"job {job.name!r} has no dispatch record")
+        current = current._replace(launched_in=launch.cwd)
+        if finding == "adopt":
+            return self._attend(current, attempt, launch)
+        if job.phase == "ready":  # at once, so that nothing more starts on the strength of it
+            writer.replace(journal, job, recovery.unready(job))
+            return True
+        return self._conclude(current, attempt, launch, finding, revoked)
 
-    def _advance(self, job: JobRecord, step: Step) -> bool:
-        """Complete the step or dispatch its next launch. False if the run is winding down."""
-        message = messages.next_waiting(self._journal, job.ref)
+    def _read(self) -> Current | None:
+        """None if it has no work, or `up` has removed it."""
+        with self._journal.snapshot():
+            job = runs.find_job(self._journal, self._driven.run.id, self._name)
+            if job is None or not job.has_work:
+                return None
+            if self._current is None or self._current.job.version != job.version:
+                definition = self._definition(job)
+                self._current = Current(self._driven.run_ref, job, definition, definition.cwd)
+                self._has_worktree = False
+        self._current = self._current._replace(job=job)
+        return self._current
+
+    def _definition(self, job: JobRecord) -> JobDefinition:
+        if (definition := runs.definition(self._journal, job)) is None:
+            raise damaged(self._driven.run, f"job {job.name!r} has no definition")
+        return definition
+
+    def _lacks_worktree(self, current: Current) -> bool:
+        is_made = self._has_worktree and os.path.isdir(current.directory)
+        return current.definition.worktree is not None and not is_made
+
+    def _make_worktree(self, current: Current) -> None:
+        cwd, branch = current.definition.cwd, current.definition.worktree or ""
+        if path := worktrees.make(cwd, branch, self._control.deadline):
+            self._driven.context.report(f"{self._name}: its worktree is {path}")
+            self._current, self._has_worktree = current._replace(directory=path), True
+
+    def _advance(self, current: Current) -> bool:
+        """Complete the step, or dispatch its next launch."""
+        job, step, journal = current.job, current.step, self._journal
+        message = messages.next_waiting(journal, job.ref)
         kind = recovery.next_kind(job, step, message is not None)
         if kind is None:
-            with self._journal.transaction():
-                if message == messages.next_waiting(self._journal, job.ref):  # none slipped in
-                    writer.replace(
-                        self._journal, job, recovery.after_step(job, len(self._plan.steps))
-                    )
+            with journal.transaction():
+                if message == messages.next_waiting(journal, job.ref):  # none slipped in
+                    steps = len(current.definition.steps)
+                    writer.replace(journal, job, recovery.after_step(job, steps))
             return True
         self._driven.hear_requests()
         if self._control.draining or self._driven.is_aborted():
             return False
-        self._dispatch(job, step, kind, message if kind in ("continue", "follow_up") else None)
+        if job.failed_at and (left := step.retry_delay - clock.seconds_since(job.failed_at)) > 0:
+            self._pause([], left)
+            return True
+        if not services.needs_are_met(self._driven.context.journal, job):
+            self._pause([], 0.1)  # the driver may be yet to learn of it
+            return False
+        try:
+            if self._lacks_worktree(current):
+                self._make_worktree(current)
+                return True  # that took time, so everything is looked at again
+            dispatch = Dispatch(self._driven, current, kind, message)
+        except (BadInput, BackendError) as error:
+            cause = f"could not start: {error}"
+            failed = recovery.after_failure(job, step, cause, ran=False)
+            writer.replace(journal, job, failed._replace(failed_at=clock.moment()))
+            self._driven.context.report(f"{current.label(kind)}: {cause}")
+            return True
+        self._hang_ups = self._control.hang_ups
+        self._adopted = dispatch.start() or self._adopted
+        self._tidy()
         return True
 
-    def _dispatch(
-        self, job: JobRecord, step: Step, kind: Kind, message: MessageRecord | None
-    ) -> None:
-        """The only path by which a run starts anything."""
-        driven, journal = self._driven, self._journal
-        spec = LaunchSpec(
-            _argv(step, kind, message), driven.run.backend, self._plan.cwd, self._plan.env,
-            title=f"{job.name}/{step.name}",
-        )  # fmt: skip
-        label = _label(job.name, step.name, kind)
-        context = driven.context._replace(progress=lambda text: self._report(label, text))
-        try:
-            launcher = Launcher(context, spec)
-        except BadInput as error:
-            cause = f"could not start: {error}"
-            writer.replace(journal, job, recovery.after_failure(job, step, cause))
-            context.report(cause)
-            return
-        mark = job.transcript_mark
-        if kind in ("command", "follow_up") and step.transcript:
-            mark = transcript.mark(self._transcript(step.transcript))
-        with launcher:
-            with self._journal.transaction(synced=True):
-                if self._job() != job or driven.is_aborted():
-                    return
-                if message and not mailbox.take(journal, message):
-                    return
-                attempt = AttemptRecord(
-                    None, job.run, job.name, step.name, kind, launcher.id,
-                    driven.run.generation, os.getpid(), message and message.id,
-                )  # fmt: skip
-                number = writer.add(journal, attempt)
-                writer.change(journal, job, state="running", in_flight=number, transcript_mark=mark)
-                launcher.record()
-            # What came of it is read back from the journal, as it would be after a crash.
-            with contextlib.suppress(LaunchFailed, NoOutcome):
-                launcher.start()
-                self._adopted = launcher.id
-                context.report(f"started as launch {launcher.id}")
-        self._started()
-
-    def _watch(
-        self, job: JobRecord, step: Step, attempt: AttemptRecord, launch: LaunchRecord
-    ) -> None:
+    def _attend(self, current: Current, attempt: AttemptRecord, launch: LaunchRecord) -> bool:
+        if current.step.ready and self._control.draining:
+            return False  # it would never finish, so the drain does not wait for it
         if self._adopted != launch.id and launch.state == "running":
             self._adopted = launch.id
-            self._report(_label(job.name, step.name, attempt.kind), f"adopted launch {launch.id}")
+            self._driven.context.report(
+                f"{current.label(attempt.kind)}: adopted launch {launch.id}"
+            )
+        if self._watch is None or self._watch.launch_id != launch.id:
+            self._watch = Watch(self._driven, launch, self._tidy)
         self._settle_message(attempt, launch)
-        limit = (launch.started_at or math.inf) + (step.timeout or math.inf)
-        if time.time() >= limit:
-            observing.ask_to_stop(self._journal, launch.id, "timeout")
-            return
-        longest = limit - time.time()
-        message = messages.next_waiting(self._journal, job.ref)
-        steerable = step.interactive and attempt.kind != "verify" and launch.state == "running"
-        if steerable and message and message.kind == "steer":
-            if self._steer(launch, message, longest):
-                return
-            longest = min(longest, 0.5)
-        pause_until_change(self._driven.context, [launch], longest, self._wake_up)
+        self._pause([launch], self._watch.attend(current, attempt, launch))
+        return True
+
+    def _pause(self, watched: list[LaunchRecord], longest: float) -> None:
+        pause_until_change(self._driven.context, watched, longest, self._wake_up)
         with contextlib.suppress(BlockingIOError):
             os.read(self._wake_up, 4096)
 
-    def _steer(self, launch: LaunchRecord, message: MessageRecord, longest: float) -> bool:
-        context = self._driven.context.within(longest)._replace(journal=self._journal)
-        try:
-            delivery.deliver(context, delivery.keyboard_for(context, launch), message)
-        except LineTooLong as error:  # its sender may have left
-            self._driven.context.report(f"{self._name}: message {message.id} is dropped: {error}")
-        except (NotListening, TimedOut, BackendError):
-            return False
-        return True
-
     def _conclude(
         self,
-        job: JobRecord,
-        step: Step,
+        current: Current,
         attempt: AttemptRecord,
         launch: LaunchRecord,
         outcome: Outcome,
         revoked: bool,
     ) -> bool:
         """Record how an attempt ended. False if that is better left to the next driver."""
+        step, after = current.step, current.job._replace(in_flight=None)
         witnessed = self._adopted == launch.id or attempt.generation == self._driven.run.generation
         never_ran = outcome == "failed" and revoked
         if never_ran or (outcome == "lost" and witnessed):
             self._control.deadline.pause(_SIGNAL_PAUSE)
         if self._control.draining and (never_ran or outcome == "lost"):
             return False
-        if never_ran and launch.created_at <= self._control.hung_up_at:
+        cause = recovery.failure_of(attempt.kind, launch)
+        if never_ran and self._hang_ups != self._control.hang_ups:
             outcome = "withdrawn"  # the driver's terminal took a call to the backend down with it
-        after = job._replace(in_flight=None)
-        if outcome == "succeeded":
-            after = recovery.after_success(after, attempt.kind)
-        elif outcome == "failed":
-            after = recovery.after_failure(after, step, recovery.failure_of(attempt.kind, launch))
+        elif never_ran and self._lost_its_pane(launch):
+            outcome, after = "withdrawn", recovery.after_false_start(after, step, cause)
+        elif outcome == "failed" or (outcome == "succeeded" and step.ready):
+            outcome = "failed"
+            after = recovery.after_failure(after, step, cause, ran=launch.started_at is not None)
+            after = after._replace(failed_at=clock.moment())
+        elif outcome == "succeeded":
+            after = recovery.after_success(after, attempt.kind)._replace(failed_at=None)
         elif outcome == "aborted":
             after = recovery.after_abort(after, f"step {step.name} was aborted")
         elif outcome == "lost":
             observing.end_survivors(self._journal, launch)
-            path = step.transcript and self._transcript(step.transcript)
-            reading = transcript.judge(path, job.transcript_mark) if path else None
-            after = recovery.after_loss(after, step, attempt.kind, reading, witnessed)
+            judged = StepAgent(self._driven.context, current).judge()
+            after = recovery.after_loss(after, step, attempt.kind, judged, witnessed)
+        if step.ready and outcome == "failed":
+            observing.end_survivors(self._journal, launch)  # they may still hold its port
         with self._journal.transaction():
-            if not writer.replace(self._journal, job, after):
+            if not writer.replace(self._journal, current.job, after):
                 return True
             writer.change(self._journal, attempt, outcome=outcome)
             self._settle_message(attempt, launch)
         result = outcome if outcome != "failed" else recovery.failure_of("command", launch)
-        self._report(_label(job.name, step.name, attempt.kind), result)
+        self._driven.context.report(f"{current.label(attempt.kind)}: {result}")
         return True
+
+    def _lost_its_pane(self, launch: LaunchRecord) -> bool:
+        """Whether it failed because its multiplexer went, and not by running out of time."""
+        with contextlib.suppress(BackendError, BadInput):
+            in_time = (launch.ended_at or 0) < launch.deadline
+            return in_time and not panes.exists(self._driven.context, launch)
+        return False
 
     def _settle_message(self, attempt: AttemptRecord, launch: LaunchRecord) -> None:
         """A message passed as an argument has been delivered once the command has started."""
-        message = messages.find(self._journal, attempt.message) if attempt.message else None
-        if message and launch.state == "failed":  # it never ran, so no one saw it
+        if attempt.typed or not (message := messages.find(self._journal, attempt.message or "")):
+            return
+        if launch.state == "failed":  # it never ran, so no one saw it
             writer.change(self._journal, message, state="queued")
-        elif message and not message.finished and launch.started_at is not None:
+        elif not message.finished and launch.started_at is not None:
             writer.change(self._journal, message, state="delivered", finished=True)
-
-    def _transcript(self, name: str) -> str:
-        return os.path.join(self._plan.cwd, os.path.expanduser(name))
-
-    def _report(self, label: str, text: str) -> None:
-        self._driven.context.report(f"{label}: {text}")
-
-
-def _label(job: str, step: str, kind: Kind) -> str:
-    return f"{job}/{step}" + ("" if kind == "command" else f" ({kind.replace('_', '-')})")
-
-
-def _argv(step: Step, kind: Kind, message: MessageRecord | None) -> Argv:
-    if kind == "command":
-        return step.command
-    if kind == "verify":
-        return step.verify or ()
-    text = message.text if message else "continue"
-    # The space keeps the program from taking the message for an option or a file to include.
-    return (*(step.continue_with or ()), f" {text}" if text.startswith(("-", "@")) else text)

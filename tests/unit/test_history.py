@@ -18,7 +18,8 @@ from muxcore.model import transitions
 from muxcore.model.launches import LaunchRecord
 from muxcore.model.plans import JobDefinition, Plan, Step
 from muxcore.plugins import Plugins
-from muxcore.runs.admission import admit
+from muxcore.runs.admission import Change, admit
+from muxcore.runs.editing import apply_plan
 from muxcore.system.deadline import Deadline
 from muxcore.system.processes import kernel
 
@@ -49,7 +50,8 @@ class World:
         jobs = {name: JobDefinition(name, "/", {}, (), (step,)) for name in "abc"[: pick % 3 + 1]}
         context = Context(self.journal, PLUGINS, Deadline())
         plan = Plan(f"/plan{pick % 2}", 1, "pty", jobs)
-        run = admit(context, plan, backend=None, fresh=pick > 6, retry=())
+        change = Change(plan.path, lambda run: apply_plan(self.journal, run, plan), "pty")
+        run = admit(context, change, fresh=pick > 6)
         job = runs.jobs(self.journal, run.id)[0]
         if job.has_work and run.state == "running":
             writer.change(self.journal, job, state="parked" if pick % 2 else "running")

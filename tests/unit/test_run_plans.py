@@ -6,8 +6,7 @@ import re
 import pytest
 
 import muxcore
-from muxcore.runs import plan as limits
-from muxcore.runs.plan import load_plan
+from muxcore.runs.plan import building, file, load_plan
 
 GOOD = '''\
 parallel = 2
@@ -103,9 +102,9 @@ def many(jobs, steps):
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: many(limits.MOST_JOBS + 1, 1).encode(), "over 2,000 jobs"),
-        (lambda: many(1, limits.MOST_STEPS + 1).encode(), "over 20,000 steps"),
-        (lambda: b"#" * (limits.LARGEST_FILE + 1), "over 8 MiB"),
+        (lambda: many(building.MOST_JOBS + 1, 1).encode(), "over 2,000 jobs"),
+        (lambda: many(1, building.MOST_STEPS + 1).encode(), "over 20,000 steps"),
+        (lambda: b"#" * (file.LARGEST_FILE + 1), "over 8 MiB"),
         (lambda: b"a = " + b"[" * 100_000, "not valid TOML"),
         (lambda: GOOD.encode("utf-16"), "not UTF-8"),
     ],

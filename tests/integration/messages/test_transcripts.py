@@ -9,7 +9,6 @@ import psutil
 import pytest
 from support.plans import kinds
 
-from muxcore.runs import transcript
 from muxcore.testing import wait_until
 
 _ids = (f"{number:08x}" for number in itertools.count())
@@ -22,7 +21,6 @@ def message(role, **fields):
 HEADER = {"type": "session", "version": 3, "id": "0000-session"}
 USER, RESULT = message("user"), message("toolResult")
 STOP = message("assistant", stopReason="stop")
-ERROR = message("assistant", stopReason="error")
 CALL = message("assistant", stopReason="toolUse", content=[{"type": "toolCall", "id": "1"}])
 OTHER = {"type": "model_change"}
 
@@ -39,72 +37,6 @@ def chain(*entries, parent=None):
 
 def session(*entries):
     return json.dumps(HEADER) + "\n" + chain(*entries)
-
-
-TABLE = {
-    "empty file": ("", "restart"),
-    "no message": (session(OTHER), "restart"),
-    "user": (session(USER), "continue"),
-    "tool result": (session(USER, CALL, RESULT), "continue"),
-    "error": (session(USER, ERROR), "continue"),
-    "stop": (session(USER, STOP), "finished"),
-    "tool call": (session(USER, CALL), "park"),
-    "tool call with stop": (
-        session(message("assistant", content=CALL["message"]["content"], stopReason="stop")),
-        "park",
-    ),
-    "aborted": (session(USER, message("assistant", stopReason="aborted")), "park"),
-    "length": (session(USER, message("assistant", stopReason="length")), "park"),
-    "other role": (session(USER, message("bashExecution")), "park"),
-    "message that is not one": (session({"type": "message", "message": 7}), "park"),
-    "cut off": (session(USER, STOP)[:-9], "park"),
-    "zeros after a power cut": (session(USER, STOP) + "\0" * 99, "park"),
-    "no last newline": (session(USER, STOP).rstrip(), "finished"),
-    "stop, then other entries": (session(USER, STOP, OTHER, {"type": "label"}), "finished"),
-    "call, then other entries": (session(USER, CALL, OTHER), "park"),
-    "abandoned branch": (
-        session({**USER, "id": "u"}, STOP, {**OTHER, "parentId": "u"}),
-        "continue",
-    ),
-    "circle": (session({**OTHER, "id": "a", "parentId": "b"}, {**OTHER, "id": "b"}), "restart"),
-    "line separator in text": (session(message("user", content="é\u2028\x85")), "continue"),
-    "CRLF and a mark": ("\ufeff" + session(USER, STOP).replace("\n", "\r\n") + "\r\n", "finished"),
-}
-
-
-@pytest.mark.parametrize(("text", "verdict"), TABLE.values(), ids=TABLE)
-def test_the_last_message_decides(tmp_path, text, verdict):
-    path = tmp_path / "s.jsonl"
-    path.write_bytes(text.encode())
-    assert transcript.judge(str(path), None).verdict == verdict
-
-
-@pytest.mark.parametrize(
-    ("added", "verdict"),
-    [
-        ("", "restart"),
-        (chain(OTHER, parent="end"), "restart"),
-        (chain(OTHER, parent="start"), "restart"),
-        (chain(USER, parent="end"), "continue"),
-        (chain(USER, CALL, OTHER, parent="start"), "park"),
-    ],
-    ids=["nothing", "no message", "no message, on a branch", "a message", "messages on a branch"],
-)
-def test_only_what_was_added_since_the_mark_counts(tmp_path, added, verdict):
-    path = tmp_path / "s.jsonl"
-    earlier = session({**USER, "id": "start"}, {**STOP, "id": "end"})
-    path.write_text(earlier)
-    mark = transcript.mark(str(path))
-    path.write_text(earlier + added)
-    assert transcript.judge(str(path), mark).verdict == verdict
-
-
-def test_a_transcript_that_cannot_be_read_parks(tmp_path):
-    assert transcript.mark(str(tmp_path)) is None
-    assert transcript.judge(str(tmp_path), None) == (
-        "park",
-        "its transcript cannot be read (Is a directory)",
-    )
 
 
 # It hangs the first time, having appended the file `writes` to its transcript.

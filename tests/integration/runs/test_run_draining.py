@@ -107,7 +107,7 @@ def test_a_terminals_signal_that_kills_a_call_to_tmux_spends_no_retry(harness, n
     tmux = shutil.which("tmux")
     harness.sandbox.script(  # a stand-in that delays the real one
         "tmux",
-        f'case "$*" in *new-session*) [ -s ~/release-tmux ] || hold tmux;; esac; exec {tmux} "$@"',
+        f'case "$*" in *start-server*) [ -s ~/release-tmux ] || hold tmux;; esac; exec {tmux} "$@"',
     )
     driver = harness.start("run", harness.plan(job("a")))
     wait_until(lambda: harness.log() == ["tmux"], "the call")

@@ -23,7 +23,7 @@ def test_a_failing_job_parks_and_a_later_status_says_what_to_do(harness):
     build, ship, _ = run["jobs"]
     assert (run["state"], build["state"], ship["state"]) == ("parked", "parked", "not_started")
     assert build["reason"] == "step make exited with status 3"
-    assert f"muxcore resume {run['id']} --retry build" in build["action"]
+    assert f"muxcore retry {run['id']}:build" in build["action"]
     assert ship["reason"] == "needs build (parked)"
     later = harness.cli("status", run["id"]).stdout
     for text in (build["reason"], build["action"], ship["reason"], ship["action"]):

@@ -22,7 +22,8 @@ def test_a_journal_from_the_launch_only_code_gains_runs_and_keeps_its_launches(h
     before = harness.sql("SELECT * FROM launches")
     assert muxcore.run(harness.plan(job("a"))).state == "done"
     assert harness.sql("PRAGMA user_version") == [(len(MIGRATIONS),)]
-    assert harness.sql("SELECT * FROM launches")[: len(before)] == before
+    after = harness.sql("SELECT * FROM launches")
+    assert [new[: len(old)] for old, new in zip(before, after, strict=False)] == before
     assert muxcore.get("seven").status().exit_code == 7
 
 

@@ -1,0 +1,171 @@
+"""A step's agent, through its plugin: its commands, its transcript and the end of its turn."""
+
+import functools
+import os
+import uuid
+from collections.abc import Collection
+from typing import NamedTuple
+
+from muxcore.agent_protocol import (
+    Agent,
+    BuildsCommands,
+    Conversation,
+    Judgement,
+    KeepsTranscript,
+    Turn,
+)
+from muxcore.context import Context
+from muxcore.errors import BackendError, BadInput
+from muxcore.journal import launches, runs
+from muxcore.model.launches import LaunchRecord
+from muxcore.model.plans import Argv, JobDefinition, Step
+from muxcore.model.runs import JobRecord
+from muxcore.plugins import Plugins, agents
+from muxcore.runs.current import Current
+from muxcore.system.installed import declared
+
+
+class Command(NamedTuple):
+    argv: Argv
+    prompt: str | None = None
+    typed: bool = False  # the argv lacks the prompt, which is to be typed after the start
+
+
+def check_agents(plugins: Plugins, place: str, jobs: Collection[JobDefinition]) -> None:
+    load = functools.cache(functools.partial(agents.load, plugins))
+    for job in jobs:
+        for step in job.steps:
+            try:
+                if step.has_agent:
+                    _check_able(load(step.agent), step)
+            except BadInput as error:
+                raise BadInput(
+                    f"{place}: job {job.name!r}, step {step.name!r}: `agent`: {error}"
+                ) from None
+
+
+def _check_able(plugin: Agent, step: Step) -> None:
+    if not step.command and not isinstance(plugin, BuildsCommands):
+        raise BadInput(f"the plugin of {step.agent} builds no commands. Give a `command`.")
+    if step.ends_with_turn and not isinstance(plugin, KeepsTranscript):
+        raise BadInput(
+            f"the plugin of {step.agent} cannot tell when a turn ends. Remove `interactive`."
+        )
+
+
+class StepAgent:
+    """It also serves a step that has no `agent`, where most of its answers are None.
+
+    Its methods raise `BadInput` for a plugin that is gone, and `BackendError` for one that fails.
+    """
+
+    def __init__(self, context: Context, current: Current) -> None:
+        self._context, self._current = context, current
+        self._job, self._step = current.job, current.step
+
+    def start(self) -> tuple[Command, JobRecord]:
+        """The step's command, and the job with the conversation that this begins."""
+        step, job = self._step, self._job._replace(conversation=None)
+        if step.command:
+            return Command(step.command, step.prompt, typed=step.prompt is not None), job
+        job = job._replace(conversation=str(uuid.uuid4()))
+        argv = self._builder().start(self._conversation(job), step.prompt)
+        return Command(tuple(argv), step.prompt), job
+
+    def resume(self, text: str) -> Command:
+        if self._step.continue_with:
+            # The space keeps the program from taking it for an option or a file to include.
+            word = f" {text}" if text.startswith(("-", "@")) else text
+            return Command((*self._step.continue_with, word), text)
+        if self.transcript is None:
+            raise BadInput(f"the conversation of {self._step.agent} cannot be found.")
+        builder = self._builder()
+        argv = builder.resume(self._conversation(self._job, self.transcript), text)
+        typed = self._step.interactive and getattr(builder, "resumes_without_prompt", False)
+        return Command(tuple(argv), text, typed)
+
+    def can_resume(self) -> bool:
+        return bool(self._step.continue_with or self.transcript)
+
+    def marked(self, job: JobRecord, *, starts_anew: bool) -> JobRecord:
+        """The job, with a note of where its transcript ends now."""
+        transcript = self._named_transcript() if starts_anew else self.transcript
+        reader = self._reader() if transcript else None
+        mark = reader.mark(transcript) if reader and transcript else None
+        return job._replace(transcript=transcript, transcript_mark=mark)
+
+    def judge(self) -> Judgement | None:
+        """What should become of the step, now that it is lost. None if nothing can tell."""
+        try:
+            if not (self._step.transcript or self._step.has_agent) or not (
+                reader := self._reader()
+            ):
+                return None
+            if self.transcript is None:
+                return None if self._step.command else Judgement("restart")
+            return reader.judge(self.transcript, self._mark_in(self.transcript))
+        except (BadInput, BackendError) as error:
+            return Judgement("park", f"its transcript cannot be judged: {error}")
+
+    def last_turn(self) -> Turn | None:
+        """Of those since the launch in flight began."""
+        if self.transcript is None or (reader := self._reader()) is None:
+            return None
+        turns = reader.turns(self.transcript, self._mark_in(self.transcript))
+        return turns[-1] if turns else None
+
+    @functools.cached_property
+    def transcript(self) -> str | None:
+        if self._step.transcript or not self._step.has_agent:
+            return self._named_transcript()
+        history = self._launches()
+        if seen := next(filter(None, (launch.transcript for launch in reversed(history))), None):
+            return seen
+        if self._job.transcript or not (history and self._job.conversation):
+            return self._job.transcript
+        conversation, prompt = self._conversation(self._job), self._step.prompt or ""
+        return self._builder().find_transcript(conversation, prompt, history[0].created_at)
+
+    def _named_transcript(self) -> str | None:
+        name = self._step.transcript
+        return name and os.path.join(self._current.cwd, os.path.expanduser(name))
+
+    def _mark_in(self, transcript: str) -> str | None:
+        return self._job.transcript_mark if self._job.transcript in (None, transcript) else None
+
+    def _launches(self) -> list[LaunchRecord]:
+        """Those of the conversation, from the one that began it."""
+        journal, found = self._context.journal, []
+        for attempt in reversed(runs.attempts(journal, self._job)):
+            if attempt.step != self._step.name:
+                break
+            if attempt.kind != "verify" and (launch := launches.find(journal, attempt.launch)):
+                found.append(launch)
+            if attempt.kind == "command":
+                break
+        return found[::-1]
+
+    def _conversation(self, job: JobRecord, transcript: str | None = None) -> Conversation:
+        step, env = self._step, {**os.environ, **self._current.env}
+        return Conversation(
+            job.conversation or "", step.args, step.interactive, self._current.cwd, env, transcript
+        )
+
+    def _builder(self) -> BuildsCommands:
+        plugin = agents.load(self._context.plugins, self._step.agent or "")
+        if not isinstance(plugin, BuildsCommands):
+            raise BadInput(f"the plugin of {self._step.agent} builds no commands.")
+        return plugin
+
+    def _reader(self) -> KeepsTranscript | None:
+        """The step's agent; else the one that its command runs; else the declared default."""
+        plugins, step = self._context.plugins, self._step
+        if step.agent and step.has_agent:
+            candidates = [agents.load(plugins, step.agent)]
+        else:
+            installed = agents.load_all(plugins)
+            candidates = [each for each in installed.values() if each.recognises(step.command)]
+            candidates += [
+                installed[n] for n in sorted(declared("default_transcript") & {*installed})
+            ]
+        return next((each for each in candidates if isinstance(each, KeepsTranscript)), None)

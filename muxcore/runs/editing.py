@@ -1,0 +1,171 @@
+"""Changes to a run's jobs: an edited plan, one more job, a retry.
+
+Each is made inside its caller's transaction, so a refusal changes nothing. A live driver and a
+later one both find the result in the journal.
+"""
+
+import json
+import shlex
+
+from muxcore.errors import BadInput, Refused
+from muxcore.journal import Journal, launches, runs, writer
+from muxcore.model import advice, recovery
+from muxcore.model.plans import JobDefinition, Plan
+from muxcore.model.runs import JobRecord, Phase, RunRecord
+from muxcore.runs.plan.building import MOST_JOBS, check_needs
+from muxcore.runs.plan.values import quoted
+
+
+def apply_plan(journal: Journal, run: RunRecord, plan: Plan) -> None:
+    """Writes only what differs. Jobs that `add` made stay, behind those of the plan."""
+    notify = json.dumps(plan.notify) if plan.notify else None
+    settings = {"parallel": plan.parallel, "place": plan.place, "session": plan.session}
+    writer.change(journal, run, notify=notify, **settings)
+    stored = {job.name: job for job in runs.jobs(journal, run.id)}
+    order = list(plan.jobs)
+    for job in stored.values():
+        if job.name in plan.jobs:
+            redefine(journal, run, job, plan.jobs[job.name])
+        elif _was_added(journal, job):
+            order.append(job.name)
+        else:
+            _check_edit(journal, run, job, None)
+            writer.forget_job(journal, job)
+    for position, name in enumerate(order):
+        if name not in stored:
+            _add(journal, run, plan.jobs[name], position)
+        elif stored[name].position != position:
+            writer.change(journal, stored[name], position=position)
+    if len(order) > len(plan.jobs):
+        check_stored_needs(journal, run)
+
+
+def check_edits(journal: Journal, run: RunRecord, plan: Plan) -> None:
+    """Refuse, without a write, the edits that `apply_plan` would refuse."""
+    for job in runs.jobs(journal, run.id):
+        if job.name in plan.jobs or not _was_added(journal, job):
+            _check_edit(journal, run, job, plan.jobs.get(job.name))
+
+
+def redefine(journal: Journal, run: RunRecord, job: JobRecord, definition: JobDefinition) -> None:
+    if job.version != definition.digest():
+        _check_edit(journal, run, job, definition)
+        writer.replace(journal, job, recovery.redefined(job, len(definition.steps)))
+        writer.define(journal, job, definition)
+
+
+def check_stored_needs(journal: Journal, run: RunRecord) -> None:
+    check_needs(run.plan, {job.name: job.needed for job in runs.jobs(journal, run.id)})
+
+
+def add_job(journal: Journal, run: RunRecord, definition: JobDefinition) -> None:
+    name = definition.name
+    if definition.key and (earlier := runs.job_with_key(journal, run.id, definition.key)):
+        if earlier.version == definition.digest():
+            return
+        raise Refused(
+            f"the key {definition.key!r} belongs to job {earlier.ref}, which was added with "
+            "another name, command or flags. Choose another key."
+        )
+    if namesake := runs.find_job(journal, run.id, name):
+        again = "" if namesake.has_work else f", or repeat it: `{advice.retry_command(namesake)}`"
+        raise Refused(f"{run.plan} already has a job {name!r}. Choose another name{again}.")
+    for need in definition.needs:
+        if need == name:
+            raise BadInput(f"job {name!r}: `needs` is circular: it names itself. Remove that.")
+        if runs.find_job(journal, run.id, need) is None:
+            raise BadInput(f"job {name!r}: `needs` names the unknown job {quoted(need)}. Add it.")
+    tally = runs.tally(journal, run.id)
+    if tally.unfinished >= MOST_JOBS:
+        raise Refused(f"{run.plan} has {MOST_JOBS:,} unfinished jobs. Wait, or use another queue.")
+    if run.state == "aborted":  # what the abort kept from starting must not start with this job
+        for job in recovery.startable(runs.jobs(journal, run.id)):
+            writer.replace(journal, job, recovery.after_abort(job, "the run was aborted"))
+    _add(journal, run, definition, tally.next_position)
+
+
+def retry(
+    journal: Journal,
+    run: RunRecord,
+    name: str,
+    from_step: str | None = None,
+    edited: JobDefinition | None = None,
+) -> None:
+    """Reopen a job at the step where it stopped, or at the first if it is done."""
+    [job, *_] = runs.job_and_needs(journal, run.id, name)
+    if job.has_work:
+        if job.state == "not_started" and run.state == "aborted":
+            return  # the run's new driver starts it
+        ref = shlex.quote(job.ref)
+        raise Refused(
+            f"job {job.ref} is {job.state.replace('_', ' ')}, and only a parked, aborted or done "
+            f"job can be retried. To start its step again: `muxcore abort {ref} && "
+            f"{advice.retry_command(job)}`"
+        )
+    if from_step is None and job.state != "done":
+        after = recovery.reopened(job, _phase_to_retry(journal, job, edited))
+    else:
+        after = recovery.reopened(job)._replace(steps_done=_position_of(journal, job, from_step))
+    writer.replace(journal, job, after)
+    if edited:
+        redefine(journal, run, after, edited)
+
+
+def _add(journal: Journal, run: RunRecord, definition: JobDefinition, position: int) -> None:
+    writer.add(journal, job := JobRecord(run.id, definition.name, position, ""))
+    writer.define(journal, job, definition)
+
+
+def _check_edit(
+    journal: Journal, run: RunRecord, job: JobRecord, new: JobDefinition | None
+) -> None:
+    under_way = job.in_flight is not None or (job.has_work and job.phase != "command")
+    steps, begun = new.steps if new else (), runs.steps(journal, job)[: job.steps_done + under_way]
+    fault = None
+    if begun and new and new.worktree != _worktree(journal, job):
+        fault = "has begun, and its `worktree` has been changed"
+    for old in reversed(begun):
+        if old.position >= len(steps) or steps[old.position].digest() != old.digest:
+            state = "done" if old.position < job.steps_done else "in flight"
+            fault = f"step {old.name!r} is already {state}, and has been changed, moved or removed"
+    if fault:
+        comma = "," if fault.startswith("step") else ""
+        raise BadInput(
+            f"{run.plan}: job {job.name!r}{comma} {fault}. Nothing was changed. Undo that edit, "
+            f"or {advice.to_start_anew(run)}"
+        )
+
+
+def _was_added(journal: Journal, job: JobRecord) -> bool:
+    definition = runs.definition(journal, job)
+    return definition is not None and definition.added
+
+
+def _worktree(journal: Journal, job: JobRecord) -> str | None:
+    definition = runs.definition(journal, job)
+    return definition.worktree if definition else None
+
+
+def _position_of(journal: Journal, job: JobRecord, step: str | None) -> int:
+    reached = [each.name for each in runs.steps(journal, job)[: job.steps_done + 1]]
+    if step is not None and step not in reached:
+        raise BadInput(
+            f"job {job.ref} has reached no step {quoted(step)}. "
+            f"Name one of: {', '.join(reached[-10:])}"
+        )
+    return 0 if step is None else reached.index(step)
+
+
+def _phase_to_retry(journal: Journal, job: JobRecord, edited: JobDefinition | None) -> Phase:
+    """An abort undoes no launch that had succeeded, unless its step has been edited since."""
+    step = runs.current_step(journal, job)
+    if job.state != "aborted" or step is None or job.is_serving:
+        return "command"
+    if edited and step.digest not in (each.digest() for each in edited.steps[job.steps_done :][:1]):
+        return "command"
+    for last in runs.attempts(journal, job)[-1:]:
+        launch = launches.find(journal, last.launch)
+        is_current = last.outcome == "aborted" or job.phase != "command"  # not of an earlier round
+        if last.step == step.name and is_current and launch and recovery.has_succeeded(launch):
+            return recovery.after_success(job, last.kind).phase
+    return "command"

@@ -1,0 +1,110 @@
+"""Attends to a launch in flight: its timeout, its messages, its readiness and its agent's turn."""
+
+import math
+from collections.abc import Callable
+
+from muxcore.agents.observing import observe
+from muxcore.errors import BackendError, BadInput, TimedOut
+from muxcore.journal import messages, writer
+from muxcore.launches import observing
+from muxcore.messages import delivery
+from muxcore.messages.keyboard import LineTooLong, NotListening
+from muxcore.model.launches import LaunchRecord, StopReason
+from muxcore.model.messages import MessageRecord
+from muxcore.model.runs import AttemptRecord
+from muxcore.runs import clock
+from muxcore.runs.conversations import StepAgent
+from muxcore.runs.current import Current
+from muxcore.runs.driven import DrivenRun
+from muxcore.runs.services import Probe
+
+_AGENT_POLL = 0.4
+_TURN_SETTLES = 1.0  # an agent may go straight on to a prompt that it had queued
+
+
+class Watch:
+    def __init__(self, driven: DrivenRun, launch: LaunchRecord, tidy: Callable[[], None]) -> None:
+        self.launch_id = launch.id
+        self._driven, self._journal, self._tidy = driven, driven.journal, tidy
+        self._probe: Probe | None = None
+        self._last_said = ""
+        self._began = clock.moment()
+        self._turn_ended: str | None = None  # the moment when that was first seen
+
+    def attend(self, current: Current, attempt: AttemptRecord, launch: LaunchRecord) -> float:
+        """Do what is due, and return the seconds until something else may be."""
+        step, is_ready = current.step, current.job.phase == "ready"
+        if launch.state != "running" or launch.process is None or launch.stop_reason:
+            return 0.2
+        # A service that an earlier driver started may have been ready for days.
+        adopted_service = step.ready and attempt.generation != self._driven.run.generation
+        age = clock.seconds_since(self._began if adopted_service else launch.process)
+        left = math.inf if is_ready or step.timeout is None else step.timeout - age
+        if left <= 0:
+            observing.ask_to_stop(self._journal, launch.id, "timeout")
+            return 0
+        if attempt.kind == "verify":
+            return left
+        if step.has_agent and (step.interactive or launch.transcript is None):
+            launch = observe(self._driven.context, launch.id)
+            left_to_look = _AGENT_POLL if step.interactive else 2.0
+        else:
+            left_to_look = math.inf
+        if message := self._to_type(current, attempt):
+            self._turn_ended = None
+            return 0 if self._type(current, launch, message, left) else min(left, 0.5)
+        try:
+            if step.ready and not is_ready:
+                self._probe = self._probe or Probe(self._driven.context, step.ready)
+                if self._probe.is_ready(self._driven.context.within(left), current, launch):
+                    self._declare_ready(current)
+                left_to_look = min(1.0, max(0.05, age / 10))
+            elif step.ends_with_turn:
+                self._check_turn(current, attempt, launch)
+        except (BadInput, BackendError) as error:
+            self._report_once(current, str(error))
+            left_to_look = 1.0
+        return min(left, left_to_look)
+
+    def _to_type(self, current: Current, attempt: AttemptRecord) -> MessageRecord | None:
+        prompt = attempt.typed and messages.find(self._journal, attempt.message or "")
+        if prompt and prompt.state == "queued":
+            return prompt._replace(when_ready=True, literal=True)
+        message = messages.next_waiting(self._journal, current.job.ref)
+        return message if message and message.kind == "steer" and current.step.interactive else None
+
+    def _type(
+        self, current: Current, launch: LaunchRecord, message: MessageRecord, longest: float
+    ) -> bool:
+        context = self._driven.context.within(longest)._replace(journal=self._journal)
+        try:
+            delivery.deliver(context, delivery.keyboard_for(context, launch), message)
+        except LineTooLong as error:  # its sender may have left
+            self._report_once(current, f"message {message.id} is dropped: {error}")
+        except (NotListening, TimedOut, BackendError):
+            return False
+        return True
+
+    def _declare_ready(self, current: Current) -> None:
+        writer.replace(self._journal, current.job, current.job._replace(phase="ready"))
+        self._report_once(current, "ready")
+        self._tidy()
+
+    def _check_turn(self, current: Current, attempt: AttemptRecord, launch: LaunchRecord) -> None:
+        """End an agent whose turn is over. After an interruption, a person is at it: wait."""
+        is_busy = launch.activity in ("starting", "working", "blocked")
+        turn = None if is_busy else StepAgent(self._driven.context, current).last_turn()
+        if turn is None or turn.state not in ("done", "failed"):
+            self._turn_ended = None
+            return
+        self._turn_ended = self._turn_ended or clock.moment()
+        reason: StopReason = "answered" if turn.state == "done" else "unanswered"
+        if clock.seconds_since(self._turn_ended) >= _TURN_SETTLES:
+            with self._journal.transaction(synced=True):
+                if not self._to_type(current, attempt):  # one that comes later is a follow-up
+                    observing.ask_to_stop(self._journal, launch.id, reason)
+
+    def _report_once(self, current: Current, text: str) -> None:
+        if text != self._last_said:
+            self._last_said = text
+            self._driven.context.report(f"{current.label()}: {text}")
