@@ -190,7 +190,9 @@ class Launcher:
             ) from None
         writer.change(self._journal, self._record, pane=handle)
         if spec.log and isinstance(backend := self._backend, RecordsOutput):
-            logs.begin(self._folder / "log", lambda path: backend.record(pane, path))
+            logs.begin(
+                self._folder / "log", lambda path: backend.record(pane, path), self._deadline
+            )
         return pane
 
     def _type_at(self, pane: Pane) -> bool:

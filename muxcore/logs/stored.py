@@ -25,14 +25,16 @@ def recorder_command(log: str) -> list[str]:
     ]
 
 
-def begin(log: Path, record: Callable[[str], None]) -> None:
+def begin(log: Path, record: Callable[[str], None], deadline: Deadline | None = None) -> None:
     """Have `record` start the recorder. If that fails there is no log, and the launch goes on."""
     try:
         log.touch(mode=0o600)
         record(str(log))
-    except (OSError, BackendError):
+    except (OSError, BackendError) as error:
         with contextlib.suppress(OSError):
             log.unlink()
+        if isinstance(error, BackendError) and deadline and deadline.over:
+            raise  # it has used up the launch's time, so it is why the launch fails
 
 
 def is_recorded(log: Path) -> bool:
@@ -64,7 +66,7 @@ class Stored(NamedTuple):
     def look(cls, log: Path) -> "Stored":
         path = log.with_name(f"{log.name}.notes")
         # In this order, a recorder that starts or ends meanwhile is not taken for a dead one.
-        is_recording = (not _notes(path) and _is_new(log)) or is_locked(path)
+        is_recording = (not _notes(path) and _is_new(log)) or (log.exists() and is_locked(path))
         notes = _notes(path)
         return cls(_pieces(log), notes, is_recording and "end" not in notes)
 

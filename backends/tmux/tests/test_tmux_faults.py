@@ -73,6 +73,18 @@ def test_server_that_hangs_before_the_line_is_typed(harness):
     assert (muxcore.get("job").state, harness.starts()) == ("failed", [])
 
 
+def test_server_that_hangs_as_the_recording_starts(harness, monkeypatch):
+    record = type(harness.backend).record
+
+    def hang_first(*arguments):
+        harness.server().suspend()
+        record(*arguments)
+
+    monkeypatch.setattr(type(harness.backend), "record", hang_first)
+    with pytest.raises(muxcore.LaunchFailed, match="tmux did not answer"):
+        harness.launch(timeout=4)
+
+
 def test_pane_closed_under_a_start_up_that_ignores_the_hang_up(harness):
     harness.sandbox.use_shell("bash", f"trap '' HUP; : > ~/holding; {HOLD}")
     with ThreadPoolExecutor() as pool:
