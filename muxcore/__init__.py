@@ -20,6 +20,7 @@ if TYPE_CHECKING:
         up,
     )
     from muxcore.client.handles import Job, Launch, Run, wait
+    from muxcore.client.logs import Log
     from muxcore.errors import (
         BackendError,
         BadInput,
@@ -43,6 +44,7 @@ if TYPE_CHECKING:
         BackendSpec,
         Captures,
         CurrentCommand,
+        EntersLines,
         Pane,
         ReadsScreen,
         RecordsOutput,
@@ -56,10 +58,10 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "PROTOCOL_VERSION", "Answer", "Attaches", "Backend", "BackendError", "BackendSpec", "BadInput",
-    "Captures", "Client", "CorruptState", "CurrentCommand", "Event", "Index", "Job", "JobStatus",
-    "Launch", "LaunchFailed", "LaunchStatus", "Message", "MuxcoreError", "Pane", "PaneGone",
-    "ReadsScreen", "RecordsOutput", "Refused", "ReportsCommand", "ReportsViewers", "Run",
-    "RunStatus", "Screen", "SplitRequest", "StorageError", "SubmitsLines", "TimedOut",
+    "Captures", "Client", "CorruptState", "CurrentCommand", "EntersLines", "Event", "Index", "Job",
+    "JobStatus", "Launch", "LaunchFailed", "LaunchStatus", "Log", "Message", "MuxcoreError", "Pane",
+    "PaneGone", "ReadsScreen", "RecordsOutput", "Refused", "ReportsCommand", "ReportsViewers",
+    "Run", "RunStatus", "Screen", "SplitRequest", "StorageError", "SubmitsLines", "TimedOut",
     "Unreachable", "add", "backends", "events", "get", "hookimpl", "index", "launch", "list_agents",
     "load_backend", "prune", "retry", "run", "up", "wait",
 ]  # fmt: skip
@@ -67,7 +69,7 @@ __all__ = [
 # Each name is imported on first use, from the first of these that has it: the cheapest come first.
 _MODULES = (
     "errors", "protocol", "hookspecs", "model.documents", "model.events", "client.default",
-    "client.handles",
+    "client.handles", "client.logs",
 )  # fmt: skip
 
 if not TYPE_CHECKING:

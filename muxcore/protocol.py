@@ -92,6 +92,12 @@ class Attaches(Protocol):
 
 
 @runtime_checkable
+class EntersLines(Protocol):
+    def enter_line(self, pane: Pane, line: str) -> None:
+        """`line` as a paste, then Enter, in one round trip. The line is short, and no secret."""
+
+
+@runtime_checkable
 class SubmitsLines(Protocol):
     def submit_line(self, pane: Pane, line: str) -> None:
         """Ctrl-U, `line` as a paste, then Enter: three `send_keys` calls in one round trip."""

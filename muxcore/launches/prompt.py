@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable
 from typing import Literal
 
-from muxcore.protocol import Backend, Captures, Pane, ReadsScreen
+from muxcore.protocol import Backend, Captures, EntersLines, Pane, ReadsScreen
 from muxcore.system.deadline import Deadline
 
 Contents = Literal["empty", "text", "unsure"]
@@ -45,10 +45,12 @@ class Prompt:
     def submit(self, found: Contents) -> None:
         if found == "text":
             self._backend.send_keys(self._pane, _CTRL_U)
-        self._backend.send_keys(
-            self._pane, self._line, paste=True
-        )  # text even in vi's command mode
-        self._backend.send_keys(self._pane, "\r")
+        # A paste is text even in vi's command mode.
+        if isinstance(self._backend, EntersLines):
+            self._backend.enter_line(self._pane, self._line)
+        else:
+            self._backend.send_keys(self._pane, self._line, paste=True)
+            self._backend.send_keys(self._pane, "\r")
 
     def _look_until(self, will_do: Callable[[Contents], bool], seconds: float) -> Contents:
         limit = self._deadline.within(seconds)

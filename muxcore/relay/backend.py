@@ -27,6 +27,9 @@ class RelayBackend:
     def submit_line(self, pane: Pane, line: str) -> None:
         _ask(pane, do="send", parts=[("\x15", False), (line, True), ("\r", False)])
 
+    def enter_line(self, pane: Pane, line: str) -> None:
+        _ask(pane, do="send", parts=[(line, True), ("\r", False)])
+
     def exists(self, pane: Pane) -> bool:
         return bool(_relay(pane).find() and _shell(pane).find())
 

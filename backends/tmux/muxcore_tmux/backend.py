@@ -40,8 +40,10 @@ class TmuxBackend:
             self._type(pane, [(["load-buffer", path], paste)] if text else [])
 
     def submit_line(self, pane: Pane, line: str) -> None:
-        pieces = (("\x15", False), (line, True), ("\r", False))
-        self._type(pane, [(["set-buffer", "--", text], paste) for text, paste in pieces if text])
+        self._type_short(pane, ("\x15", False), (line, True), ("\r", False))
+
+    def enter_line(self, pane: Pane, line: str) -> None:
+        self._type_short(pane, (line, True), ("\r", False))
 
     def exists(self, pane: Pane) -> bool:
         try:
@@ -93,6 +95,10 @@ class TmuxBackend:
         env = {name: value for name, value in os.environ.items() if name != "TMUX"}
         if subprocess.call(["tmux", "-S", socket, "attach-session", "-t", pane.id], env=env):
             raise BackendError(f"tmux could not attach to pane {pane.id}; its message is above.")
+
+    def _type_short(self, pane: Pane, *pieces: tuple[str, bool]) -> None:
+        """Only for text that is no secret."""
+        self._type(pane, [(["set-buffer", "--", text], paste) for text, paste in pieces if text])
 
     def _type(self, pane: Pane, pieces: Sequence[tuple[Command, bool]]) -> None:
         """Each piece is a command that fills a buffer, and whether to bracket it.

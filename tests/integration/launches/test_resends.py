@@ -91,14 +91,14 @@ def test_resend_on_its_way_as_the_runner_starts_is_discarded(harness, monkeypatc
 
 def test_send_that_fails_is_tried_again(harness, monkeypatch):
     errors = [muxcore.BackendError("try again")]
-    send_keys = type(harness.backend).send_keys
+    enter_line = type(harness.backend).enter_line
 
     def fail_once(*arguments, **options):
         if errors:
             raise errors.pop()
-        send_keys(*arguments, **options)
+        enter_line(*arguments, **options)
 
-    monkeypatch.setattr(type(harness.backend), "send_keys", fail_once)
+    monkeypatch.setattr(type(harness.backend), "enter_line", fail_once)
     assert harness.launch().status().sends >= 2
     assert len(harness.starts()) == 1
 
