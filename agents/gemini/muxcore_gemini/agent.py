@@ -52,7 +52,7 @@ class Gemini:
         if option(process.argv, "-p", "--prompt") is not None:
             return Observation("working")
         seen = screens.read(screen)
-        if seen.activity == "idle" and _is_loading(process):
+        if seen.activity == "idle" and _is_loading(process, screen):
             return Observation("starting")
         return unrecognised(process, _STARTUP) if seen.activity == "unknown" else seen
 
@@ -101,16 +101,25 @@ class Gemini:
         return found[0] if len(found) == 1 else None
 
 
-def _is_loading(process: AgentProcess) -> bool:
-    """It shows its box before it has loaded a conversation to resume, which a prompt would lose."""
-    session = option(process.argv, "-r", "--resume")
-    if session is None or time.time() > process.started_at + _LOADING:
+def _is_loading(process: AgentProcess, screen: Screen) -> bool:
+    """It shows its box before it asks about trust, and before it has loaded what it resumes.
+
+    It writes to its chat file only after both.
+    """
+    if time.time() > process.started_at + _LOADING and not screens.has_restarted(screen):
         return False
     chats = _chats(process.cwd, process.env)
+    session = option(process.argv, "-r", "--resume")
     named = _with_id(chats, session)
-    return not any(
-        transcript.is_resumed(each, process.started_at) for each in chats if named in (each, None)
-    )
+    changed = (path for path in ([named] if named else chats) if _changed(path, process.started_at))
+    return not any(session is None or transcript.recent_turns(path) for path in changed)
+
+
+def _changed(path: str, since: float) -> bool:
+    try:
+        return os.path.getmtime(path) > since
+    except OSError:
+        return False
 
 
 def _as_text(text: str) -> str:

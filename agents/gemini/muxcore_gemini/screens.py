@@ -11,6 +11,7 @@ _FIRST_ROW = re.compile(r"[ │]{0,2}([>*!]|\(r:\))( |$)")  # `*` in YOLO mode, 
 _EMPTY = re.compile(r"([ │]{0,2}[>*] ) +(Type your message|Press 'Esc' for NORMAL)")
 _SPINNER = re.compile(r" *[\u2801-\u28ff] |.*\(esc to cancel, \d")
 _CHOICE = re.compile(r"●|\b(Esc|Enter) to \w|Resume: Enter", re.IGNORECASE)
+_RESTARTING = "Gemini CLI is restarting"
 _STATUS_ROWS = 7  # above the box
 
 
@@ -19,6 +20,8 @@ def read(screen: Screen) -> Observation:
     is_asking = screen.title.startswith("✋")
     top = _top_of_box(rows, row)
     if top is None:
+        if _RESTARTING in "".join(rows).rstrip()[-100:]:  # the dialog above it has been answered
+            return Observation("starting")
         panel = _session_list(rows) or _last_panel(rows)
         if is_asking or any(map(_CHOICE.search, panel)):
             return dialog(panel or rows)
@@ -34,6 +37,10 @@ def read(screen: Screen) -> Observation:
         box="empty" if is_empty else "filled",
         takes_prompt=not is_working,  # in a turn, a dialog could open and take the Enter
     )
+
+
+def has_restarted(screen: Screen) -> bool:
+    return any(row.lstrip().startswith(_RESTARTING) for row in screen.rows)
 
 
 def _top_of_box(rows: list[str], cursor: int) -> int | None:

@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import os
 import time
 from collections.abc import Iterable
 from typing import Any
@@ -59,13 +58,6 @@ def session_id(path: str) -> str | None:
         case {"sessionId": str(found)}:
             return found
     return None
-
-
-def is_resumed(path: str, since: float) -> bool:
-    """Loading a conversation writes to its file."""
-    with contextlib.suppress(OSError):
-        return os.path.getmtime(path) > since and bool(recent_turns(path))
-    return False
 
 
 def _judge_entry(entry: Entry) -> Judgement | None:

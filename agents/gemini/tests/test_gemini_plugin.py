@@ -31,7 +31,7 @@ class TestGemini(AgentSuite):
         return "gemini"
 
     @pytest.fixture
-    def idle_screen(self):
+    def idle_screen(self, transcript):
         return SCREENS["idle"]
 
     @pytest.fixture
@@ -74,14 +74,23 @@ def test_only_a_session_is_recognised(command, expected):
         ("menu", "blocked", "hidden", "Select Model"),
         ("settings", "blocked", "hidden", "Vim Mode"),
         ("sessions", "blocked", "hidden", "Chat Sessions"),
+        ("restarting", "starting", "hidden", ""),
         ("screen reader", "unknown", "hidden", ""),
     ],
 )
 def test_screens(sandbox, name, activity, box, dialog, has_title):
+    add_chat(sandbox, "")
     screen = SCREENS[name] if has_title else Screen(SCREENS[name].styled, SCREENS[name].cursor)
     seen = gemini.observe(process(sandbox, "gemini"), screen)
     assert (seen.activity, seen.box, seen.takes_prompt) == (activity, box, activity == "idle")
     assert dialog in (seen.dialog or "")
+
+
+def test_its_box_counts_only_once_it_has_made_its_chat_file(sandbox):
+    young = process(sandbox, "gemini", age=5)
+    assert gemini.observe(young, SCREENS["idle"]).activity == "starting"
+    add_chat(sandbox, up_to(CHAT, "sessionId"))
+    assert gemini.observe(young, SCREENS["idle"]).activity == "idle"
 
 
 def test_it_is_starting_until_it_has_loaded_the_conversation_to_resume(sandbox):

@@ -4,6 +4,7 @@ from support.dialects import Request, event
 from support.mock_model import Ask, Run, Say
 
 _ADDITIONS = ("<session_context>", "System: Potential loop detected.")
+_ATTACHED = "\n--- Content from referenced files ---"
 
 
 def handles(path):
@@ -12,7 +13,7 @@ def handles(path):
 
 def read(path, body):
     said = [content["parts"] for content in body["contents"] if content["role"] == "user"]
-    texts = [part["text"] for parts in said for part in parts if "text" in part]
+    texts = [text for parts in said for text in _texts(parts)]
     prompts = [text for text in texts if not text.startswith(_ADDITIONS)]
     after_tool = "functionResponse" in said[-1][-1]
     return Request(prompts, after_tool, body, None if ":stream" in path else "{}")
@@ -31,6 +32,13 @@ def write(request, reply):
 
 def error(reply):
     return {"error": {"code": reply.status, "message": reply.message, "status": "UNKNOWN"}}
+
+
+def _texts(parts):
+    """Attached files follow their prompt in parts of their own, and are joined to it here."""
+    texts = [part["text"] for part in parts if "text" in part]
+    prompt = texts.index(_ATTACHED) - 1 if _ATTACHED in texts else len(texts)
+    return list(filter(None, [*texts[:prompt], "".join(texts[prompt:])]))
 
 
 def _call(reply):
