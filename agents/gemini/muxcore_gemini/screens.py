@@ -1,28 +1,35 @@
 """Reads Gemini CLI's screen and title. A dialog is a framed panel in the input box's place."""
 
+import itertools
 import re
+from collections.abc import Iterable
 
 from muxcore.agent_protocol import Observation
 from muxcore.agent_toolkit import dialog
 from muxcore.screen import Screen
 
-_EDGE = re.compile(r" ?[╭╰]?[─▄▀]{8,}[╮╯]?")
-_FIRST_ROW = re.compile(r"[ │]{0,2}([>*!]|\(r:\))( |$)")  # `*` in YOLO mode, `!` in shell mode
-_EMPTY = re.compile(r"([ │]{0,2}[>*] ) +(Type your message|Press 'Esc' for NORMAL)")
+_EDGE = re.compile(r" ?[─▄]*")  # blank on a terminal without true colour
+_INDENT = "  "  # of the rows after the first
+_FIRST_ROW = re.compile(r" ?([>*!]|\(r:\))( |$)")  # `*` in YOLO mode, `!` in shell mode
+_EMPTY = re.compile(r"( ?[>*] ) +(Type your message|Press 'Esc' for NORMAL)")
 _SPINNER = re.compile(r" *[\u2801-\u28ff] |.*\(esc to cancel, \d")
+_IN_PANEL = re.compile(" ?│")
 _CHOICE = re.compile(r"●|\b(Esc|Enter) to \w|Resume: Enter", re.IGNORECASE)
 _RESTARTING = "Gemini CLI is restarting"
+_HINT_ROWS = 5  # below a dialog
 _STATUS_ROWS = 7  # above the box
 
 
 def read(screen: Screen) -> Observation:
     rows, (row, column) = screen.rows, screen.cursor
     is_asking = screen.title.startswith("✋")
-    top = _top_of_box(rows, row)
+    top = _top_of_box(rows, row, column)
     if top is None:
-        if _RESTARTING in "".join(rows).rstrip()[-100:]:  # the dialog above it has been answered
+        # A dialog that was answered can stay on the screen, with what came next below it.
+        below = [row for row in _after_panel(rows) if row]
+        if any(_RESTARTING in row for row in below[:_HINT_ROWS]):
             return Observation("starting")
-        panel = _session_list(rows) or _last_panel(rows)
+        panel = _session_list(rows) or (_last_panel(rows) if len(below) <= _HINT_ROWS else [])
         if is_asking or any(map(_CHOICE.search, panel)):
             return dialog(panel or rows)
         return Observation("unknown")
@@ -43,13 +50,14 @@ def has_restarted(screen: Screen) -> bool:
     return any(row.lstrip().startswith(_RESTARTING) for row in screen.rows)
 
 
-def _top_of_box(rows: list[str], cursor: int) -> int | None:
+def _top_of_box(rows: list[str], row: int, column: int) -> int | None:
     """The row of the input box's upper edge, if the cursor is in that box."""
-    edges = [number for number, row in enumerate(rows) if _EDGE.fullmatch(row)]
-    above = [number for number in edges if number <= cursor]
-    if above and above[-1] < cursor < edges[-1] and _FIRST_ROW.match(rows[above[-1] + 1]):
-        return above[-1]
-    return None
+    if row >= len(rows) or column < len(_INDENT):
+        return None
+    while row > 0 and (not rows[row] or rows[row].startswith(_INDENT)):
+        row -= 1
+    is_box = row > 0 and _FIRST_ROW.match(rows[row]) and _EDGE.fullmatch(rows[row - 1])
+    return row - 1 if is_box else None
 
 
 def _session_list(rows: list[str]) -> list[str]:
@@ -58,11 +66,15 @@ def _session_list(rows: list[str]) -> list[str]:
     return rows[starts[-1] :] if starts else []
 
 
+def _after_panel(rows: list[str]) -> Iterable[str]:
+    return itertools.takewhile(lambda row: not _IN_PANEL.match(row), reversed(rows))
+
+
 def _last_panel(rows: list[str]) -> list[str]:
     """The text of the lowest frame, whose top may be off the screen."""
     inside: list[str] = []
     for row in reversed(rows):
-        if re.match(" ?│", row):
+        if _IN_PANEL.match(row):
             inside.append(row.strip(" ").strip("│"))
         elif inside:
             break

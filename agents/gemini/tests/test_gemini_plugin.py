@@ -65,6 +65,8 @@ def test_only_a_session_is_recognised(command, expected):
         ("denied", "idle", "empty", ""),
         ("yolo", "idle", "empty", ""),
         ("no colour", "idle", "empty", ""),
+        ("few colours", "idle", "empty", ""),
+        ("few colours, draft", "idle", "filled", ""),
         ("draft", "idle", "filled", ""),
         ("shellmode", "idle", "filled", ""),
         ("working", "working", "empty", ""),
