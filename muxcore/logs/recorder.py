@@ -16,9 +16,11 @@ import time
 
 START_SIZE = 192 << 20  # bytes that are kept from the start of the output
 END_SIZE = 64 << 20  # and at most this many from its end
-_SMALL = 65536  # a log of this size is neither a flood nor a burden to a disk
+_SMALL = 65536  # a log of this size is no burden to a disk
 _RESERVE = 32 << 20  # of the disk, left for the command and the journal
 _READ_SIZE = 120 << 10
+_FLOOD = 512 << 10
+_CAUGHT_UP = 8 << 10  # a read shorter than this has left nothing behind
 _LONGEST_MARK = 200
 
 
@@ -120,13 +122,19 @@ class Recorder:
         try:
             if self._runner is None or os.read(self._runner, 1):
                 return False
-            with open(f"{self._folder}/events", "rb") as events:
-                kinds = {line.partition(b" ")[0] for line in events}
         except BlockingIOError:
             return False
+        return not self.command_has_ended()
+
+    def command_has_ended(self) -> bool:
+        """As its runner has noted."""
+        try:
+            with open(f"{self._folder}/events", "rb") as events:
+                return any(
+                    line.startswith((b"exited", b"interrupted", b"failed")) for line in events
+                )
         except OSError:
-            return True
-        return not kinds & {b"exited", b"interrupted", b"failed"}
+            return False
 
     def close(self) -> None:
         if not self.is_done:
@@ -181,10 +189,18 @@ def main(log: str) -> None:
             break
         recorder.take(data)
         since_pause += len(data)
-        if since_pause > _SMALL and len(data) < _SMALL // 8 and not recorder.is_done:
-            time.sleep(0.025)  # in a flood, fewer and larger reads cost far less
+        if since_pause > _FLOOD and len(data) < _CAUGHT_UP:
+            _let_output_gather(recorder)
             since_pause = 0
     recorder.close()
+
+
+def _let_output_gather(recorder: Recorder) -> None:
+    """For a fifth of a second. Fewer and larger reads cost both sides far less."""
+    for _ in range(20):
+        if recorder.is_done or recorder.command_has_ended():
+            return
+        time.sleep(0.01)
 
 
 def _if_the_pane_ends(data: bytes) -> bytes:
