@@ -10,6 +10,11 @@ import muxcore
 from muxcore.testing import require, wait_until
 
 
+def half_said():
+    """A reply that shows "and then", and waits for `release()`."""
+    return Say("One line\n\nand then\n\nsome more of them, which are held back", hold=True)
+
+
 class Stage:
     def __init__(self, sandbox, model, name):
         self.sandbox, self.model, self.name = sandbox, model, name
@@ -71,8 +76,7 @@ class Stage:
         wait_until(is_closed, "the dialog to close")
 
     def begin_turn(self, prompt="Take your time"):
-        """The model's reply, which is half sent and waits for `release()`."""
-        reply = self.model.script(Say("One line\n\nand then\n\nsome more of them", hold=True))
+        reply = self.model.script(half_said())
         assert self.launch.send(prompt).state == "delivered"
         wait_until(reply.reached.is_set, "the model to be asked")
         return reply

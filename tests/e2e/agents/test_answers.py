@@ -3,6 +3,7 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 
+from support.agent_stage import half_said
 from support.harness import cli
 from support.mock_model import Fail, Run, Say
 
@@ -63,9 +64,9 @@ def test_a_turn_that_gives_no_answer_says_why(stage):
     stage.answer(stage.program.DIALOGS["permission"].dismiss)
 
     stage.reach("idle")
-    reply = stage.model.script(Say("One line\n\nand then\n\nsome more of them", hold=True))
+    reply = stage.model.script(half_said())
     with ThreadPoolExecutor() as pool:
-        asking = pool.submit(stage.cli, "ask", "This is stopped")
+        asking = pool.submit(stage.cli, "ask", "This is stopped", "--timeout", "70")
         wait_until(reply.reached.is_set, "the model to be asked")
         wait_until(lambda: "and then" in stage.launch.capture(), "the answer to begin")
         stage.launch.keys(*stage.program.INTERRUPT)
