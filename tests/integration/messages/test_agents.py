@@ -1,0 +1,96 @@
+"""The core's side of agents, on stand-ins: how one is found, and what is done when it is strange."""
+
+import sys
+
+import pytest
+from support.programs import EDITOR
+
+import muxcore
+from muxcore.agents.finding import recognised
+from muxcore.client.talking import Keys, Send
+from muxcore.plugins import Plugins, agents
+from muxcore.testing import wait_until
+
+
+@pytest.fixture
+def strange_codex(harness):
+    """A stand-in for a version of Codex that looks like none before it."""
+    version = "import sys\nif '--version' in sys.argv: sys.exit(print('codex 9.8.7') or 0)\n"
+    return harness.sandbox.python_script("codex", version + EDITOR)
+
+
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [
+        ("claude --model opus", "claude"),
+        ("env -u A B=1 /opt/bin/codex", "codex"),
+        ("npx -y @anthropic-ai/claude-code@latest", "claude"),
+        ("npx --package x -- gemini", "gemini"),
+        ("pnpm dlx opencode-ai", "opencode"),
+        ("node --no-warnings /usr/lib/node_modules/@openai/codex/bin/codex.js", "codex"),
+        ("npx @earendil-works/pi-coding-agent", "pi"),
+        ("npx @mariozechner/pi-coding-agent", "pi"),
+        ("env AGENT=claude make", None),
+        ("python3 -m pi", None),
+        ("man claude", None),
+    ],
+)
+def test_an_agent_is_recognised_behind_what_starts_it(command, name):
+    match = recognised(agents.load_all(Plugins()), command.split())
+    assert (match and match[0]) == name
+
+
+def test_a_strange_version_is_unknown_and_gets_text_only_by_force(harness, strange_codex):
+    launch = harness.launch("sh", "-c", "sleep 1; codex log; true")
+    with pytest.raises(muxcore.TimedOut):  # sent before the script has started the agent
+        launch.send("early", when_ready=True, timeout=4)
+    wait_until(lambda: launch.status().activity == "unknown", "the activity to be unknown")
+    assert launch.status().agent == "codex"
+    done = harness.cli("send", launch.id, "refused", "--timeout", "1s")
+    assert done.returncode == 124
+    assert all(word in done.stderr for word in ("codex plugin", "9.8.7", "--force"))
+    assert harness.cli("send", launch.id, "forced", "--force").returncode == 0
+    assert harness.await_log(1) == ["forced"]
+
+
+def test_agent_none_is_typed_at_like_any_program(harness, strange_codex):
+    launch = harness.launch("codex", "log", agent="none")
+    assert launch.send("hello", when_ready=True).state == "delivered"
+    assert (launch.status().agent, launch.status().activity) == (None, None)
+
+
+def test_a_named_agent_is_guarded_even_if_no_process_is_recognised(harness):
+    launch = harness.launch("editor", "log", agent="claude")
+    with pytest.raises(muxcore.TimedOut):
+        launch.send("hello", timeout=2)
+    assert launch.status().activity in ("starting", "unknown")
+
+
+def test_an_agent_that_a_program_runs_for_itself_is_not_the_launchs(harness):
+    harness.sandbox.script("claude", "touch started; sleep 999")
+    code = "import subprocess as s; s.Popen('claude', stdin=s.PIPE); input()"
+    launch = harness.launch(sys.executable, "-c", code)
+    harness.await_file("started")
+    assert launch.status().agent is None
+
+
+def test_a_repeat_under_a_key_types_nothing_again(harness):
+    launch = harness.editor()
+    call = launch.client.call
+    first = call(Send(launch.id, "once", key="k"))
+    assert call(Send(launch.id, "once", key="k")) == first
+    with pytest.raises(muxcore.Refused):
+        call(Send(launch.id, "other", key="k"))
+    for _ in range(2):
+        call(Keys(launch.id, ("x",), key="k"))
+    launch.send("end")
+    assert harness.await_log(2) == ["once", "<key x>end"]
+
+
+def test_a_message_that_was_never_typed_leaves_its_key_free(harness):
+    launch = harness.editor("start")
+    with pytest.raises(muxcore.TimedOut):
+        launch.client.call(Send(launch.id, "late", when_ready=True, timeout=0.5, key="k"))
+    harness.allow("start")
+    launch.client.call(Send(launch.id, "late", when_ready=True, key="k"))
+    assert harness.await_log(1) == ["late"]
