@@ -1,23 +1,31 @@
 """Backends: loading one, choosing the default, and reporting on all."""
 
 import contextlib
+import functools
 import os
 import shutil
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import cast
+from typing import TypeVar, cast
 
 from muxcore import protocol
 from muxcore.errors import BadInput
-from muxcore.plugins.faults import Guarded, blamed_on, broken
+from muxcore.plugins.faults import Guarded, blamed_on, broken, within
 from muxcore.plugins.manager import Kind, Plugins
 from muxcore.protocol import Backend, BackendSpec
 from muxcore.system import processes
+from muxcore.system.deadline import Deadline
+
+T = TypeVar("T")
 
 BACKEND = Kind("backend", "muxcore", BackendSpec)
+_PATIENCE = 15.0  # seconds for a plugin to load and say what it is, before it is passed over
 _CAPABILITIES: dict[str, type] = {
     "current_command": protocol.ReportsCommand,
     "capture": protocol.Captures,
     "attach": protocol.Attaches,
+    "screen": protocol.ReadsScreen,
+    "record": protocol.RecordsOutput,
 }
 
 
@@ -46,23 +54,49 @@ def load(plugins: Plugins, name: str) -> Backend:
     return cast(Backend, Guarded(f"backend {name}", create(plugins, name)))
 
 
-def choose(plugins: Plugins, asked: str | None = None) -> str:
-    """The asked backend, else the innermost multiplexer around the caller, else the preferred."""
+def load_for_launch(plugins: Plugins, name: str, deadline: Deadline) -> Backend:
+    """One that can open a pane now, and that cannot hold its caller for long past the deadline."""
+
+    def ready() -> Backend:
+        backend = create(plugins, name)
+        _check_can_open(plugins, name)
+        return backend
+
+    return cast(Backend, Guarded(f"backend {name}", _promptly(name, ready, deadline), deadline))
+
+
+def choose(plugins: Plugins, asked: str | None = None, deadline: Deadline | None = None) -> str:
+    """The asked backend, else the innermost multiplexer around the caller, else the preferred.
+
+    The innermost is chosen even if it says that it is unusable, so that the caller learns why.
+    """
     if chosen := asked or os.environ.get("MUXCORE_BACKEND"):
         return chosen
-    usable = []
+
+    def look(name: str) -> tuple[BackendSpec, bool]:
+        return _usable_spec(plugins, name), is_inside(plugins, name)
+
+    found = []
     for name in plugins.names(BACKEND):
         with contextlib.suppress(BadInput):
-            usable.append(_usable_spec(plugins, name))
-    if not usable:
-        raise BadInput("no backend can be used. `muxcore backends` says why.")
-    around = [spec for spec in usable if is_inside(plugins, spec.name)]
+            found.append(_promptly(name, functools.partial(look, name), deadline))
+    found.sort(key=lambda each: -each[0].preference)
+    if around := [spec for spec, inside in found if inside]:
+        return _innermost(around).name
+    for spec, _ in found:
+        with contextlib.suppress(BadInput):
+            _promptly(spec.name, functools.partial(_check_can_open, plugins, spec.name), deadline)
+            return spec.name
+    raise BadInput("no backend can be used. `muxcore backends` says why.")
+
+
+def _innermost(around: list[BackendSpec]) -> BackendSpec:
     if len(around) > 1:  # an inner multiplexer's panes inherit the outer one's variables
         for ancestor in processes.ancestors(os.getpid()):
             for spec in around:
                 if ancestor.name.startswith(spec.server_names):
-                    return spec.name
-    return max(around or usable, key=lambda spec: spec.preference).name
+                    return spec
+    return around[0]
 
 
 def is_inside(plugins: Plugins, name: str) -> bool:
@@ -76,14 +110,30 @@ def reports(plugins: Plugins) -> tuple[BackendReport, ...]:
 
 
 def _report(plugins: Plugins, name: str) -> BackendReport:
-    try:
+    def describe() -> BackendReport:
         backend, spec = create(plugins, name), _usable_spec(plugins, name)
+        _check_can_open(plugins, name)
         able = tuple(label for label, kind in _CAPABILITIES.items() if isinstance(backend, kind))
         program = spec.program and shutil.which(spec.program)
         with blamed_on(f"backend {name}"):
             return BackendReport(name, True, program, spec.version() or None, able, spec.inside())
+
+    try:
+        return _promptly(name, describe)
     except BadInput as error:
         return BackendReport(name, error=str(error))
+
+
+def _promptly(name: str, work: Callable[[], T], deadline: Deadline | None = None) -> T:
+    return within((deadline or Deadline()).within(_PATIENCE), f"backend {name}", work)
+
+
+def _check_can_open(plugins: Plugins, name: str) -> None:
+    spec = _usable_spec(plugins, name)
+    with blamed_on(f"backend {name}"):
+        reason = spec.unusable()
+    if reason:
+        raise BadInput(f"backend {name} cannot be used: {reason}")
 
 
 def _usable_spec(plugins: Plugins, name: str) -> BackendSpec:

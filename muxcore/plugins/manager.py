@@ -12,7 +12,7 @@ from muxcore.protocol import PROTOCOL_VERSION
 from muxcore.system.installed import declared
 
 if TYPE_CHECKING:
-    from importlib.metadata import EntryPoints
+    from importlib.metadata import EntryPoint, EntryPoints
 
     import pluggy
 
@@ -39,11 +39,9 @@ class Plugins:
 
     def spec(self, kind: Kind, name: str) -> Any:
         """Raises `BadInput`, naming the plugin, if it cannot be used."""
-        with self._lock:
-            if (kind, name) not in self._specs:
-                self._check_installed(kind, name)
-                self._specs[kind, name] = self._load(kind, name)
-            return self._specs[kind, name]
+        if (kind, name) not in self._specs:
+            self._specs[kind, name] = self._load(kind, name)
+        return self._specs[kind, name]
 
     @functools.cached_property
     def _manager(self) -> pluggy.PluginManager:
@@ -55,7 +53,7 @@ class Plugins:
         manager.add_hookspecs(hookspecs)
         return manager
 
-    def _check_installed(self, kind: Kind, name: str) -> None:
+    def _entry_point(self, kind: Kind, name: str) -> EntryPoint:
         label = f"{kind.noun} {name}"
         if name not in self.names(kind) and name not in self.names(kind, look_again=True):
             if name in declared(f"known_{kind.noun}s"):
@@ -68,13 +66,21 @@ class Plugins:
         if len(claims) > 1:
             modules = " and ".join(sorted(claims))
             raise BadInput(f"{label} is a duplicate: {modules} both claim it. Uninstall one.")
+        return self._installed.select(group=kind.group)[name]
 
     def _load(self, kind: Kind, name: str) -> Any:
-        manager, label, hook = self._manager, f"{kind.noun} {name}", f"muxcore_{kind.noun}"
+        label, hook = f"{kind.noun} {name}", f"muxcore_{kind.noun}"
+        entry_point = self._entry_point(kind, name)
         with blamed_on(label):
-            manager.load_setuptools_entrypoints(kind.group, name)
-            others = [plugin for key, plugin in manager.list_name_plugin() if key != name]
-            specs = manager.subset_hook_caller(hook, others)()
+            # The plugin's own code runs outside the lock, so that one that hangs holds up no other.
+            plugin = entry_point.load()
+            with self._lock:
+                manager = self._manager
+                if not manager.is_registered(plugin):
+                    manager.register(plugin, label)
+                others = [other for other in manager.get_plugins() if other is not plugin]
+                implementations = manager.subset_hook_caller(hook, others).get_hookimpls()
+            specs = [implementation.function() for implementation in implementations]
         if len(specs) != 1 or not isinstance(spec := specs[0], kind.spec):
             raise broken(label, f"its {hook} hook must return a {kind.spec.__name__}")
         if (protocol := spec.protocol) != PROTOCOL_VERSION:

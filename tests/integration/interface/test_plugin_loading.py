@@ -7,15 +7,10 @@ import sys
 
 import pytest
 from support.harness import cli, cli_json
+from support.plugins import SPEC, install
 
 from muxcore.testing import require
 
-SPEC = """
-import muxcore
-@muxcore.hookimpl
-def muxcore_backend():
-    return muxcore.BackendSpec({})
-"""
 SOUND = SPEC.format("'odd', 1, lambda: __import__('muxcore').load_backend('pty')")
 FAULTS = {
     "ZeroDivisionError": "1 / 0",
@@ -26,13 +21,6 @@ FAULTS = {
     "lacks one of": SPEC.format("'odd', 1, object"),
     "not on PATH": SPEC.format("'odd', 1, object, program='no-such-program'"),
 }
-
-
-def install(sandbox, name, source):
-    sandbox.write("site/stand_in.py", source)
-    sandbox.write("site/stand_in-1.dist-info/METADATA", "Name: stand-in\nVersion: 1\n")
-    sandbox.write("site/stand_in-1.dist-info/entry_points.txt", f"[muxcore]\n{name} = stand_in\n")
-    os.environ["PYTHONPATH"] = str(sandbox.home / "site")
 
 
 def reports():
