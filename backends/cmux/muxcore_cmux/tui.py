@@ -1,0 +1,109 @@
+"""Opens panes in cmux-tui, the multiplexer for Linux and macOS, through its public protocol.
+
+Each attached client keeps a focus of its own, so nothing here moves a person's.
+"""
+
+import contextlib
+import json
+import logging
+import os
+import subprocess
+from typing import Any, NamedTuple
+
+from muxcore import BackendError, SplitRequest
+from muxcore.relay import outside_environment
+from muxcore.toolkit import time_limit
+from muxcore_cmux.lines import Absent, Declined, conversation
+from muxcore_cmux.room import label, side_for
+
+log = logging.getLogger("muxcore.cmux")
+
+SESSION = "muxcore"
+
+
+class Server(NamedTuple):
+    socket: str
+
+    def read(self, operation: str, **parameters: object) -> Any:
+        return self._ask(operation, parameters)
+
+    def change(self, operation: str, **parameters: object) -> Any:
+        return self._ask(operation, parameters, idempotency_key=os.urandom(16).hex())["value"]
+
+    def _ask(self, operation: str, parameters: dict[str, object], **more: str) -> Any:
+        log.debug("cmux %s", operation)
+        envelope = {"protocol": "cmux.protocol/2", "type": "request", "id": "1", **more}
+        parameters = {"machine": "current", "session": "current", **parameters}
+        with conversation(self.socket) as say:
+            line = json.dumps({**envelope, "operation": operation, "params": parameters})
+            reply = json.loads(say(line))
+        if not reply["ok"]:
+            raise Declined(f"cmux declined {operation}: {reply['error']['message']}")
+        return reply["result"]
+
+
+def open_pane(request: SplitRequest, command: list[str]) -> tuple[Server, str]:
+    """The server, and the id of the new terminal."""
+    program = {"argv": command, "name": label(request.title)}
+    if request.place != "background" and not request.session and (caller := _callers_pane()):
+        server, pane, size = caller
+        if side := side_for(request, *size):
+            return server, _split(server, pane, side, program)
+        return server, server.change("pane.run", pane=pane, **program)["terminal_id"]
+    ensure = ("--json", "server", "ensure", "--session", request.session or SESSION)
+    server = Server(json.loads(run(*ensure))["socket"])
+    if workspaces := server.read("workspace.list"):
+        workspace = workspaces[0]["id"]
+    else:
+        workspace = server.change("workspace.create", initial_content="empty")["workspace_id"]
+    opened = server.change("workspace.run", workspace=workspace, cols=200, rows=50, **program)
+    return server, opened["terminal_id"]
+
+
+def is_viewed(server: Server, terminal: str) -> bool:
+    with contextlib.suppress(Absent):
+        return any(terminal in each["attached_terminal_ids"] for each in server.read("client.list"))
+    return False
+
+
+def run(*arguments: str) -> str:
+    try:
+        done = subprocess.run(
+            ["cmux", *arguments],
+            cwd="/",
+            env=outside_environment(),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=time_limit(),
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise BackendError(f"cannot run cmux: {error}") from error
+    if done.returncode or not done.stdout:
+        raise BackendError(
+            f"`cmux {' '.join(arguments)}` failed: {(done.stderr or done.stdout).strip()}. Outside "
+            "a terminal of the macOS app, muxcore needs the multiplexer: pipx install cmux"
+        )
+    return done.stdout
+
+
+def _callers_pane() -> tuple[Server, str, tuple[int, int]] | None:
+    """Its server, id and size; None if the caller is outside, or its pane has gone."""
+    if terminal := os.environ.get("CMUX_TUI_TERMINAL_ID"):
+        server = Server(os.environ.get("CMUX_TUI_SOCKET", ""))
+        with contextlib.suppress(Absent, Declined):
+            facts = server.read("terminal.get", terminal=terminal)
+            if tab := facts.get("tab_id"):
+                pane = server.read("tab.get", tab=tab)["pane_id"]
+                return server, pane, (facts["cols"], facts["rows"])
+    return None
+
+
+def _split(server: Server, pane: str, side: str, program: dict[str, Any]) -> str:
+    """A split always starts with the user's shell, so that is closed once the relay has a tab."""
+    half = server.change("pane.split", pane=pane, direction=side)
+    try:
+        return str(server.change("pane.run", pane=half["pane_id"], **program)["terminal_id"])
+    finally:
+        with contextlib.suppress(Declined):  # it may have exited
+            server.change("terminal.close", terminal=half["terminal_id"])
