@@ -1,10 +1,8 @@
 """Checks of the optional methods. Each is skipped, by name, for a backend that lacks it."""
 
-import contextlib
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-import pexpect
 import pytest
 
 from muxcore.plugins import Plugins, backends
@@ -12,13 +10,17 @@ from muxcore.protocol import (
     Attaches,
     Captures,
     CurrentCommand,
+    ReadsScreen,
     ReportsCommand,
     ReportsViewers,
     SubmitsLines,
 )
+from muxcore.system.processes import kernel
 from muxcore.testing.conditions import wait_until
 from muxcore.testing.protocol_checks import BRACKETS_ON, bracketed, wait_for_brackets
+from muxcore.testing.report import rule
 from muxcore.testing.rig import HOLD, Rig
+from muxcore.testing.viewer import Viewer
 
 T = TypeVar("T")
 
@@ -32,6 +34,7 @@ def offering(rig: Rig, capability: Callable[..., T]) -> T:
 
 
 class CapabilityChecks:
+    @rule("The idle shell")
     def test_current_command_follows_the_shell(self, rig: Rig) -> None:
         """`current_command` must report an idle shell at its prompt, and at no other time.
 
@@ -56,6 +59,7 @@ class CapabilityChecks:
         rig.backend.send_keys(pane, "\x04")
         wait_until(lambda: current().idle_shell, "the shell to be idle again")
 
+    @rule("The idle shell")
     def test_current_command_knows_a_program_from_a_prompt(self, rig: Rig) -> None:
         """`current_command` must not take a full-screen program that shows "$ " for a shell."""
         backend = offering(rig, ReportsCommand)
@@ -63,6 +67,49 @@ class CapabilityChecks:
             pytest.skip(f"{rig.name}'s current_command answers None")
         assert not answer.idle_shell
 
+    @rule("The idle shell")
+    def test_current_command_reads_the_cursor_line(self, rig: Rig) -> None:
+        """`current_command` must tell a question from a prompt in a shell with no line editor.
+
+        Only the screen can tell, so give `inspect_terminal` the true text before the cursor.
+        """
+        backend = offering(rig, ReportsCommand)
+        rig.sandbox.use_shell("dash")
+        rig.use_startup("printf 'costs 5$\\nYour name? '; echo $$ > ~/asking; read name")
+        pane = rig.shell()
+        if not rig.sees_commands_in(pane):
+            pytest.skip(f"{rig.name}'s current_command answers None")
+        shell = int(wait_until(lambda: rig.sandbox.read("asking"), "the shell's question"))
+        wait_until(lambda: (found := kernel.describe(shell)) and found.state == "S", "it to wait")
+
+        def is_idle() -> bool:
+            answer = backend.current_command(pane)
+            return bool(answer and answer.idle_shell)
+
+        assert not any(is_idle() for _ in range(5)), "a question was taken for a prompt"
+        rig.backend.send_keys(pane, "kit\r")
+        wait_until(is_idle, "the prompt after the question to count as idle")
+
+    @rule("Reading a pane")
+    def test_screen(self, rig: Rig) -> None:
+        """`screen` must give the visible rows with their styles, the cursor and the title.
+
+        An agent's empty input box differs from a draft only in its style and its cursor.
+        """
+        backend = offering(rig, ReadsScreen)
+        styled = "a\x1b[2mb\x1b[0;7mc\x1b[0;31md\x1b[m é日"
+        drawing = f"\x1b]2;its own title\a\x1b[H\x1b[2Jtop\x1b[3;1H{styled}\x1b[2;5H"
+        pane = rig.recorder("scrolled away\n" * 100 + drawing).pane
+        wait_until(lambda: "abcd é日" in backend.screen(pane).rows, "the drawing to be shown")
+        wait_until(lambda: backend.screen(pane).cursor == (1, 4), "the cursor at row 1, column 4")
+        screen = backend.screen(pane)
+        assert "\n".join(screen.rows).rstrip() == "top\n\nabcd é日", "other rows were given"
+        styles = [(cell.dim, cell.reverse, bool(cell.colour)) for cell in screen.cells[2][:4]]
+        wanted = [(0, 0, 0), (1, 0, 0), (0, 1, 0), (0, 0, 1)]
+        assert styles == wanted, "styles were lost: plain, dim, reverse and red were drawn"
+        assert screen.title == "its own title", "this is not the title that the program set"
+
+    @rule("Reading a pane")
     def test_capture(self, rig: Rig) -> None:
         """`capture` must give the pane's own scrollback and screen, as text with no escapes."""
         backend = offering(rig, Captures)
@@ -77,6 +124,7 @@ class CapabilityChecks:
         wait_until(lambda: "日" in rows()[-1], "the end of the last line")
         assert rows() == lines
 
+    @rule("Attaching")
     def test_attach(self, rig: Rig) -> None:
         """`attach` must show that pane on the caller's terminal and pass keys to it.
 
@@ -86,30 +134,13 @@ class CapabilityChecks:
         if backends.is_inside(Plugins(), rig.name):
             pytest.skip(f"inside {rig.name}, attach moves a focus that the kit cannot see")
         shown, neighbour = rig.recorder("LANDMARK\n"), rig.recorder()
-        program, *arguments = rig.python("backend.attach(pane)", shown.pane)
-        terminal: pexpect.spawn[bytes] = pexpect.spawn(program, arguments, dimensions=(50, 160))
-        screen = bytearray()
-
-        def display() -> bytearray:
-            try:
-                screen.extend(terminal.read_nonblocking(65536, timeout=0.05))
-            except pexpect.TIMEOUT:
-                pass
-            except pexpect.EOF:
-                pytest.fail(f"attach ended by itself, after printing {bytes(screen[-2000:])!r}")
-            return screen
-
-        def key_arrives() -> bool:
-            terminal.send("k")  # again and again: a client may drop keys while it starts
-            display()
-            return "k" in shown.received() + neighbour.received()
-
-        with contextlib.closing(terminal):
-            wait_until(lambda: b"LANDMARK" in display(), "the pane to be shown")
-            wait_until(key_arrives, "a key to reach the pane")
+        with Viewer(rig, shown.pane) as viewer:
+            wait_until(lambda: b"LANDMARK" in viewer.shown(), "the pane to be shown")
+            viewer.type_until_heard(shown, neighbour)
         assert "k" not in neighbour.take(), "the keys went to another pane"
         assert shown.echo("still here").rstrip("k").endswith("still here")  # a "k" may come late
 
+    @rule("Attaching")
     def test_is_viewed(self, rig: Rig) -> None:
         """`is_viewed` must be False for a pane that is on nobody's screen."""
         backend = offering(rig, ReportsViewers)
@@ -117,6 +148,7 @@ class CapabilityChecks:
             pytest.skip(f"inside {rig.name}, the kit cannot tell who is looking")
         assert not backend.is_viewed(rig.recorder().pane)
 
+    @rule("Typing")
     def test_submit_line(self, rig: Rig) -> None:
         """`submit_line` must deliver Ctrl-U, the line as a paste, and a carriage return."""
         backend = offering(rig, SubmitsLines)

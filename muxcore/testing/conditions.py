@@ -10,7 +10,8 @@ import pytest
 
 T = TypeVar("T")
 
-PATIENCE = 60.0  # seconds; only a failing test waits this long, so it can allow for a busy machine
+# Seconds. Only a failing test waits this long, so it can allow for a busy machine.
+PATIENCE = float(os.environ.get("MUXCORE_TEST_PATIENCE", 60))
 
 
 def wait_until(condition: Callable[[], T | None], what: str, timeout: float = PATIENCE) -> T:

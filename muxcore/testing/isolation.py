@@ -24,11 +24,11 @@ from muxcore.testing.conditions import require, wait_until
 STARTUP_FILES = {
     "bash": ".bashrc",
     "dash": ".shrc",
+    "elvish": ".config/elvish/rc.elv",
     "fish": ".config/fish/config.fish",
     "ksh": ".shrc",
     "nu": ".config/nushell/config.nu",
     "pwsh": ".config/powershell/Microsoft.PowerShell_profile.ps1",
-    "elvish": ".config/elvish/rc.elv",
     "tcsh": ".tcshrc",
     "zsh": ".zshrc",
 }
@@ -149,15 +149,16 @@ class Sandbox:
         path = [str(self.home / "bin"), os.path.dirname(sys.executable), *os.get_exec_path()]
         return {
             **inherited,
+            **_way_to_the_display(),
             **{variable: str(self.home / name) for variable, name in _DIRECTORIES.items()},
             self._marker: "1",
-            "POWERSHELL_TELEMETRY_OPTOUT": "1",
-            "POWERSHELL_UPDATECHECK": "Off",
             "ENV": str(self.home / ".shrc"),
             "HOME": str(self.home),
             "LANG": kernel.UTF8_LOCALE,
             "MUXCORE_STATE_DIR": str(self.state_dir),
             "PATH": os.pathsep.join(path),
+            "POWERSHELL_TELEMETRY_OPTOUT": "1",
+            "POWERSHELL_UPDATECHECK": "Off",
             "PYTHONUSERBASE": site.getuserbase(),  # or `pip install --user` would move with HOME
             "TERM": "xterm-256color",
         }
@@ -168,6 +169,16 @@ def sandbox() -> Iterator[Sandbox]:
     """A private home, state directory and sockets, with bash as the shell."""
     with Sandbox() as entered:
         yield entered
+
+
+def _way_to_the_display() -> dict[str, str]:
+    """A graphical terminal finds these under HOME and XDG_RUNTIME_DIR, which the sandbox moves."""
+    found = {}
+    if os.path.exists(key := os.environ.get("XAUTHORITY") or os.path.expanduser("~/.Xauthority")):
+        found["XAUTHORITY"] = key
+    if socket := os.environ.get("WAYLAND_DISPLAY"):
+        found["WAYLAND_DISPLAY"] = os.path.join(os.environ.get("XDG_RUNTIME_DIR", ""), socket)
+    return found
 
 
 def _is_kept(name: str) -> bool:

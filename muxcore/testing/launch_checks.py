@@ -13,6 +13,7 @@ import muxcore
 from muxcore.system.processes import ProcessId, kernel
 from muxcore.testing.conditions import PATIENCE, require, wait_until
 from muxcore.testing.isolation import Sandbox
+from muxcore.testing.report import rule
 from muxcore.testing.rig import HOLD, Rig
 from muxcore.testing.startups import PROGRAMS, STARTUPS, Startup
 
@@ -75,6 +76,7 @@ class LaunchChecks:
             sandbox.python_script(name, source)
         return startup
 
+    @rule("Launches")
     def test_launch_through_startup(self, startup: Startup, rig: Rig) -> None:
         """The command must start once (L1), in the fully started shell (L4).
 
@@ -95,6 +97,7 @@ class LaunchChecks:
             assert rig.sandbox.read("harm") == "", "the start-up got keys"
             assert rig.sandbox.read("witnessed") == "", "the command got keys"
 
+    @rule("Launches")
     def test_launch_is_once(self, rig: Rig) -> None:
         """The pane must keep its shell after the command, and the line must not run twice (L1)."""
         launch = launch_witness(rig)
@@ -103,6 +106,7 @@ class LaunchChecks:
         retype(rig, launch.pane_handle(), launch.status().script)
         assert len(starts(rig)) == 1
 
+    @rule("Launches")
     def test_launch_that_timed_out_never_starts(self, rig: Rig) -> None:
         """A failed launch must keep its pane, and must not start when its shell wakes (L2)."""
         rig.use_startup(HOLD)
@@ -116,6 +120,7 @@ class LaunchChecks:
         retype(rig, launch.pane_handle(), failure.value.script)
         assert (launch.status().state, starts(rig)) == ("failed", [])
 
+    @rule("Launches")
     def test_launch_fails_with_its_shell(self, rig: Rig) -> None:
         """A shell that exits in its start-up file must fail the launch (L2)."""
         rig.use_startup("exit 3")
@@ -123,6 +128,7 @@ class LaunchChecks:
             launch_witness(rig)
         assert (failure.value.status.state, starts(rig)) == ("failed", [])
 
+    @rule("Launches")
     def test_launch_is_faithful(self, rig: Rig) -> None:
         """The command must get its arguments, directory and environment byte for byte (L4)."""
         arguments = ["a\\\\b", "it's", "$(x)", "!", "a;", "-x", "", "a\nb", os.fsdecode(b"\xff")]
@@ -133,6 +139,7 @@ class LaunchChecks:
         assert start["argv"] == arguments
         assert (start["cwd"], start["env"]["KIT_VALUE"]) == (str(cwd), "$HOME 'é'\n")
 
+    @rule("Launches")
     def test_launch_has_job_control(self, rig: Rig) -> None:
         """The pane must be a controlling terminal, on which Ctrl-Z, `fg` and Ctrl-C work (L4)."""
         launch = launch_witness(rig)
@@ -154,6 +161,7 @@ class LaunchChecks:
         rig.backend.send_keys(pane, "\x03")
         assert ending(launch) == ("exited", 130)
 
+    @rule("Launches")
     def test_message_reaches_the_command_alone(self, rig: Rig) -> None:
         """A message must arrive once, and what is left unread must not reach the shell (R6).
 
@@ -167,6 +175,7 @@ class LaunchChecks:
         assert rig.sandbox.read("witnessed").splitlines() == ["-x $HOME 'é';"]
         assert not (rig.sandbox.home / "leaked").exists(), "the shell ran a message"
 
+    @rule("Launches")
     @pytest.mark.parametrize("ending_by", ["close", "crash"])
     def test_launch_is_lost_with_its_pane(self, rig: Rig, ending_by: str) -> None:
         """`close` must hang up the terminal. That, or a crash, must settle the launch (L5)."""
@@ -177,6 +186,7 @@ class LaunchChecks:
             rig.backend.close(launch.pane_handle())
         assert ending(look_up(launch.id))[0] == "lost"
 
+    @rule("Launches")
     def test_launch_outlives_its_launcher(self, rig: Rig) -> None:
         """Another process must be able to abort a launch, and then close its pane (L5)."""
         witness = str(rig.sandbox.python_script("witness", _WITNESS))

@@ -10,6 +10,7 @@ import pytest
 from muxcore.protocol import Pane, ReportsCommand
 from muxcore.system.processes import ProcessId
 from muxcore.testing.conditions import wait_until
+from muxcore.testing.report import rule
 from muxcore.testing.rig import HOLD, Recorder, Rig, raises_gone
 
 BRACKETS_ON, BRACKETS_OFF = "\x1b[?2004h", "\x1b[?2004l"
@@ -47,6 +48,7 @@ def assert_each_gets_its_own_keys(rig: Rig, recorders: list[Recorder]) -> None:
 
 
 class ProtocolChecks:
+    @rule("Opening a pane")
     def test_split_honours_cwd_and_env(self, rig: Rig) -> None:
         """`split` must start the shell in `request.cwd`, with `request.env`, both taken as text.
 
@@ -61,6 +63,7 @@ class ProtocolChecks:
         assert {name: facts["env"].get(name) for name in env} == env
         assert facts["env"].get("KIT_EARLIER") is None, "an earlier pane's variable was passed on"
 
+    @rule("Typing")
     @pytest.mark.parametrize("paste", [False, True], ids=["typed", "pasted"])
     def test_text_arrives_exactly(self, rig: Rig, paste: bool) -> None:
         """`send_keys` must deliver exactly the text: no key names, escapes or added Enter.
@@ -71,6 +74,7 @@ class ProtocolChecks:
         for text in TEXTS if paste else TEXTS + CONTROL_KEYS:
             assert recorder.echo(text, paste=paste) == text
 
+    @rule("Typing")
     def test_paste_is_bracketed_on_request(self, rig: Rig) -> None:
         """`send_keys` must bracket a paste, and only a paste, while the program asks for that."""
         asking = rig.recorder(BRACKETS_ON)
@@ -80,6 +84,7 @@ class ProtocolChecks:
         done_asking = rig.recorder(BRACKETS_ON + BRACKETS_OFF)
         wait_until(lambda: done_asking.echo("x", paste=True) == "x", "a paste without brackets")
 
+    @rule("Focus")
     def test_panes_are_isolated(self, rig: Rig) -> None:
         """`send_keys` and `close` must act on the given pane alone, whichever has focus."""
         first, second, third = (rig.recorder() for _ in range(3))
@@ -89,16 +94,19 @@ class ProtocolChecks:
         assert alive == [True, False, True]
         assert_each_gets_its_own_keys(rig, [first, third])
 
+    @rule("Concurrency")
     def test_parallel_splits(self, rig: Rig) -> None:
         """`split` must give each of many callers its own pane, even with no server running yet."""
         with ThreadPoolExecutor(8) as pool:
             recorders = list(pool.map(lambda _: rig.recorder(), range(8)))
         assert_each_gets_its_own_keys(rig, recorders)
 
+    @rule("Placement")
     def test_no_room(self, rig: Rig) -> None:
         """`split` must open a window or tab when there is no room for another pane."""
         assert_each_gets_its_own_keys(rig, [rig.recorder() for _ in range(16)])
 
+    @rule("Panes that have gone")
     def test_closed_pane_is_gone(self, rig: Rig) -> None:
         """`close` must end the pane's program, and be no error the second time.
 
@@ -112,6 +120,7 @@ class ProtocolChecks:
         rig.backend.close(recorder.pane)
         wait_until(lambda: not program.find(), "the closed pane's program to end")
 
+    @rule("Panes that have gone")
     def test_closed_pane_is_gone_though_its_shell_resists(self, rig: Rig) -> None:
         """A pane must be gone for every method once `close` returns, however slow its shell.
 
@@ -123,6 +132,7 @@ class ProtocolChecks:
         rig.backend.close(pane)
         assert rig.methods_that_accept(pane) == []
 
+    @rule("Panes that have gone")
     def test_used_pane_goes_with_its_shell(self, rig: Rig) -> None:
         """Once a pane has been typed at and its shell has exited, `exists` must turn False."""
         recorder = rig.recorder()
@@ -131,6 +141,7 @@ class ProtocolChecks:
         wait_until(lambda: not rig.backend.exists(recorder.pane), "the pane to go")
         assert rig.methods_that_accept(recorder.pane) == []
 
+    @rule("Panes that have gone")
     def test_unused_pane_refuses_keys_after_its_shell(self, rig: Rig) -> None:
         """`send_keys` and `current_command` must raise PaneGone once the shell has exited.
 
@@ -147,6 +158,7 @@ class ProtocolChecks:
         backend.close(pane)
         assert rig.methods_that_accept(pane) == []
 
+    @rule("Handles")
     @pytest.mark.parametrize("ending", ["close", "crash"])
     def test_stale_handle(self, rig: Rig, ending: str) -> None:
         """An old handle must never reach a new pane that has the same id.
@@ -165,17 +177,14 @@ class ProtocolChecks:
         rig.backend.close(old)
         assert_each_gets_its_own_keys(rig, successors)
 
+    @rule("Handles")
     def test_handle_works_in_other_processes(self, rig: Rig) -> None:
         """A pane must outlive the process that opened it, and hold none of its pipes open.
 
         Its handle must survive JSON, and be all that another process needs.
         """
         name = rig.prepare_recorder()
-        stored = rig.elsewhere(
-            f"request = muxcore.SplitRequest('/', dict(KIT_PANE={name!r}), 'kit',"
-            " time.monotonic() + 60)\n"
-            "print(json.dumps(dataclasses.asdict(backend.split(request))))"
-        )
+        stored = rig.elsewhere(rig.code_to_split(name))
         recorder = Recorder(rig, name, Pane(**json.loads(stored)))
         assert recorder.echo("from here") == "from here"
         rig.elsewhere("backend.send_keys(pane, 'from there')", recorder.pane)

@@ -8,9 +8,24 @@ from __future__ import annotations
 
 import inspect
 from collections import defaultdict
-from collections.abc import Generator
+from collections.abc import Callable, Generator
+from typing import TypeVar
 
 import pytest
+
+Check = TypeVar("Check", bound=Callable[..., None])
+
+GUIDE = "docs/writing-a-backend.md"
+
+
+def rule(heading: str) -> Callable[[Check], Check]:
+    """Name the section of the guide that a check enforces. Its docstring says what it requires."""
+
+    def mark(check: Check) -> Check:
+        vars(check)["rule"] = heading
+        return check
+
+    return mark
 
 
 @pytest.hookimpl(wrapper=True)
@@ -20,13 +35,13 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
         yield
     except (Exception, pytest.fail.Exception) as error:
         if isinstance(item, pytest.Function) and item.function.__module__.startswith(__package__):
-            error.add_note(f"\nWhat the backend must do:\n{inspect.getdoc(item.function)}")
+            error.add_note(_advice(item.function))
         raise
 
 
 def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
     verdicts: dict[str, dict[str, str]] = defaultdict(dict)
-    for outcome in ("passed", "skipped", "failed"):  # of a capability's checks, the worst counts
+    for outcome in ("skipped", "passed", "failed"):  # of a capability's checks, the last counts
         for report in terminalreporter.stats.get(outcome, []):
             properties = dict(getattr(report, "user_properties", []))
             if capability := properties.get("muxcore_capability"):
@@ -37,6 +52,14 @@ def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
         terminalreporter.line(suite)
         for capability, verdict in sorted(capabilities.items()):
             terminalreporter.line(f"  {capability:16}{verdict}")
+
+
+def _advice(check: Callable[..., None]) -> str:
+    advice = f"\nWhat the backend must do:\n{inspect.getdoc(check)}"
+    if heading := getattr(check, "rule", None):
+        anchor = heading.lower().replace(" ", "-")
+        advice += f"\n\nBroken rule: {heading}. See muxcore's {GUIDE}#{anchor}"
+    return advice
 
 
 def _verdict(report: pytest.TestReport) -> str:

@@ -3,30 +3,34 @@
 import itertools
 import json
 import os
+import shlex
+import signal
 import subprocess
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from muxcore import load_backend
 from muxcore.errors import PaneGone
-from muxcore.protocol import Captures, Pane, ReportsCommand, SplitRequest, SubmitsLines
+from muxcore.protocol import Captures, Pane, ReadsScreen, ReportsCommand, SplitRequest, SubmitsLines
 from muxcore.testing.conditions import PATIENCE, wait_until
 from muxcore.testing.isolation import Sandbox
 
 # Only the first shell with a given KIT_PANE becomes a recorder, in case a server passes it on.
 _BECOME_RECORDER = '[ -z "$KIT_PANE" ] || [ -e ~/"$KIT_PANE.facts" ] || exec recorder'
 _RECORDER = """
-import json, os, sys, tty
-base = os.path.join(os.environ["HOME"], os.environ["KIT_PANE"])
+import json, os, signal, sys, tty
+base = os.path.join(os.environ["HOME"], os.environ.pop("KIT_PANE"))
+signal.signal(signal.SIGUSR1, lambda *_: os.spawnlp(os.P_NOWAIT, "sh", "sh", base + ".errand"))
 sys.stdout.buffer.write(open(base + ".output", "rb").read())
 sys.stdout.flush()
 tty.setraw(0, tty.TCSANOW)
 with open(base + ".input", "ab", buffering=0) as received:
     with open(base + ".draft", "w") as draft:
-        json.dump({"pid": os.getpid(), "cwd": os.getcwd(), "env": dict(os.environ)}, draft)
+        facts = {"pid": os.getpid(), "cwd": os.getcwd(), "tty": os.ttyname(0)}
+        json.dump({**facts, "env": dict(os.environ)}, draft)
     os.rename(base + ".draft", base + ".facts")
     while data := os.read(0, 4096):
         received.write(data)
@@ -46,7 +50,7 @@ class Recorder:
     _taken: int = 0
 
     def facts(self) -> dict[str, Any]:
-        """The program's pid, cwd and env. Waits until it has started."""
+        """The program's pid, cwd, tty and env. Waits until it has started."""
         what = f"pane {self.pane.id} to start $SHELL as an interactive shell, with request.env"
         return dict(
             json.loads(wait_until(lambda: self.rig.sandbox.read(f"{self.name}.facts"), what))
@@ -70,6 +74,28 @@ class Recorder:
         self.rig.backend.send_keys(self.pane, text, paste=paste)
         return self.take()
 
+    def size(self) -> tuple[int, int]:
+        """Columns and rows."""
+        with open(os.open(self.facts()["tty"], os.O_RDONLY | os.O_NOCTTY), "rb") as terminal:
+            columns, rows = os.get_terminal_size(terminal.fileno())
+        return columns, rows
+
+    def split(self, **options: str | None) -> "Recorder":
+        """Open another recorder, by calling the backend from inside this pane."""
+        sandbox, name = self.rig.sandbox, self.rig.prepare_recorder()
+        python = self.rig.python(self.rig.code_to_split(name, **options))
+        # The pane has its server's environment, which may not lead to the plugin.
+        path = [f"{key}={os.environ.get(key, '')}" for key in ("PYTHONPATH", "PYTHONUSERBASE")]
+        command = shlex.join(["env", *path, *python])
+        errand = f"cd; {command} </dev/null >{name}.pane 2>{name}.errors; echo $? >{name}.status"
+        sandbox.write(f"{self.name}.errand", errand)
+        os.kill(self.facts()["pid"], signal.SIGUSR1)
+        status = wait_until(lambda: sandbox.read(f"{name}.status"), "a split from inside a pane")
+        assert status == "0\n", f"split failed inside a pane:\n{sandbox.read(f'{name}.errors')}"
+        opened = Recorder(self.rig, name, Pane(**json.loads(sandbox.read(f"{name}.pane"))))
+        opened.facts()
+        return opened
+
 
 class Rig:
     """The backend under test, in its sandbox."""
@@ -87,19 +113,27 @@ class Rig:
         shell = os.path.basename(os.environ["SHELL"])
         self.sandbox.use_shell(shell, f"{_BECOME_RECORDER}\n{startup}")
 
-    def shell(self, *, cwd: str = "", env: dict[str, str] | None = None) -> Pane:
+    def request(self, **fields: Any) -> SplitRequest:
         deadline = time.monotonic() + PATIENCE
-        request = SplitRequest(cwd or str(self.sandbox.home), env or {}, "-a #{b} 'c';", deadline)
-        return self.backend.split(request)
+        return replace(SplitRequest(str(self.sandbox.home), {}, "-a #{b} 'c';", deadline), **fields)
+
+    def shell(self, **fields: Any) -> Pane:
+        return self.backend.split(self.request(**fields))
 
     def recorder(
-        self, output: str = "", *, cwd: str = "", env: dict[str, str] | None = None
+        self, output: str = "", *, env: dict[str, str] | None = None, **fields: Any
     ) -> Recorder:
         """Open a pane that prints `output` and then records."""
         name = self.prepare_recorder(output)
-        recorder = Recorder(self, name, self.shell(cwd=cwd, env={"KIT_PANE": name, **(env or {})}))
+        recorder = Recorder(self, name, self.shell(env={"KIT_PANE": name, **(env or {})}, **fields))
         recorder.facts()
         return recorder
+
+    def code_to_split(self, name: str, **options: str | None) -> str:
+        """For `python`: open the prepared recorder, and print its handle as JSON."""
+        fields = f"'/', dict(KIT_PANE={name!r}), 'kit', time.monotonic() + 60, **{options!r}"
+        pane = f"backend.split(muxcore.SplitRequest({fields}))"
+        return f"print(json.dumps(dataclasses.asdict({pane})))"
 
     def prepare_recorder(self, output: str = "") -> str:
         """The value of KIT_PANE that turns a new pane into a recorder."""
@@ -114,8 +148,8 @@ class Rig:
         backend = self.backend
         return isinstance(backend, ReportsCommand) and backend.current_command(pane) is not None
 
-    def methods_that_accept(self, pane: Pane) -> list[str]:
-        """The methods that do not treat the pane as gone."""
+    def calls_on(self, pane: Pane) -> dict[str, Callable[[], object]]:
+        """Each method that must raise PaneGone for a pane that has gone, ready to be called."""
         backend = self.backend
         calls: dict[str, Callable[[], object]] = {
             "send_keys": lambda: backend.send_keys(pane, "stray")
@@ -124,10 +158,16 @@ class Rig:
             calls["current_command"] = lambda: backend.current_command(pane)
         if isinstance(backend, Captures):
             calls["capture"] = lambda: backend.capture(pane)
+        if isinstance(backend, ReadsScreen):
+            calls["screen"] = lambda: backend.screen(pane)
         if isinstance(backend, SubmitsLines):
             calls["submit_line"] = lambda: backend.submit_line(pane, "stray")
-        accepting = [name for name, call in calls.items() if not raises_gone(call)]
-        return [*accepting, "exists"] if backend.exists(pane) else accepting
+        return calls
+
+    def methods_that_accept(self, pane: Pane) -> list[str]:
+        """The methods that do not treat the pane as gone."""
+        accepting = [name for name, call in self.calls_on(pane).items() if not raises_gone(call)]
+        return [*accepting, "exists"] if self.backend.exists(pane) else accepting
 
     def python(self, code: str, pane: Pane | None = None) -> list[str]:
         """The argv of a new Python that runs `code`, given `backend` and a `pane` from JSON."""

@@ -8,11 +8,13 @@ from muxcore.testing import report
 from muxcore.testing.capability_checks import CapabilityChecks
 from muxcore.testing.isolation import Sandbox
 from muxcore.testing.launch_checks import LaunchChecks
+from muxcore.testing.lifetime_checks import LifetimeChecks
+from muxcore.testing.placement_checks import PlacementChecks
 from muxcore.testing.protocol_checks import ProtocolChecks
 from muxcore.testing.rig import Rig
 
 
-class BackendSuite(ProtocolChecks, CapabilityChecks, LaunchChecks):
+class BackendSuite(ProtocolChecks, LifetimeChecks, PlacementChecks, CapabilityChecks, LaunchChecks):
     """Subclass this under a name that begins with `Test`, and supply `backend_name`.
 
     That fixture gives the name of an installed plugin. It may use `sandbox` to prepare things.
