@@ -7,8 +7,16 @@ import subprocess
 import time
 from pathlib import Path
 
-from muxcore import BackendError, BackendSpec, Pane, PaneGone, SplitRequest, hookimpl
-from muxcore.toolkit import runtime_dir, server_environment, time_limit
+from muxcore import (
+    BackendError,
+    BackendSpec,
+    CurrentCommand,
+    Pane,
+    PaneGone,
+    SplitRequest,
+    hookimpl,
+    toolkit,
+)
 
 PIECE = 128  # bytes in one command: screen limits its length, and an escape takes four characters
 
@@ -27,17 +35,19 @@ def muxcore_backend() -> BackendSpec:
 class Screen:
     def split(self, request: SplitRequest) -> Pane:
         session = f"muxcore-{secrets.token_hex(8)}"  # never reused, so no handle can go stale
-        folder = runtime_dir() / session
+        folder = toolkit.runtime_dir() / session
         folder.mkdir()
-        settings, log = folder / "screenrc", folder / "log"
+        settings, log, pid = folder / "screenrc", folder / "log", folder / "pid"
         settings.write_text("logfile flush 0\n")
         options = ("-U", "-c", str(settings), "-L", "-Logfile", str(log))
-        started = run(*options, "-dmS", session, request=request)
-        while not log.exists():  # screen returns at once, and opens the log when it is listening
+        shell = ("sh", "-c", 'echo $$ > "$0"; exec "${SHELL:-sh}"', str(pid))
+        started = run(*options, "-dmS", session, *shell, request=request)
+        while not (log.exists() and pid.exists() and pid.read_text()):  # screen returns at once
             if started.returncode or time.monotonic() > request.deadline:
                 raise BackendError(f"screen did not start a session. {started.stdout}".strip())
             time.sleep(0.01)
-        return Pane(id=session, server=session, details={"log": str(log)})
+        identity = str(toolkit.ProcessId.of(int(pid.read_text())))
+        return Pane(id=session, server=session, details={"log": str(log), "shell": identity})
 
     def send_keys(self, pane: Pane, text: str, *, paste: bool = False) -> None:
         if not self.exists(pane):
@@ -52,10 +62,11 @@ class Screen:
                 raise PaneGone(f"screen session {pane.id} has ended")
 
     def exists(self, pane: Pane) -> bool:
-        return log_of(pane).exists() and tell(pane, "select", ".")
+        return log_of(pane).exists() and shell_of(pane).find() is not None
 
     def close(self, pane: Pane) -> None:
         tell(pane, "quit")
+        toolkit.complete_hang_up(shell_of(pane))
         shutil.rmtree(log_of(pane).parent, ignore_errors=True)
 
     def attach(self, pane: Pane) -> None:
@@ -63,6 +74,18 @@ class Screen:
             raise PaneGone(f"screen session {pane.id} has ended")
         if subprocess.call(["screen", "-x", pane.id]):
             raise BackendError(f"screen could not attach to {pane.id}")
+
+    def current_command(self, pane: Pane) -> CurrentCommand | None:
+        def cursor_line() -> str:
+            if not self.exists(pane):
+                raise PaneGone(f"screen session {pane.id} has ended")
+            return log_of(pane).read_text(errors="replace").rpartition("\n")[2]
+
+        return toolkit.inspect_terminal(shell_of(pane), cursor_line)
+
+
+def shell_of(pane: Pane) -> toolkit.ProcessId:
+    return toolkit.ProcessId.parse(pane.details["shell"])
 
 
 def log_of(pane: Pane) -> Path:
@@ -85,11 +108,11 @@ def run(*arguments: str, request: SplitRequest | None = None) -> subprocess.Comp
         return subprocess.run(
             ["screen", *arguments],
             cwd=request.cwd if request else None,
-            env={**server_environment(), **(request.env if request else {})},
+            env={**toolkit.server_environment(), **(request.env if request else {})},
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
-            timeout=time_limit(),
+            timeout=toolkit.time_limit(),
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         raise BackendError(f"screen failed: {error}") from error

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import pytest
 
+from muxcore.errors import BackendError
 from muxcore.plugins import load_spec
 from muxcore.protocol import Attaches, Pane, Place, ReportsViewers
 from muxcore.testing.conditions import wait_until
@@ -20,7 +21,7 @@ _REPORT_FOCUS, _FOCUS_LOST = "\x1b[?1004h", "\x1b[O"
 def require_place(rig: Rig, place: Place) -> None:
     rig.properties.append(("muxcore_capability", "places"))
     if place not in load_spec(rig.name).places:
-        pytest.skip(f"{rig.name} does not declare the place {place}")
+        pytest.skip(f"{rig.name} declares no such place")
 
 
 @contextlib.contextmanager
@@ -80,6 +81,15 @@ class PlacementChecks:
             wait_until(lambda: was_split(caller, before), "the caller's pane to give up some room")
 
     @rule("Placement")
+    def test_place_split_needs_a_pane_to_split(self, rig: Rig) -> None:
+        """With `place="split"` and a caller who is in no pane, `split` must raise BackendError."""
+        require_place(rig, "split")
+        if load_spec(rig.name).inside():
+            pytest.skip(f"the caller is inside {rig.name}")
+        with pytest.raises(BackendError):
+            rig.shell(place="split")
+
+    @rule("Placement")
     @pytest.mark.parametrize("place", ["window", "background"])
     def test_place_elsewhere_leaves_the_caller_whole(self, rig: Rig, place: Place) -> None:
         """With `place="window"` or `"background"`, the caller's pane must keep its size."""
@@ -89,7 +99,7 @@ class PlacementChecks:
     @rule("Placement")
     def test_session_is_made_on_demand(self, rig: Rig) -> None:
         """With `session`, the pane must open there, whether or not that session exists yet."""
-        require_place(rig, "background")
+        require_place(rig, "window")  # a backend with no windows has no sessions either
         assert_leaves_the_caller_whole(rig, session="kit-1")
         assert rig.recorder(session="kit-1").echo("again") == "again"
 

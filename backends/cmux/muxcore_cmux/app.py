@@ -8,8 +8,8 @@ import shlex
 from typing import Any
 
 from muxcore import BackendError, SplitRequest
-from muxcore_cmux.lines import Declined, conversation
-from muxcore_cmux.room import label, side_for
+from muxcore.toolkit import side_to_split
+from muxcore_cmux.lines import Declined, conversation, label
 
 log = logging.getLogger("muxcore.cmux")
 
@@ -47,9 +47,9 @@ def ask(method: str, **parameters: object) -> Any:
 
 def open_beside(request: SplitRequest, command: list[str]) -> str | None:
     """The new terminal's id; None if there is no room, or the caller's terminal has gone."""
-    if request.place == "background" or request.session:
+    if request.session:
         return None
-    if side := side_for(request, *_callers_size()):
+    if side := side_to_split(*_callers_size(), request.place):
         caller = {
             "surface_id": os.environ["CMUX_SURFACE_ID"],
             "workspace_id": os.environ.get("CMUX_WORKSPACE_ID"),

@@ -1,4 +1,4 @@
-"""Both programs take a line on a Unix socket, and answer with one."""
+"""What the two programs share. Each takes a line on a Unix socket, and answers with one."""
 
 import contextlib
 import socket
@@ -14,6 +14,10 @@ class Absent(BackendError):
 
 class Declined(BackendError):
     """cmux answered, with an error."""
+
+
+def label(title: str) -> str:
+    return "".join(filter(str.isprintable, title)) or "muxcore"
 
 
 @contextlib.contextmanager

@@ -12,13 +12,13 @@ from typing import Any, NamedTuple
 
 from muxcore import BackendError, SplitRequest
 from muxcore.relay import outside_environment
-from muxcore.toolkit import time_limit
-from muxcore_cmux.lines import Absent, Declined, conversation
-from muxcore_cmux.room import label, side_for
+from muxcore.toolkit import side_to_split, time_limit
+from muxcore_cmux.lines import Absent, Declined, conversation, label
 
 log = logging.getLogger("muxcore.cmux")
 
 SESSION = "muxcore"
+_FRAME = 3  # cells that borders and the tab bar take between two panes
 
 
 class Server(NamedTuple):
@@ -47,9 +47,14 @@ def open_pane(request: SplitRequest, command: list[str]) -> tuple[Server, str]:
     program = {"argv": command, "name": label(request.title)}
     if request.place != "background" and not request.session and (caller := _callers_pane()):
         server, pane, size = caller
-        if side := side_for(request, *size):
+        if side := side_to_split(*size, request.place, divider=_FRAME):
             return server, _split(server, pane, side, program)
         return server, server.change("pane.run", pane=pane, **program)["terminal_id"]
+    if request.place == "split":
+        raise BackendError(
+            "there is no cmux pane here to split. Call muxcore from one, with no --session, "
+            "or leave out --place."
+        )
     ensure = ("--json", "server", "ensure", "--session", request.session or SESSION)
     server = Server(json.loads(run(*ensure))["socket"])
     if workspaces := server.read("workspace.list"):

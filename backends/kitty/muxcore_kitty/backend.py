@@ -17,10 +17,16 @@ from muxcore_kitty.remote import Kitty, callers_kitty
 class KittyBackend(RelayBackend):
     def split(self, request: SplitRequest) -> Pane:
         elsewhere = request.place == "background" or request.session
-        if elsewhere or not (kitty := callers_kitty()):
+        kitty = None if elsewhere else callers_kitty()
+        caller = os.environ.get("KITTY_WINDOW_ID", "")
+        if request.place == "split" and not (kitty and caller):
+            raise BackendError(
+                "there is no kitty window here to split. Call muxcore from one, with no --session, "
+                "or leave out --place."
+            )
+        if not kitty:
             with RelayStarter(request) as starter:
                 return _start_shell(background.open_tab(request, starter), starter, request)
-        caller = os.environ.get("KITTY_WINDOW_ID", "")
         if request.place == "split" or not (request.place or background.is_ours(kitty)):
             # A starter of its own, so that a window that is taken back never gets a shell.
             with RelayStarter(request) as starter:

@@ -26,6 +26,7 @@ _SETTINGS = {
     "initial_window_width": "200c",
     "initial_window_height": "50c",
 }
+_OF_PYTHON = ("PYTHONHOME", "PYTHONPATH")
 # A go-between that exits at once, so that kitty is not ended along with the caller's descendants.
 # `kitty --detach` would hide its pid and its errors.
 _DETACH = "import subprocess, sys; print(subprocess.Popen(sys.argv[1:], stdout=2).pid)"
@@ -85,11 +86,13 @@ def _start(path: Path, session: str, request: SplitRequest, starter: RelayStarte
 
 
 def _output_of(argv: list[str], errors: int = subprocess.DEVNULL) -> str:
+    # kitty has a Python of its own, which the caller's settings would break. Shells still get them.
+    env = {name: value for name, value in outside_environment().items() if name not in _OF_PYTHON}
     try:
         return subprocess.check_output(
             argv,
             cwd="/",
-            env=outside_environment(),
+            env=env,
             stdin=subprocess.DEVNULL,
             stderr=errors,
             text=True,

@@ -4,8 +4,10 @@ import contextlib
 from typing import Any
 
 from muxcore import SplitRequest
+from muxcore.toolkit import side_to_split
 from muxcore_kitty.remote import Declined, Kitty
 
+_LOCATIONS = {"right": "vsplit", "down": "hsplit"}
 _COLUMNS, _ROWS = 80, 20  # what a split must leave to every window, unless it was asked for
 
 
@@ -19,13 +21,13 @@ def open_beside(kitty: Kitty, request: SplitRequest, command: list[str], caller:
     if not (before := _tab_of(kitty, caller)):
         return False
     own = next(window for window in before["windows"] if str(window["id"]) == caller)
-    wide, tall = own["columns"] > 2 * _COLUMNS, own["lines"] > 2 * _ROWS
+    side = side_to_split(own["columns"], own["lines"], request.place)
     forced = request.place == "split"
-    if not forced and (before["layout"] == "stack" or not (wide or tall)):
+    if not side or (before["layout"] == "stack" and not forced):
         return False
     # Only the splits layout takes a side. The others put the window where they see fit.
-    side = ("vsplit" if wide else "hsplit") if before["layout"] == "splits" else "default"
-    opened = _launch(kitty, request, command, type="window", location=side, match=_match(before))
+    where = _LOCATIONS[side] if before["layout"] == "splits" else "default"
+    opened = _launch(kitty, request, command, type="window", location=where, match=_match(before))
     if forced or not _is_cramped(_tab_of(kitty, opened), before):
         return True
     with contextlib.suppress(Declined):
