@@ -11,12 +11,13 @@ from muxcore.protocol import (
     Captures,
     CurrentCommand,
     ReadsScreen,
+    RecordsOutput,
     ReportsCommand,
     ReportsViewers,
     SubmitsLines,
 )
 from muxcore.system.processes import kernel
-from muxcore.testing.conditions import wait_until
+from muxcore.testing.conditions import require, wait_until
 from muxcore.testing.protocol_checks import BRACKETS_ON, bracketed, wait_for_brackets
 from muxcore.testing.report import rule
 from muxcore.testing.rig import HOLD, Rig
@@ -74,8 +75,9 @@ class CapabilityChecks:
         Only the screen can tell, so give `inspect_terminal` the true text before the cursor.
         """
         backend = offering(rig, ReportsCommand)
-        rig.sandbox.use_shell("dash")
-        rig.use_startup("printf 'costs 5$\\nYour name? '; echo $$ > ~/asking; read name")
+        require("dash")
+        rig.sandbox.write("ask", "printf 'costs 5$\\nYour name? '; echo $$ > ~/asking; read name")
+        rig.use_startup("unset PS1; ENV=~/ask exec dash")
         pane = rig.shell()
         if not rig.sees_commands_in(pane):
             pytest.skip(f"{rig.name}'s current_command answers None")
@@ -123,6 +125,21 @@ class CapabilityChecks:
 
         wait_until(lambda: "日" in rows()[-1], "the end of the last line")
         assert rows() == lines
+
+    @rule("Logs")
+    def test_record(self, rig: Rig) -> None:
+        """`record` must pass on every byte that the pane prints, though its caller has exited."""
+        offering(rig, RecordsOutput)
+        printed = "".join(f"\x1b[31mrow {number}\x1b[m é日\t\r\n" for number in range(3000))
+        log = rig.sandbox.write("recording/log", "")
+        marks = [f"\x1b]7717;recording;{mark}\a" for mark in ("start 24", "end")]
+        recorder = rig.recorder()
+        rig.elsewhere(f"backend.record(pane, {str(log)!r})", recorder.pane)
+        recorder.run(f"cat {rig.sandbox.write('printed', printed.join(marks))}")
+        wait_until(lambda: "row 2999" in rig.sandbox.read("recording/log"), "the output's last row")
+        wait_until(lambda: rig.sandbox.read("recording/log").endswith("\n"), "that row's end")
+        is_exact = rig.sandbox.read("recording/log") == printed  # too long to be shown
+        assert is_exact, "the log differs from what was printed"
 
     @rule("Attaching")
     def test_attach(self, rig: Rig) -> None:

@@ -35,6 +35,10 @@ def watching(rig: Rig, caller: Recorder) -> Iterator[Viewer | None]:
         yield viewer
 
 
+def is_on_show(rig: Rig, caller: Recorder) -> bool:
+    return not isinstance(rig.backend, ReportsViewers) or rig.backend.is_viewed(caller.pane)
+
+
 def was_split(pane: Recorder, before: tuple[int, int]) -> bool:
     """A tab bar or a border may take a little of it without that."""
     return math.prod(pane.size()) < 0.8 * math.prod(before)
@@ -60,6 +64,8 @@ class PlacementChecks:
             require_place(rig, place)
         caller = rig.recorder(_REPORT_FOCUS)
         with watching(rig, caller) as viewer:
+            if place == "split" and not is_on_show(rig, caller):
+                pytest.skip("the caller's pane is on nobody's screen")
             opened = caller.split(place=place)
             if viewer:
                 viewer.type("j")
@@ -72,9 +78,10 @@ class PlacementChecks:
     def test_place_split_opens_beside_the_caller(self, rig: Rig) -> None:
         """With `place="split"`, the new pane must share the room of a caller that is on show."""
         require_place(rig, "split")
-        backend, caller = rig.backend, rig.recorder()
-        with watching(rig, caller):
-            if isinstance(backend, ReportsViewers) and not backend.is_viewed(caller.pane):
+        caller = rig.recorder()
+        # Attach only if need be: a relay's viewer sets the pane's size.
+        with contextlib.nullcontext() if is_on_show(rig, caller) else watching(rig, caller):
+            if not is_on_show(rig, caller):
                 pytest.skip("the caller's pane is on nobody's screen")
             before = caller.size()
             caller.split(place="split")
@@ -119,7 +126,7 @@ class PlacementChecks:
     @rule("Titles")
     def test_title_is_only_text(self, rig: Rig) -> None:
         """`request.title` may hold anything. It must never be run or typed, or fail the split."""
-        harm = rig.sandbox.home / "harm"
+        harm = rig.sandbox.home / "title-ran"
         command = f"touch {harm}"
         recorder = rig.recorder(title=f"--x '\"; $({command}) #({command}) \x1b[6n\a\n{command}\n")
         assert recorder.take() == "", "the title was typed into the pane"

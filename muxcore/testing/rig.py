@@ -80,6 +80,11 @@ class Recorder:
             columns, rows = os.get_terminal_size(terminal.fileno())
         return columns, rows
 
+    def run(self, script: str) -> None:
+        """Start a shell script inside this pane."""
+        self.rig.sandbox.write(f"{self.name}.errand", script)
+        os.kill(self.facts()["pid"], signal.SIGUSR1)
+
     def split(self, **options: str | None) -> "Recorder":
         """Open another recorder, by calling the backend from inside this pane."""
         sandbox, name = self.rig.sandbox, self.rig.prepare_recorder()
@@ -87,9 +92,7 @@ class Recorder:
         # The pane has its server's environment, which may not lead to the plugin.
         path = [f"{key}={os.environ.get(key, '')}" for key in ("PYTHONPATH", "PYTHONUSERBASE")]
         command = shlex.join(["env", *path, *python])
-        errand = f"cd; {command} </dev/null >{name}.pane 2>{name}.errors; echo $? >{name}.status"
-        sandbox.write(f"{self.name}.errand", errand)
-        os.kill(self.facts()["pid"], signal.SIGUSR1)
+        self.run(f"cd; {command} </dev/null >{name}.pane 2>{name}.errors; echo $? >{name}.status")
         status = wait_until(lambda: sandbox.read(f"{name}.status"), "a split from inside a pane")
         assert status == "0\n", f"split failed inside a pane:\n{sandbox.read(f'{name}.errors')}"
         opened = Recorder(self.rig, name, Pane(**json.loads(sandbox.read(f"{name}.pane"))))

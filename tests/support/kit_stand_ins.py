@@ -4,6 +4,7 @@ deliberate fault. The decorator of a fault says how the kit must catch it."""
 import contextlib
 import dataclasses
 import os
+import shlex
 import subprocess
 import time
 import types
@@ -331,6 +332,19 @@ class SwapsTheCursor(Complete):
 class LosesTheProgramsTitle(Complete):
     def screen(self, pane):
         return dataclasses.replace(super().screen(pane), title="")
+
+
+@fails("test_record", "in vain for: the output's last row", "Logs")
+class RecordsNothing(Complete):
+    def record(self, pane, log):
+        pass
+
+
+@fails("test_record", "the log differs from what was printed", "Logs")
+class RecordsInexactly(Complete):
+    def record(self, pane, log):
+        recorder = shlex.join(toolkit.recorder_command(log))
+        tmux("pipe-pane", "-t", pane.id, f"stdbuf -o0 tr -d '\\r' | {recorder}")
 
 
 def __getattr__(name):

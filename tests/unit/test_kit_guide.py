@@ -44,7 +44,9 @@ def test_the_reference_names_all_that_an_author_can_use():
 @pytest.mark.parametrize("name", [name for name in toolkit.__all__ if name.islower()])
 def test_the_toolkits_table_gives_each_functions_parameters_with_types(name):
     [shown] = re.findall(rf"^\| `{name}\((.*)\) -> .*` \|", GUIDE, re.MULTILINE)
-    assert re.findall(r"(\w+): ", shown) == list(inspect.signature(getattr(toolkit, name)).parameters)
+    assert re.findall(r"(\w+): ", shown) == list(
+        inspect.signature(getattr(toolkit, name)).parameters
+    )
 
 
 def test_every_check_names_a_section_of_the_guide():
