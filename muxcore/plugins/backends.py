@@ -15,6 +15,7 @@ from muxcore.plugins.manager import Kind, Plugins
 from muxcore.protocol import Backend, BackendSpec
 from muxcore.system import processes
 from muxcore.system.deadline import Deadline
+from muxcore.system.installed import declared
 
 T = TypeVar("T")
 
@@ -106,7 +107,10 @@ def is_inside(plugins: Plugins, name: str) -> bool:
 
 
 def reports(plugins: Plugins) -> tuple[BackendReport, ...]:
-    return tuple(_report(plugins, name) for name in plugins.names(BACKEND, look_again=True))
+    """Of those that are installed, and of those that lack only their plugin."""
+    names = set(plugins.names(BACKEND, look_again=True))
+    names.update(filter(shutil.which, declared("known_backends")))
+    return tuple(_report(plugins, name) for name in sorted(names))
 
 
 def _report(plugins: Plugins, name: str) -> BackendReport:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from muxcore.errors import BadInput
 from muxcore.plugins.faults import blamed_on, broken
 from muxcore.protocol import PROTOCOL_VERSION
-from muxcore.system.installed import declared
+from muxcore.system.installed import declared, install_command
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint, EntryPoints
@@ -57,8 +57,7 @@ class Plugins:
         label = f"{kind.noun} {name}"
         if name not in self.names(kind) and name not in self.names(kind, look_again=True):
             if name in declared(f"known_{kind.noun}s"):
-                advice = f"In a checkout of muxcore, run: pip install ./{kind.noun}s/{name}"
-                raise BadInput(f"{label} is not installed. {advice}")
+                raise BadInput(f"{label} is not installed. Run: {install_command(backend=name)}")
             choices = ", ".join(self.names(kind))
             raise BadInput(f"unknown {kind.noun} {name!r}. Choose one of: {choices}.")
         assert self._installed is not None
