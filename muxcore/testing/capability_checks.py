@@ -5,7 +5,6 @@ from typing import Any, TypeVar, cast
 
 import pytest
 
-from muxcore.plugins import Plugins, backends
 from muxcore.protocol import (
     Attaches,
     Captures,
@@ -148,7 +147,7 @@ class CapabilityChecks:
         The pane must live on when that terminal closes.
         """
         offering(rig, Attaches)
-        if backends.is_inside(Plugins(), rig.name):
+        if rig.spec.inside():
             pytest.skip(f"inside {rig.name}, attach moves a focus that the kit cannot see")
         shown, neighbour = rig.recorder("LANDMARK\n"), rig.recorder()
         with Viewer(rig, shown.pane) as viewer:
@@ -161,7 +160,7 @@ class CapabilityChecks:
     def test_is_viewed(self, rig: Rig) -> None:
         """`is_viewed` must be False for a pane that is on nobody's screen."""
         backend = offering(rig, ReportsViewers)
-        if backends.is_inside(Plugins(), rig.name):
+        if rig.spec.inside():
             pytest.skip(f"inside {rig.name}, the kit cannot tell who is looking")
         assert not backend.is_viewed(rig.recorder().pane)
 

@@ -12,7 +12,6 @@ import psutil
 import pytest
 
 from muxcore.errors import MuxcoreError, PaneGone
-from muxcore.plugins import load_spec
 from muxcore.protocol import Pane
 from muxcore.system.deadline import Deadline
 from muxcore.system.processes import LAUNCH_VARIABLE
@@ -130,7 +129,7 @@ class LifetimeChecks:
     @pytest.mark.parametrize("script", ["exec sleep 600", "exit 0"], ids=["hangs", "does-nothing"])
     def test_split_keeps_its_deadline_if_no_server_comes(self, rig: Rig, script: str) -> None:
         """`split` must give up by `request.deadline`, though its program never starts a server."""
-        if not (program := load_spec(rig.name).program):
+        if not (program := rig.spec.program):
             pytest.skip(f"{rig.name} runs no program")
         rig.sandbox.script(os.path.basename(program), script)
         split_in_a_hurry(rig)

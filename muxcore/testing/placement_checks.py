@@ -8,7 +8,6 @@ from collections.abc import Iterator
 import pytest
 
 from muxcore.errors import BackendError
-from muxcore.plugins import load_spec
 from muxcore.protocol import Attaches, Pane, Place, ReportsViewers
 from muxcore.testing.conditions import wait_until
 from muxcore.testing.report import rule
@@ -20,7 +19,7 @@ _REPORT_FOCUS, _FOCUS_LOST = "\x1b[?1004h", "\x1b[O"
 
 def require_place(rig: Rig, place: Place) -> None:
     rig.properties.append(("muxcore_capability", "places"))
-    if place not in load_spec(rig.name).places:
+    if place not in rig.spec.places:
         pytest.skip(f"{rig.name} declares no such place")
 
 
@@ -91,7 +90,7 @@ class PlacementChecks:
     def test_place_split_needs_a_pane_to_split(self, rig: Rig) -> None:
         """With `place="split"` and a caller who is in no pane, `split` must raise BackendError."""
         require_place(rig, "split")
-        if load_spec(rig.name).inside():
+        if rig.spec.inside():
             pytest.skip(f"the caller is inside {rig.name}")
         with pytest.raises(BackendError):
             rig.shell(place="split")

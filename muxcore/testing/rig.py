@@ -14,7 +14,17 @@ from typing import Any
 
 from muxcore import load_backend
 from muxcore.errors import PaneGone
-from muxcore.protocol import Captures, Pane, ReadsScreen, ReportsCommand, SplitRequest, SubmitsLines
+from muxcore.plugins import Plugins
+from muxcore.plugins.backends import BACKEND
+from muxcore.protocol import (
+    BackendSpec,
+    Captures,
+    Pane,
+    ReadsScreen,
+    ReportsCommand,
+    SplitRequest,
+    SubmitsLines,
+)
 from muxcore.testing.conditions import PATIENCE, wait_until
 from muxcore.testing.isolation import Sandbox
 
@@ -107,6 +117,7 @@ class Rig:
         self.sandbox, self.name = sandbox, name
         self.properties = properties  # of the test's report
         self.backend = load_backend(name)
+        self.spec: BackendSpec = Plugins().spec(BACKEND, name)
         self._numbers = itertools.count()
         sandbox.python_script("recorder", _RECORDER)
         self.use_startup("")

@@ -8,7 +8,7 @@ import shlex
 from typing import Any
 
 from muxcore import BackendError, SplitRequest
-from muxcore.toolkit import side_to_split
+from muxcore.toolkit import side_to_split, terminal_size
 from muxcore_cmux.lines import Declined, conversation, label
 
 log = logging.getLogger("muxcore.cmux")
@@ -49,7 +49,8 @@ def open_beside(request: SplitRequest, command: list[str]) -> str | None:
     """The new terminal's id; None if there is no room, or the caller's terminal has gone."""
     if request.session:
         return None
-    if side := side_to_split(*_callers_size(), request.place):
+    columns, rows = terminal_size(os.getpid()) or (0, 0)
+    if side := side_to_split(columns, rows, request.place):
         caller = {
             "surface_id": os.environ["CMUX_SURFACE_ID"],
             "workspace_id": os.environ.get("CMUX_WORKSPACE_ID"),
@@ -72,11 +73,3 @@ def close(surface: str) -> None:
 
 def _open(method: str, command: list[str], **where: object) -> str:
     return str(ask(method, initial_command=shlex.join(command), focus=False, **where)["surface_id"])
-
-
-def _callers_size() -> tuple[int, int]:
-    try:
-        with open("/dev/tty", "rb") as terminal:
-            return os.get_terminal_size(terminal.fileno())
-    except OSError:
-        return 0, 0

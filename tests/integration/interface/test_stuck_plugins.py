@@ -66,9 +66,7 @@ def test_the_timeout_ends_a_stuck_launcher_and_says_where_it_was(sandbox):
     install_hanging(sandbox, "split")
     status, launch = cli_json("launch", "--backend", "odd", "--timeout", "1", "--", "true")
     assert (status, launch["state"]) == (1, "failed")
-    assert (
-        f"odd was still at work ({sandbox.home}/site/stand_in.py, line" in launch["error"]
-    )
+    assert f"odd was still at work ({sandbox.home}/site/stand_in.py, line" in launch["error"]
 
 
 @pytest.mark.parametrize(
