@@ -44,7 +44,7 @@ class StartLaunch(Request[LaunchStatus]):
         prompt = None if self.prompt is None else checked(self.prompt)
         spec = LaunchSpec(
             self._command(context, prompt, directory),
-            backends.choose(context.plugins, self.backend),
+            backends.choose(context.plugins, self.backend, context.deadline),
             directory,
             self.env or {},
             name=self.name,

@@ -83,7 +83,8 @@ class Launcher:
         spec.check()
         self.id = new_id()
         self._context, self._journal, self._spec = context, context.journal, spec
-        self._backend = backends.load(context.plugins, spec.backend)
+        self._deadline = context.deadline.within(None)  # its time starts when it is recorded
+        self._backend = backends.load_for_launch(context.plugins, spec.backend, self._deadline)
         delay = spec.ready_delay
         self._ready_delay = ready_delay_from_environment() if delay is None else delay
         self._folder = LaunchFolder(context.journal.root, self.id)
@@ -120,7 +121,7 @@ class Launcher:
 
     def record(self) -> None:
         spec, now = self._spec, time.time()
-        self._deadline = self._context.deadline.within(spec.timeout)
+        self._deadline.shorten(spec.timeout)
         self._record = LaunchRecord(
             id=self.id,
             name=spec.name,
