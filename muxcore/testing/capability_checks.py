@@ -9,6 +9,7 @@ from muxcore.protocol import (
     Attaches,
     Captures,
     CurrentCommand,
+    EntersLines,
     ReadsScreen,
     RecordsOutput,
     ReportsCommand,
@@ -175,3 +176,15 @@ class CapabilityChecks:
         backend.submit_line(asking.pane, line)
         assert plain.take() == f"\x15{line}\r"
         assert asking.take() == f"\x15{bracketed(line)}\r"
+
+    @rule("Typing")
+    def test_enter_line(self, rig: Rig) -> None:
+        """`enter_line` must deliver the line as a paste, and then a carriage return."""
+        backend = offering(rig, EntersLines)
+        line = " -x #{a} $HOME 'é' Enter;"
+        plain, asking = rig.recorder(), rig.recorder(BRACKETS_ON)
+        wait_for_brackets(asking)
+        backend.enter_line(plain.pane, line)
+        backend.enter_line(asking.pane, line)
+        assert plain.take() == f"{line}\r", "this is not the line and Enter"
+        assert asking.take() == f"{bracketed(line)}\r", "the line was not pasted"

@@ -10,7 +10,9 @@ from typing import Any
 import pytest
 
 import muxcore
+from muxcore.protocol import RecordsOutput
 from muxcore.system.processes import ProcessId, kernel
+from muxcore.testing.capability_checks import offering
 from muxcore.testing.conditions import PATIENCE, require, wait_until
 from muxcore.testing.isolation import Sandbox
 from muxcore.testing.report import rule
@@ -174,6 +176,25 @@ class LaunchChecks:
         retype(rig, launch.pane_handle(), launch.status().script)
         assert rig.sandbox.read("witnessed").splitlines() == ["-x $HOME 'é';"]
         assert not (rig.sandbox.home / "leaked").exists(), "the shell ran a message"
+
+    @rule("Typing")
+    def test_keys_reach_the_command(self, rig: Rig) -> None:
+        """The bytes that `muxcore keys` makes of each name must reach the command unchanged."""
+        launch = launch_witness(rig)
+        launch.keys("Up", "Escape", "Tab", "C-a", "y", "!")
+        assert ending(launch) == ("exited", 7)
+        assert rig.sandbox.read("witnessed") == "\x1b[A\x1b\t\x01y"
+
+    @rule("Logs")
+    def test_log_outlives_the_pane(self, rig: Rig) -> None:
+        """A launch's log must hold all of its output, far past the scrollback, and no more (O1)."""
+        offering(rig, RecordsOutput)
+        launch = muxcore.launch(["seq", "20000"], backend=rig.name)
+        assert ending(launch) == ("exited", 0)
+        launch.close()
+        text, is_complete = launch.logs()
+        is_exact = text.split() == [str(number) for number in range(1, 20001)]  # too long to show
+        assert is_exact and is_complete, "the log is not the command's whole output"
 
     @rule("Launches")
     @pytest.mark.parametrize("ending_by", ["close", "crash"])

@@ -19,6 +19,7 @@ from muxcore.plugins.backends import BACKEND
 from muxcore.protocol import (
     BackendSpec,
     Captures,
+    EntersLines,
     Pane,
     ReadsScreen,
     ReportsCommand,
@@ -174,6 +175,8 @@ class Rig:
             calls["capture"] = lambda: backend.capture(pane)
         if isinstance(backend, ReadsScreen):
             calls["screen"] = lambda: backend.screen(pane)
+        if isinstance(backend, EntersLines):
+            calls["enter_line"] = lambda: backend.enter_line(pane, "stray")
         if isinstance(backend, SubmitsLines):
             calls["submit_line"] = lambda: backend.submit_line(pane, "stray")
         return calls

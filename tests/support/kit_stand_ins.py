@@ -78,6 +78,9 @@ class Complete(Sound):
     def record(self, pane, log):
         self.real.record(pane, log)
 
+    def enter_line(self, pane, line):
+        self.real.enter_line(pane, line)
+
     def attach(self, pane):
         self.real.attach(pane)
 
@@ -132,6 +135,12 @@ class AlwaysBrackets(Sound):
 class NeverBrackets(Sound):
     def send_keys(self, pane, text, *, paste=False):
         super().send_keys(pane, text)
+
+
+@fails("enter_line", "the line was not pasted", "Typing")
+class TypesTheLine(Complete):
+    def enter_line(self, pane, line):
+        self.send_keys(pane, line + "\r")
 
 
 @fails("isolated", "keys reached the wrong pane", "Focus")
