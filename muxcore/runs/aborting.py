@@ -1,9 +1,13 @@
 """Aborts a launch, a job or a run, whether or not it has a driver."""
 
+import contextlib
 import time
 
 from muxcore.context import Context
+from muxcore.errors import MuxcoreError
 from muxcore.journal import Journal, launches, runs, writer
+from muxcore.launches import panes
+from muxcore.launches.folder import LaunchFolder
 from muxcore.launches.observing import ask_to_stop, end_survivors, stop
 from muxcore.model import recovery
 from muxcore.model.launches import LaunchRecord
@@ -35,6 +39,7 @@ def abort_run(context: Context, run: RunRecord) -> None:
                     _mark(journal, job, "the run was aborted")
             writer.change(journal, run, state="aborted", ended_at=time.time())
     complete_aborts(context, run.id)
+    _close_unused_panes(context, run.id)
 
 
 def complete_aborts(context: Context, run_id: str) -> None:
@@ -48,6 +53,16 @@ def complete_aborts(context: Context, run_id: str) -> None:
 
         with ThreadPoolExecutor(len(unended)) as pool:  # their grace periods run side by side
             list(pool.map(end, unended))
+
+
+def _close_unused_panes(context: Context, run_id: str) -> None:
+    """Those of launches that were revoked. No driver will come by to do it."""
+    for outcome in ("withdrawn", "aborted"):
+        for record in launches.of_run(context.journal, run_id, outcome=outcome):
+            is_revoked = LaunchFolder(context.journal.root, record.id).claim() == "revoked"
+            if is_revoked and record.pane and not record.pane_closed:
+                with contextlib.suppress(MuxcoreError):
+                    panes.close(context, record)
 
 
 def _abort_job(journal: Journal, job: JobRecord) -> None:

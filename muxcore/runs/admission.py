@@ -35,11 +35,15 @@ def check_jobs(context: Context, place: str, jobs: Collection[JobDefinition]) ->
 
 
 def check_plan(context: Context, plan: Plan, *, fresh: bool = False) -> None:
-    """Jobs that are done, or have stopped, may have had their branches taken elsewhere since."""
+    """Only what is new or edited, and has work: a finished job's branch may have moved since."""
     run = None if fresh else runs.newest_of_plan(context.journal, plan.path)
-    stored = runs.jobs(context.journal, run.id) if run else []
-    over = {job.name for job in stored if not job.has_work}
-    check_jobs(context, plan.path, [job for job in plan.jobs.values() if job.name not in over])
+    stored = {job.name: job for job in runs.jobs(context.journal, run.id)} if run else {}
+    unchecked = [
+        job
+        for job in plan.jobs.values()
+        if (old := stored.get(job.name)) is None or (old.has_work and old.version != job.digest())
+    ]
+    check_jobs(context, plan.path, unchecked)
 
 
 def admit(

@@ -19,6 +19,7 @@ from muxcore.runs.driven import DrivenRun
 from muxcore.runs.services import Probe
 
 _AGENT_POLL = 0.4
+_AGENT_PATIENCE = 1.0  # then the mailbox is read again, as the message may have been withdrawn
 _TURN_SETTLES = 1.0  # an agent may go straight on to a prompt that it had queued
 
 
@@ -45,14 +46,14 @@ class Watch:
             return 0
         if attempt.kind == "verify":
             return left
-        if step.has_agent and (step.interactive or launch.transcript is None):
+        message = self._to_type(current, attempt)
+        left_to_look = math.inf
+        if message or (step.has_agent and (step.interactive or launch.transcript is None)):
             launch = observe(self._driven.context, launch.id)
             left_to_look = _AGENT_POLL if step.interactive else 2.0
-        else:
-            left_to_look = math.inf
-        if message := self._to_type(current, attempt):
+        if message:
             self._turn_ended = None
-            return 0 if self._type(current, launch, message, left) else min(left, 0.5)
+            return 0 if self._type(current, launch, message, left) else min(left, _AGENT_POLL)
         try:
             if step.ready and not is_ready:
                 self._probe = self._probe or Probe(self._driven.context, step.ready)
@@ -70,12 +71,19 @@ class Watch:
         prompt = attempt.typed and messages.find(self._journal, attempt.message or "")
         if prompt and prompt.state == "queued":
             return prompt._replace(when_ready=True, literal=True)
-        message = messages.next_waiting(self._journal, current.job.ref)
-        return message if message and message.kind == "steer" and current.step.interactive else None
+        if not current.step.interactive:
+            return None
+        sent = messages.accepted(self._journal, current.job.ref)
+        waiting = [each for each in sent if (each.kind, each.state) == ("steer", "queued")]
+        return max(waiting, key=lambda each: each.force, default=None)  # a forced one goes first
 
     def _type(
         self, current: Current, launch: LaunchRecord, message: MessageRecord, longest: float
     ) -> bool:
+        if current.step.has_agent and not launch.activity and not message.force:
+            return False  # its process is not to be seen yet, so nothing shows that typing is safe
+        if launch.activity and not message.force:
+            longest = min(longest, _AGENT_PATIENCE)
         context = self._driven.context.within(longest)._replace(journal=self._journal)
         try:
             delivery.deliver(context, delivery.keyboard_for(context, launch), message)

@@ -1,6 +1,7 @@
 """Plans as Python values, and what became of them."""
 
 import json
+import subprocess
 
 
 def step(name, command=None, **keys):
@@ -39,3 +40,18 @@ def history(run):
 
 def kinds(job):
     return [attempt.kind for attempt in job.status().attempts]
+
+
+def git(directory, *words):
+    identity = ("-c", "user.name=Test", "-c", "user.email=test@example.invalid")
+    argv = ["git", "-C", directory, *identity, *words]
+    return subprocess.run(argv, check=True, capture_output=True, text=True).stdout.strip()
+
+
+def repository(directory):
+    """With one commit, of a file `tracked`, on the branch `main`."""
+    directory.mkdir(exist_ok=True)
+    (directory / "tracked").write_text("committed")
+    for words in (["init", "-qb", "main"], ["add", "tracked"], ["commit", "-qm", "First"]):
+        git(directory, *words)
+    return directory

@@ -94,6 +94,9 @@ def test_a_bad_plan_is_refused_by_place(sandbox, old, new, message):
     assert muxcore.index(all=True) == muxcore.Index((), ())
 
 
+EACH = "[[job]]\neach = {}\nname = '{{item}}'\nstep = [{{name = 's', command = ['{}']}}]"
+
+
 def many(jobs, steps):
     body = "".join(f'[[job.step]]\nname="s{n}"\ncommand="x"\n' for n in range(steps))
     return "".join(f'[[job]]\nname="j{n}"\n{body}' for n in range(jobs))
@@ -107,12 +110,27 @@ def many(jobs, steps):
         (lambda: b"#" * (file.LARGEST_FILE + 1), "over 8 MiB"),
         (lambda: b"a = " + b"[" * 100_000, "not valid TOML"),
         (lambda: GOOD.encode("utf-16"), "not UTF-8"),
+        (lambda: b"a." * 40_000 + b"a = 1", "a dotted key"),
+        (lambda: b"[" + b"'a' . " * 100_000 + b"a]", "a dotted key"),
+        (lambda: b"[[a]]\n" * 1_000_000, "tables and lists"),
+        (lambda: b"a = [" + b"1," * 2_000_000, "values"),
+        (lambda: b'a = "' + b'\\"' * 1_000_000, "not valid TOML"),
+        (lambda: b"'%s' = 1" % (b"k" * 100_000), "unknown key"),
+        (lambda: b"['%s']\n" % (b"k" * 100_000) * 2, "not valid TOML"),
+        (lambda: f"{GOOD}timeout = 0x{'f' * 100_000}".encode(), "key or number"),
+        (lambda: f"{GOOD}timeout = '{'1' * 100_000}x'".encode(), "`timeout` must be"),
+        (lambda: f'{GOOD}continue_with = "{" #" * 100_000}\\na;"'.encode(), "a comment"),
+        (lambda: f"{GOOD}continue_with = '{'$( ' * 100_000})'".encode(), "a comment"),
+        (lambda: EACH.format([*range(2001)], "a").encode(), "over 2,000 jobs"),
+        (lambda: EACH.format([*range(2000)], "a" * 100_000).encode(), "over 32 MiB"),
+        (lambda: EACH.format(["a" * 10**6], "{item}" * 10**5).encode(), "over 32 MiB"),
     ],
 )
 def test_a_file_that_cannot_be_a_plan_is_refused(tmp_path, make, message):
     (path := tmp_path / "p.toml").write_bytes(make())
-    with pytest.raises(muxcore.BadInput, match=message):
+    with pytest.raises(muxcore.BadInput, match=message) as refusal:
         load_plan(path)
+    assert len(str(refusal.value)) < 600
 
 
 @pytest.mark.parametrize(
@@ -124,6 +142,10 @@ def test_a_file_that_cannot_be_a_plan_is_refused(tmp_path, make, message):
         ('agent "it\'s $1" | tee log', 'agent "it\'s $1" | tee log'),
         *((bad, None) for bad in ("agent;", "agent &", "agent >", "agent # go", "agent | tee log")),
         ("agent | awk '{print $1}'", None),
+        ("(make); A=$(date) agent $(cat f) >log", '(make); A=$(date) agent $(cat f) >log "$@"'),
+        ("# don't stop\nagent done", '# don\'t stop\nagent done "$@"'),
+        *((bad, None) for bad in ("(cd . && echo)", "{ agent; }", "if a; then b; fi 2>&1")),
+        *((bad, None) for bad in ("agent; A=1", "cd x && exec", "agent <<E\nhi\nE", "agent 'x")),
     ],
 )
 def test_a_string_continue_with_has_a_place_for_the_message(sandbox, script, completed):

@@ -3,6 +3,7 @@
 import pytest
 from support.clock import StoppedClock
 
+from muxcore.agent_protocol import Judgement
 from muxcore.model import recovery
 from muxcore.model.launches import LaunchRecord
 from muxcore.model.plans import Step
@@ -36,6 +37,9 @@ def launch(state, **fields):
         (IN_FLIGHT, ATTEMPT, launch("aborted", stop_reason="abort"), True, "aborted"),
         (IN_FLIGHT, ATTEMPT, launch("aborted", stop_reason="timeout"), False, "failed"),
         (IN_FLIGHT, ATTEMPT, launch("failed", stop_reason="abort"), False, "aborted"),
+        (IN_FLIGHT, ATTEMPT, launch("aborted", stop_reason="answered"), False, "succeeded"),
+        (IN_FLIGHT, ATTEMPT, launch("lost", stop_reason="answered"), False, "succeeded"),
+        (IN_FLIGHT, ATTEMPT, launch("aborted", stop_reason="unanswered"), False, "failed"),
         (IN_FLIGHT, None, None, False, "corrupt"),
         (IN_FLIGHT, ATTEMPT, None, False, "corrupt"),
     ],
@@ -76,6 +80,25 @@ def test_a_loss_applies_on_interrupt_and_spends_no_retry(kind, on_interrupt, the
 def test_only_losses_under_a_live_driver_count_towards_the_limit(witnessed, state):
     job = JOB._replace(losses=recovery.MOST_LOSSES)
     assert recovery.after_loss(job, STEP, "command", None, witnessed).state == state
+
+
+@pytest.mark.parametrize(
+    ("phase", "kind", "verdict", "then"),
+    [
+        ("command", "command", "restart", "command"),
+        ("command", "command", "continue", "continue"),
+        ("command", "command", "finished", "verify"),
+        ("continue", "continue", "restart", "continue"),
+        ("feedback", "continue", "restart", "feedback"),
+        ("feedback", "continue", "continue", "continue"),
+    ],
+)
+def test_a_lost_agent_keeps_its_conversation_and_the_feedback_it_never_saw(
+    phase, kind, verdict, then
+):
+    step = Step("s", (), agent="any", on_interrupt="continue")
+    after = recovery.after_loss(JOB._replace(phase=phase), step, kind, Judgement(verdict), False)
+    assert after.phase == then
 
 
 def test_each_step_has_retries_of_its_own():

@@ -45,5 +45,5 @@ def _ends_in_arguments(script: str) -> bool:
         bare = _SUBSTITUTION.sub("x", bare)
     last_command = re.split(r"[;&|\n]", _REDIRECTION.sub(" ", bare))[-1]
     words = [word for word in last_command.split() if not re.match(r"\w++=", word)]
-    is_compound = ")" in last_command or bool(words and words[0] in _ENDS_A_BLOCK)
+    is_compound = re.search("[()]", last_command) or _ENDS_A_BLOCK.intersection(words[:1])
     return not is_compound and not _RUNS_THE_REST.issuperset(words)

@@ -83,7 +83,7 @@ def name(value: Any, key: str) -> Any:
     return value
 
 
-@_kind(type="string", format="regex", maxLength=1000)
+@_kind(type="string", format="regex", minLength=1, maxLength=1000)
 def pattern(value: Any, key: str) -> Any:
     _require(len(text.read(value, key)) <= 1000, key, "be at most 1,000 characters")
     try:
