@@ -21,6 +21,7 @@ VERBS = {
     **dict.fromkeys(["add", "up", "retry", "schema"], "queueing"),
     **dict.fromkeys(["events"], "events"),
     **dict.fromkeys(["serve"], "hosts"),
+    **dict.fromkeys(["doctor"], "doctor"),
     **dict.fromkeys(["completion"], "completion"),
 }
 

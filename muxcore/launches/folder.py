@@ -9,6 +9,9 @@ alive          a FIFO that the runner holds open, so that its end can be awaited
 launcher.lock  held by the launcher
 input.lock     held while anyone types, and by the runner while it discards input
 screen         the pane's text, saved before muxcore closes it
+about          JSON that says what the launch is, for when the journal cannot
+observed       touched when its agent was last observed
+log, log.*     what the command printed; see `logs/`
 """
 
 import contextlib
@@ -19,6 +22,7 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from muxcore.errors import BadInput
 from muxcore.model.launches import Claim, Notes
 from muxcore.system.paths import is_plain, runtime_dir, storage_errors
 from muxcore.system.processes import LAUNCH_VARIABLE, ProcessId, kernel
@@ -40,12 +44,15 @@ class LaunchFolder:
 
     def create(self, argv: Sequence[str], cwd: str, env: Mapping[str, str], close: bool) -> str:
         """Write the directory, and return the line that runs it."""
+        if self.awaited and not (self.awaited.isascii() and self.awaited.isidentifier()):
+            raise BadInput(f"{READY_VARIABLE} is {self.awaited!r}. Set it to a variable's name.")
         python = os.path.realpath(sys.executable)
         imported = [str(Path(__file__).parents[1] / name) for name in ("runner", "system")]
         closer = [sys.executable, "-P", "-m", "muxcore", "close", self.id]
         # The pane's own paths may not lead to muxcore, or to the same multiplexer.
         paths = {name: os.environ.get(name, "") for name in ("PATH", "PYTHONPATH")}
-        on_success = (_encode(closer), _encode_env({**paths, "MUXCORE_STATE_DIR": str(self.root)}))
+        here = {"MUXCORE_STATE_DIR": str(self.root), "MUXCORE_HOST": ""}
+        on_success = (_encode(closer), _encode_env(paths | here))
         env = {**env, LAUNCH_VARIABLE: self.id}
         command = (_encode(argv), os.fsencode(cwd), _encode_env(env), close and on_success)
         with storage_errors():

@@ -174,6 +174,8 @@ class Launcher:
         spec = self._spec
         title = spec.title or spec.name or f"muxcore {self.id}"
         env = dict(_PANE_ENV)
+        if self._folder.awaited:
+            env[self._folder.awaited] = ""  # or the shell might inherit it from the caller
         if os.environ.get("MUXCORE_STATE_DIR") or self._journal.root != state_dir():
             env["MUXCORE_STATE_DIR"] = str(self._journal.root)  # for muxcore in the pane
         end = time.monotonic() + self._deadline.left

@@ -26,7 +26,7 @@ else:
 
 
 def main(folder: str, ready_variable: str = "") -> None:
-    if ready_variable and not shell_environment().get(ready_variable.encode(errors="replace")):
+    if ready_variable and not shell_environment().get(ready_variable.encode()):
         print(f"muxcore: waiting for {ready_variable} to be exported")
         return  # with the launch unclaimed, the line will be typed again
     try:

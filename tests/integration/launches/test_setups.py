@@ -58,7 +58,7 @@ def test_start_up_that_attaches_a_session_is_named_and_can_be_guarded(sandbox, b
 def test_launch_can_wait_for_an_environment_that_loads_after_the_prompt(harness):
     late = "load() { [[ -e ~/go ]] && export LATE=yes || sched +1 load }; sched +1 load"
     harness.sandbox.use_shell("zsh", late)
-    os.environ["MUXCORE_READY_VARIABLE"] = "LATE"
+    os.environ.update(MUXCORE_READY_VARIABLE="LATE", LATE="the caller's")
     reports = []
     with ThreadPoolExecutor() as pool:
         attempt = pool.submit(harness.launch, progress=reports.append)
@@ -107,7 +107,8 @@ def test_close_needs_no_session_from_posix_spawn(harness, monkeypatch):
     )
     monkeypatch.setattr(sys, "executable", str(python))
     launch = harness.launch("true", close=True)
-    wait_until(lambda: not harness.backend.exists(launch.pane_handle()), "the pane to close")
+    assert ending(launch) == ("exited", 0)
+    wait_until(lambda: not harness.panes(), "the pane to close")
 
 
 @pytest.mark.skipif(not IS_LINUX, reason="changes what /proc says")

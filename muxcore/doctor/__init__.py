@@ -1,0 +1,1 @@
+"""What `muxcore doctor` checks. Its report is meant to be pasted in public."""
