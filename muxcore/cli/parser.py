@@ -20,6 +20,8 @@ VERBS = {
     **dict.fromkeys(["run", "resume", "drain"], "driving"),
     **dict.fromkeys(["add", "up", "retry", "schema"], "queueing"),
     **dict.fromkeys(["events"], "events"),
+    **dict.fromkeys(["watch"], "watch"),
+    **dict.fromkeys(["mcp", "skill"], "mcp"),
     **dict.fromkeys(["serve"], "hosts"),
     **dict.fromkeys(["doctor"], "doctor"),
     **dict.fromkeys(["completion"], "completion"),

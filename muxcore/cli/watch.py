@@ -1,0 +1,23 @@
+"""`watch`."""
+
+import argparse
+import os
+
+from muxcore.cli.parser import clients, verb
+from muxcore.client import Client
+from muxcore.client.events import ReadEvents
+from muxcore.errors import BadInput
+
+
+@verb(examples=["", "--host build-1 --host build-2"], hosts="many")
+def watch(client: Client, args: argparse.Namespace) -> int:
+    """show a live dashboard, with whatever needs you on top"""
+    if not (os.isatty(0) and os.isatty(1)) or os.environ.get("TERM") == "dumb":
+        raise BadInput("watch needs a terminal. Use `muxcore status` or `muxcore events --follow`.")
+    if not args.hosts:
+        client.call(ReadEvents(after="now"))  # so that damaged state gets its usual error
+    from muxcore.watch.app import Dashboard
+
+    dashboard = Dashboard(clients(args))
+    dashboard.run()
+    return dashboard.return_code or 0

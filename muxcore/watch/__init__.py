@@ -1,0 +1,1 @@
+"""`muxcore watch`: a live dashboard. Start at `app.py`."""

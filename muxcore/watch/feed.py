@@ -1,0 +1,95 @@
+"""Follows one host: lists it once, and then asks only about what its events name."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+from muxcore.client import Client
+from muxcore.client.events import EventPage, ReadEvents
+from muxcore.client.looking import List, Status
+from muxcore.errors import BadInput, MuxcoreError
+from muxcore.model.documents import LaunchStatus, RunStatus
+
+_POLL = 10.0  # seconds that one request waits for an event
+_OVERDUE = 5.0  # after that much longer, the host is shown as down
+_RETRY = 5.0
+_RELIST = 120.0  # pruning has no event
+_GATHER = 0.1  # so that a burst of events is drawn once
+_MANY = 30  # with more changes than this, one listing is quicker
+
+
+class Snapshot(NamedTuple):
+    host: str | None
+    statuses: tuple[LaunchStatus | RunStatus, ...] = ()
+    state: str = "connecting"  # or "up", or "down", when the statuses are the last ones known
+    error: str = ""
+
+
+class _Cancel(threading.Event):
+    """Set at a given time, or with another event. A client looks at it now and then."""
+
+    def __init__(self, seconds: float, other: threading.Event) -> None:
+        super().__init__()
+        self._at, self._other = time.monotonic() + seconds, other
+
+    def is_set(self) -> bool:
+        return self._other.is_set() or time.monotonic() > self._at
+
+
+class Feed:
+    def __init__(
+        self, client: Client, publish: Callable[[Snapshot], object], stop: threading.Event
+    ) -> None:
+        self._client, self._publish, self._stop = client, publish, stop
+        self._known: dict[str, LaunchStatus | RunStatus] = {}
+
+    def run(self) -> None:
+        while not self._stop.is_set():
+            try:
+                self._follow()
+            except (MuxcoreError, OSError) as error:
+                self._show("down", str(error))
+                self._stop.wait(_RETRY)
+
+    def _follow(self) -> None:
+        # The number is taken before the listing, so that no change falls between the two.
+        page = self._client.call(ReadEvents(after="now"), cancel=self._stop)
+        self._list()
+        relist = _Cancel(_RELIST, self._stop)
+        while not relist.is_set():
+            request = ReadEvents(after=page.last, wait=_POLL, pruned_through=page.pruned_through)
+            # Left alone, a follower would try for ever to reach a host that has gone.
+            page = self._client.call(request, cancel=_Cancel(_POLL + _OVERDUE, self._stop))
+            if page.pruned_through != request.pruned_through:
+                return
+            if page.events:
+                self._update(page)
+                self._stop.wait(_GATHER)
+
+    def _list(self) -> None:
+        index = self._client.call(List(all=True), cancel=self._stop)
+        self._known = {each.id: each for each in index.launches}
+        self._known |= {each.id: each for each in index.runs}
+        self._show("up")
+
+    def _update(self, page: EventPage) -> None:
+        changed = {ref for event in page.events for ref in (event.launch, event.run) if ref}
+        changed |= {  # a job shows the activity of its launch
+            run.id
+            for run in self._known.values()
+            if isinstance(run, RunStatus)
+            and any(attempt.launch in changed for job in run.jobs for attempt in job.attempts)
+        }
+        if len(changed) > _MANY:
+            self._list()
+            return
+        for ref in changed:
+            self._known.pop(ref, None)
+            with contextlib.suppress(BadInput):  # it has been pruned
+                self._known[ref] = self._client.call(Status(ref), cancel=self._stop).status
+        self._show("up")
+
+    def _show(self, state: str, error: str = "") -> None:
+        self._publish(Snapshot(self._client.host, tuple(self._known.values()), state, error))

@@ -1,0 +1,126 @@
+"""What the dashboard lists, and in which order. No I/O."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Literal, NamedTuple
+
+from muxcore.model.documents import JobStatus, LaunchStatus, RunStatus
+from muxcore.watch.feed import Snapshot
+
+MOST_ENDED = 500  # rows; those that are live or need a person are always listed
+
+
+class Row(NamedTuple):
+    kind: Literal["host", "run", "job", "launch"]
+    host: str | None
+    ref: str
+    name: str
+    state: str
+    summary: str  # its command, its step or its jobs
+    is_live: bool = False
+    needs_person: bool = False
+    created_at: float = 0
+    notes: tuple[str, ...] = ()
+    launch: str | None = None  # the one whose output it shows
+    activity: str | None = None
+    dialog: str | None = None
+    job: str | None = None  # the one that `retry` would act on
+
+    @property
+    def key(self) -> str:
+        return f"{self.host} {self.kind} {self.ref}"
+
+
+def arranged(snapshots: Iterable[Snapshot]) -> list[Row]:
+    """Whatever needs a person, then what is live, then the rest. Runs first, and newer first."""
+    groups = [group for snapshot in snapshots for group in _groups(snapshot)]
+    groups.sort(key=lambda group: (group[0].kind == "launch", -group[0].created_at))
+    urgent = [row for group in groups for row in group if row.needs_person]
+    live: list[Row] = []
+    ended: list[Row] = []
+    for head, *jobs in groups:
+        # A job goes under its run, unless either of them has moved to the top.
+        under = [
+            job if head.needs_person else job._replace(name=f"  {job.ref.partition(':')[2]}")
+            for job in jobs
+        ]
+        (live if head.is_live else ended).extend(r for r in (head, *under) if not r.needs_person)
+    return urgent + live + ended[:MOST_ENDED]
+
+
+def _groups(snapshot: Snapshot) -> Iterator[list[Row]]:
+    """Each launch alone, and each run with its jobs."""
+    host, is_down = snapshot.host, snapshot.state == "down"
+    if is_down or (host and snapshot.state == "connecting"):
+        stale = ["Its other rows show what was last known."] if snapshot.statuses else []
+        row = Row("host", host, "", host or "this machine", snapshot.state, snapshot.error)
+        yield [row._replace(is_live=True, needs_person=is_down, notes=tuple(stale))]
+    runs = [each for each in snapshot.statuses if isinstance(each, RunStatus)]
+    newest = {run.plan: run for run in sorted(runs, key=lambda run: run.created_at)}
+    steps: dict[str, tuple[str, str]] = {}
+    for run in runs:
+        group = [_run(run, host), *(_job(run, job, host) for job in run.jobs)]
+        is_replaced = newest[run.plan] is not run
+        yield [row._replace(needs_person=False) for row in group] if is_replaced else group
+        for job in run.jobs:
+            for attempt in job.attempts:
+                steps[attempt.launch] = f"{run.id}:{job.name}", f"{job.name}:{attempt.step}"
+    for status in snapshot.statuses:
+        if isinstance(status, LaunchStatus):
+            row = _launch(status, host)
+            if status.id in steps:  # its job speaks for it
+                job_ref, name = steps[status.id]
+                row = row._replace(name=name, job=job_ref, needs_person=False)
+            yield [row]
+
+
+def _run(run: RunStatus, host: str | None) -> Row:
+    counts = Counter(job.state.replace("_", " ") for job in run.jobs)
+    notes = [f"plan: {run.plan}"]
+    if is_interrupted := run.state == "interrupted":
+        notes.append("It has work left, and no driver. Press r to resume it.")
+    return Row(
+        *("run", host, run.id, _short(run), run.state),
+        summary=", ".join(f"{count} {state}" for state, count in counts.items()),
+        is_live=run.state == "running",
+        needs_person=is_interrupted,
+        created_at=run.created_at,
+        notes=tuple(notes),
+    )
+
+
+def _job(run: RunStatus, job: JobStatus, host: str | None) -> Row:
+    ref, facts = f"{run.id}:{job.name}", {"reason": job.reason, "action": job.action}
+    return Row(
+        *("job", host, ref, f"{_short(run)}:{job.name}"),
+        state=job.activity or job.state.replace("_", " "),
+        summary=f"step {job.step}" if job.step else "",
+        is_live=job.state in ("not_started", "running", "interrupted"),
+        needs_person=job.state == "parked" or job.activity == "blocked",
+        created_at=run.created_at,
+        notes=tuple(f"{label}: {text}" for label, text in facts.items() if text),
+        launch=job.attempts[-1].launch if job.attempts else None,
+        activity=job.activity,
+        dialog=job.dialog,
+        job=ref,
+    )
+
+
+def _launch(status: LaunchStatus, host: str | None) -> Row:
+    state = f"exited {status.exit_code}" if status.state == "exited" else status.state
+    return Row(
+        *("launch", host, status.id, status.name or status.id),
+        state=status.activity or state,
+        summary=status.command,
+        is_live=status.state in ("pending", "running"),
+        needs_person=status.activity == "blocked",
+        created_at=status.created_at,
+        notes=(f"error: {status.error}",) if status.error else (),
+        launch=status.id,
+        activity=status.activity,
+        dialog=status.dialog,
+    )
+
+
+def _short(run: RunStatus) -> str:
+    return run.plan.rpartition("/")[2]

@@ -1,0 +1,54 @@
+"""The order of the dashboard's rows."""
+
+from muxcore.model.documents import AttemptStatus, JobStatus, LaunchStatus, RunStatus
+from muxcore.watch.feed import Snapshot
+from muxcore.watch.rows import MOST_ENDED, arranged
+
+
+def launch(id, state, at, activity=None):
+    facts = (None, "", "true", "/", 1, None, None, None, at, None, None)
+    return LaunchStatus(id, None, state, "pty", *facts, activity=activity)
+
+
+def run(id, state, at, *jobs):
+    return RunStatus(id, "/plan.toml", state, "pty", 1, None, at, None, jobs)
+
+
+def job(name, state, launch=None, activity=None):
+    attempts = (AttemptStatus("step", "command", launch, 1, 1),) if launch else ()
+    return JobStatus(name, state, "step", None, None, attempts, (), activity)
+
+
+def listed(*statuses):
+    return [("!" if row.needs_person else "") + row.ref for row in rows_of(*statuses)]
+
+
+def rows_of(*statuses):
+    return arranged([Snapshot(None, statuses, "up")])
+
+
+def test_blocked_comes_before_live_and_live_before_ended():
+    found = listed(
+        launch("blocked", "running", 1, "blocked"),
+        launch("older", "running", 2),
+        launch("newer", "running", 3),
+        launch("ended", "lost", 4),
+    )
+    assert found == ["!blocked", "newer", "older", "ended"]
+
+
+def test_a_blocked_step_calls_once_through_its_job():
+    jobs = job("calm", "not_started"), job("asks", "running", "step", "blocked")
+    found = listed(run("r", "running", 2, *jobs), launch("step", "running", 1, "blocked"))
+    assert found == ["!r:asks", "r", "r:calm", "step"]
+
+
+def test_a_parked_job_of_a_replaced_run_needs_nobody():
+    found = listed(run("old", "parked", 1, job("j", "parked")), run("new", "done", 2))
+    assert found == ["new", "old", "old:j"]
+
+
+def test_only_ended_rows_are_ever_left_out():
+    ended = [launch(f"e{at}", "lost", at) for at in range(1, MOST_ENDED + 2)]
+    found = listed(launch("live", "running", 0), *ended)
+    assert (found[0], found[-1], len(found)) == ("live", "e2", MOST_ENDED + 1)
