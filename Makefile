@@ -2,12 +2,15 @@ PYTHON ?= python3
 BIN := .venv/bin
 PLUGINS := $(patsubst %/pyproject.toml,%,$(wildcard backends/*/pyproject.toml)) docs/muxcore-screen
 SOURCE := muxcore $(wildcard backends/*/muxcore_* agents/*/muxcore_*) docs/muxcore-screen/muxcore_screen.py \
-	docs/demo.py docs/picture.py benchmarks
+	docs/demo.py docs/demo_fleet.py docs/picture.py benchmarks
 
-.PHONY: demo test lint bench picture
+.PHONY: demo demo-fleet test lint bench picture
 
 demo: .venv/ready
 	@$(BIN)/python docs/demo.py
+
+demo-fleet: .venv/ready
+	@PATH="$$PATH:$(CURDIR)/.tools/bin" $(BIN)/python docs/demo_fleet.py
 
 # Tests mostly wait for other processes, so there are more workers than cores.
 WORKERS ?= $(shell $(PYTHON) -c 'import os; print(min(2 * os.cpu_count(), 16))')
@@ -24,7 +27,7 @@ lint: .venv/ready
 # Its own environment, because it measures an ordinary install and not an editable one.
 bench:
 	$(PYTHON) -m venv .tools/bench
-	.tools/bench/bin/pip install --quiet '.[testing]' ./backends/zellij ./backends/wezterm tmuxp
+	.tools/bench/bin/pip install --quiet '.[testing,temporal]' ./backends/zellij ./backends/wezterm tmuxp
 	.tools/bench/bin/python benchmarks/compare.py $(ARGS)
 
 picture: .venv/ready

@@ -14,6 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from statistics import median
 
 import psutil
+from fleet import fleet
 from launchers import LAUNCHERS, plain_tmux
 from stage import Stage, run, stage
 
@@ -190,7 +191,7 @@ def history() -> Iterator[str]:
 
 
 MEASURES = {
-    m.__name__: m for m in (startups, lag, cold, warm, fifty, gap, watching, memory, history)
+    m.__name__: m for m in (startups, lag, cold, warm, fifty, gap, watching, memory, history, fleet)
 }
 
 if __name__ == "__main__":

@@ -24,6 +24,7 @@ VERBS = {
     **dict.fromkeys(["mcp", "skill"], "mcp"),
     **dict.fromkeys(["serve"], "hosts"),
     **dict.fromkeys(["doctor"], "doctor"),
+    **dict.fromkeys(["worker"], "fleet"),
     **dict.fromkeys(["completion"], "completion"),
 }
 
@@ -83,6 +84,8 @@ def ref(count: str | None = None) -> Argument:
 JSON = flag("--json", "print one JSON document, also on failure")
 BACKEND = argument("--backend", "B", "default: the multiplexer around you; see `muxcore backends`")
 _HOST = argument("--host", "H", "do it on that machine, through ssh", action="append", default=[])
+_TEMPORAL = argument("--temporal", "ADDRESS", "do it on that Temporal server's fleet", dest="fleet")
+_ON_A_FLEET = ("run", "status", "wait", "abort", "retry")
 _BEFORE_OR_AFTER_THE_VERB = (
     argument("--state-dir", "D", "where the journal is (default: $MUXCORE_STATE_DIR)"),
     flag("--verbose", "log what muxcore does to standard error; also -v"),
@@ -104,6 +107,8 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     args.hosts = list(dict.fromkeys(args.hosts + args.more_hosts))
     if len(args.hosts) > {"none": 0, "one": 1, "many": len(args.hosts)}[args.verb.hosts]:
         parser.error(f"that verb takes {'one' if args.verb.hosts == 'one' else 'no'} --host")
+    if args.hosts and args.fleet is not None:
+        parser.error("--host and --temporal name different places. Give one of them")
     if not args.hosts and args.verb.hosts != "none" and os.environ.get("MUXCORE_HOST"):
         args.hosts = [os.environ["MUXCORE_HOST"]]
     return args
@@ -120,7 +125,11 @@ def _without_command_of_add(words: Sequence[str]) -> tuple[Sequence[str], Sequen
 
 
 def clients(args: argparse.Namespace) -> list[Client]:
-    """One for each host that was named, or else one for this machine."""
+    """One for each host that was named, or else one for a fleet or for this machine."""
+    if args.fleet is not None:
+        from muxcore.temporal import Fleet
+
+        return [Fleet(args.fleet)]
     return [Client(args.state_dir, host=host) for host in args.hosts or [None]]
 
 
@@ -143,10 +152,12 @@ def build_parser(names: Sequence[str] = tuple(VERBS)) -> Parser:
             formatter_class=raw,
             allow_abbrev=False,
         )
-        sub.set_defaults(verb=found)
+        sub.set_defaults(verb=found, fleet=None)
         for option, settings in found.arguments:
             sub.add_argument(option, **settings)
         for option, settings in _BEFORE_OR_AFTER_THE_VERB:
             sub.add_argument(option, **settings, default=argparse.SUPPRESS)
         sub.add_argument(_HOST[0], **_HOST[1], dest="more_hosts")
+        if name in _ON_A_FLEET:
+            sub.add_argument(_TEMPORAL[0], **_TEMPORAL[1])
     return parser

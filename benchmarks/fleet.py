@@ -1,0 +1,35 @@
+"""How much sooner three workers finish a plan than one."""
+
+import time
+from collections.abc import Iterator
+from statistics import median
+
+from stage import run
+
+from muxcore.testing import Sandbox
+from muxcore.testing.fleet import LocalFleet
+
+JOBS, SLEEP, SLOTS, ROUNDS = 12, 5, 2, 3
+
+
+def seconds_with(workers: int) -> float:
+    """The whole of `muxcore run`, on workers that are already up."""
+    with Sandbox() as sandbox:
+        job = "[[job]]\nname = 'j{}'\nstep = [{{name = 's', command = ['sleep', '{}']}}]\n"
+        jobs = "".join(job.format(number, SLEEP) for number in range(JOBS))
+        plan = sandbox.write("plan.toml", f"parallel = {JOBS}\n{jobs}")
+        machines = LocalFleet(sandbox)
+        machines.start_server()
+        for number in range(workers):
+            machines.start_worker(f"host{number}", "--slots", str(SLOTS))
+        began = time.perf_counter()
+        run("muxcore", "run", str(plan), "--temporal", machines.address)
+        return time.perf_counter() - began
+
+
+def fleet() -> Iterator[str]:
+    one, three = (median(seconds_with(count) for _ in range(ROUNDS)) for count in (1, 3))
+    yield (
+        f"{JOBS} jobs of {SLEEP} s, {SLOTS} slots a worker: "
+        f"one worker {one:.1f} s, three {three:.1f} s, {one / three:.2f}x as fast"
+    )

@@ -1,0 +1,99 @@
+"""Turns a plan into a fleet's run, and refuses what cannot span hosts or would not fit."""
+
+import os
+import secrets
+import time
+from typing import NoReturn
+
+from muxcore.errors import BadInput
+from muxcore.model.durations import seconds
+from muxcore.model.plans import JobDefinition, Plan
+from muxcore.temporal import records
+from muxcore.temporal.records import Job, Run, pack, to_json
+
+# Temporal takes 2 MiB in a payload. The rest is room for what becomes of the jobs.
+LARGEST_PLAN = 768 * 1024
+LONGEST_QUEUE = 200
+_SHORTEST_PARK_AFTER = 3.0
+_EARLIER_RUNS = 100
+
+
+def new_run(plan: Plan, backend: str | None, earlier: Run | None = None) -> Run:
+    check(plan)
+    stem = records.workflow_id(plan.path).removeprefix("muxcore-")
+    return Run(
+        id=f"r{stem}{secrets.token_hex(3)}",
+        plan=plan._replace(jobs={}),
+        backend=backend,
+        park_after=_park_after(),
+        created_at=time.time(),
+        jobs={job.name: Job(job.name, _queue(job), job.needs) for job in plan.jobs.values()},
+        definitions={job.name: to_json(job) for job in plan.jobs.values()},
+        earlier=(earlier.id, *earlier.earlier)[:_EARLIER_RUNS] if earlier else (),
+    )
+
+
+def check(plan: Plan) -> None:
+    def refuse(fault: str) -> NoReturn:
+        raise BadInput(f"{plan.path}: {fault}, or run it without --temporal.")
+
+    if plan.notify:
+        refuse("`notify` cannot span hosts, as each has its own events. Remove it")
+    for job in plan.jobs.values():
+        for step in job.steps:
+            if step.ready:
+                refuse(
+                    f"job {job.name!r}, step {step.name!r}: `ready` cannot span hosts, as a "
+                    "service's clients may run elsewhere. Start it in the job that uses it"
+                )
+        check_queue(_queue(job), f"{plan.path}: job {job.name!r}: `queue`")
+    # The workflow may send out `parallel` jobs in one transaction, each compressed by itself.
+    at_once = sum(sorted(len(pack(job)) for job in plan.jobs.values())[-plan.parallel :])
+    if max(at_once, len(pack(plan))) > LARGEST_PLAN:
+        refuse(f"it is over {LARGEST_PLAN >> 10} KiB when compressed. Split it into several plans")
+
+
+def check_queue(queue: str, place: str) -> None:
+    reserved = queue == records.WORKFLOW_QUEUE or queue.startswith(("muxcore-host-", "/"))
+    if reserved or not (queue.strip() and queue.isprintable() and len(queue) <= LONGEST_QUEUE):
+        raise BadInput(
+            f"{place} cannot be {queue[:LONGEST_QUEUE]!r}. "
+            f"Choose another name, of 1 to {LONGEST_QUEUE} printable characters."
+        )
+
+
+def check_unchanged(run: Run, plan: Plan) -> None:
+    """A run is resumed only by the plan that it has."""
+    given = {job.name: to_json(job) for job in plan.jobs.values()}
+    edited = [n for n in given | run.definitions if given.get(n) != run.definitions.get(n)]
+    if edited or to_json(plan._replace(jobs={})) != to_json(run.plan):
+        raise BadInput(
+            f"{plan.path}: {f'job {edited[0]!r}' if edited else 'the top level'} differs from "
+            f"that of the unfinished run {run.id}. Undo that edit, or start again with --fresh. "
+            "`muxcore retry` takes up an edit to a parked job's steps."
+        )
+
+
+def edited_definition(run: Run, job: Job, plan: Plan) -> str | None:
+    """What the plan's file now says of the job, if that is new."""
+    planned = plan.jobs.get(job.name)
+    if planned is None or to_json(planned) == run.definitions[job.name]:
+        return None
+    check(plan)
+    if (_queue(planned), planned.needs) != (job.queue, job.needs):
+        raise BadInput(
+            f"{plan.path}: job {job.name!r}: `queue` and `needs` cannot change during a run on a "
+            "fleet. Undo that edit, or start again with --fresh."
+        )
+    return to_json(planned)
+
+
+def _queue(job: JobDefinition) -> str:
+    return job.queue or records.DEFAULT_QUEUE
+
+
+def _park_after() -> float:
+    given = os.environ.get("MUXCORE_PARK_AFTER") or "60s"
+    if (after := seconds(given, "MUXCORE_PARK_AFTER")) < _SHORTEST_PARK_AFTER:
+        raise BadInput(f"MUXCORE_PARK_AFTER is {given!r}. Give {_SHORTEST_PARK_AFTER:g}s or more.")
+    return after

@@ -1,0 +1,159 @@
+"""The worker's process: who it is, what it polls, and how it drains."""
+
+import asyncio
+import contextlib
+import fcntl
+import hashlib
+import os
+import secrets
+import signal
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+from typing import Any, NamedTuple
+
+from temporalio.worker import PollerBehaviorSimpleMaximum, UnsandboxedWorkflowRunner, Worker
+
+from muxcore.client import Client
+from muxcore.errors import BadInput, MuxcoreError, Unreachable
+from muxcore.temporal import records, submitting
+from muxcore.temporal.host import Jobs
+from muxcore.temporal.records import Host
+from muxcore.temporal.server import Server, forget_secrets
+from muxcore.temporal.slots import WhileFree
+from muxcore.temporal.workflow import RunWorkflow
+
+MOST_SLOTS = 200
+_START_PATIENCE = 10.0  # for a server that is starting at the same time
+_PARTING = 1.0  # for the workflow to hear of the last jobs, as this may be the only worker
+
+
+class Settings(NamedTuple):
+    address: str
+    name: str
+    queue: str
+    slots: int
+    grace: float
+
+    def check(self) -> None:
+        submitting.check_queue(self.queue, "--queue")
+        if not 1 <= self.slots <= MOST_SLOTS:
+            raise BadInput(f"--slots must be a whole number from 1 to {MOST_SLOTS}.")
+        name = self.name
+        if not (0 < len(name) <= 255 and name.isprintable()) or " " in name or name[0] == "-":
+            raise BadInput(f"bad host name {name[:255]!r}. Give the one that `ssh` knows it by.")
+
+
+def serve(client: Client, settings: Settings, say: Callable[[str], None]) -> bool:
+    """Work until drained by a signal. False if that has left jobs unfinished."""
+    settings.check()
+    client.index()  # a state directory that cannot be used is an error now, and not for each job
+    with _lock(client, settings, say):
+        return asyncio.run(_serve(client, settings, say))
+
+
+async def _serve(client: Client, settings: Settings, say: Callable[[str], None]) -> bool:
+    loop = asyncio.get_running_loop()
+    loop.set_default_executor(ThreadPoolExecutor(3 * settings.slots + 8))
+    server = await _connect(settings.address)
+    host = Host(settings.name, _journal_id(client))
+    jobs = Jobs(client, server, host, settings.queue, settings.slots, say)
+    await jobs.find_left()
+
+    def worker(task_queue: str, **options: Any) -> Worker:
+        one, two = PollerBehaviorSimpleMaximum(1), PollerBehaviorSimpleMaximum(2)
+        return Worker(
+            server.client,
+            task_queue=task_queue,
+            identity=f"{os.getpid()}@{host.name}",
+            build_id="muxcore",  # or the SDK reads every module's source to make one
+            activity_task_poller_behavior=one,
+            workflow_task_poller_behavior=two,
+            workflow_runner=UnsandboxedWorkflowRunner(),
+            sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
+            graceful_shutdown_timeout=timedelta(seconds=5),
+            **options,
+        )
+
+    signals: asyncio.Queue[None] = asyncio.Queue()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        loop.add_signal_handler(number, signals.put_nowait, None)
+    loop.add_signal_handler(signal.SIGHUP, lambda: None)  # a closed terminal changes nothing
+    room = WhileFree(jobs.has_room).tuner()
+    workers = (
+        worker(settings.queue, activities=[jobs.claim, jobs.look], tuner=room),
+        worker(host.task_queue(settings.queue), activities=[jobs.drive, jobs.look]),
+        worker(records.WORKFLOW_QUEUE, workflows=[RunWorkflow], max_cached_workflows=100),
+    )
+    running = [asyncio.create_task(each.run()) for each in workers]
+    sweeping = asyncio.create_task(jobs.sweep())
+    say(f"worker {host.name} serves the queue {settings.queue} with {settings.slots} slot(s)")
+    signalled = asyncio.create_task(signals.get())
+    await asyncio.wait([signalled, sweeping, *running], return_when=asyncio.FIRST_COMPLETED)
+    if not signalled.done():
+        await jobs.drain(0)
+        error = next(task.exception() for task in (*running, sweeping) if task.done())
+        raise MuxcoreError(
+            f"the worker has stopped: {error}. Steps in flight keep running. Start it again."
+        )
+    sweeping.cancel()
+    say("draining: nothing new starts, and steps in flight may finish")
+    draining = asyncio.create_task(_drain(jobs, settings.grace, *workers))
+    again = asyncio.create_task(signals.get())
+    await asyncio.wait([draining, again], timeout=settings.grace, return_when="FIRST_COMPLETED")
+    await jobs.drain(0)
+    await asyncio.wait([draining], timeout=5 * _PARTING)
+    return not jobs.has_work_left()
+
+
+async def _drain(jobs: Jobs, grace: float, claims: Worker, orders: Worker, runs: Worker) -> None:
+    await jobs.drain(grace)
+    await claims.shutdown()
+    while jobs.expects_orders():  # so that those jobs are given back
+        await asyncio.sleep(0.1)
+    await orders.shutdown()
+    while jobs.is_driving():
+        await asyncio.sleep(0.1)
+    await asyncio.sleep(_PARTING)
+    await runs.shutdown()
+
+
+async def _connect(address: str) -> Server:
+    give_up_at = time.monotonic() + _START_PATIENCE
+    while True:
+        try:
+            server = await Server.connect(address)
+            await server.read(records.workflow_id(""))  # so that a bad namespace or key shows now
+        except Unreachable:
+            if time.monotonic() > give_up_at:
+                raise
+            await asyncio.sleep(0.5)
+        else:
+            forget_secrets()
+            return server
+
+
+def _journal_id(client: Client) -> str:
+    """A link, because making one is atomic."""
+    path = client.state_dir / "workers" / "id"
+    with contextlib.suppress(FileExistsError):
+        path.symlink_to(secrets.token_hex(16))
+        os.fsync(directory := os.open(path.parent, os.O_RDONLY))
+        os.close(directory)
+    return os.readlink(path)
+
+
+def _lock(
+    client: Client, settings: Settings, say: Callable[[str], None]
+) -> contextlib.AbstractContextManager[object]:
+    """A second worker for the same jobs takes over once the first has left."""
+    (folder := client.state_dir / "workers").mkdir(mode=0o700, exist_ok=True)
+    name = hashlib.sha256(f"{settings.address} {settings.queue}".encode()).hexdigest()[:32]
+    file = (folder / f"{name}.lock").open("ab")
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        say(f"waiting for the worker that serves this queue from {client.state_dir} to leave")
+        fcntl.flock(file, fcntl.LOCK_EX)
+    return file
