@@ -36,6 +36,8 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
 
 
-def test_the_demo_shows_the_command_running_in_the_started_shell():
+def test_the_demo_shows_a_launch_a_held_message_and_a_run_that_survives():
     done = subprocess.run([sys.executable, ROOT / "docs/demo.py"], capture_output=True, text=True)
-    assert (done.returncode, "\nproject is ready\n" in done.stdout) == (0, True), done.stderr
+    assert done.returncode == 0, done.stdout + done.stderr
+    for shown in ("project is ready", "status 5", "status 124", "Hello", "built\nshipped"):
+        assert f"\n{shown}\n" in done.stdout
