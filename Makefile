@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PLUGINS := $(patsubst %/pyproject.toml,%,$(wildcard backends/*/pyproject.toml)) docs/muxcore-screen
 SOURCE := muxcore $(wildcard backends/*/muxcore_* agents/*/muxcore_*) docs/muxcore-screen/muxcore_screen.py \
-	docs/demo.py docs/demo_fleet.py docs/picture.py benchmarks
+	$(wildcard docs/*.py) benchmarks
 
 .PHONY: demo demo-fleet test lint bench picture
 
@@ -31,7 +31,7 @@ bench:
 	.tools/bench/bin/python benchmarks/compare.py $(ARGS)
 
 picture: .venv/ready
-	$(BIN)/python docs/picture.py > docs/run.svg
+	$(BIN)/python docs/picture.py > docs/watch.svg
 
 .venv/ready: pyproject.toml $(PLUGINS:%=%/pyproject.toml)
 	$(PYTHON) -m venv .venv

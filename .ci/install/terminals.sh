@@ -4,5 +4,3 @@ from_conda_forge programs zellij=0.43.1 nushell
 from_conda_forge tmux-3.2a tmux=3.2a
 from_conda_forge tmux-3.6a tmux=3.6a
 ln -sf "$tools"/programs/bin/{zellij,nu} "$tools/bin"
-[ -d "$tools/pi" ] || npm install --silent --prefix "$tools/pi" @mariozechner/pi-coding-agent@0.73.1
-ln -sf "$tools/pi/node_modules/.bin/pi" "$tools/bin"

@@ -3,30 +3,35 @@
 import argparse
 import importlib
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, NoReturn
 
 from muxcore import __version__
 from muxcore.client import Client
 from muxcore.errors import BadInput
 
-# Each verb, and the module that has its function. They are listed in this order.
-VERBS = {
-    **dict.fromkeys(["launch"], "launching"),
-    **dict.fromkeys(["status", "wait", "capture", "backends", "agents"], "looking"),
-    **dict.fromkeys(["logs"], "logs"),
-    **dict.fromkeys(["send", "ask", "keys"], "talking"),
-    **dict.fromkeys(["attach", "abort", "close", "prune"], "acting"),
-    **dict.fromkeys(["run", "resume", "drain"], "driving"),
-    **dict.fromkeys(["add", "up", "retry", "schema"], "queueing"),
-    **dict.fromkeys(["events"], "events"),
-    **dict.fromkeys(["watch"], "watch"),
-    **dict.fromkeys(["mcp", "skill"], "mcp"),
-    **dict.fromkeys(["serve"], "hosts"),
-    **dict.fromkeys(["doctor"], "doctor"),
-    **dict.fromkeys(["worker"], "fleet"),
-    **dict.fromkeys(["completion"], "completion"),
-}
+# The verbs by task, as `--help` lists them, each with the module that has its function.
+_TASKS = {
+    "start and stop": {
+        "launch": "launching", "abort": "acting", "close": "acting", "prune": "acting",
+    },
+    "talk": {"send": "talking", "ask": "talking", "keys": "talking", "attach": "acting"},
+    "look and wait": {
+        "status": "looking", "wait": "looking", "logs": "logs", "capture": "looking",
+        "events": "events", "watch": "watch",
+    },
+    "plans and queues": {
+        "up": "queueing", "add": "queueing", "retry": "queueing", "run": "driving",
+        "resume": "driving", "drain": "driving", "schema": "queueing",
+    },
+    "for agents and other machines": {
+        "mcp": "mcp", "skill": "mcp", "worker": "fleet", "serve": "hosts",
+    },
+    "set up": {
+        "doctor": "doctor", "backends": "looking", "agents": "looking", "completion": "completion",
+    },
+}  # fmt: skip
+VERBS = {name: module for verbs in _TASKS.values() for name, module in verbs.items()}
 
 _OVERVIEW = """\
 Start a command in a terminal-multiplexer pane exactly once, or say that it did not start.
@@ -37,8 +42,8 @@ A duration T is seconds, or like 500ms, 90s, 15m, 2h, 7d."""
 _STATUSES = """\
 examples:
   muxcore launch --name tests -- pytest -q
-  muxcore wait tests && muxcore capture tests
-  muxcore run plan.toml --detach
+  muxcore wait tests; muxcore logs tests
+  muxcore up plan.toml && muxcore watch
 
 exit status:
   0 done   1 failed, parked or not confirmed   2 bad input   3 refused   4 corrupt or newer state
@@ -140,13 +145,20 @@ def build_parser(names: Sequence[str] = tuple(VERBS)) -> Parser:
     for option, settings in _BEFORE_OR_AFTER_THE_VERB:
         parser.add_argument(option, **settings)
     parser.add_argument(_HOST[0], **_HOST[1], dest="hosts")
-    verbs = parser.add_subparsers(title="verbs", metavar="VERB", required=True)
-    for name in names:
-        found: Verb = getattr(importlib.import_module(f"muxcore.cli.{VERBS[name]}"), name)
+    known: dict[str, Verb] = {
+        name: getattr(importlib.import_module(f"muxcore.cli.{VERBS[name]}"), name) for name in names
+    }
+    verbs = parser.add_subparsers(
+        title="verbs",
+        description="\n".join(_by_task(known)),
+        metavar="VERB",
+        help="one of those; `muxcore VERB --help` has its flags and examples",
+        required=True,
+    )
+    for name, found in known.items():
         examples = "\n".join(f"  muxcore {name} {line}".rstrip() for line in found.examples)
         sub = verbs.add_parser(
             name,
-            help=found.handler.__doc__,
             description=found.handler.__doc__,
             epilog=f"examples:\n{examples}",
             formatter_class=raw,
@@ -161,3 +173,9 @@ def build_parser(names: Sequence[str] = tuple(VERBS)) -> Parser:
         if name in _ON_A_FLEET:
             sub.add_argument(_TEMPORAL[0], **_TEMPORAL[1])
     return parser
+
+
+def _by_task(known: Mapping[str, Verb]) -> Iterator[str]:
+    for task, names in _TASKS.items():
+        yield task
+        yield from (f"  {name:12}{known[name].handler.__doc__}" for name in names if name in known)

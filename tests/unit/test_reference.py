@@ -53,5 +53,7 @@ def test_events():
 
 
 def test_functions():
-    listed = {call.partition("(")[0] for call in quoted(*(r[0] for r in rows("python.md", "Functions")))}
+    listed = {
+        call.partition("(")[0] for call in quoted(*(r[0] for r in rows("python.md", "Functions")))
+    }
     assert listed == {name for name in muxcore.__all__ if name.islower()} - {"hookimpl"}

@@ -10,13 +10,18 @@ import pytest
 from support.harness import cli, cli_json, until_released
 
 import muxcore
-from muxcore.cli.parser import build_parser
+from muxcore.cli.parser import VERBS
 from muxcore.testing import require, wait_until
 
 pytestmark = pytest.mark.usefixtures("sandbox")
 LAUNCH_FIELDS = {"id", "name", "state", "backend", "pane", "script", "cwd", "sends", "pid"}
 LAUNCH_FIELDS |= {"exit_code", "error", "created_at", "started_at", "ended_at"}
-VERBS = re.findall(r"^    (\w+)", build_parser().format_help(), re.MULTILINE)
+
+
+def test_help_lists_every_verb_once_under_its_task():
+    shown = cli("--help").stdout
+    assert re.findall(r"^    (\w+) +\w", shown, re.MULTILINE) == list(VERBS)
+    assert "\n  talk\n    send " in shown
 
 
 @pytest.mark.parametrize("verb", VERBS)

@@ -1,4 +1,4 @@
-"""The core's side of agents, on stand-ins: how one is found, and what is done when it is strange."""
+"""The core's side of agents, on stand-ins: finding one, and dealing with one that is strange."""
 
 import sys
 
