@@ -75,11 +75,13 @@ class Plugins:
             plugin = entry_point.load()
             with self._lock:
                 manager = self._manager
-                if not manager.is_registered(plugin):
-                    manager.register(plugin, label)
-                others = [other for other in manager.get_plugins() if other is not plugin]
-                implementations = manager.subset_hook_caller(hook, others).get_hookimpls()
-            specs = [implementation.function() for implementation in implementations]
+                # pluggy takes a name or a plugin only once, but either may serve both kinds.
+                for known, other in manager.list_name_plugin():
+                    if known == name or other is plugin:
+                        manager.unregister(name=known)
+                manager.load_setuptools_entrypoints(kind.group, name)
+                offered = getattr(manager.hook, hook).get_hookimpls()
+            specs = [each.function() for each in offered if each.plugin_name == name]
         if len(specs) != 1 or not isinstance(spec := specs[0], kind.spec):
             raise broken(label, f"its {hook} hook must return a {kind.spec.__name__}")
         if (protocol := spec.protocol) != PROTOCOL_VERSION:
