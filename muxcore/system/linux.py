@@ -74,10 +74,7 @@ def environment(pid: int) -> dict[str, str]:
 
 
 def directory(pid: int) -> str:
-    try:
-        return os.readlink(f"/proc/{pid}/cwd")
-    except OSError:
-        return ""
+    return _link(f"/proc/{pid}/cwd")
 
 
 def variable(pid: int, name: str) -> str | None:
@@ -97,7 +94,7 @@ def waiting_for(pid: int) -> Wait:
 
 
 def input_is_terminal(pid: int) -> bool:
-    return os.path.realpath(f"/proc/{pid}/fd/0").startswith(("/dev/pts/", "/dev/tty"))
+    return _link(f"/proc/{pid}/fd/0").startswith(("/dev/pts/", "/dev/tty"))
 
 
 def sees_same_file(pid: int, path: str) -> bool:
@@ -139,6 +136,13 @@ def _threads(pid: int) -> list[str]:
 def _stat(pid: int) -> tuple[str, list[str]]:
     head, _, tail = _read(f"/proc/{pid}/stat").rpartition(")")
     return head.partition("(")[2], tail.split()
+
+
+def _link(path: str) -> str:
+    try:
+        return os.readlink(path)
+    except OSError:
+        return ""
 
 
 def _read(path: str) -> str:

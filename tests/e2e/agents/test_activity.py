@@ -46,4 +46,5 @@ def follow(stage, backend):
     command = psutil.Process(launch.status().pid)
     for process in [command, *command.children(recursive=True)]:
         process.kill()
-    assert stage.reach(None).state == "exited"
+    ended = launch.wait(timeout=60)
+    assert (ended.state, ended.activity) == ("exited", None)
