@@ -28,7 +28,7 @@ lint: .venv/ready
 bench:
 	$(PYTHON) -m venv .tools/bench
 	.tools/bench/bin/pip install --quiet '.[testing,temporal]' ./backends/zellij ./backends/wezterm tmuxp
-	.tools/bench/bin/python benchmarks/compare.py $(ARGS)
+	PATH="$$PATH:$(CURDIR)/.tools/bin" PYTHONPATH=tests .tools/bench/bin/python benchmarks/compare.py $(ARGS)
 
 picture: .venv/ready
 	$(BIN)/python docs/picture.py > docs/watch.svg

@@ -1,10 +1,12 @@
-"""How much sooner three workers finish a plan than one."""
+"""Other machines: what a request over ssh costs, and what three workers gain over one."""
 
+import os
 import time
 from collections.abc import Iterator
 from statistics import median
 
-from stage import run
+from stage import compared, milliseconds, run
+from support.hosts import Host
 
 from muxcore.testing import Sandbox
 from muxcore.testing.fleet import LocalFleet
@@ -33,3 +35,14 @@ def fleet() -> Iterator[str]:
         f"{JOBS} jobs of {SLEEP} s, {SLOTS} slots a worker: "
         f"one worker {one:.1f} s, three {three:.1f} s, {one / three:.2f}x as fast"
     )
+
+
+def remote() -> Iterator[str]:
+    with Sandbox() as sandbox:
+        Host(sandbox, "far")
+        run("muxcore", "--host", "far", "launch", "--", "sleep", "99")
+        ssh, ours, bare = os.environ["MUXCORE_SSH"].split(), [], []
+        for _ in range(21):
+            ours.append(milliseconds(lambda: run("muxcore", "--host", "far", "status")))
+            bare.append(milliseconds(lambda: run(*ssh, "far", "muxcore", "--version")))
+    yield compared("remote status", median(ours), "ssh HOST muxcore --version", median(bare))

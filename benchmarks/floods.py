@@ -1,12 +1,11 @@
 """What 100 MB of output costs: to take, to record and to read back."""
 
-import subprocess
 import time
 from collections.abc import Iterator
 from statistics import median
 
 import psutil
-from stage import Stage, stage
+from stage import Stage, cost, stage
 
 import muxcore
 
@@ -55,12 +54,5 @@ def reading() -> Iterator[str]:
     with stage() as here:
         launch, _ = flood(here, "pty", log=True)
         for flags in ([], ["--raw"], ["--json"], ["--tail", "10"]):
-            began = time.perf_counter()
-            argv = ["muxcore", "logs", launch.id, *flags]
-            reader = psutil.Popen(argv, stdout=subprocess.DEVNULL)
-            peak = 0
-            while reader.poll() is None:
-                peak = max(peak, reader.memory_info().rss)
-                time.sleep(0.005)
-            spent = time.perf_counter() - began
-            yield f"{' '.join(['logs', *flags])} on 100 MB: {spent:.2f} s, {peak / 1e6:.0f} MB"
+            spent, peak = cost("muxcore", "logs", launch.id, *flags)
+            yield f"{' '.join(['logs', *flags])} on 100 MB: {spent:.2f} s, {peak:.0f} MB"

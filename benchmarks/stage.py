@@ -1,14 +1,19 @@
-"""A private home with a running tmux server, and a command that notes when it starts."""
+"""What the measures share: a private home with a tmux server, and ways to take readings."""
 
 import contextlib
+import json
 import os
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+
+import psutil
 
 from muxcore.testing import Sandbox
 from muxcore.testing.startups import PROGRAMS
+
+ROUNDS = 21
 
 # File times are too coarse, and `date` too slow, so bash reads the clock itself.
 STAMP = 'echo "$EPOCHREALTIME" >> "$HOME/$1"'
@@ -54,3 +59,47 @@ def run(*argv: str, check: bool = True) -> str:
     return subprocess.run(
         argv, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=check
     ).stdout.strip()
+
+
+def compared(what: str, ours: float, peer: str, theirs: float, unit: str = "ms") -> str:
+    return f"{what}: {ours:.1f} {unit}; {peer}: {theirs:.1f} {unit}; {ours / theirs:.2f}x"
+
+
+def milliseconds(call: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    call()
+    return (time.perf_counter() - began) * 1e3
+
+
+def write_plan(
+    here: Stage,
+    jobs: int,
+    steps: int,
+    command: list[str],
+    file: str = "plan.toml",
+    parallel: int = 20,
+) -> str:
+    step = "[[job.step]]\nname = 's{}'\ncommand = " + json.dumps(command) + "\n"
+    job = "".join(step.format(number) for number in range(steps))
+    text = "".join(f"[[job]]\nname = 'j{number}'\n{job}" for number in range(jobs))
+    return str(here.sandbox.write(file, f"parallel = {parallel}\n{text}"))
+
+
+def cpu_percents(watchers: dict[str, psutil.Process], seconds: float) -> dict[str, float]:
+    """Of one core, with the programs that each has run meanwhile."""
+    time.sleep(5)  # for them to start
+    before = {name: sum(each.cpu_times()[:4]) for name, each in watchers.items()}
+    time.sleep(seconds)
+    spent = {name: sum(each.cpu_times()[:4]) - before[name] for name, each in watchers.items()}
+    return {name: 100 * cpu / seconds for name, cpu in spent.items()}
+
+
+def cost(*argv: str) -> tuple[float, float]:
+    """A command's seconds, and its peak of resident memory in MB."""
+    began, peak = time.perf_counter(), 0
+    process = psutil.Popen(argv, stdout=subprocess.DEVNULL)
+    while process.poll() is None:
+        peak = max(peak, process.memory_info().rss)
+        time.sleep(0.005)
+    assert process.returncode == 0, argv
+    return time.perf_counter() - began, peak / 1e6
