@@ -82,7 +82,8 @@ class Keyboard:
         starting = self._is_starting(listener)
         if listener.modes.line_mode:
             return not full_screen and (listener.blocked_on_read or not starting)
-        if full_screen or starting:
+        is_prompting = not listener.busy and is_line_editor(listener.process.terminal)
+        if full_screen or (starting and not is_prompting):
             self._await_still_screen()
         return not (full_screen and _wants_no_text(self.input.screen()))
 
@@ -116,7 +117,8 @@ class Keyboard:
         send(last, paste=paste)
         if not listener.modes.line_mode and is_read(device):
             self._await_rest()  # the delay counts from when it has dealt with the paste
-            self.input.sleep(_ENTER_DELAY)
+            if not (text.isprintable() and is_line_editor(device)):
+                self.input.sleep(_ENTER_DELAY)
             if not self._editor_shows(text, device):
                 return False
         send("\r")
@@ -140,7 +142,7 @@ class Keyboard:
             # A long line fills the screen, and its start is out of sight.
             return typed in shown or (len(shown) > 80 and typed.endswith(shown))
 
-        return self._deadline.regardless(3 * _REACTION).until(is_shown, every=0.1)
+        return self._deadline.regardless(3 * _REACTION).until(is_shown, every=0.02)
 
     def _was_interrupted(self) -> bool:
         """Ctrl-C and Ctrl-Z empty the terminal too, a moment before they end or stop a program."""

@@ -99,7 +99,7 @@ class Prompter:
         return True
 
     def _mark(self) -> None:
-        look = self._look()
+        look = self._last
         agent, transcript, mark = look.agent, look.transcript, None
         if transcript and isinstance(agent, KeepsTranscript):
             mark = agent.mark(transcript)
@@ -187,7 +187,7 @@ class Prompter:
     def _until(self, condition: Callable[[], bool], seconds: float) -> bool:
         """Look again and again. Once typing has begun, the deadline does not cut that short."""
         limit = self._deadline.regardless(seconds)
-        return limit.until(lambda: bool(self._look()) and condition(), every=_POLL / 2)
+        return limit.until(lambda: bool(self._look()) and condition(), every=_POLL / 5)
 
     def _look(self) -> Look:
         self._input.listener()
