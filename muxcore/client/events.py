@@ -42,23 +42,23 @@ class ReadEvents(Request[EventPage]):
     pruned_through: int = 0  # what the reader already knows to have been pruned
 
     def perform(self, context: Context) -> EventPage:
-        from muxcore.runs.lookout import TICK, Lookout
+        from muxcore.runs.lookout import Lookout
 
         journal, types = context.journal, event_types(self.only)
         about = _filter(refs.resolve(journal, self.ref)) if self.ref is not None else {}
         after = events.bounds(journal).newest if self.after == "now" else self.after
-        lookout, limit = Lookout(context), context.deadline.within(seconds(self.wait, "wait"))
-        while True:
+        limit = context.deadline.within(seconds(self.wait, "wait"))
+        with Lookout(context) as lookout:
             lookout.look()
-            with journal.snapshot():
-                bounds = events.bounds(journal)
-                self._check(after, bounds)
-                found = events.after(journal, after, max(1, self.most), types, **about)
-            more = len(found) >= self.most
-            after = found[-1].seq if more else bounds.newest
-            if found or limit.over:
-                return EventPage(tuple(found), after, more, bounds.pruned_through)
-            limit.pause(TICK)
+            while True:
+                with journal.snapshot():
+                    bounds = events.bounds(journal)
+                    self._check(after, bounds)
+                    found = events.after(journal, after, max(1, self.most), types, **about)
+                more = len(found) >= self.most
+                after = found[-1].seq if more else bounds.newest
+                if found or not lookout.await_change(limit):
+                    return EventPage(tuple(found), after, more, bounds.pruned_through)
 
     def _check(self, after: int, bounds: events.Bounds) -> None:
         if not 0 <= after <= bounds.newest:

@@ -1,7 +1,14 @@
 """A launch's log: what its command printed, on disk, as bytes or as plain text."""
 
 from muxcore.logs.paging import PAGE_SIZE, Cursor, Page, pages, read_page
-from muxcore.logs.stored import await_end, begin, is_recorded, recorder_command, size_of
+from muxcore.logs.stored import (
+    await_end,
+    begin,
+    is_recorded,
+    recorder_command,
+    size_of,
+    still_grows,
+)
 
 __all__ = [
     "PAGE_SIZE",
@@ -14,4 +21,5 @@ __all__ = [
     "read_page",
     "recorder_command",
     "size_of",
+    "still_grows",
 ]

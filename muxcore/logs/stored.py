@@ -46,6 +46,12 @@ def size_of(log: Path) -> int:
     return max((end for _, end, _ in _pieces(log)), default=0)
 
 
+def still_grows(log: Path) -> bool:
+    """Would anything that the command printed now be added to this very file?"""
+    stored = Stored.look(log)
+    return stored.is_recording and len(stored.pieces) == 1 and stored.is_complete(ended=False)
+
+
 def await_end(log: Path) -> None:
     """Once the command has ended, wait for its last bytes, for as long as more keep coming."""
     limit, size = Deadline().within(_PATIENCE), 0

@@ -8,25 +8,39 @@ import contextlib
 import os
 import time
 from collections.abc import Iterable
+from typing import NamedTuple, Self
 
+from muxcore import logs
 from muxcore.agents.observing import observe
 from muxcore.context import Context
 from muxcore.errors import BadInput
 from muxcore.journal import launches, runs
+from muxcore.launches.folder import LaunchFolder
 from muxcore.launches.observing import settle
 from muxcore.model.launches import NO_AGENT, LaunchRecord
+from muxcore.system.deadline import Deadline
 
-TICK = 0.04  # how soon a follower notices a change
+_TICK = 0.05  # how soon a follower notices what another process has recorded
+_LOG_TICK = 0.15  # and that a command has printed
+_DRIVER_ROUND = 3.0  # and that a driver has been killed
 _AFTERMATH = 1.0  # an agent's records may change this long after its screen has
-_TRUSTED_FOR = 30.0  # in case the log itself has stopped
-_ROUND = 3.0  # how soon a runner or driver that was killed, and so wrote nothing, is missed
+_TRUSTED_FOR = 30.0  # after which a log that stands still must be shown to be still recorded
+_MOST_WATCHED = 100  # each takes a descriptor or two, and macOS allows a process 256
 
 
 def refresh(context: Context, records: Iterable[LaunchRecord]) -> None:
     for record in records:
         with contextlib.suppress(BadInput):  # it has been pruned meanwhile
-            if record.is_live and not _observe_if_due(context, record):
+            if _is_due(context, record):
+                _mark_observed(context, record)
+                observe(context, record.id)
+            elif record.is_live:
                 settle(context.journal, record.id)
+
+
+class _Watch(NamedTuple):
+    descriptor: int  # it turns readable when the runner is done
+    closer: contextlib.ExitStack
 
 
 class Lookout:
@@ -36,47 +50,118 @@ class Lookout:
         self._context, self._run = context, run
         self._revision: object = None
         self._live: list[LaunchRecord] = []
-        self._noted: dict[str, float] = {}
-        self._next_round = self._next_agents = context.deadline.regardless(0)
+        self._watches: dict[str, _Watch] = {}
+        self._still: dict[str, float] = {}  # the times of logs with nothing new to observe
+        self._next_logs = self._next_drivers = self._next_refresh = context.deadline.regardless(0)
 
-    def look(self) -> None:
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for launch_id in list(self._watches):
+            self._unwatch(launch_id)
+
+    def look(self) -> bool:
+        """Whether the journal has changed since the last look."""
+        context, after = self._context, self._context.deadline.regardless
+        has_changed = self._reread()
+        if self._next_drivers.over:
+            self._next_drivers = after(_DRIVER_ROUND)
+            self._notice_dead_drivers()
+        if self._next_refresh.over:
+            self._next_refresh, self._still = after(_TRUSTED_FOR), {}
+            refresh(context, self._live)
+        elif self._next_logs.over:
+            self._next_logs = after(_LOG_TICK)
+            refresh(context, filter(self._needs_a_look, self._live))
+        return self._reread() or has_changed
+
+    def await_change(self, limit: Deadline) -> bool:
+        """False if the journal is as it was when time is up."""
+        while not limit.over:
+            self._pause(min(_TICK, limit.left))
+            if self.look():
+                return True
+        return False
+
+    def _pause(self, seconds: float) -> None:
+        """Sleep, but record the end of a command as soon as it comes."""
+        sleep = self._context.deadline.clock.sleep
+        if sleep(seconds, [watch.descriptor for watch in self._watches.values()]):
+            for launch_id, watch in list(self._watches.items()):
+                if sleep(0, [watch.descriptor]):
+                    self._unwatch(launch_id)
+                    with contextlib.suppress(BadInput):
+                        settle(self._context.journal, launch_id)
+
+    def _reread(self) -> bool:
+        journal = self._context.journal
+        if self._revision == (revision := journal.revision()):
+            return False
+        self._revision, self._live = revision, launches.live(journal, self._run)
+        for launch_id in self._watches.keys() - {record.id for record in self._live}:
+            self._unwatch(launch_id)
+        for record in self._live:
+            if record.state == "running" and record.id not in self._watches:
+                self._watch(record)
+        return True
+
+    def _notice_dead_drivers(self) -> None:
         from muxcore.runs.status import notice_dead_driver
 
-        context, journal = self._context, self._context.journal
-        if self._revision != (revision := journal.revision()):
-            self._revision, self._live = revision, launches.live(journal, self._run)
-        if self._next_round.over:
-            self._next_round, self._noted = context.deadline.regardless(_ROUND), {}
-            for run in runs.unfinished_and_recent(journal, 0):
-                notice_dead_driver(journal, run)
-        if agents_too := self._next_agents.over:
-            self._next_agents = context.deadline.regardless(3 * TICK)
-        for record in self._live:
-            with contextlib.suppress(BadInput):
-                noted = _stat(context, record, "events").st_size
-                if self._noted.get(record.id) != noted or record.state == "pending":
-                    self._noted[record.id] = noted
-                    settle(journal, record.id)
-                if agents_too:
-                    _observe_if_due(context, record)
+        for run in runs.unfinished_and_recent(self._context.journal, 0):
+            notice_dead_driver(self._context.journal, run)
+
+    def _needs_a_look(self, record: LaunchRecord) -> bool:
+        if record.id not in self._watches or record.stop_reason:
+            return True
+        printed = _changed_at(self._context, record, "log")
+        if record.agent == NO_AGENT or self._still.get(record.id) == printed:
+            return False
+        if _has_stood_still(record, printed, _changed_at(self._context, record, "observed")):
+            self._still[record.id] = printed
+        return _is_due(self._context, record)
+
+    def _watch(self, record: LaunchRecord) -> None:
+        if len(self._watches) < _MOST_WATCHED:
+            folder = LaunchFolder(self._context.journal.root, record.id)
+            with contextlib.ExitStack() as stack:
+                descriptor = stack.enter_context(folder.watching_runner(record.boot))
+                if descriptor is not None:
+                    self._watches[record.id] = _Watch(descriptor, stack.pop_all())
+
+    def _unwatch(self, launch_id: str) -> None:
+        self._watches.pop(launch_id).closer.close()
 
 
-def _observe_if_due(context: Context, record: LaunchRecord) -> bool:
+def _is_due(context: Context, record: LaunchRecord) -> bool:
+    """Should it be observed? A command that is no agent may yet start one."""
     if record.state != "running" or record.agent == NO_AGENT:
         return False
-    printed, observed = (_stat(context, record, name).st_mtime for name in ("log", "observed"))
+    printed, observed = (_changed_at(context, record, name) for name in ("log", "observed"))
     age = time.time() - observed
-    stood_still = printed and printed + _AFTERMATH < observed and record.activity != "starting"
-    if 0 <= age < (_TRUSTED_FOR if stood_still else 0 if record.agent else _AFTERMATH):
+    if not _has_stood_still(record, printed, observed):
+        return bool(record.agent) or not 0 <= age < _AFTERMATH
+    if 0 <= age < _TRUSTED_FOR:
         return False
-    with contextlib.suppress(OSError):
-        (context.journal.root / "launches" / record.id / "observed").touch()
-    observe(context, record.id)
+    is_at_rest = age > 0 and record.activity in ("idle", "blocked", None)
+    if is_at_rest and logs.still_grows(LaunchFolder(context.journal.root, record.id) / "log"):
+        _mark_observed(context, record)
+        return False
     return True
 
 
-def _stat(context: Context, record: LaunchRecord, name: str) -> os.stat_result:
+def _has_stood_still(record: LaunchRecord, printed: float, observed: float) -> bool:
+    return 0 < printed < observed - _AFTERMATH and record.activity != "starting"
+
+
+def _mark_observed(context: Context, record: LaunchRecord) -> None:
+    with contextlib.suppress(OSError):
+        (LaunchFolder(context.journal.root, record.id) / "observed").touch()
+
+
+def _changed_at(context: Context, record: LaunchRecord, name: str) -> float:
     try:
-        return os.stat(f"{context.journal.root}/launches/{record.id}/{name}")
+        return os.stat(f"{context.journal.root}/launches/{record.id}/{name}").st_mtime
     except OSError:
-        return os.stat_result((0,) * 10)
+        return 0

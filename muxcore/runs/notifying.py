@@ -42,13 +42,14 @@ class Notifier:
             self._context.report("notify has not returned, and is left running")
 
     def _watch(self) -> None:
-        lookout, last = Lookout(self._context, self._run.id), False
-        while not last:
-            last = self._leaving.wait(_POLL)
-            with contextlib.suppress(MuxcoreError):  # the driver meets the same fault, and says so
-                if not last:
-                    lookout.look()
-                self._notify(events.after(self._context.journal, self._seen, run=self._run.id))
+        journal, last = self._context.journal, False
+        with Lookout(self._context, self._run.id) as lookout:
+            while not last:
+                last = self._leaving.wait(_POLL)
+                with contextlib.suppress(MuxcoreError):  # the driver meets it too, and says so
+                    if not last:
+                        lookout.look()
+                    self._notify(events.after(journal, self._seen, run=self._run.id))
 
     def _notify(self, news: list[Event]) -> None:
         patience = self._context.deadline.regardless(_TURN)
