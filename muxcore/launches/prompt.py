@@ -18,9 +18,8 @@ _CTRL_C, _CTRL_U = "\x03", "\x15"
 _DRAWING = 0.1  # seconds for a prompt to appear, once its line editor is on
 _DISCARDING = 3.0
 
-_SIGN = r"[$#%>\u2190-\U0001faff\u00bb\u03bb]"  # the usual four, arrows, symbols and a lambda
-_ENDS_LIKE_A_PROMPT = re.compile(rf"({_SIGN}|[?:]) *$")
-_GOES_ON_AFTER_A_SIGN = re.compile(rf"{_SIGN} +\S")
+_ENDS_LIKE_A_PROMPT = re.compile(r"[$?:] *$")  # these two see each sign of a prompt as a $
+_GOES_ON_AFTER_A_SIGN = re.compile(r"\$ +\S")
 _GOES_ON_AFTER_A_PROMPT = re.compile(r"[$#%>\u276f] \S")
 
 
@@ -73,6 +72,12 @@ class Prompt:
 
 def contents(line: str) -> Contents:
     """Does the line hold more than a prompt?"""
-    if _ENDS_LIKE_A_PROMPT.search(line):
-        return "unsure" if _GOES_ON_AFTER_A_SIGN.search(line) else "empty"
+    signs = "".join("$" if _is_sign(character) else character for character in line)
+    if _ENDS_LIKE_A_PROMPT.search(signs):
+        return "unsure" if _GOES_ON_AFTER_A_SIGN.search(signs) else "empty"
     return "text" if _GOES_ON_AFTER_A_PROMPT.search(line) else "unsure"
+
+
+def _is_sign(character: str) -> bool:
+    """The usual four, a lambda, arrows and symbols. A pattern for so many is slow to compile."""
+    return character in "$#%>\u00bb\u03bb" or "\u2190" <= character <= "\U0001faff"
