@@ -1,24 +1,25 @@
 PYTHON ?= python3
-BIN := .venv/bin
+VENV ?= .venv
+BIN := $(VENV)/bin
 PLUGINS := $(patsubst %/pyproject.toml,%,$(wildcard backends/*/pyproject.toml)) docs/muxcore-screen
 SOURCE := muxcore $(wildcard backends/*/muxcore_* agents/*/muxcore_*) docs/muxcore-screen/muxcore_screen.py \
 	$(wildcard docs/*.py) benchmarks
 
 .PHONY: demo demo-fleet test lint bench picture
 
-demo: .venv/ready
+demo: $(VENV)/ready
 	@$(BIN)/python docs/demo.py
 
-demo-fleet: .venv/ready
+demo-fleet: $(VENV)/ready
 	@PATH="$$PATH:$(CURDIR)/.tools/bin" $(BIN)/python docs/demo_fleet.py
 
 # Tests mostly wait for other processes, so there are more workers than cores.
 WORKERS ?= $(shell $(PYTHON) -c 'import os; print(min(2 * os.cpu_count(), 16))')
 
-test: .venv/ready
+test: $(VENV)/ready
 	$(BIN)/pytest -n $(WORKERS) $(ARGS)
 
-lint: .venv/ready
+lint: $(VENV)/ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict $(SOURCE)
@@ -30,10 +31,10 @@ bench:
 	.tools/bench/bin/pip install --quiet '.[testing,temporal]' ./backends/zellij ./backends/wezterm tmuxp
 	PATH="$$PATH:$(CURDIR)/.tools/bin" PYTHONPATH=tests .tools/bench/bin/python benchmarks/compare.py $(ARGS)
 
-picture: .venv/ready
+picture: $(VENV)/ready
 	$(BIN)/python docs/picture.py > docs/watch.svg
 
-.venv/ready: pyproject.toml $(PLUGINS:%=%/pyproject.toml)
-	$(PYTHON) -m venv .venv
+$(VENV)/ready: pyproject.toml $(PLUGINS:%=%/pyproject.toml)
+	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --disable-pip-version-check -e '.[dev]' $(PLUGINS:%=-e %)
 	@touch $@
