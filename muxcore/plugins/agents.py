@@ -47,6 +47,7 @@ def load(plugins: Plugins, name: str) -> Agent:
 
 def load_all(plugins: Plugins) -> dict[str, Agent]:
     """Those that can be used: one broken plugin must not hide the others."""
+    plugins.load_all(AGENT)
     found = {}
     for name in plugins.names(AGENT):
         with contextlib.suppress(BadInput):

@@ -77,6 +77,8 @@ def choose(plugins: Plugins, asked: str | None = None, deadline: Deadline | None
     def look(name: str) -> tuple[BackendSpec, bool]:
         return _usable_spec(plugins, name), is_inside(plugins, name)
 
+    with contextlib.suppress(BadInput):
+        _promptly("plugins", functools.partial(plugins.load_all, BACKEND), deadline)
     found = []
     for name in plugins.names(BACKEND):
         with contextlib.suppress(BadInput):

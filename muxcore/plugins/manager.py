@@ -1,7 +1,8 @@
-"""One pluggy manager. It loads each plugin by name, and only when that one is asked for."""
+"""One pluggy manager. It loads a plugin only when that one, or all of its kind, is asked for."""
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import threading
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -36,6 +37,18 @@ class Plugins:
             points = (p for d in importlib.metadata.distributions() for p in d.entry_points)
             self._installed = importlib.metadata.EntryPoints(points)
         return sorted(self._installed.select(group=kind.group).names)
+
+    def load_all(self, kind: Kind) -> None:
+        """Quicker than one at a time, as pluggy searches every package for each call.
+
+        If any is faulty, `spec` goes on to load them singly, and says which.
+        """
+        if unloaded := [name for name in self.names(kind) if (kind, name) not in self._specs]:
+            with contextlib.suppress(BadInput), blamed_on(f"{kind.noun}s"):
+                for name in unloaded:
+                    self._entry_point(kind, name).load()
+                with self._lock:
+                    self._manager.load_setuptools_entrypoints(kind.group)
 
     def spec(self, kind: Kind, name: str) -> Any:
         """Raises `BadInput`, naming the plugin, if it cannot be used."""
@@ -75,11 +88,12 @@ class Plugins:
             plugin = entry_point.load()
             with self._lock:
                 manager = self._manager
-                # pluggy takes a name or a plugin only once, but either may serve both kinds.
-                for known, other in manager.list_name_plugin():
-                    if known == name or other is plugin:
-                        manager.unregister(name=known)
-                manager.load_setuptools_entrypoints(kind.group, name)
+                if manager.get_plugin(name) is not plugin:
+                    # pluggy takes a name or a plugin only once, but either may serve both kinds.
+                    for known, other in manager.list_name_plugin():
+                        if known == name or other is plugin:
+                            manager.unregister(name=known)
+                    manager.load_setuptools_entrypoints(kind.group, name)
                 offered = getattr(manager.hook, hook).get_hookimpls()
             specs = [each.function() for each in offered if each.plugin_name == name]
         if len(specs) != 1 or not isinstance(spec := specs[0], kind.spec):
