@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable
 from typing import Literal
 
+from muxcore.errors import BackendError, PaneGone
 from muxcore.protocol import Backend, Captures, EntersLines, Pane, ReadsScreen
 from muxcore.system.deadline import Deadline
 
@@ -28,7 +29,12 @@ class Prompt:
         self._backend, self._pane, self._line, self._deadline = backend, pane, line, deadline
 
     def look(self) -> Contents:
-        shown = self._cursor_line()
+        try:
+            shown = self._cursor_line()
+        except PaneGone:
+            raise
+        except BackendError:  # a backend that cannot show the prompt may still type at it
+            return "unsure"
         return "empty" if self._line.strip() in shown else contents(shown)  # ours needs no erasing
 
     def discard_text(self, is_idle: Callable[[], bool]) -> Contents:
