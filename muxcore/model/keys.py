@@ -1,4 +1,4 @@
-"""The names of keys, which are tmux's, and what a terminal sends for each."""
+"""The names of keys, and what a terminal sends for each."""
 
 import re
 

@@ -6,7 +6,7 @@ import sys
 import threading
 
 import pytest
-from support.harness import cli, open_journal, until_released
+from support.harness import HOLD, cli, open_journal, until_released
 
 import muxcore
 from muxcore import aio
@@ -167,9 +167,12 @@ def test_a_request_that_is_already_cancelled_does_nothing(harness):
 
 
 def test_verbose_shows_the_calls_and_the_gate_but_no_text_or_value(harness):
-    harness.sandbox.use_shell("bash", "sleep 0.3")
-    launched = harness.cli("-v", "launch", "--name", "n", "--env", "K=hunter2", "--", "cat")
+    harness.sandbox.use_shell("bash", HOLD)
+    launcher = harness.start("-v", "launch", "--name", "n", "--env", "K=hunter2", "--", "cat")
+    harness.await_printed("the gate of pane")
+    harness.allow("go")
+    assert launcher.wait() == 0
     sent = harness.cli("send", "n", "-v hunter2", "-v")
-    assert all(text in launched.stderr for text in ("backend tmux: split", "the gate of pane"))
+    assert "backend tmux: split" in harness.printed()
     assert (sent.returncode, "send_keys" in sent.stderr) == (0, True)
-    assert "hunter2" not in launched.stderr + sent.stderr
+    assert "hunter2" not in harness.printed() + sent.stderr

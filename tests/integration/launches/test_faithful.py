@@ -159,16 +159,17 @@ def test_wait_keeps_output_that_names_the_runner(harness):
     assert "/runner.00" in done.stdout
 
 
-def test_wait_says_when_the_end_of_the_output_is_not_marked(harness):
-    done = harness.cli("launch", "--wait", "--", "sh", "-c", "echo one; kill -9 $PPID")
-    assert done.stdout.startswith("one\n")
-    assert "may include the shell's" in done.stderr
+def test_wait_says_when_the_end_of_the_output_may_be_missing(harness):
+    recorded = "until grep -qs one $MUXCORE_STATE_DIR/launches/*/log; do sleep 0.02; done"
+    done = harness.cli("launch", "--wait", "--", "sh", "-c", f"echo one; {recorded}; kill -9 $PPID")
+    assert done.stdout == "one\n"
+    assert "is incomplete" in done.stderr
 
 
-def test_wait_says_when_output_has_scrolled_away(harness):
-    done = harness.cli("launch", "--wait", "--", "seq", "30000")
+def test_wait_says_when_the_output_is_only_the_screens(harness):
+    done = harness.cli("launch", "--wait", "--no-log", "--", "seq", "30000")
     assert done.stdout.endswith("\n30000\n")
-    assert "no longer holds the start of the output" in done.stderr
+    assert "has no recording, so this is from its screen" in done.stderr
 
 
 def test_parent_of_a_linked_directory(harness):
