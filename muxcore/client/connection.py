@@ -15,13 +15,16 @@ from muxcore.errors import BadInput, MuxcoreError, Unreachable
 from muxcore.system.deadline import Deadline
 from muxcore.system.processes import kernel
 
+_SHELL = "MUXCORE_SSH"  # what the local shell calls itself, so that its complaints are told apart
+_PARTING = 1.0  # seconds for ssh to end by itself
+
 
 def ssh_command(host: str, option: str, *words: str) -> list[str]:
     """`words` reach the remote shell, so they must never hold a user's text."""
     ssh = os.environ.get("MUXCORE_SSH") or "ssh"
     remote = " ".join([os.environ.get("MUXCORE_REMOTE_COMMAND") or "muxcore", "serve", *words])
     # Ctrl-C is for muxcore, which needs the connection to pass it on.
-    return ["/bin/sh", "-c", f"trap '' INT; {ssh} \"$@\"", "ssh", option, host, remote]
+    return ["/bin/sh", "-c", f"trap '' INT; {ssh} \"$@\"", _SHELL, option, host, remote]
 
 
 class Connection:
@@ -36,12 +39,22 @@ class Connection:
             stderr=self._complaints,
             bufsize=0,
         )
-        self.close: Callable[[], object] = weakref.finalize(self, _end, self._ssh)
+        self.close: Callable[[], object] = weakref.finalize(self, _hang_up, self._ssh)
         try:
             self._check(self.receive(patience))
         except BaseException:
-            self.close()
+            self.cut()
             raise
+
+    def cut(self) -> None:
+        """End an ssh that does not answer, with the shell that started it and any proxy."""
+        family = [self._ssh.pid] if self.is_open() else []
+        for pid in family:
+            family += [child.pid for child in kernel.children(pid)]
+        for pid in family:
+            with contextlib.suppress(OSError):
+                os.kill(pid, signal.SIGTERM)  # at a password prompt, ssh restores the echo
+        self.close()
 
     def is_open(self) -> bool:
         return self._ssh.poll() is None
@@ -88,6 +101,11 @@ class Connection:
         self._complaints.seek(0)
         lines = self._complaints.read().decode(errors="replace").strip().splitlines()
         said = (lines or ["no reason was given"])[-1].strip()[:300].rstrip(".")
+        if said.startswith(f"{_SHELL}:"):
+            return BadInput(
+                f"cannot run ssh ({said.removeprefix(f'{_SHELL}: ')}). "
+                "Install OpenSSH's client, or correct MUXCORE_SSH."
+            )
         if self._ssh.returncode not in (0, 1, 2, 126, 127):  # ssh's own failure is 255, or a signal
             return self._unreachable(said)
         return BadInput(
@@ -100,14 +118,9 @@ class Connection:
         return Unreachable(f"cannot reach host {self._host}: {cause}. Try `ssh {self._host}`.")
 
 
-def _end(ssh: "subprocess.Popen[bytes]") -> None:
+def _hang_up(ssh: "subprocess.Popen[bytes]") -> None:
+    """Nothing is killed: with ControlMaster, this ssh or its proxy may carry other sessions."""
     assert ssh.stdin and ssh.stdout
     ssh.stdin.close()
     ssh.stdout.close()
-    family = [ssh.pid] if ssh.poll() is None else []
-    for pid in family:  # the shell that started ssh, ssh itself, and any proxy of ssh's
-        family += [child.pid for child in kernel.children(pid)]
-    for pid in family:
-        with contextlib.suppress(OSError):
-            os.kill(pid, signal.SIGKILL)
-    ssh.wait()
+    Deadline().within(_PARTING).until(lambda: ssh.poll() is not None, every=0.002)

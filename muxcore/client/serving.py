@@ -2,6 +2,7 @@
 
 A request that changes something is seen through even if the connection breaks, and its reply is
 kept under its key. The client then asks again with that key, and gets the reply and no repeat.
+Meanwhile the new server passes the client's Ctrl-C on to the one that is still at work.
 """
 
 import contextlib
@@ -22,12 +23,14 @@ from muxcore.client import frames
 from muxcore.client.client import Client
 from muxcore.client.frames import Frame
 from muxcore.client.request import Request
-from muxcore.errors import BadInput, MuxcoreError, Unreachable
+from muxcore.errors import BadInput, MuxcoreError, StorageError, Unreachable
 from muxcore.model import wire
-from muxcore.system.locks import file_lock
-from muxcore.system.paths import storage_errors
+from muxcore.system.locks import file_lock, is_locked
+from muxcore.system.paths import state_dir, storage_errors
+from muxcore.system.processes import ProcessId
 
 _REPLIES_KEPT_FOR = 24 * 3600
+_CANCEL, _DRAIN = signal.SIGUSR1, signal.SIGTERM
 
 
 class Server:
@@ -38,11 +41,13 @@ class Server:
         self._client_of = functools.cache(Client)
         self._writing = threading.Lock()
         self._busy = self._only_reading = False
+        self._cancel = threading.Event()  # of the newest request
         self._output = os.dup(1)
         os.dup2(2, 1)  # so that nothing else can print into the middle of a frame
 
     def serve(self) -> None:
         signal.signal(signal.SIGHUP, lambda *_: None)
+        signal.signal(_CANCEL, lambda *_: self._cancel.set())
         self._say({"format": frames.FORMAT, "version": __version__})
         for work in (self._listen, self._show_life):
             threading.Thread(target=work, daemon=True).start()
@@ -55,6 +60,9 @@ class Server:
     def _answer(self, frame: Frame, cancel: threading.Event) -> Frame:
         request, client = Request.from_json(frame), self._client_of(frame.get("state_dir"))
         self._only_reading = request.only_reads
+        for field in ("cwd", "plan", "run", "ref"):  # no shell of this machine has seen them
+            if isinstance(path := vars(request).get(field), str) and f"{path}/".startswith("~/"):
+                vars(request)[field] = os.path.expanduser(path)
 
         def perform() -> Frame:
             result = client.call(request, cancel=cancel, progress=self._report)
@@ -62,22 +70,32 @@ class Server:
 
         if request.only_reads:
             return perform()
-        return _once(client.state_dir / "requests", str(frame.get("key")), request, perform)
+        if _earlier_server(frame):
+            self._report("reconnected; the host is still at work, and only its result will follow")
+        try:
+            return _once(_record_of(frame), request, perform)
+        except StorageError:
+            if request.makes_room:  # it is the way out of a full disk, and a repeat does no harm
+                return perform()
+            raise
 
     def _listen(self) -> None:
-        cancel = threading.Event()
+        asked: Frame = {}
         with open(os.dup(0), "rb") as lines:
             for frame in filter(None, map(frames.unpack, lines)):
                 if "cancel" in frame:
-                    cancel.set()
+                    self._cancel.set()
+                    if earlier := _earlier_server(asked):
+                        earlier.signal(_CANCEL)
                 elif "drain" in frame:
-                    os.kill(os.getpid(), signal.SIGTERM)
+                    (_earlier_server(asked) or ProcessId.of(os.getpid())).signal(_DRAIN)
                 else:
-                    self._requests.put((frame, cancel := threading.Event()))
+                    asked, self._cancel = frame, threading.Event()
+                    self._requests.put((asked, self._cancel))
         self._requests.put(None)
         while not self._only_reading:  # a request may have arrived, and not yet been looked at
             time.sleep(0.1)
-        cancel.set()
+        self._cancel.set()
 
     def _show_life(self) -> None:
         while True:
@@ -106,27 +124,50 @@ def _reply_of(perform: Callable[[], Frame]) -> Frame:
         return frames.of_error(MuxcoreError(f"{error}. Put that right, then try again."))
 
 
-def _once(folder: Path, key: str, request: Request[Any], perform: Callable[[], Frame]) -> Frame:
+def _record_of(frame: Frame) -> Path:
+    """A request's files have this path, with the suffixes .lock, .begun and .reply."""
+    key = str(frame.get("key"))
     if not (key.isascii() and key.isalnum()):
         raise BadInput("the request's key is not a word. Upgrade muxcore on both machines.")
-    begun, kept = folder / f"{key}.begun", folder / f"{key}.reply"
+    return state_dir(frame.get("state_dir")) / "requests" / key
+
+
+def _earlier_server(frame: Frame) -> ProcessId | None:
+    """That of a broken connection, if it is still at work on the request."""
+    with contextlib.suppress(OSError, BadInput):
+        began = ProcessId.parse(os.readlink(_record_of(frame).with_suffix(".begun")))
+        if began.pid != os.getpid() and began.find():
+            return began
+    return None
+
+
+def _once(record: Path, request: Request[Any], perform: Callable[[], Frame]) -> Frame:
+    """A `StorageError` means that it was not performed."""
+    folder, begun, kept = record.parent, record.with_suffix(".begun"), record.with_suffix(".reply")
     with storage_errors():
         folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         folder.mkdir(mode=0o700, exist_ok=True)
-    with file_lock(folder / f"{key}.lock", math.inf):
+    with file_lock(record.with_suffix(".lock"), math.inf):
         with contextlib.suppress(OSError, ValueError):
             return dict(json.loads(kept.read_bytes()))
-        if begun.exists() and not getattr(request, "key", None):
+        if not begun.is_symlink():
+            with storage_errors():
+                begun.symlink_to(str(ProcessId.of(os.getpid())))  # a link is written in one step
+        elif not getattr(request, "key", None):
             raise Unreachable(
                 "muxcore was ended on the host in the middle of the request, so it is not known "
                 "whether that was done. Look with `muxcore status`."
             )
-        with storage_errors():
-            begun.touch()
         reply = _reply_of(perform)
         with contextlib.suppress(OSError):
             kept.write_text(json.dumps(reply))
-            for path in folder.iterdir():
-                if path.stat().st_mtime < time.time() - _REPLIES_KEPT_FOR:
-                    path.unlink()
+            _forget_old(folder)
         return reply
+
+
+def _forget_old(folder: Path) -> None:
+    """A request that is still being performed, such as a long run, is never forgotten."""
+    for path in folder.iterdir():
+        is_old = path.lstat().st_mtime < time.time() - _REPLIES_KEPT_FOR
+        if is_old and not is_locked(path.with_suffix(".lock")):
+            path.unlink()

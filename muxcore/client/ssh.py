@@ -115,7 +115,7 @@ class SshTransport:
         if isinstance(value, list):
             return [self._localised(item) for item in value]
         if isinstance(value, dict):
-            advised = ("action", "text") if "error" in value else ("action",)
+            advised = ("action", "remedy", *(["text"] if "error" in value else []))
             named = {"host": self._host} if value.get("host", "") is None else {}
             found = {
                 k: self._localised(v, "advice" if k in advised else "") for k, v in value.items()
@@ -159,6 +159,8 @@ def _await_reply(
             silence = deadline.regardless(_SILENCE)
             if progress and "progress" in frame:
                 progress(frame["progress"])
+    else:
+        connection.cut()
     raise Unreachable("the connection to the host broke.")
 
 

@@ -7,7 +7,9 @@ import os
 import pickle
 import random
 import signal
+import subprocess
 import threading
+from concurrent import futures
 
 import pexpect
 import psutil
@@ -18,6 +20,7 @@ from support.plans import held, job, step
 
 import muxcore
 from muxcore.client import ssh
+from muxcore.client.talking import Send
 from muxcore.testing import wait_until
 
 ODD = [rb"a\\b", b"it's", b"$(touch leaked)", b"!", b"a\nb", b"\xff", b"", b"\x1emuxcore {}"]
@@ -76,6 +79,42 @@ def test_a_host_that_is_an_option_or_has_no_muxcore_is_bad_input(harness, host):
             2,
             True,
         )
+
+
+def test_an_ssh_that_is_missing_here_is_not_blamed_on_the_host(harness):
+    os.environ["MUXCORE_SSH"] = "absent"
+    done = harness.cli("status", "--host", "far")
+    assert (done.returncode, "cannot run ssh" in done.stderr) == (2, True)
+
+
+def test_a_shared_connection_through_a_jump_host_outlives_a_verb(harness, host):
+    name_host(harness.sandbox, "behind", host.port)
+    shared = f"ProxyJump far\nControlMaster auto\nControlPath {harness.home}/m\nControlPersist 600"
+    harness.sandbox.write("ssh_config", f"{harness.sandbox.read('ssh_config')}{shared}\n")
+    for _ in range(2):
+        assert harness.cli("status", "--host", "behind").returncode == 0
+    assert subprocess.call([*os.environ["MUXCORE_SSH"].split(), "-O", "check", "behind"]) == 0
+    assert host.read("sshd.log").count("Accepted publickey") == 2  # the jump, and the master
+
+
+def test_a_tilde_is_the_remote_home(harness, host):
+    done = harness.cli("launch", "--host", "far", "--cwd", "~", "--wait", "--", "pwd")
+    assert done.stdout == f"{host.home}\n"
+    harness.plan(job("a"), file="far/plan.toml")
+    for verb in ("up", "wait"):
+        assert harness.cli(verb, "--host", "far", "~/plan.toml").returncode == 0
+
+
+def test_only_the_way_out_of_a_full_disk_goes_ahead_with_no_record(harness, host):
+    far = muxcore.Client(host="far")
+    launch = far.launch(["sleep", "600"])
+    records = host.home / ".local/state/muxcore/requests"
+    records.rename(host.home / "moved")
+    records.touch()  # so that nothing can be written under it
+    with pytest.raises(muxcore.MuxcoreError, match="cannot write"):
+        launch.send("hello")
+    launch.abort()
+    assert launch.status().state == "aborted"
 
 
 def test_a_host_that_is_down_loses_nothing(harness, host):
@@ -195,6 +234,25 @@ def test_ctrl_c_reaches_the_host(harness, host):
     driver.send_signal(signal.SIGINT)
     harness.await_printed("draining")
     (host.home / "release-a").write_text("0")
+    assert driver.wait(60) == 75
+
+
+def test_ctrl_c_reaches_a_request_that_began_on_an_earlier_connection(harness, host, line):
+    far, cancel = muxcore.Client(host="far"), threading.Event()
+    request = Send(far.launch(["editor", "log", "start"]).id, "never", when_ready=True, timeout=90)
+    with futures.ThreadPoolExecutor() as pool:
+        shaky = muxcore.Client(host="shaky")
+        sending = pool.submit(shaky.call, request, progress=lambda _: cancel.set(), cancel=cancel)
+        next(far.events(only="message.queued", follow=True))
+        line.cut()
+        assert isinstance(sending.exception(60), muxcore.TimedOut)
+    assert [event.type for event in far.events(only="message")][-1] == "message.withdrawn"
+    harness.plan(job("j", held("a")), file="far/plan.toml")
+    driver = harness.start("--host", "shaky", "run", "plan.toml", "--grace", "1s")
+    harness.await_printed("j/a: started")
+    line.cut()
+    harness.await_printed("reconnected")
+    driver.send_signal(signal.SIGINT)
     assert driver.wait(60) == 75
 
 
