@@ -2,6 +2,9 @@
 
 import asyncio
 import re
+import sys
+
+from demo import install_parrot
 
 import muxcore
 from muxcore.testing import Sandbox, wait_until
@@ -37,16 +40,25 @@ step = [{name = "push", command = "true"}]
 
 async def photograph() -> str:
     app = Dashboard([muxcore.Client()])
-    async with app.run_test(size=(136, 22)) as pilot, asyncio.timeout(60):
-        while "FAILED" not in (picture := app.export_screenshot()):
+    async with app.run_test(size=(136, 14)) as pilot, asyncio.timeout(60):
+        while not app.listing.shown:
             await pilot.pause(0.2)
+        app.listing.move_cursor(row=[row.state for row in app.listing.shown].index("blocked"))
+        await pilot.pause(1)
+        picture = app.export_screenshot()
     return re.sub(r"@font-face \{.*?\}", "", picture, flags=re.DOTALL)  # they are links to the web
 
 
 with Sandbox() as sandbox:
+    install_parrot(sandbox)
+    sys.path.append(str(sandbox.home / "bin"))  # its plugin is for this process too
     sandbox.write("test_cart.py", TESTS)
     muxcore.launch(["uname"], name="check").wait()
     muxcore.launch(["tail", "-f", "test_cart.py"], name="follow", cwd=sandbox.home)
     run = muxcore.run(sandbox.write("release.toml", PLAN), detach=True)
     wait_until(lambda: run.job("web").status().state == "parked", "the job to park")
+    polly = muxcore.launch(["parrot"], name="polly", cwd=sandbox.home)
+    polly.wait(until="idle")
+    polly.send("Who is a pretty bird, then?", force=True)
+    polly.wait(until="blocked")
     print(asyncio.run(photograph()))
