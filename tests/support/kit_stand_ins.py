@@ -100,11 +100,11 @@ class IgnoresDirectory(Sound):
 
 @fails("honours", "an earlier pane's variable", "Opening a pane")
 class LeaksVariables(Sound):
-    def split(self, request):
-        pane = super().split(request)
-        for name, value in request.env.items():
-            tmux("set-environment", "-g", name, value)
-        return pane
+    kept = types.MappingProxyType({})
+
+    def altered(self, request):
+        self.kept = {**self.kept, **request.env}
+        return dataclasses.replace(request, env=self.kept)
 
 
 @fails("exactly and typed", "== 'Enter'", "Typing")

@@ -36,7 +36,7 @@ def test_it_follows_changes_and_output_after_listing_once(harness):
         harness.allow("end")
         await person.until(lambda: person.rows == [("one", "exited 0")])
         for word in ("attach", "send", "answer dialog", "retry", "abort", "quit"):
-            assert word in person.screen.split("\n")[-1]
+            await person.until(lambda word=word: word in person.screen.split("\n")[-1])
 
     watch(act, [client := Counting()])
     assert client.listings == 1
