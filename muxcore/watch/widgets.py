@@ -77,7 +77,7 @@ class Listing(DataTable[Text]):
             }
             self.add_row(*(_cell(cells[t][0], width, cells[t][1]) for t, width in widths.items()))
         self.shown, keys = rows, [row.key for row in rows]
-        if selected and selected.key in keys:
+        if selected and selected.key in keys and selected.state != "connecting":
             position = keys.index(selected.key)
         self.scroll_y = self.scroll_target_y = scrolled
         self.move_cursor(row=position)
@@ -95,7 +95,10 @@ class Detail(Vertical):
     def show_facts(self, row: Row | None) -> None:
         lines = [text("Nothing yet. Try: muxcore launch -- date")]
         if row:
-            title = " ".join(filter(None, [row.kind, row.ref, row.host and f"on {row.host}"]))
+            # The list may have cut the name short.
+            name = f"({row.name})" if row.kind == "launch" and row.name != row.ref else ""
+            host = row.host and (row.host if row.kind == "host" else f"on {row.host}")
+            title = " ".join(filter(None, [row.kind, row.ref, name, host]))
             heading = text(f"{title} ", "bold") + text(row.state, _colour(row.state))
             summary = row.summary if row.kind == "host" else _cell(row.summary, 150).plain
             lines = [heading, *map(text, filter(None, [summary, *row.notes]))]

@@ -31,6 +31,7 @@ def test_it_follows_changes_and_output_after_listing_once(harness):
         await person.until(lambda: client.listings)
         harness.launch("sh", "-c", "expr 1000 + 1; await go; expr 1000 + 2; await end", name="one")
         await person.sees("1001")
+        await person.sees("(one) running")
         harness.allow("go")
         await person.sees("1002")
         harness.allow("end")
