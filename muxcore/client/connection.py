@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import tempfile
+import threading
 import weakref
 from collections.abc import Callable
 
@@ -16,7 +17,6 @@ from muxcore.system.deadline import Deadline
 from muxcore.system.processes import kernel
 
 _SHELL = "MUXCORE_SSH"  # what the local shell calls itself, so that its complaints are told apart
-_PARTING = 1.0  # seconds for ssh to end by itself
 
 
 def ssh_command(host: str, option: str, *words: str) -> list[str]:
@@ -123,4 +123,5 @@ def _hang_up(ssh: "subprocess.Popen[bytes]") -> None:
     assert ssh.stdin and ssh.stdout
     ssh.stdin.close()
     ssh.stdout.close()
-    Deadline().within(_PARTING).until(lambda: ssh.poll() is not None, every=0.002)
+    with contextlib.suppress(RuntimeError):  # Python is leaving, and ssh ends by itself
+        threading.Thread(target=ssh.wait, daemon=True).start()

@@ -10,8 +10,6 @@ import subprocess
 from collections.abc import Callable
 from typing import Any, cast
 
-import tenacity
-
 from muxcore.client import frames
 from muxcore.client.acting import Attach
 from muxcore.client.connection import Connection, ssh_command
@@ -24,6 +22,7 @@ from muxcore.system.deadline import Deadline
 CONNECTING = 30.0  # seconds, which leave a person time for a passphrase
 _SILENCE = 10 * frames.HEARTBEAT
 _RECONNECTING = 10.0  # seconds of trying, after a connection has broken under a request
+_MOST_TRIES = 20  # for a request that breaks each connection that carries it
 _ADVICE = re.compile(r"(`|[:;] )muxcore (?=[a-z])")
 
 Progress = Callable[[str], None] | None
@@ -76,18 +75,19 @@ class SshTransport:
             self._idle.append(connection)
             return reply
 
-        try:
-            return tenacity.Retrying(
-                retry=tenacity.retry_if_exception_type(Unreachable),
-                wait=tenacity.wait_exponential(0.1, max=5),
-                stop=lambda state: patience.over or (state.attempt_number > 20 and not follows),
-                sleep=deadline.pause,
-                reraise=True,
-            )(ask)
-        except (Unreachable, BadInput) as error:
-            if request.only_reads or not (was_sent or isinstance(error, Unreachable)):
-                raise
-            raise Unreachable(f"{error} {_fate(request, was_sent)}") from None
+        failures = 0
+        while True:
+            try:
+                return ask()
+            except (Unreachable, BadInput) as error:
+                failures += 1
+                is_down = isinstance(error, Unreachable)
+                if is_down and not patience.over and (follows or failures <= _MOST_TRIES):
+                    deadline.pause(min(0.05 * 2 ** min(failures, 10), 5))
+                elif request.only_reads or not (was_sent or is_down):
+                    raise
+                else:
+                    raise Unreachable(f"{error} {_fate(request, was_sent)}") from None
 
     def _connection(self, deadline: Deadline) -> Connection:
         while True:
