@@ -2,9 +2,7 @@
 
 import contextlib
 import os
-import signal
 import subprocess
-import tempfile
 import threading
 import weakref
 from collections.abc import Callable
@@ -12,33 +10,16 @@ from collections.abc import Callable
 from muxcore import __version__
 from muxcore.client import frames
 from muxcore.client.frames import Frame
+from muxcore.dialling import SHELL, Ssh, dial
 from muxcore.errors import BadInput, MuxcoreError, Unreachable
 from muxcore.system.deadline import Deadline
-from muxcore.system.processes import kernel
-
-_SHELL = "MUXCORE_SSH"  # what the local shell calls itself, so that its complaints are told apart
-
-
-def ssh_command(host: str, option: str, *words: str) -> list[str]:
-    """`words` reach the remote shell, so they must never hold a user's text."""
-    ssh = os.environ.get("MUXCORE_SSH") or "ssh"
-    remote = " ".join([os.environ.get("MUXCORE_REMOTE_COMMAND") or "muxcore", "serve", *words])
-    # Ctrl-C is for muxcore, which needs the connection to pass it on.
-    return ["/bin/sh", "-c", f"trap '' INT; {ssh} \"$@\"", _SHELL, option, host, remote]
 
 
 class Connection:
     def __init__(self, host: str, patience: Deadline) -> None:
         """Raises `Unreachable`, or `BadInput` if the host has no muxcore that will do."""
         self._host, self._received = host, bytearray()
-        self._complaints = tempfile.TemporaryFile()  # noqa: SIM115 (it lasts as long as ssh does)
-        self._ssh = subprocess.Popen(
-            ssh_command(host, "-T"),
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self._complaints,
-            bufsize=0,
-        )
+        self._ssh = dial(host)
         self.close: Callable[[], object] = weakref.finalize(self, _hang_up, self._ssh)
         try:
             self._check(self.receive(patience))
@@ -47,13 +28,8 @@ class Connection:
             raise
 
     def cut(self) -> None:
-        """End an ssh that does not answer, with the shell that started it and any proxy."""
-        family = [self._ssh.pid] if self.is_open() else []
-        for pid in family:
-            family += [child.pid for child in kernel.children(pid)]
-        for pid in family:
-            with contextlib.suppress(OSError):
-                os.kill(pid, signal.SIGTERM)  # at a password prompt, ssh restores the echo
+        """For an ssh that does not answer."""
+        self._ssh.cut()
         self.close()
 
     def is_open(self) -> bool:
@@ -98,12 +74,12 @@ class Connection:
     def _explain_silence(self) -> MuxcoreError:
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._ssh.wait(2)
-        self._complaints.seek(0)
-        lines = self._complaints.read().decode(errors="replace").strip().splitlines()
+        self._ssh.complaints.seek(0)
+        lines = self._ssh.complaints.read().decode(errors="replace").strip().splitlines()
         said = (lines or ["no reason was given"])[-1].strip()[:300].rstrip(".")
-        if said.startswith(f"{_SHELL}:"):
+        if said.startswith(f"{SHELL}:"):
             return BadInput(
-                f"cannot run ssh ({said.removeprefix(f'{_SHELL}: ')}). "
+                f"cannot run ssh ({said.removeprefix(f'{SHELL}: ')}). "
                 "Install OpenSSH's client, or correct MUXCORE_SSH."
             )
         if self._ssh.returncode not in (0, 1, 2, 126, 127):  # ssh's own failure is 255, or a signal
@@ -118,7 +94,7 @@ class Connection:
         return Unreachable(f"cannot reach host {self._host}: {cause}. Try `ssh {self._host}`.")
 
 
-def _hang_up(ssh: "subprocess.Popen[bytes]") -> None:
+def _hang_up(ssh: Ssh) -> None:
     """Nothing is killed: with ControlMaster, this ssh or its proxy may carry other sessions."""
     assert ssh.stdin and ssh.stdout
     ssh.stdin.close()

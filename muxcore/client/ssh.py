@@ -12,9 +12,10 @@ from typing import Any, cast
 
 from muxcore.client import frames
 from muxcore.client.acting import Attach
-from muxcore.client.connection import Connection, ssh_command
+from muxcore.client.connection import Connection
 from muxcore.client.frames import Frame
 from muxcore.client.request import Request, Result
+from muxcore.dialling import is_host, ssh_command
 from muxcore.errors import BadInput, MuxcoreError, Unreachable
 from muxcore.model.durations import seconds
 from muxcore.system.deadline import Deadline
@@ -30,7 +31,7 @@ Progress = Callable[[str], None] | None
 
 class SshTransport:
     def __init__(self, host: str, state_dir: str | None) -> None:
-        if not re.fullmatch(r"[^\s-]\S*", host) or not host.isprintable():
+        if not is_host(host):
             raise BadInput(f"bad host {host!r}. Give one that ssh knows, with no dash before it.")
         self._host, self._state_dir = host, state_dir
         self._idle: list[Connection] = []

@@ -97,6 +97,11 @@ def test_a_shared_connection_through_a_jump_host_outlives_a_verb(harness, host):
     assert host.read("sshd.log").count("Accepted publickey") == 2  # the jump, and the master
 
 
+def test_a_commands_own_host_flag_is_not_dialled(harness, host):
+    assert harness.cli("launch", "--wait", "echo", "--host", "far").stdout == "--host far\n"
+    assert host.read("commands") == ""
+
+
 def test_a_tilde_is_the_remote_home(harness, host):
     done = harness.cli("launch", "--host", "far", "--cwd", "~", "--wait", "--", "pwd")
     assert done.stdout == f"{host.home}\n"

@@ -1,0 +1,63 @@
+"""Starts the user's `ssh`, with `muxcore serve` at its far end.
+
+It imports little, so that the command line can start ssh first. Both machines then load the rest
+of muxcore at the same time.
+"""
+
+import atexit
+import contextlib
+import os
+import re
+import signal
+import subprocess
+import tempfile
+from collections.abc import Sequence
+
+SHELL = "MUXCORE_SSH"  # what the local shell calls itself, so that its complaints are told apart
+
+_early: dict[str, "Ssh"] = {}
+
+
+def is_host(name: str) -> bool:
+    return bool(re.fullmatch(r"[^\s-]\S*", name)) and name.isprintable()
+
+
+def ssh_command(host: str, option: str, *words: str) -> list[str]:
+    """`words` reach the remote shell, so they must never hold a user's text."""
+    ssh = os.environ.get("MUXCORE_SSH") or "ssh"
+    remote = " ".join([os.environ.get("MUXCORE_REMOTE_COMMAND") or "muxcore", "serve", *words])
+    # Ctrl-C is for muxcore, which needs the connection to pass it on.
+    return ["/bin/sh", "-c", f"trap '' INT; {ssh} \"$@\"", SHELL, option, host, remote]
+
+
+class Ssh(subprocess.Popen[bytes]):
+    def __init__(self, host: str) -> None:
+        self.complaints = tempfile.TemporaryFile()  # noqa: SIM115 (it lasts as long as ssh does)
+        pipe, argv = subprocess.PIPE, ssh_command(host, "-T")
+        super().__init__(argv, stdin=pipe, stdout=pipe, stderr=self.complaints, bufsize=0)
+
+    def cut(self) -> None:
+        """End it, with the shell that started it and any proxy."""
+        from muxcore.system.processes import kernel
+
+        family = [self.pid] if self.poll() is None else []
+        for pid in family:
+            family += [child.pid for child in kernel.children(pid)]
+        for pid in family:
+            with contextlib.suppress(OSError):
+                os.kill(pid, signal.SIGTERM)  # at a password prompt, ssh restores the echo
+
+
+def dial(host: str) -> Ssh:
+    return _early.pop(host, None) or Ssh(host)
+
+
+def dial_early(words: Sequence[str]) -> None:
+    """For a `--host` that stands first, or straight after the verb. A later one may be text."""
+    if not {"-h", "--help", "--version", "--temporal", "attach", "mcp"}.isdisjoint(words):
+        return
+    flags = words[1:] if words and words[0].isalpha() else words
+    if len(flags) > 1 and flags[0] == "--host" and is_host(host := flags[1]):
+        with contextlib.suppress(OSError):  # `dial` meets it again, and reports it
+            _early[host] = Ssh(host)
+            atexit.register(lambda: host in _early and _early.pop(host).cut())
