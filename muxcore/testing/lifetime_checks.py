@@ -24,7 +24,7 @@ _LATE = 6.0  # seconds past a deadline that a busy machine may explain; `time_li
 
 @contextlib.contextmanager
 def suspended(rig: Rig, *spared: Recorder) -> Iterator[None]:
-    """Stop everything in the sandbox but those panes' programs, which tmux would wake again."""
+    """Stop everything in the sandbox but those panes' programs, which a server may wake again."""
     pids = {recorder.facts()["pid"] for recorder in spared}
     servers = [process for process in rig.sandbox.processes() if process.pid not in pids]
 

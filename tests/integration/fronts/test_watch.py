@@ -205,7 +205,7 @@ def test_in_a_real_pane_without_colour_it_attaches_and_comes_back(harness):
             harness.tmux("send-keys", *keys)
 
     sees("│ 42")
-    [selected] = [x for x in harness.tmux("capture-pane", "-pe").split("\n") if "target" in x]
+    [selected] = [x for x in harness.tmux("capture-pane", "-pe").split("\n") if " target" in x]
     assert "\x1b[7m" in selected or ";7m" in selected
     sees("q quit", "a")
     wait_until(lambda: harness.tmux("capture-pane", "-p").endswith("\n42"), "the attached pane")
