@@ -10,6 +10,7 @@ import signal
 import subprocess
 import threading
 from concurrent import futures
+from pathlib import Path
 
 import pexpect
 import psutil
@@ -58,6 +59,23 @@ def test_launches_messages_logs_and_a_run(harness, shell):
         {"muxcore serve"},
         (),
     )
+
+
+def test_the_manuals_first_example(harness):
+    for name in ("big", "small"):
+        Host(harness.sandbox, name)
+    harness.sandbox.write("big/src/app/Makefile", "test:\n\t@echo all passed\n")
+    page = (Path(__file__).parents[3] / "docs/machines.md").read_text()
+    script = page.partition("```sh\n")[2].partition("```")[0]
+    printed = subprocess.check_output(["sh", "-ec", script], text=True)
+    assert "\nall passed\n" in printed and printed.split()[-1] == "big"
+
+
+def test_advice_for_a_fleet_gets_no_host():
+    advice = {"action": "See `muxcore logs a`, then `muxcore retry a --temporal T`"}
+    assert ssh.SshTransport("far", None)._localised(advice) == {
+        "action": "See `muxcore --host far logs a`, then `muxcore retry a --temporal T`"
+    }
 
 
 def test_errors_keep_their_kinds(harness, host):
