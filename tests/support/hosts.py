@@ -108,6 +108,7 @@ class Line:
         self.cut_at = None  # cut once, instead of passing on the piece of traffic with this number
         self.pieces = 0
         self.stays_down = False
+        self.loses_replies = False  # until the next cut
         name_host(sandbox, name, self._listener.getsockname()[1])
         threading.Thread(target=self._accept, daemon=True).start()
 
@@ -115,6 +116,7 @@ class Line:
         while self._open:
             with contextlib.suppress(OSError, IndexError):
                 self._open.pop().shutdown(socket.SHUT_RDWR)
+        self.loses_replies = False
 
     def close(self):
         self._open.append(self._listener)
@@ -141,5 +143,6 @@ class Line:
                 if self.cut_at is not None and self.pieces > self.cut_at:
                     self.cut_at = None
                     self.cut()
-                target.sendall(data)
+                if not (self.loses_replies and source.getpeername()[1] == self._host.port):
+                    target.sendall(data)
             target.shutdown(socket.SHUT_RDWR)

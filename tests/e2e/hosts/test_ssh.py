@@ -21,7 +21,8 @@ from support.plans import held, job, step
 
 import muxcore
 from muxcore.client import ssh
-from muxcore.client.talking import Send
+from muxcore.client.launching import StartLaunch
+from muxcore.client.talking import Keys, Send
 from muxcore.testing import wait_until
 
 ODD = [rb"a\\b", b"it's", b"$(touch leaked)", b"!", b"a\nb", b"\xff", b"", b"\x1emuxcore {}"]
@@ -184,9 +185,11 @@ def test_a_cut_connection_repeats_nothing_and_is_reported_truthfully(
 ):
     monkeypatch.setattr(ssh, "_RECONNECTING", 0.2 if stays_down else 60)
     direct, outcomes, chance = muxcore.Client(host="far"), {}, random.Random(15)
-    reader = direct.launch(["sh", "-c", "exec cat >> log"])
+    reader, client = direct.launch(["sh", "-c", "exec cat >> log"]), None
 
     def attempt(word, arm):
+        nonlocal client  # it is kept, or its hanging up would count as traffic
+        line.cut()
         client = muxcore.Client(host="shaky")
         line.cut_at, line.stays_down = None, False
         arm()
@@ -212,6 +215,40 @@ def test_a_cut_connection_repeats_nothing_and_is_reported_truthfully(
     allowed = {"done": [1], "not done": [0], "not known": [0, 1]}
     assert [word for word, told in outcomes.items() if log.count(word) not in allowed[told]] == []
     assert ("not known" in outcomes.values()) == stays_down
+
+
+@pytest.mark.parametrize("verb", ["launch", "send", "keys"])
+def test_a_request_whose_reply_is_lost_is_done_once(harness, host, line, verb):
+    shaky = muxcore.Client(host="shaky")
+    reader = shaky.launch(["sh", "-c", "exec cat >> log"])
+    request = {
+        "launch": StartLaunch(("log", "x")),
+        "send": Send(reader.id, "x"),
+        "keys": Keys(reader.id, ("x", "Enter")),
+    }[verb]
+    line.loses_replies = True
+    with futures.ThreadPoolExecutor() as pool:
+        asking = pool.submit(shaky.call, request)
+        wait_until(lambda: host.read("log"), "the host to do it")
+        line.cut()
+        asking.result()
+    reader.send("end")
+    wait_until(lambda: "end" in host.read("log"), "the last message")
+    assert host.read("log").split() == ["x", "end"]
+    assert len(shaky.index(all=True).launches) == 1 + (verb == "launch")
+
+
+def test_a_request_with_no_key_of_its_own_gets_its_kept_reply(harness, host, line):
+    far, shaky = muxcore.Client(host="far"), muxcore.Client(host="shaky")
+    shaky.run(plan := harness.plan(job("j", step("x")), file="far/plan.toml"))
+    line.loses_replies = True
+    with futures.ThreadPoolExecutor() as pool:
+        asking = pool.submit(shaky.run, plan, fresh=True)
+        wait_until(lambda: host.read("log") == "x\nx\n", "the job to run again")
+        far.get(plan).wait()
+        line.cut()
+        asking.result()
+    assert host.read("log") == "x\nx\n"
 
 
 def settled(host):
