@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from muxcore.cli import output
+from muxcore.cli import advice, output
 from muxcore.errors import MuxcoreError
 
 
@@ -19,7 +19,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     as_json = "--json" in (words[: words.index("--")] if "--" in words else words)
     output.prepare_streams()
     gc.set_threshold(50_000)  # imports make many objects and no garbage
-    from muxcore.cli.parser import build_parser, clients, parse
+    from muxcore.cli.parser import VERBS, build_parser, clients, parse
 
     try:
         if "_ARGCOMPLETE" in os.environ:
@@ -28,6 +28,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             complete(build_parser())
         args = parse(words)
         as_json = getattr(args, "json", False)
+        advice.address_to(args.hosts, args.state_dir, VERBS)
         if args.verbose:
             logging.basicConfig(format="%(relativeCreated)5d ms %(name)s: %(message)s")
             logging.getLogger("muxcore").setLevel(logging.DEBUG)

@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Iterator
 
-from muxcore.cli import output
+from muxcore.cli import advice, output
 from muxcore.cli.parser import BACKEND, JSON, argument, verb
 from muxcore.client import Client
 from muxcore.client.doctor import DEFAULT_TIMEOUT, Diagnose, Diagnosis
@@ -39,7 +39,7 @@ def _lines(diagnosis: Diagnosis) -> Iterator[str]:
         status = output.paint(f"{check.status:7}", _PAINTED_AS.get(check.status, ""))
         yield f"{status}  " + output.safe(f"{check.name:{width}}  {check.detail}")
         if check.remedy:
-            yield " " * (width + 11) + output.safe(check.remedy)
+            yield " " * (width + 11) + output.safe(advice.addressed(check.remedy))
     if diagnosis.launches:
         yield "\nThe launch directories show these, oldest first:"
     for trace in diagnosis.launches:

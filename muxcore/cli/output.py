@@ -13,6 +13,7 @@ from collections import deque
 from collections.abc import Iterator
 from typing import Self, TextIO
 
+from muxcore.cli import advice
 from muxcore.errors import LaunchFailed, MuxcoreError
 from muxcore.model import wire
 
@@ -46,11 +47,11 @@ def paint(text: str, state: str) -> str:
 
 
 def print_json(document: object, **extra: object) -> None:
-    print(json.dumps(wire.to_plain(document) | extra))
+    print(json.dumps(advice.in_document(wire.to_plain(document) | extra)))
 
 
 def note(text: str) -> None:
-    _write(f"{safe(text)}\n")
+    _write(f"{safe(advice.addressed(text))}\n")
 
 
 def fail(error: MuxcoreError, as_json: bool) -> int:
@@ -106,7 +107,7 @@ class Progress:
         if self._live and not self._keep_lines:
             self._activity = text
         else:
-            self._lines.append(text)
+            self._lines.append(advice.addressed(text))
             self._news.set()
 
     def _keep_writing(self) -> None:

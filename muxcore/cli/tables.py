@@ -4,6 +4,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
+from muxcore.cli.advice import addressed
 from muxcore.cli.output import paint, safe
 from muxcore.client.looking import AgentReport, BackendReport
 from muxcore.model.documents import AttemptStatus, Index, JobStatus, LaunchStatus, RunStatus
@@ -44,7 +45,7 @@ def index(found: Index) -> str:
 
 def launch_line(status: LaunchStatus) -> str:
     name = f" ({safe(status.name)})" if status.name else ""
-    error = f": {safe(status.error)}" if status.error else ""
+    error = f": {safe(addressed(status.error))}" if status.error else ""
     state = paint(_state(status), _mood(_state(status)))
     return f"{status.id}{name} {state}{error}{_activity(status)}"
 
@@ -111,7 +112,7 @@ def _about_job(job: JobStatus, attempts: bool) -> list[str]:
     notes = {
         "host": job.host,
         "reason": job.reason,
-        "action": job.action,
+        "action": job.action and addressed(job.action),
         "queued": waiting and f"{waiting} message(s)",
     }
     lines = [f"{label}: {_cell(text)}" for label, text in notes.items() if text]

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator
 
 from muxcore.doctor.findings import Check, from_error
-from muxcore.journal.health import SQLITE_VERSION
+from muxcore.journal.database import SQLITE_VERSION
 from muxcore.plugins import Plugins, agents, backends
 from muxcore.system.facts import UNKNOWN, UNKNOWN_GROUP
 from muxcore.system.installed import installer

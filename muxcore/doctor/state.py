@@ -9,9 +9,9 @@ from pathlib import Path
 
 from muxcore.doctor.findings import Check, Trace, from_error, without_secrets
 from muxcore.errors import CorruptState, MuxcoreError
-from muxcore.journal import Journal, health, launches, runs
+from muxcore.journal import Journal, launches, runs
 from muxcore.launches.folder import LaunchFolder
-from muxcore.runs.checking import check_records
+from muxcore.runs.checking import check_journal, check_records
 
 _LITTLE_SPACE = 10 * 2**20
 
@@ -22,7 +22,9 @@ def check_state(journal: Journal) -> tuple[list[Check], tuple[Trace, ...]]:
     if not any(root.glob("journal.db*")) and not any(root.glob("launches/*")):
         return [Check("state", "ok", f"{root} holds nothing yet"), *_check_space(root)], ()
     try:
-        health.check(journal)
+        check_journal(journal)
+        with journal.transaction():
+            pass  # a launch needs the write lock
         live = len(launches.live(journal))
         checks = [Check("state", "ok", f"{root}, with {live} launch(es) recorded as live")]
         faults = list(_check_runs(journal))

@@ -19,6 +19,7 @@ from muxcore.system.deadline import Deadline
 from muxcore.system.locks import file_lock
 from muxcore.system.paths import unwritable
 
+SQLITE_VERSION = sqlite3.sqlite_version
 BUSY_SECONDS = 10
 _UNWRITABLE = ("FULL", "READONLY", "CANTOPEN", "IOERR", "PERM")
 NEWEST_EVENT = "SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'events'"
@@ -74,21 +75,19 @@ class Journal:
                 self._migrate(connection)
             self._check_mark(connection)
             connection.execute("PRAGMA synchronous = NORMAL")
-            connection.execute(
-                "PRAGMA fullfsync = ON"
-            )  # else macOS leaves data in the drive's cache
-            connection.execute(
-                "PRAGMA cache_size = -128"
-            )  # KiB; a driver must not grow with its journal
+            # Without this, macOS leaves data in the drive's cache.
+            connection.execute("PRAGMA fullfsync = ON")
+            # In KiB. A driver must not grow with its journal.
+            connection.execute("PRAGMA cache_size = -128")
             self.files.keep_reserve()
             self._is_open = True
 
-    def check_thoroughly(self) -> None:
-        """Read every page. It is too slow for each request, but not for the start of a driver."""
-        with self._lock, self._translated_errors():
-            self._check_mark(self._connection)
-            if (finding := self.query("PRAGMA integrity_check(1)")[0][0]) != "ok":
-                raise self.corrupt(" ".join(finding.split()))
+    def check_pages(self) -> None:
+        """Read every page, and compare the records with their indexes. Events are too many."""
+        of_tables = (f"integrity_check({table.name})" for table in TABLES.values())
+        for check in ("quick_check(1)", *of_tables):
+            if (finding := self.query(f"PRAGMA {check}")[0][0]) != "ok":
+                raise self.corrupt(finding.rpartition("\n")[2])
 
     def query(self, sql: str, *values: object) -> list[tuple[Any, ...]]:
         with self._lock, self._translated_errors():

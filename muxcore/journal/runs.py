@@ -1,6 +1,7 @@
 """Queries about runs, their jobs and steps, and each attempt at a step."""
 
 import json
+from collections import defaultdict
 from typing import NamedTuple, get_args
 
 from muxcore.errors import BadInput
@@ -116,6 +117,21 @@ def current_step(journal: Journal, job: JobRecord) -> StepRecord | None:
 
 def attempts(journal: Journal, job: JobRecord) -> list[AttemptRecord]:
     return journal.select(AttemptRecord, f"{_OF_JOB} ORDER BY number", job.run, job.name)
+
+
+def step_names_by_job(journal: Journal, run_id: str) -> defaultdict[str, list[str]]:
+    found = defaultdict[str, list[str]](list)
+    sql = "SELECT job, name FROM steps WHERE run = ? ORDER BY job, position"
+    for job, name in journal.query(sql, run_id):
+        found[job].append(name)
+    return found
+
+
+def attempts_by_job(journal: Journal, run_id: str) -> defaultdict[str, list[AttemptRecord]]:
+    found = defaultdict[str, list[AttemptRecord]](list)
+    for attempt in journal.select(AttemptRecord, "WHERE run = ? ORDER BY job, number", run_id):
+        found[attempt.job].append(attempt)
+    return found
 
 
 def step_has_started(journal: Journal, job: JobRecord) -> bool:

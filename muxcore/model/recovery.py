@@ -1,6 +1,6 @@
 """What to do next with a job. Pure decisions, the same on resume as under a live driver."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Container, Sequence
 from typing import Literal, get_args
 
 from muxcore.agent_protocol import Judgement
@@ -152,10 +152,14 @@ def failure_of(kind: Kind, launch: LaunchRecord) -> str:
     return f"{what}could not start: {advice.in_keys_of_a_plan(launch.error or '')}"
 
 
-def startable(jobs: Collection[JobRecord]) -> list[JobRecord]:
+def startable(jobs: Collection[JobRecord], done: Container[str] = ()) -> list[JobRecord]:
     """Jobs that could have a worker now: those under way first, then in the plan's order."""
     met = {job.name for job in jobs if job.meets_needs}
-    ready = [job for job in jobs if job.has_work and (job.in_flight or met.issuperset(job.needed))]
+    ready = [
+        job
+        for job in jobs
+        if job.has_work and (job.in_flight or all(n in met or n in done for n in job.needed))
+    ]
     return sorted(
         ready, key=lambda job: (not job.in_flight, job.state == "not_started", job.position)
     )

@@ -14,7 +14,7 @@ from muxcore.model.runs import RunRecord
 from muxcore.model.transitions import RunState
 from muxcore.plugins import backends
 from muxcore.runs import aborting, conversations, worktrees
-from muxcore.runs.checking import check_records
+from muxcore.runs.checking import check_journal, check_records
 from muxcore.runs.status import record_ending
 
 
@@ -54,6 +54,7 @@ def admit(
     With `if_needed`, a run that the change leaves with no work gets no driver.
     """
     journal = context.journal
+    check_journal(journal)
     newest = runs.newest_of_plan(journal, change.plan)
     earlier = None if fresh else newest
     backend, asked = usable_backend(context, change, earlier)

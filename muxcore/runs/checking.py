@@ -9,18 +9,36 @@ from muxcore.model.runs import JobRecord, RunRecord
 from muxcore.system.processes import rebooted_since
 
 
+def check_journal(journal: Journal) -> None:
+    """Too slow for each request, but not for the start of a driver."""
+    journal.check_pages()
+    if journal.files.mark():
+        return
+    # With no mark to show a loss, only the launch directories can.
+    for path in journal.root.glob("launches/*"):
+        folder = LaunchFolder(journal.root, path.name)
+        if folder.claim() == "runner" and not launches.find(journal, folder.id):
+            raise journal.corrupt(f"it has lost the record of launch {folder.id}, which ran")
+
+
 def check_records(journal: Journal, run: RunRecord) -> None:
     with journal.snapshot():
-        jobs = runs.jobs(journal, run.id)
-        if not jobs:
-            raise damaged(run, "it has no jobs")
-        if not isinstance(run.generation, int):
-            raise damaged(run, "its generation is not a number")
-        for job in jobs:
-            steps = [step.name for step in runs.steps(journal, job)]
-            fault = recovery.inconsistency(job, steps, runs.attempts(journal, job))
-            if fault := fault or _missing_launch(journal, job):
-                raise damaged(run, f"job {job.name!r} {fault}")
+        if fault := fault_in(journal, run):
+            raise damaged(run, fault)
+
+
+def fault_in(journal: Journal, run: RunRecord) -> str:
+    """The caller has a snapshot or a transaction."""
+    if not (jobs := runs.jobs(journal, run.id)):
+        return "it has no jobs"
+    if not isinstance(run.generation, int):
+        return "its generation is not a number"
+    steps, attempts = runs.step_names_by_job(journal, run.id), runs.attempts_by_job(journal, run.id)
+    for job in jobs:
+        fault = recovery.inconsistency(job, steps[job.name], attempts[job.name])
+        if fault := fault or _missing_launch(journal, job):
+            return f"job {job.name!r} {fault}"
+    return ""
 
 
 def damaged(run: RunRecord, fault: str) -> CorruptState:
@@ -31,7 +49,7 @@ def damaged(run: RunRecord, fault: str) -> CorruptState:
 
 
 def _missing_launch(journal: Journal, job: JobRecord) -> str:
-    if attempt := runs.in_flight(journal, job):
+    if job.in_flight is not None and (attempt := runs.in_flight(journal, job)):
         launch = launches.find(journal, attempt.launch)
         if launch is None:
             return f"was dispatched as launch {attempt.launch}, of which there is no record"

@@ -1,5 +1,6 @@
 """A run as its driver and that driver's workers share it."""
 
+import contextlib
 import time
 
 from muxcore.context import Context
@@ -24,6 +25,10 @@ class DrivenRun:
         self.run_ref = run.plan.partition(":")[0] if is_managed(run.plan) else run.id
         self.has_left = False
         self._last_listened = control.deadline.clock.now()
+
+    def stay_reachable(self) -> None:
+        with contextlib.suppress(OSError):
+            self._lease.keep_name()
 
     def hear_requests(self) -> None:
         earlier, self._last_listened = self._last_listened, self.control.deadline.clock.now()

@@ -28,6 +28,7 @@ class Driver:
         self._ended: queue.SimpleQueue[tuple[str, BaseException | None]] = queue.SimpleQueue()
         self._retired: set[str] = set()  # their workers have left for a drain
         self._jobs: dict[str, JobRecord] = {}  # kept up to date by reading only what has changed
+        self._done: set[str] = set()  # apart from those, so that they slow no later choice
         self._changes_read = -1
         self._room = 0  # how many more jobs could start, at the last look
         self._must_look = True  # a worker has ended, which need not show in the journal
@@ -51,6 +52,7 @@ class Driver:
         seen: object = None
         announced = False
         while self._error is None:
+            self._driven.stay_reachable()
             self._driven.hear_requests()
             if self._control.deadline.over:
                 self._driven.context.report("leaving: steps in flight keep running")
@@ -106,12 +108,18 @@ class Driver:
             self._journal, self._driven.run.id, self._changes_read
         )
         news = {job.name for job in changed if _outline(job) != _outline(self._jobs.get(job.name))}
-        self._jobs.update((job.name, job) for job in changed)
+        for job in changed:
+            if job.state == "done":
+                self._jobs.pop(job.name, None)
+                self._done.add(job.name)
+            else:
+                self._jobs[job.name] = job
+                self._done.discard(job.name)
         return news
 
     def _start_workers(self, room: int) -> int:
         """Returns the room that is left. A service takes none, as it would never give it back."""
-        for job in recovery.startable(self._jobs.values()):
+        for job in recovery.startable(self._jobs.values(), self._done):
             if job.name in self._workers or job.name in self._retired:
                 continue
             if job.in_flight or (not self._control.draining and (room > 0 or job.is_serving)):

@@ -55,7 +55,7 @@ class Lease:
 
     def owner(self) -> Owner | None:
         """The live owner. None too, for a moment, while a new one writes its name."""
-        with contextlib.suppress(FileNotFoundError, ValueError, TypeError):
+        with contextlib.suppress(FileNotFoundError, ValueError, TypeError, AttributeError):
             owner = Owner(*json.loads(self._lock.read_bytes()))
             if self.is_taken() and ProcessId.parse(owner.process).find():
                 return owner
@@ -85,7 +85,14 @@ class Lease:
         self.descriptor = descriptor
         self._me = Owner(str(ProcessId.of(os.getpid())), killable)
         with storage_errors():
-            os.pwrite(descriptor, json.dumps(self._me).ljust(128).encode(), 0)
+            self.keep_name()
+
+    def keep_name(self) -> None:
+        """If its file were damaged, nobody could hand this owner a job or ask it to leave."""
+        name = json.dumps(self._me).ljust(128).encode()
+        if self.descriptor is not None and os.pread(self.descriptor, len(name) + 1, 0) != name:
+            os.pwrite(self.descriptor, name, 0)
+            os.ftruncate(self.descriptor, len(name))
 
     def leave(self) -> None:
         if self.descriptor is not None:
@@ -108,7 +115,7 @@ class Lease:
     def asked(self, request: Ask) -> tuple[float, float | None] | None:
         """When this owner was asked, and with what grace. Requests to earlier owners are void."""
         with (
-            contextlib.suppress(FileNotFoundError, ValueError),
+            contextlib.suppress(FileNotFoundError, ValueError, TypeError),
             open(f"{self._stem}.{request}") as file,
         ):
             addressee, when, grace = json.load(file)

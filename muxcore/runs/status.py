@@ -13,7 +13,7 @@ from muxcore.model.documents import AttemptStatus, JobStatus, MessageStatus, Run
 from muxcore.model.launches import LaunchRecord
 from muxcore.model.runs import AttemptRecord, JobRecord, RunRecord
 from muxcore.model.transitions import RunState
-from muxcore.runs.checking import check_records
+from muxcore.runs.checking import check_records, fault_in
 from muxcore.runs.lease import Lease
 
 
@@ -52,9 +52,9 @@ def run_status(journal: Journal, run: RunRecord, only_job: str | None = None) ->
         records = {record.id: record for record in launches.of_run(journal, run.id, **chosen)}
         found = runs.job_and_needs(journal, run.id, only_job) if only_job else None
         jobs = {job.name: _seen(job, driven) for job in found or runs.jobs(journal, run.id)}
-        is_replaced = not runs.is_newest(journal, run)
+        obstacle = _obstacle(journal, run, state)
         shown = tuple(
-            _job_status(journal, _explained(job, jobs, state, is_replaced), records)
+            _job_status(journal, _explained(job, jobs, state, obstacle), records)
             for job in jobs.values()
             if only_job in (None, job.name)
         )
@@ -66,16 +66,23 @@ def _seen(job: JobRecord, driven: bool) -> JobRecord:
     return job._replace(state="interrupted") if job.state == "running" and not driven else job
 
 
+def _obstacle(journal: Journal, run: RunRecord, state: RunState) -> str | None:
+    """What to say in place of every action, if none of them would work."""
+    if not runs.is_newest(journal, run):
+        return "None: a fresh run has replaced this one"
+    if state == "interrupted" and fault_in(journal, run):
+        return f"The run's records are corrupt. Restore them, or {advice.to_start_anew(run)}"
+    return None
+
+
 def _explained(
-    job: JobRecord, jobs: Mapping[str, JobRecord], run: RunState, is_replaced: bool
+    job: JobRecord, jobs: Mapping[str, JobRecord], run: RunState, obstacle: str | None
 ) -> JobRecord:
     """With a reason and an action that hold at this moment."""
     reason, action = job.reason, advice.brought_up_to_date(job)
     if job.has_work:
         reason, action = advice.for_waiting(job, jobs, run)
-    if is_replaced and action:
-        action = "None: a fresh run has replaced this one"
-    return job._replace(reason=reason, action=action)
+    return job._replace(reason=reason, action=action and (obstacle or action))
 
 
 def _job_status(journal: Journal, job: JobRecord, records: dict[str, LaunchRecord]) -> JobStatus:

@@ -162,10 +162,21 @@ def test_each_keys_schema_and_reader_agree(table):
             assert jsonschema.Draft7Validator(kind.schema).is_valid(value) == is_read, (key, value)
 
 
-def test_the_manual_has_every_key_and_its_plans_fit_the_schema(validator, sandbox):
-    manual = MANUAL.read_text()
-    assert [key for table in TABLES.values() for key in table if f"`{key}`" not in manual] == []
-    plans = re.findall(r"```toml.*\n((?s:.*?))```", manual)
+def test_the_manual_lists_each_tables_keys_and_no_others():
+    def rows(header):
+        table = MANUAL.read_text().partition(f"| {header} |")[2].partition("\n\n")[0]
+        return [line.split("|")[1:3] for line in table.splitlines()[2:]]
+
+    listed = [[key.strip(" `") for key, _ in rows("Sign")]]
+    for where, names in rows("Where"):
+        listed += [[]] if where.strip() else []
+        listed[-1] += re.findall(r"`(\w+)`", names)
+    tables = (keys.READY, keys.TOP, keys.JOB, keys.STEP)
+    assert list(map(sorted, listed)) == list(map(sorted, tables))
+
+
+def test_the_manuals_plans_fit_the_schema(validator, sandbox):
+    plans = re.findall(r"```toml.*\n((?s:.*?))```", MANUAL.read_text())
     assert len(plans) > 2
     for text in plans:
         validator.validate(tomllib.loads(text))

@@ -1,5 +1,6 @@
 """Every command that a stuck job or a refusal suggests works when it is pasted into a shell."""
 
+import json
 import re
 import subprocess
 
@@ -8,6 +9,7 @@ from support.harness import PATIENCE
 from support.plans import held, job, step
 
 import muxcore
+from muxcore.cli import advice
 from muxcore.testing import wait_until
 
 NAME = "-it's a $job"
@@ -42,7 +44,7 @@ def test_the_advice_for_a_stuck_job(harness, stuck, driven):
     names = [f"{NAME}{way}" for way in range(ways)]
     jobs = [job(name, stuck) for name in names] + [BYSTANDER] * driven
     run = muxcore.up(harness.plan(*jobs, parallel=3))
-    advice = [commands(run.job(name).wait(PATIENCE).action) for name in names]
+    advised = [commands(run.job(name).wait(PATIENCE).action) for name in names]
     if not driven:
         run.wait(PATIENCE)
         if harness.panes():
@@ -51,7 +53,7 @@ def test_the_advice_for_a_stuck_job(harness, stuck, driven):
     harness.sandbox.script("mended", "true")
     (harness.home / "later").mkdir()
     for way, name in enumerate(names):
-        looks, remedy = advice[way][:-ways], advice[way][-ways:][way]
+        looks, remedy = advised[way][:-ways], advised[way][-ways:][way]
         for command in (*looks, remedy):
             paste(command)
         wait_until(lambda name=name: run.job(name).state == "done", f"{remedy} to finish the job")
@@ -96,3 +98,42 @@ def test_the_advice_of_refusals_under_a_live_driver(harness):
     [repeat] = commands(harness.cli("add", plan, "--name", "j", "--", "true").stderr)
     paste(repeat)
     harness.await_step("j", 2)
+
+
+def test_advice_keeps_the_state_directory_that_was_asked_for(harness):
+    def there(*words):
+        return harness.cli("--state-dir", "other state", *words)
+
+    plan = harness.plan(job("j", step("s", MENDED, **GOES_ON)))
+    printed = commands(there("run", plan).stdout)
+    [parked] = json.loads(there("status", plan, "--json").stdout)["jobs"]
+    assert printed == commands(parked["action"])
+    look, _, go_on = printed
+    harness.allow("mended")
+    paste(look)
+    paste(go_on)
+    assert there("wait", plan).returncode == 0
+    refusal = there("add", plan, "--name", "j", "--json", "--", "true")
+    [repeat] = commands(refusal.stderr)
+    assert [repeat] == commands(json.loads(refusal.stdout)["error"])
+    paste(repeat)
+    assert there("wait", plan).returncode == 0
+    assert harness.log() == ["tried", "MESSAGE", "tried"]
+
+
+def test_advice_names_the_host_once_and_leaves_a_screen_alone(monkeypatch):
+    monkeypatch.setattr(advice, "_flags", [])
+    advice.address_to(["far"], None, ["send", "up"])
+    said = "x: muxcore is idle. `muxcore {0}send a b && muxcore {0}up r`:\nRun: muxcore up r?"
+    once = advice.addressed(said.format(""))
+    assert once == advice.addressed(once) == said.format("--host far ")
+
+
+def test_the_advice_of_a_run_whose_records_are_corrupt(harness):
+    harness.plan(job("j", held("a")))
+    harness.crash_in("a")
+    harness.sql("UPDATE jobs SET steps_done = 9")
+    [anew] = commands(harness.status().jobs[0].action)
+    harness.plan(job("j"))
+    paste(anew)
+    assert harness.log() == ["a", "j"]

@@ -107,6 +107,43 @@ def test_a_journal_that_has_lost_history_halts_every_verb_and_is_left_alone(harn
     assert (list(map(contents, files)), harness.log()) == (before, STEPS)
 
 
+def test_the_launch_directories_show_a_loss_of_history_when_the_mark_is_gone_too(harness):
+    driver = drive_to(harness, "d")
+    driver.kill()
+    driver.wait()
+    (harness.sandbox.state_dir / "journal.mark").unlink()
+    log = harness.sandbox.state_dir / "journal.db-wal"
+    os.truncate(log, log.stat().st_size * 2 // 3)
+    harness.release("d")
+    assert (harness.cli("run", harness.path).returncode, harness.log()) == (4, STEPS)
+
+
+@pytest.mark.parametrize("index", ["runs_by_plan", "events_by_run"])
+def test_a_page_that_is_read_late_or_is_believed_halts_a_driver_before_it_writes(harness, index):
+    plan = harness.plan(job("j", step("a"), step("b", ["false"])))
+    harness.cli("run", plan)
+    [(page,)] = harness.sql(f"SELECT rootpage FROM sqlite_master WHERE name = '{index}'")
+    [(size,)] = harness.sql("PRAGMA page_size")
+    journal = harness.sandbox.state_dir / "journal.db"
+    data, place = bytearray(journal.read_bytes()), slice((page - 1) * size, page * size)
+    is_believed = index == "runs_by_plan"  # it then says that the plan has never run
+    data[place] = data[place].replace(b"plan.toml", b"plan.tomm") if is_believed else bytes(size)
+    journal.write_bytes(data)
+    assert (harness.cli("run", plan).returncode, harness.log()) == (4, ["a"])
+    assert contents(journal) == data
+
+
+@pytest.mark.parametrize("rubbish", ["", "5", "x" * 500], ids=["empty", "number", "long"])
+def test_a_driver_stays_reachable_whatever_is_written_to_its_files(harness, rubbish):
+    driver = drive_to(harness, "a")
+    [lock] = harness.sandbox.state_dir.glob("drivers/*.lock")
+    for suffix in (".lock", ".drain", ".stop"):
+        lock.with_suffix(suffix).write_text(rubbish)
+    assert harness.cli("add", harness.path, "--name", "e", "--", "log", "e").returncode == 0
+    harness.release("a")
+    assert (driver.wait(120), harness.log()) == (0, [*STEPS, "e"])
+
+
 def test_an_abort_does_not_undo_an_ending_that_nobody_had_seen(harness):
     launch = harness.launch()
     runner = command_of(launch).parent()
