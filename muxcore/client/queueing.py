@@ -62,8 +62,9 @@ class Add(Request[RunStatus]):
         return run_status(context.journal, run, self.name)
 
     def _job(self, context: Context) -> JobDefinition:
+        from muxcore.runs.plan import keys
         from muxcore.runs.plan.building import check_job
-        from muxcore.runs.plan.values import quoted
+        from muxcore.runs.plan.values import quoted, read_table
 
         cwd, env = absolute("." if self.cwd is None else self.cwd), dict(self.env or {})
         if not self.command and self.agent in (None, NO_AGENT):
@@ -77,6 +78,8 @@ class Add(Request[RunStatus]):
             key=self.key, place=self.place, session=self.session,
         ).check()  # fmt: skip
         place = f"job {quoted(self.name)}"
+        branch = {} if self.worktree is None else {"worktree": self.worktree}
+        read_table({"needs": list(self.needs), **branch}, keys.JOB, place)
         step = self._step(self._agent(context), place)
         job = JobDefinition(
             self.name, cwd, env, tuple(dict.fromkeys(self.needs)), (step,),

@@ -33,10 +33,12 @@ def abort(context: Context, thing: LaunchRecord | RunRecord | JobRecord) -> None
 def abort_run(context: Context, run: RunRecord) -> None:
     journal = context.journal
     with journal.transaction(synced=True):
-        if (journal.reread(run) or run).state not in ("done", "aborted"):
-            for job in runs.jobs(journal, run.id):
-                if job.state != "not_started":
-                    _mark(journal, job, "the run was aborted")
+        state = (journal.reread(run) or run).state
+        # Even an aborted run may have a job that was retried since, and waits for what it needs.
+        for job in runs.jobs(journal, run.id) if state != "done" else ():
+            if job.state != "not_started":
+                _mark(journal, job, "the run was aborted")
+        if state not in ("done", "aborted"):
             writer.change(journal, run, state="aborted", ended_at=time.time())
     complete_aborts(context, run.id)
     _close_unused_panes(context, run.id)

@@ -23,6 +23,7 @@ from muxcore.model.runs import JobRecord
 from muxcore.plugins import Plugins, agents
 from muxcore.runs.current import Current
 from muxcore.system.installed import declared
+from muxcore.system.processes import server_environment
 
 
 class Command(NamedTuple):
@@ -146,7 +147,7 @@ class StepAgent:
         return found[::-1]
 
     def _conversation(self, job: JobRecord, transcript: str | None = None) -> Conversation:
-        step, env = self._step, {**os.environ, **self._current.env}
+        step, env = self._step, {**server_environment(), **self._current.env}
         return Conversation(
             job.conversation or "", step.args, step.interactive, self._current.cwd, env, transcript
         )

@@ -11,7 +11,7 @@ from muxcore.model import plans
 from muxcore.model.documents import RunStatus
 from muxcore.model.plans import Plan
 from muxcore.model.runs import RunRecord
-from muxcore.runs import admission, editing
+from muxcore.runs import admission, callers, editing
 from muxcore.runs.checking import check_records
 from muxcore.runs.control import Control
 from muxcore.runs.detaching import detach
@@ -120,6 +120,8 @@ def _change(journal: Journal, path: str, plan: Plan | None, options: Options) ->
             )
         if plan:
             editing.apply_plan(journal, run, plan)
+        for name in options.retry:
+            callers.forget(journal.root, run.id, name)  # this caller is the driver
 
     planned_backend = plan.backend if plan else None
     return admission.Change(path, apply, options.backend, planned_backend, bool(options.retry))

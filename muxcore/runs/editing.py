@@ -12,6 +12,7 @@ from muxcore.journal import Journal, launches, runs, writer
 from muxcore.model import advice, recovery
 from muxcore.model.plans import JobDefinition, Plan
 from muxcore.model.runs import JobRecord, Phase, RunRecord
+from muxcore.runs import callers
 from muxcore.runs.plan.building import MOST_JOBS, check_needs
 from muxcore.runs.plan.values import quoted
 
@@ -82,6 +83,7 @@ def add_job(journal: Journal, run: RunRecord, definition: JobDefinition) -> None
         for job in recovery.startable(runs.jobs(journal, run.id)):
             writer.replace(journal, job, recovery.after_abort(job, "the run was aborted"))
     _add(journal, run, definition, tally.next_position)
+    callers.remember(journal.root, run.id, name)
 
 
 def retry(
@@ -119,6 +121,11 @@ def _add(journal: Journal, run: RunRecord, definition: JobDefinition, position: 
 def _check_edit(
     journal: Journal, run: RunRecord, job: JobRecord, new: JobDefinition | None
 ) -> None:
+    if new and _was_added(journal, job):
+        raise BadInput(
+            f"{run.plan}: job {job.name!r} has the name of one that `add` made. Nothing was "
+            "changed. Rename it in the plan."
+        )
     under_way = job.in_flight is not None or (job.has_work and job.phase != "command")
     steps, begun = new.steps if new else (), runs.steps(journal, job)[: job.steps_done + under_way]
     fault = None

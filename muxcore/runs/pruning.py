@@ -29,7 +29,8 @@ def prune(context: Context, ended_by: float) -> list[str]:
                 if journal.reread(run) == run:
                     writer.forget_run(journal, run)
                     forgotten.append(run.id)
-            (journal.root / "drivers" / f"{run.id}.log").unlink(missing_ok=True)
+                    for path in journal.root.glob(f"drivers/{run.id}.*"):  # log and environments
+                        path.unlink(missing_ok=True)
     ended = launches.ended_outside_runs(journal, ended_by)
     over = [record.id for record in ended if _is_over(context, record)]
     writer.forget_launches(journal, over)

@@ -11,7 +11,7 @@ from muxcore.journal import Journal, runs, writer
 from muxcore.model import plans
 from muxcore.model.plans import JobDefinition, Plan
 from muxcore.model.runs import JobRecord, RunRecord
-from muxcore.runs import aborting, admission, editing
+from muxcore.runs import aborting, admission, callers, editing
 from muxcore.runs.admission import Change
 from muxcore.runs.control import DEFAULT_GRACE
 from muxcore.runs.detaching import detach
@@ -58,7 +58,8 @@ def retry(
 ) -> RunRecord:
     """The job is read again from its plan, where its fault may have been mended."""
     journal = context.journal
-    plan = plan_of(journal, run)
+    stored = runs.definition(journal, job)
+    plan = None if stored and stored.added else plan_of(journal, run)
     edited = plan.jobs.get(job.name) if plan else None
 
     def apply(newest: RunRecord) -> None:
@@ -70,8 +71,9 @@ def retry(
             editing.apply_plan(journal, newest, plan)
         elif edited and list(edited.needs) != job.needed:
             editing.check_stored_needs(journal, newest)
+        callers.remember(journal.root, newest.id, job.name)
 
-    if definition := edited or runs.definition(journal, job):
+    if definition := edited or stored:
         admission.check_jobs(context, run.plan, [definition])
     aborting.complete_aborts(context, run.id)  # so that no two tries overlap
     return _hand_over(context, Change(run.plan, apply, ends_abort=True))

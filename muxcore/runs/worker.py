@@ -13,13 +13,14 @@ from muxcore.model import recovery
 from muxcore.model.launches import LaunchRecord
 from muxcore.model.plans import JobDefinition
 from muxcore.model.runs import AttemptRecord, JobRecord, Outcome
-from muxcore.runs import clock, services, worktrees
+from muxcore.runs import callers, clock, services, worktrees
 from muxcore.runs.checking import damaged, missing_folder
 from muxcore.runs.conversations import StepAgent
 from muxcore.runs.current import Current
 from muxcore.runs.dispatching import Dispatch
 from muxcore.runs.driven import DrivenRun
 from muxcore.runs.watching import Watch
+from muxcore.system.processes import acting_for
 
 _SIGNAL_PAUSE = 0.5  # what cut a launch off may be a signal that is about to reach the driver
 
@@ -39,8 +40,9 @@ class Worker:
 
     def work(self) -> None:
         while not self._control.deadline.over and (current := self._read()):
-            if not self._take_next_action(current):
-                return
+            with acting_for(callers.recall(self._journal.root, current.job.run, self._name)):
+                if not self._take_next_action(current):
+                    return
 
     def _take_next_action(self, current: Current) -> bool:
         """False if the job can go no further for now."""
@@ -101,8 +103,9 @@ class Worker:
         if kind is None:
             with journal.transaction():
                 if message == messages.next_waiting(journal, job.ref):  # none slipped in
-                    steps = len(current.definition.steps)
-                    writer.replace(journal, job, recovery.after_step(job, steps))
+                    after = recovery.after_step(job, len(current.definition.steps))
+                    if writer.replace(journal, job, after) and after.state == "done":
+                        callers.forget(journal.root, job.run, job.name)
             return True
         self._driven.hear_requests()
         if self._control.draining or self._driven.is_aborted():

@@ -1,9 +1,10 @@
 """Other processes: naming one safely, and finding its relatives. `kernel` has the plain facts."""
 
 import contextlib
+import contextvars
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from muxcore.system.deadline import Deadline
@@ -18,6 +19,7 @@ else:
 __all__ = [
     "LAUNCH_VARIABLE",
     "ProcessId",
+    "acting_for",
     "ancestors",
     "ends_within",
     "kernel",
@@ -27,6 +29,8 @@ __all__ = [
 
 # Set for a launched command alone, so that its descendants can be found after they are orphaned.
 LAUNCH_VARIABLE = "MUXCORE_LAUNCH_ID"
+
+_of_caller = contextvars.ContextVar[Mapping[str, str] | None]("environment", default=None)
 
 
 class ProcessId(NamedTuple):
@@ -84,8 +88,20 @@ def ends_within(
     return limit.until(lambda: not (found := process.find()) or or_until(found), every=0.002)
 
 
+@contextlib.contextmanager
+def acting_for(caller: Mapping[str, str] | None) -> Iterator[None]:
+    """Meanwhile, in this thread, that is the caller's environment. None means the process's own."""
+    earlier = _of_caller.set(caller)
+    try:
+        yield
+    finally:
+        _of_caller.reset(earlier)
+
+
 def server_environment() -> dict[str, str]:
     """The caller's environment, for a server that must outlive an `abort` of the caller."""
+    if (caller := _of_caller.get()) is not None:
+        return dict(caller)
     env = {name: value for name, value in os.environ.items() if name != LAUNCH_VARIABLE}
     if env.get("LC_CTYPE") in ("C.UTF-8", "C.utf8", "UTF-8"):  # Python sets these in a C locale
         del env["LC_CTYPE"]

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import json
+import os
 import random
 import signal
 import time
@@ -13,6 +14,7 @@ from support.plans import held, job, states, step
 
 import muxcore
 from muxcore import aio
+from muxcore.model import recovery
 from muxcore.runs.lease import Lease
 from muxcore.system.processes import ProcessId
 from muxcore.testing import wait_until
@@ -70,6 +72,7 @@ def test_a_key_makes_an_add_repeatable(harness):
         ("night --name b --cwd absent -- true", 2, "does not exist"),
         ("night --name b --agent nobody --prompt hi", 2, "unknown agent"),
         ("night --name b --prompt hi -- true", 2, "needs an agent"),
+        ("night --name b --worktree= -- true", 2, "`worktree` must not be empty"),
         ("night --name b --worktree fix -- true", 2, "no usable git repository"),
         ("day --name b --needs z -- true", 2, "unknown job 'z'"),
         ("a:b --name b -- true", 2, "bad queue"),
@@ -243,3 +246,56 @@ def test_the_status_of_a_job_is_about_that_job(harness):
     assert "bad" not in shown.replace(run.id, "").split()
     document = json.loads(harness.cli("status", "--json", f"{run.id}:good").stdout)
     assert [each["name"] for each in document["jobs"]] == ["good"]
+
+
+def test_a_job_has_the_environment_of_whoever_added_or_retried_it(each_harness):
+    harness = each_harness
+    show = ["sh", "-c", 'log "$MUXCORE_JOB=$FIRST$SECOND"; test "$SECOND" != wrong']
+    os.environ["FIRST"] = "secret"
+    run = muxcore.add("q", ["hold", "a"], name="a", parallel=2, backend=harness.backend_name).run
+    harness.await_step("a")
+    del os.environ["FIRST"]
+    os.environ["SECOND"] = "wrong"
+    assert muxcore.add("q", show, name="b").wait(PATIENCE).state == "parked"
+    os.environ["SECOND"] = "right"
+    assert muxcore.retry("q:b").wait(PATIENCE).state == "done"
+    assert harness.log() == ["a", "b=wrong", "b=right"]
+    [kept] = harness.sandbox.state_dir.glob("drivers/*.env")
+    assert (kept.stat().st_mode & 0o777, "secret" in "".join(harness.dump())) == (0o600, False)
+    run.abort(close=True)
+    assert run.id in muxcore.prune()
+    assert not kept.exists()
+
+
+def test_a_plan_neither_replaces_an_added_job_nor_blocks_its_retry(harness):
+    plan = harness.plan(job("a", held("a")))
+    added = muxcore.add(plan, ["log", "added"], name="b")
+    with pytest.raises(muxcore.BadInput, match="job 'b' has the name of one that `add` made"):
+        muxcore.up(harness.plan(job("a", held("a")), job("b")))
+    harness.release("a")
+    added.wait(PATIENCE)
+    harness.sandbox.write("plan.toml", "[half an edit")
+    assert muxcore.retry(added.ref).wait(PATIENCE).state == "done"
+    assert harness.log() == ["a", "added", "added"]
+
+
+def test_a_second_abort_takes_a_job_that_was_retried_and_could_not_start(harness):
+    run = muxcore.up(harness.plan(job("a", held("a")), job("b", needs=["a"])))
+    harness.await_step("a")
+    run.job("b").abort()
+    run.abort()
+    muxcore.retry(f"{run.id}:b")
+    assert states(run.abort()) == {"a": "aborted", "b": "aborted"}
+
+
+def test_finished_jobs_slow_no_later_choice_of_the_driver(harness, monkeypatch):
+    real, considered = recovery.startable, []
+
+    def startable(jobs, *done):
+        considered.extend([len(jobs)] * len(done))  # only the driver's own calls give `done`
+        return real(jobs, *done)
+
+    monkeypatch.setattr(recovery, "startable", startable)
+    jobs = [job("a"), job("b"), job("c", needs=["a"])]
+    muxcore.run(harness.plan(*jobs))
+    assert (considered[0], considered[-1], harness.log()) == (3, 0, ["a", "b", "c"])
