@@ -20,7 +20,7 @@ from muxcore.runs.current import Current
 from muxcore.runs.dispatching import Dispatch
 from muxcore.runs.driven import DrivenRun
 from muxcore.runs.watching import Watch
-from muxcore.system.processes import acting_for
+from muxcore.system.processes import acting_for, kernel
 
 _SIGNAL_PAUSE = 0.5  # what cut a launch off may be a signal that is about to reach the driver
 
@@ -198,7 +198,7 @@ class Worker:
     def _lost_its_pane(self, launch: LaunchRecord) -> bool:
         """Whether it failed because its multiplexer went, and not by running out of time."""
         with contextlib.suppress(BackendError, BadInput):
-            in_time = (launch.ended_at or 0) < launch.deadline
+            in_time = kernel.now() < launch.deadline
             return in_time and not panes.exists(self._driven.context, launch)
         return False
 
