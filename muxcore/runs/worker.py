@@ -65,6 +65,8 @@ class Worker:
         if job.phase == "ready":  # at once, so that nothing more starts on the strength of it
             writer.replace(journal, job, recovery.unready(job))
             return True
+        if finding == "succeeded" and current.step.ready and self._has_no_pane(launch):
+            finding = "lost"  # many servers exit 0 on a hang-up or at a shutdown
         return self._conclude(current, attempt, launch, finding, revoked)
 
     def _read(self) -> Current | None:
@@ -170,7 +172,8 @@ class Worker:
         cause = recovery.failure_of(attempt.kind, launch)
         if never_ran and self._hang_ups != self._control.hang_ups:
             outcome = "withdrawn"  # the driver's terminal took a call to the backend down with it
-        elif never_ran and self._lost_its_pane(launch):
+        elif never_ran and kernel.now() < launch.deadline and self._has_no_pane(launch):
+            # Its multiplexer went: it did not run out of time.
             outcome, after = "withdrawn", recovery.after_false_start(after, step, cause)
         elif outcome == "failed" or (outcome == "succeeded" and step.ready):
             outcome = "failed"
@@ -195,11 +198,9 @@ class Worker:
         self._driven.context.report(f"{current.label(attempt.kind)}: {result}")
         return True
 
-    def _lost_its_pane(self, launch: LaunchRecord) -> bool:
-        """Whether it failed because its multiplexer went, and not by running out of time."""
+    def _has_no_pane(self, launch: LaunchRecord) -> bool:
         with contextlib.suppress(BackendError, BadInput):
-            in_time = kernel.now() < launch.deadline
-            return in_time and not panes.exists(self._driven.context, launch)
+            return not panes.exists(self._driven.context, launch)
         return False
 
     def _settle_message(self, attempt: AttemptRecord, launch: LaunchRecord) -> None:

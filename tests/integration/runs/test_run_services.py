@@ -90,6 +90,15 @@ def test_a_server_and_its_client_come_back_in_order_after_tmux_is_killed(harness
     assert [harness.sql(f"SELECT * FROM {table}") for table in ("runs", "jobs", "events")] == before
 
 
+def test_a_server_that_exits_0_on_a_hang_up_is_lost_and_spends_no_retry(harness):
+    polite = "trap 'exit 0' HUP; log db; echo up; await never & wait"
+    run = muxcore.up(harness.plan(job("db", step("serve", polite, ready={"output": "^up"}))))
+    wait_until(lambda: run.job().status().reason == "ready", "the service")
+    harness.tmux("kill-server")
+    wait_until(lambda: run.state != "running" or harness.log() == ["db"] * 2, "its fate")
+    assert (run.state, history(run.status())[0]) == ("running", ("serve", "exited"))
+
+
 def test_a_service_that_outlived_its_driver_must_show_again_that_it_is_ready(harness):
     service = job("db", held("db", ready={"command": "log check; test -e healthy"}))
     harness.allow("healthy")
