@@ -92,10 +92,10 @@ class Files:
             _fill_reserve(self.root)
 
     def release_reserve(self) -> bool:
-        """False if there was nothing to give up."""
+        """A part of it, as whatever filled the disk may take that too. False if none is left."""
         with contextlib.suppress(OSError):
-            if _size(self.root / "reserve"):
-                os.truncate(self.root / "reserve", 0)
+            if size := _size(self.root / "reserve"):
+                os.truncate(self.root / "reserve", max(0, size - _RESERVE // 8))
                 return True
         return False
 

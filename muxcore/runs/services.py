@@ -15,6 +15,7 @@ from muxcore.model.plans import Argv, Ready
 from muxcore.model.runs import JobRecord
 from muxcore.runs.conditions import OutputSearch
 from muxcore.runs.current import Current
+from muxcore.system.processes import server_environment
 
 LONGEST_CHECK = 30.0  # seconds for one run of a `ready` command
 
@@ -61,7 +62,7 @@ def _succeeds(context: Context, current: Current, argv: Argv) -> bool:
         check = subprocess.Popen(
             argv,
             cwd=current.cwd,
-            env={**os.environ, **current.env},
+            env={**server_environment(), **current.env},
             stdin=quiet,
             stdout=quiet,
             stderr=quiet,

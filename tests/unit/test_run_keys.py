@@ -182,3 +182,17 @@ def test_the_manuals_plans_fit_the_schema(validator, sandbox):
         validator.validate(tomllib.loads(text))
         load_plan(sandbox.write("p.toml", text))
     assert not validator.is_valid({"job": [job("j", step("s", timeuot=1))]})
+
+
+@pytest.mark.parametrize(
+    "argv",
+    [
+        ["sh", "-c", "-o", "errexit", "echo {item}"],
+        ["bash", "-c", 'exec "$@"', "-", "sh", "-c", "echo {item}"],
+        ["pwsh", "-Command", "echo", "{item}"],
+    ],
+)
+def test_an_item_is_refused_in_a_script_that_is_not_the_next_word(sandbox, argv):
+    plan = sandbox.write("p.toml", f"job = [{toml(job('j', step('s', argv), each=['a']))}]")
+    with pytest.raises(muxcore.BadInput, match="a string that a shell reads"):
+        load_plan(plan)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 _SHELLS = re.compile(r"(a|ba|c|da|fi|k|mk|ok|tc|ya|z|xon|pw|elvi)?sh|ksh93|nu|su|script|flock")
 _SCRIPT_OPTION = re.compile(r"-[a-zA-Z]*c[a-zA-Z]*|--?[cC]ommands?(=.*)?", re.DOTALL)
+_OPTION_WITH_VALUE = re.compile(r"[-+][a-z]*[oO]")
 
 _QUOTED = re.compile(r"""\\.|'[^']*+'|"(?:\\.|[^"\\]++)*+\"""", re.DOTALL)
 _QUOTED_OR_COMMENT = re.compile(rf"{_QUOTED.pattern}|`[^`]*+`|(?<!\S)#[^\n]*+", re.DOTALL)
@@ -17,12 +18,17 @@ _RUNS_THE_REST = {"!", ".", "command", "env", "eval", "exec", "nohup", "sudo", "
 
 def scripts_in(argv: Sequence[str]) -> Sequence[str]:
     """The words that a shell reads as code, as in `env A=1 bash -lc SCRIPT`."""
-    words = iter(argv)  # each search goes on from where the one before stopped
-    if not any(_SHELLS.fullmatch(os.path.basename(word)) for word in words):
-        return []
-    option = next(filter(_SCRIPT_OPTION.fullmatch, words), None)
-    script = next((word for word in words if not word.startswith(("-", "+"))), "")
-    return [option, script] if option else []
+    scripts, words = [], iter(argv)  # each search goes on from where the one before stopped
+    while shell := next(filter(_SHELLS.fullmatch, map(os.path.basename, words)), None):
+        scripts.append(next(filter(_SCRIPT_OPTION.fullmatch, words), ""))
+        for word in words:
+            if _OPTION_WITH_VALUE.fullmatch(word):
+                next(words, None)
+            elif not word.startswith(("-", "+")):
+                scripts.append(word)
+                if shell != "pwsh":  # which joins all the rest to its script
+                    break
+    return scripts
 
 
 def taking_a_message(script: str) -> str | None:

@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from support.harness import FULL
+from support.harness import FULL, is_alive
 
 from muxcore.testing import wait_until
 
@@ -61,3 +61,13 @@ def test_status_abort_and_prune_work_with_no_room(harness, on_disk):
     assert with_no_room("abort b")["launches"][0]["state"] == "aborted"
     with_no_room("close a b")
     assert len(with_no_room("prune")["pruned"]) == 2
+
+
+def test_a_run_can_be_aborted_though_the_disk_fills_again_and_again(harness, on_disk):
+    on_disk("muxcore add q --name a --parallel 2 -- hold a; muxcore add q --name b -- hold b")
+    wait_until(lambda: len(harness.log()) == 2, "both jobs")
+    on_disk(leaving(0))
+    harness.release("a")
+    on_disk("muxcore wait q:a:main")
+    done = on_disk(f"{leaving(0)}; muxcore abort q")
+    assert (done.returncode, is_alive(harness.pid("b"))) == (0, False), done.stderr
