@@ -69,6 +69,7 @@ def test_a_crash_in_mid_turn_and_a_failed_verify_continue_one_conversation(stage
     assert kinds(target) == ["command", "continue", "verify", "continue", "verify"]
     said = "\n".join(conversation(stage))
     assert re.fullmatch(r"(?s)Do the task\s.*continue\s.*expected 3, got 4", said), said
+    target.run.wait(SLOW)  # a job is done a moment before its panes are closed
     assert harness.panes() == []
 
 

@@ -51,8 +51,8 @@ def test_a_step_whose_server_dies_before_it_starts_is_dispatched_again(harness):
     assert (driver.wait(), history(harness.status())) == (0, [("a", "failed"), ("a", "exited")])
 
 
-def test_a_shell_that_always_exits_parks_its_job_in_the_end(harness):
-    harness.sandbox.use_shell("bash", "exit")
+def test_a_step_whose_pane_always_goes_parks_its_job_in_the_end(harness):
+    harness.sandbox.use_shell("bash", 'tmux kill-pane -t "$TMUX_PANE"; await never')
     run = muxcore.run(harness.plan(job("a"))).status()
     assert (run.state, history(run)) == ("parked", [("a", "failed")] * 4)
 

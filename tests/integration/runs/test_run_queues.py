@@ -158,7 +158,7 @@ def test_a_job_added_as_the_driver_finishes_still_runs(harness, point, generatio
 
 def test_an_add_killed_at_each_write_adds_its_job_whole_or_not_at_all(harness):
     for number in itertools.count(0, 1 if FULL else 3):
-        words = ("add", f"q{number}", "--name", "a", "--key", "k", "--", "log", number)
+        words = ("add", f"q{number}", "--name", "a", "--key=k", "--cwd=/", "--", "log", number)
         status = harness.start("kill_at_effect", number, *words, program=FAULTY).wait()
         assert harness.cli(*words[:-3], "--wait", *words[-3:]).returncode == 0
         assert harness.log().count(str(number)) == 1

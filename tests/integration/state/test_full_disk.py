@@ -69,5 +69,6 @@ def test_a_run_can_be_aborted_though_the_disk_fills_again_and_again(harness, on_
     on_disk(leaving(0))
     harness.release("a")
     on_disk("muxcore wait q:a:main")
+    on_disk(f"{leaving(0)}; muxcore close q:a")
     done = on_disk(f"{leaving(0)}; muxcore abort q")
     assert (done.returncode, is_alive(harness.pid("b"))) == (0, False), done.stderr
