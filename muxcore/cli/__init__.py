@@ -18,6 +18,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     as_json = "--json" in (words[: words.index("--")] if "--" in words else words)
     output.prepare_streams()
+    if "--host" in words:
+        from muxcore.dialling import dial_early
+
+        dial_early(words)
     gc.set_threshold(50_000)  # imports make many objects and no garbage
     from muxcore.cli.parser import VERBS, build_parser, clients, parse
 

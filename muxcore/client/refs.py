@@ -22,6 +22,8 @@ def resolve(journal: Journal, ref: str) -> Named:
     parts = ref[:_LONGEST_REF].split(":")
     for cut in reversed(range(1, min(len(parts), _MOST_COLONS))):
         if parts[cut] and (run := find_run(journal, ":".join(parts[:cut]))):
+            if cut == 2 and runs.find_job(journal, run.id, parts[1]) and run.plan[0] != "/":
+                cut = 1  # a fleet's job is a run here, named RUN:JOB, so a step follows
             job, step = _one_job(journal, run, parts[cut]), ":".join(parts[cut + 1 :])
             return _launch_of_step(journal, job, step) if step else job
     if by_label := launches.newest_of_step(journal, ref) or _newest_job(journal, ref):

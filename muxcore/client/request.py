@@ -54,7 +54,8 @@ class Request(Generic[Result]):
     @staticmethod
     def from_json(document: dict[str, Any]) -> "Request[Any]":
         name, fields = str(document.get("request")), document.get("fields")
-        if (kind := Request.kinds().get(name)) is None:
+        loaded = {kind.__name__: kind for kind in Request.__subclasses__()}  # to import no more
+        if (kind := loaded.get(name) or Request.kinds().get(name)) is None:
             raise BadInput(f"unknown request {name!r}. Upgrade muxcore.")
         request: Request[Any] = wire.from_plain(kind, fields, name)
         # Carrying on without a field would do something other than what was asked.

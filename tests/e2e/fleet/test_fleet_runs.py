@@ -90,6 +90,8 @@ def test_a_failed_job_parks_and_its_advice_retries_it_on_its_host(fleet, harness
     assert "needs mend (parked)" in done.stdout
     parked = fleet.jobs()["mend"]
     assert parked.reason == "step second exited with status 1"
+    run_id = fleet.client.get(plan).id
+    assert fleet.on_host("a", "logs", f"{run_id}:mend:first").stdout == "output of first\n"
     assert fleet.cli("retry", f"{plan}:after").returncode == 3
     assert fleet.cli("retry", f"{plan}:mend", "--from", "nope").returncode == 2
 
