@@ -4,7 +4,6 @@ It imports little, so that the command line can start ssh first. Both machines t
 of muxcore at the same time.
 """
 
-import atexit
 import contextlib
 import os
 import re
@@ -14,8 +13,6 @@ import tempfile
 from collections.abc import Sequence
 
 SHELL = "MUXCORE_SSH"  # what the local shell calls itself, so that its complaints are told apart
-
-_early: dict[str, "Ssh"] = {}
 
 
 def is_host(name: str) -> bool:
@@ -32,6 +29,7 @@ def ssh_command(host: str, option: str, *words: str) -> list[str]:
 
 class Ssh(subprocess.Popen[bytes]):
     def __init__(self, host: str) -> None:
+        self.is_in_use = False
         self.complaints = tempfile.TemporaryFile()  # noqa: SIM115 (it lasts as long as ssh does)
         pipe, argv = subprocess.PIPE, ssh_command(host, "-T")
         super().__init__(argv, stdin=pipe, stdout=pipe, stderr=self.complaints, bufsize=0)
@@ -48,16 +46,13 @@ class Ssh(subprocess.Popen[bytes]):
                 os.kill(pid, signal.SIGTERM)  # at a password prompt, ssh restores the echo
 
 
-def dial(host: str) -> Ssh:
-    return _early.pop(host, None) or Ssh(host)
-
-
-def dial_early(words: Sequence[str]) -> None:
-    """For a `--host` that stands first, or straight after the verb. A later one may be text."""
-    if not {"-h", "--help", "--version", "--temporal", "attach", "mcp"}.isdisjoint(words):
-        return
-    flags = words[1:] if words and words[0].isalpha() else words
-    if len(flags) > 1 and flags[0] == "--host" and is_host(host := flags[1]):
-        with contextlib.suppress(OSError):  # `dial` meets it again, and reports it
-            _early[host] = Ssh(host)
-            atexit.register(lambda: host in _early and _early.pop(host).cut())
+def dial_early(words: Sequence[str]) -> Ssh | None:
+    """For one `--host` that stands first, or straight after the verb. A later one may be text."""
+    has_no_use = not {"-h", "--help", "--version", "attach", "mcp", "watch"}.isdisjoint(words)
+    flags = words[1:] if words[0].isalpha() else words
+    if has_no_use or words.count("--host") > 1 or len(flags) < 2 or flags[0] != "--host":
+        return None
+    try:
+        return Ssh(flags[1]) if is_host(flags[1]) else None
+    except OSError:  # the client meets it again, and reports it
+        return None

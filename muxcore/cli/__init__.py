@@ -18,10 +18,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     as_json = "--json" in (words[: words.index("--")] if "--" in words else words)
     output.prepare_streams()
+    ssh = None
     if "--host" in words:
         from muxcore.dialling import dial_early
 
-        dial_early(words)
+        ssh = dial_early(words)
     gc.set_threshold(50_000)  # imports make many objects and no garbage
     from muxcore.cli.parser import VERBS, build_parser, clients, parse
 
@@ -36,7 +37,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if args.verbose:
             logging.basicConfig(format="%(relativeCreated)5d ms %(name)s: %(message)s")
             logging.getLogger("muxcore").setLevel(logging.DEBUG)
-        status: int = args.verb.handler(clients(args)[0], args)
+        status: int = args.verb.handler(clients(args, ssh)[0], args)
         sys.stdout.flush()
         return status
     except MuxcoreError as error:
@@ -50,3 +51,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 141
     except OSError as error:
         return output.fail(MuxcoreError(f"{error}. Put that right, then try again."), as_json)
+    finally:
+        if ssh and not ssh.is_in_use:
+            ssh.cut()

@@ -4,11 +4,14 @@ import argparse
 import importlib
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Literal, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NoReturn
 
 from muxcore import __version__
 from muxcore.client import Client
 from muxcore.errors import BadInput
+
+if TYPE_CHECKING:
+    from muxcore.dialling import Ssh
 
 # The verbs by task, as `--help` lists them, each with the module that has its function.
 _TASKS = {
@@ -129,13 +132,13 @@ def _without_command_of_add(words: Sequence[str]) -> tuple[Sequence[str], Sequen
     return words[:cut], words[cut + 1 :]
 
 
-def clients(args: argparse.Namespace) -> list[Client]:
+def clients(args: argparse.Namespace, ssh: "Ssh | None" = None) -> list[Client]:
     """One for each host that was named, or else one for a fleet or for this machine."""
     if args.fleet is not None:
         from muxcore.temporal import Fleet
 
         return [Fleet(args.fleet)]
-    return [Client(args.state_dir, host=host) for host in args.hosts or [None]]
+    return [Client(args.state_dir, host=host, _ssh=ssh) for host in args.hosts or [None]]
 
 
 def build_parser(names: Sequence[str] = tuple(VERBS)) -> Parser:

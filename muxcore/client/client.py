@@ -6,7 +6,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from muxcore.client.acting import Prune
 from muxcore.client.handles import Job, Launch, Run, handle_for, words
@@ -27,6 +27,9 @@ from muxcore.runs.control import DEFAULT_GRACE
 from muxcore.system import paths
 from muxcore.system.deadline import Clock, Deadline
 
+if TYPE_CHECKING:
+    from muxcore.dialling import Ssh
+
 StrPath = str | os.PathLike[str]
 
 
@@ -39,6 +42,7 @@ class Client:
         *,
         host: str | None = None,
         clock: Clock | None = None,
+        _ssh: Ssh | None = None,  # the command line starts one early
     ) -> None:
         """With `host`, requests go there through ssh, and every path is one of that machine's."""
         self.state_dir: Path = paths.state_dir(state_dir)
@@ -47,7 +51,7 @@ class Client:
         if host is not None:
             from muxcore.client.ssh import SshTransport
 
-            self._remote = SshTransport(host, os.fspath(state_dir) if state_dir else None)
+            self._remote = SshTransport(host, os.fspath(state_dir) if state_dir else None, _ssh)
 
     def call(
         self,

@@ -10,16 +10,16 @@ from collections.abc import Callable
 from muxcore import __version__
 from muxcore.client import frames
 from muxcore.client.frames import Frame
-from muxcore.dialling import SHELL, Ssh, dial
+from muxcore.dialling import SHELL, Ssh
 from muxcore.errors import BadInput, MuxcoreError, Unreachable
 from muxcore.system.deadline import Deadline
 
 
 class Connection:
-    def __init__(self, host: str, patience: Deadline) -> None:
+    def __init__(self, host: str, ssh: Ssh, patience: Deadline) -> None:
         """Raises `Unreachable`, or `BadInput` if the host has no muxcore that will do."""
         self._host, self._received = host, bytearray()
-        self._ssh = dial(host)
+        self._ssh, ssh.is_in_use = ssh, True
         self.close: Callable[[], object] = weakref.finalize(self, _hang_up, self._ssh)
         try:
             self._check(self.receive(patience))

@@ -15,7 +15,7 @@ from muxcore.client.acting import Attach
 from muxcore.client.connection import Connection
 from muxcore.client.frames import Frame
 from muxcore.client.request import Request, Result
-from muxcore.dialling import is_host, ssh_command
+from muxcore.dialling import Ssh, is_host, ssh_command
 from muxcore.errors import BadInput, MuxcoreError, Unreachable
 from muxcore.model.durations import seconds
 from muxcore.system.deadline import Deadline
@@ -30,11 +30,12 @@ Progress = Callable[[str], None] | None
 
 
 class SshTransport:
-    def __init__(self, host: str, state_dir: str | None) -> None:
+    def __init__(self, host: str, state_dir: str | None, started: Ssh | None) -> None:
         if not is_host(host):
             raise BadInput(f"bad host {host!r}. Give one that ssh knows, with no dash before it.")
         self._host, self._state_dir = host, state_dir
         self._idle: list[Connection] = []
+        self._started = [started] if started else []
         self._has_connected = False
 
     def call(self, request: Request[Result], deadline: Deadline, progress: Progress) -> Result:
@@ -95,7 +96,8 @@ class SshTransport:
             try:
                 connection = self._idle.pop()
             except IndexError:
-                connection = Connection(self._host, deadline.within(CONNECTING))
+                ssh = self._started.pop() if self._started else Ssh(self._host)
+                connection = Connection(self._host, ssh, deadline.within(CONNECTING))
                 self._has_connected = True
                 return connection
             if connection.is_open():

@@ -28,7 +28,9 @@ def paste(sandbox, model):
     def run(lines):
         with (sandbox.home / "printed").open("w") as printed:  # a follower would hold a pipe open
             cwd = real_agents.workdir(sandbox)
-            subprocess.run(["sh", "-ec", lines], cwd=cwd, stdout=printed, check=True, timeout=300)
+            argv = ["sh", "-ec", lines]
+            done = subprocess.run(argv, cwd=cwd, stdout=printed, stderr=printed, timeout=300)
+        assert done.returncode == 0, sandbox.read("printed")
         return sandbox.read("printed")
 
     return run
