@@ -1,5 +1,6 @@
 """A step's agent, through its plugin: its commands, its transcript and the end of its turn."""
 
+import contextlib
 import functools
 import os
 import uuid
@@ -24,6 +25,8 @@ from muxcore.plugins import Plugins, agents
 from muxcore.runs.current import Current
 from muxcore.system.installed import declared
 from muxcore.system.processes import server_environment
+
+_LAST_WORDS = 5.0  # seconds between an agent's last record and its end, if one cause made both
 
 
 class Command(NamedTuple):
@@ -95,7 +98,7 @@ class StepAgent:
         mark = reader.mark(transcript) if reader and transcript else None
         return job._replace(transcript=transcript, transcript_mark=mark)
 
-    def judge(self) -> Judgement | None:
+    def judge(self, launch: LaunchRecord) -> Judgement | None:
         """What should become of the step, now that it is lost. None if nothing can tell."""
         try:
             if not (self._step.transcript or self._step.has_agent) or not (
@@ -104,7 +107,10 @@ class StepAgent:
                 return None
             if self.transcript is None:
                 return None if self._step.command else Judgement("restart")
-            return reader.judge(self.transcript, self._mark_in(self.transcript))
+            judged = reader.judge(self.transcript, self._mark_in(self.transcript))
+            if judged.verdict == "park" and self._gave_up_as_it_ended(launch):
+                return Judgement("continue")
+            return judged
         except (BadInput, BackendError) as error:
             return Judgement("park", f"its transcript cannot be judged: {error}")
 
@@ -126,6 +132,14 @@ class StepAgent:
             return self._job.transcript
         conversation, prompt = self._conversation(self._job), self._step.prompt or ""
         return self._builder().find_transcript(conversation, prompt, history[0].created_at)
+
+    def _gave_up_as_it_ended(self, launch: LaunchRecord) -> bool:
+        """On a hang-up, an agent may record its turn as interrupted, as it does for a person."""
+        turn = self.last_turn() if self._step.has_agent else None
+        with contextlib.suppress(OSError):
+            if turn and turn.state == "interrupted" and self.transcript and launch.ended_at:
+                return abs(launch.ended_at - os.path.getmtime(self.transcript)) < _LAST_WORDS
+        return False
 
     def _named_transcript(self) -> str | None:
         name = self._step.transcript

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from muxcore.context import Context
 from muxcore.errors import BackendError, TimedOut
-from muxcore.journal import runs
+from muxcore.journal import messages, runs
 from muxcore.launches import observing, panes
 from muxcore.launches.sleeping import pause_until_change
 from muxcore.model.launches import LaunchRecord
@@ -67,7 +67,10 @@ def _look(context: Context, thing: Awaited) -> Progress:
         return Progress((journal.reread(run) or run).ended_at or time.time())
     if isinstance(thing, RunRecord):
         return Progress(None)
-    if (job := journal.reread(thing)) is None or not job.has_work:
+    # Read before the job, as the driver clears this when it reopens a parked job.
+    will_wake = messages.jobs_with_mail(journal, run.id).get(thing.name)
+    job = journal.reread(thing)
+    if job is None or not (job.has_work or (job.state == "parked" and will_wake)):
         return Progress(time.time())
     attempt = runs.in_flight(journal, job)
     return Progress(None, observing.settle(journal, attempt.launch) if attempt else None)

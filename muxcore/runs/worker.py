@@ -65,8 +65,8 @@ class Worker:
         if job.phase == "ready":  # at once, so that nothing more starts on the strength of it
             writer.replace(journal, job, recovery.unready(job))
             return True
-        if finding == "succeeded" and current.step.ready and self._has_no_pane(launch):
-            finding = "lost"  # many servers exit 0 on a hang-up or at a shutdown
+        if finding == "succeeded" and self._was_cut_short(current, attempt, launch):
+            finding = "lost"
         return self._conclude(current, attempt, launch, finding, revoked)
 
     def _read(self) -> Current | None:
@@ -185,7 +185,7 @@ class Worker:
             after = recovery.after_abort(after, f"step {step.name} was aborted")
         elif outcome == "lost":
             observing.end_survivors(self._journal, launch)
-            judged = StepAgent(self._driven.context, current).judge()
+            judged = StepAgent(self._driven.context, current).judge(launch)
             after = recovery.after_loss(after, step, attempt.kind, judged, witnessed)
         if step.ready and outcome == "failed":
             observing.end_survivors(self._journal, launch)  # they may still hold its port
@@ -197,6 +197,22 @@ class Worker:
         result = outcome if outcome != "failed" else recovery.failure_of("command", launch)
         self._driven.context.report(f"{current.label(attempt.kind)}: {result}")
         return True
+
+    def _was_cut_short(
+        self, current: Current, attempt: AttemptRecord, launch: LaunchRecord
+    ) -> bool:
+        """Many servers and agents exit 0 on a hang-up or at a shutdown, with their work undone."""
+        step = current.step
+        if (
+            attempt.kind == "verify"
+            or launch.stop_reason
+            or not (step.ready or step.ends_with_turn)
+        ):
+            return False
+        if not (self._control.draining or self._has_no_pane(launch)):
+            return False
+        judged = None if step.ready else StepAgent(self._driven.context, current).judge(launch)
+        return judged is None or judged.verdict != "finished"
 
     def _has_no_pane(self, launch: LaunchRecord) -> bool:
         with contextlib.suppress(BackendError, BadInput):

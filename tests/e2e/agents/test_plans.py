@@ -63,7 +63,7 @@ def test_a_crash_in_mid_turn_and_a_failed_verify_continue_one_conversation(stage
     wait_until(reply.reached.is_set, "the model to be asked", SLOW)
     harness.kill_driver(target)
     harness.server().kill()
-    wait_until(lambda: target.launch().state == "lost", "the agent to end")
+    wait_until(lambda: target.launch().state != "running", "the agent to end")
     muxcore.up(harness.path)
     assert target.wait(SLOW).state == "done", target.status()
     # On a hang-up, one-shot Gemini takes the prompt out of its record, so it must start again.
