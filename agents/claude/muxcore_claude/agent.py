@@ -4,6 +4,8 @@ import itertools
 import json
 import os
 import re
+import time
+import unicodedata
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -19,8 +21,14 @@ _NO_SESSION = re.compile(
     "|plugins?|purge|respawn|rm|setup-token|stop|ultrareview|update|upgrade"
 )
 _NO_SESSION_FLAGS = {"-h", "--help", "-v", "--version", "--bg", "--background", "--desktop"}
+_DRAWING = 5.0  # seconds by which the screen may lag behind the record, on a busy machine
 _EXIT_WORDS = {"exit", "quit", ":q", ":q!", ":wq", ":wq!"}
 _IMAGE_PATH = re.compile(r"\S+\.(png|jpe?g|gif|webp)(?=\s*$| /)", re.I | re.M)
+# Invisible, though they count as letters or marks. Only after a symbol does a selector stay.
+_DROPPED = re.compile(
+    "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u3164\uffa0\ufe00-\ufe0d\U000e0100-\U000e01ef]"
+    r"|(?:(?<=[^\W\d]|\s)|^)[\ufe0e\ufe0f]+"
+)
 
 
 class Claude:
@@ -39,10 +47,13 @@ class Claude:
         if {"-p", "--print"} & _flags(process.argv):
             return Observation("working")
         box = screens.box(screen)
-        status = _session(process).get("status")
+        session = _session(process)
+        status = session.get("status")
         if status == "waiting":
             # While the box holds text, it stays under the dialog and keeps the keyboard.
             keeps_keys = box == "filled" and screens.defers_dialog(screen)
+            if box != "hidden" and not keeps_keys and session["age"] < _DRAWING:
+                return Observation("working", box=box)  # the dialog is yet to be drawn
             return screens.dialog_on(screen)._replace(box=box, takes_prompt=keeps_keys)
         if box == "hidden":
             # The first-run dialogs come before the record, and some menus are not in it.
@@ -55,6 +66,8 @@ class Claude:
         return Observation("working") if status == "busy" else unrecognised(process)
 
     def keystrokes(self, text: str, *, literal: bool) -> Keystrokes:
+        # As Claude Code would change it, or the prompt that it records would seem another.
+        text = unicodedata.normalize("NFC", _DROPPED.sub("", text))
         visible = _visible(text)
         if not literal and (visible.startswith("!") or _is_command(visible)):
             return Keystrokes(text + " ", is_command=True, erase="\x15")
@@ -117,7 +130,9 @@ def _session(process: AgentProcess) -> dict[str, Any]:
     """What the process says of itself. A launcher script may come before it in the family."""
     for pid in process.family:
         try:
-            session = json.loads((_home(process.env) / f"sessions/{pid}.json").read_bytes())
+            path = _home(process.env) / f"sessions/{pid}.json"
+            session = json.loads(path.read_bytes())
+            session["age"] = abs(time.time() - path.stat().st_mtime)
             # A killed process leaves its record behind, for a later one with the same pid.
             if session["startedAt"] / 1000 > process.started_at - 2:
                 # Once it has moved its session to the background, it may be showing any session.

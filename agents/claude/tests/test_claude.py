@@ -1,27 +1,22 @@
 """The plugin, on screens and transcripts of Claude Code 2.1.358. The transcripts are trimmed."""
 
 import dataclasses
+import functools
 import json
+import os
 from pathlib import Path
 
 import pytest
 from muxcore_claude.agent import Claude
+from support import recordings
 
 from muxcore.agent_protocol import Conversation
 from muxcore.screen import Screen
 from muxcore.testing.agent_suite import AgentSuite
 
 HERE = Path(__file__).parent
-SCREENS = {
-    name: Screen("\n".join(seen["rows"]), tuple(seen["cursor"]), seen["title"])
-    for name, seen in json.loads((HERE / "screens.json").read_text()).items()
-}
-LINES = (HERE / "dialogs.jsonl").read_text().splitlines(keepends=True)
-
-
-def up_to(text):
-    """The transcript as it was when the first line with this text had been written."""
-    return "".join(LINES[: next(i for i, line in enumerate(LINES) if text in line) + 1])
+SCREENS = recordings.screens(HERE / "screens.json")
+up_to = functools.partial(recordings.up_to, HERE / "dialogs.jsonl")
 
 
 def reply(text, reason="end_turn", **more):
@@ -38,7 +33,7 @@ class TestClaude(AgentSuite):
     def record(self, sandbox, process):
         def write(status, **more):
             session = {"status": status, "startedAt": process.started_at * 1000, **more}
-            sandbox.write(f".claude/sessions/{process.pid}.json", json.dumps(session))
+            return sandbox.write(f".claude/sessions/{process.pid}.json", json.dumps(session))
 
         return write
 
@@ -74,7 +69,7 @@ class TestClaude(AgentSuite):
             ("agents", "idle", ("blocked", "hidden", False)),
             # The record and the screen do not change at the same moment.
             ("permission", "busy", ("blocked", "hidden", False)),
-            ("idle", "waiting", ("blocked", "empty", False)),
+            ("working", "waiting", ("working", "empty", False)),
             ("idle", "pondering", ("unknown", "hidden", False)),
             ("idle", None, ("unknown", "hidden", False)),
         ],
@@ -84,6 +79,10 @@ class TestClaude(AgentSuite):
             record(status)
         seen = agent.observe(process, SCREENS[screen])
         assert (seen.activity, seen.box, seen.takes_prompt) == expected
+
+    def test_a_record_that_goes_on_waiting_is_believed(self, agent, process, record):
+        os.utime(record("waiting"), (0, process.started_at))
+        assert agent.observe(process, SCREENS["working"]).activity == "blocked"
 
     def test_a_dialog_is_given_without_the_conversation(self, agent, process, dialog_screen):
         text = agent.observe(process, dialog_screen).dialog
@@ -131,7 +130,7 @@ def test_queued_prompts_share_the_answer_of_the_turn_that_takes_them():
 @pytest.mark.parametrize(
     ("text", "verdict"),
     [
-        (LINES[0], "restart"),
+        (up_to("{"), "restart"),
         (up_to('"slow"'), "continue"),
         (up_to('"tool_use"'), "continue"),
         (up_to("Request interrupted"), "park"),

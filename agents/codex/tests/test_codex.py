@@ -1,28 +1,21 @@
 """The plugin, on screens and transcripts of Codex 0.177.3. The transcripts are trimmed."""
 
 import dataclasses
-import json
+import functools
 import time
 from pathlib import Path
 
 import pytest
 from muxcore_codex.agent import Codex
+from support import recordings
 
 from muxcore.agent_protocol import Conversation
 from muxcore.screen import Screen
 from muxcore.testing.agent_suite import AgentSuite
 
 HERE = Path(__file__).parent
-SCREENS = {
-    name: Screen("\n".join(seen["rows"]), tuple(seen["cursor"]), seen["title"])
-    for name, seen in json.loads((HERE / "screens.json").read_text()).items()
-}
-LINES = (HERE / "dialogs.jsonl").read_text().splitlines(keepends=True)
-
-
-def up_to(text):
-    """The transcript as it was when the first line with this text had been written."""
-    return "".join(LINES[: next(i for i, line in enumerate(LINES) if text in line) + 1])
+SCREENS = recordings.screens(HERE / "screens.json")
+up_to = functools.partial(recordings.up_to, HERE / "dialogs.jsonl")
 
 
 def add_thread(sandbox, number, text):
@@ -82,8 +75,8 @@ class TestCodex(AgentSuite):
         assert (seen.activity, seen.takes_prompt) == ("working", policy == "never")
 
     def test_its_own_lock_names_the_transcript(self, agent, process, sandbox):
-        lock, mine = add_thread(sandbox, 1, LINES[0])
-        add_thread(sandbox, 2, LINES[0])
+        lock, mine = add_thread(sandbox, 1, up_to("{"))
+        add_thread(sandbox, 2, up_to("{"))
         with lock.open():
             assert agent.transcript(process) == mine
 
