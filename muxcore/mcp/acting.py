@@ -1,10 +1,12 @@
 """The tools that change something. Their docstrings are what a model reads."""
 
+import contextlib
+
 from muxcore.client.acting import Abort
 from muxcore.client.launching import StartLaunch
 from muxcore.client.queueing import Add, Retry, Up
-from muxcore.client.talking import Ask, Keys, Send
-from muxcore.errors import TimedOut
+from muxcore.client.talking import AgentWarning, Ask, Keys, Send
+from muxcore.errors import MuxcoreError, TimedOut
 from muxcore.mcp import pages
 from muxcore.mcp.calls import Call, Document
 from muxcore.mcp.schemas import OFFSET, ONE_OR_MORE
@@ -36,7 +38,12 @@ def launch(call: Call, request: StartLaunch) -> Document:
     """Start a command or a coding agent in a new terminal pane, as the user, exactly once.
     Returns when it has started, and it outlives this server. Follow with `wait`, `logs` or `ask`.
     """
-    return dict(pages.plain(call.perform(request)))
+    status = call.perform(request)
+    document: Document = pages.plain(status)
+    with contextlib.suppress(MuxcoreError):  # it has started, whatever goes wrong now
+        if status.agent and (warning := call.perform(AgentWarning(status.id))):
+            document["warning"] = f"{warning}."
+    return document
 
 
 @tool(
@@ -80,7 +87,8 @@ def _no_answer(call: Call, answer: Answer) -> Document:
         cause = "the agent was not seen to take the prompt, which will not be sent again"
     else:
         cause = pages.shortened(answer.error or f"the turn ended as {answer.turn}")
-    return {"error": f"{cause.rstrip('. ')}. Look at `capture`.", "exit_status": 1}
+    advice = "It is at a `dialog`" if answer.activity == "blocked" else "Look at `capture`"
+    return {"error": f"{cause.rstrip('. ')}. {advice}.", "exit_status": 1}
 
 
 @tool(

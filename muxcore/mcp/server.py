@@ -78,8 +78,7 @@ class ToolServer:
     async def _call_tool(
         self, context: ServerRequestContext[Any], params: types.CallToolRequestParams
     ) -> types.CallToolResult:
-        # Models often write null for an argument that they mean to leave out.
-        given = {name: each for name, each in (params.arguments or {}).items() if each is not None}
+        given = _as_meant(params.arguments or {})
         try:
             return _result(await self._outcome(self._begin(params.name, given), context))
         except LaunchFailed as error:
@@ -133,6 +132,15 @@ class ToolServer:
             note = "This is still under way. Make the `next` call to go on: it repeats nothing."
             return {"waiting": True, **call.again(note), "key": call.arguments["key"]}
         return {"waiting": True, "note": "This is still under way. See `status` for its outcome."}
+
+
+def _as_meant(arguments: Document) -> Document:
+    """Models write null for an argument that they leave out, and some write 20 as 20.0."""
+    return {
+        name: int(each) if isinstance(each, float) and each.is_integer() else each
+        for name, each in arguments.items()
+        if each is not None
+    }
 
 
 def _subject(arguments: Document) -> Document:

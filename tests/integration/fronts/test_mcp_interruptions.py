@@ -81,6 +81,18 @@ def test_a_call_that_is_given_up_withdraws_its_message(harness, how):
     assert harness.await_log(1) == ["later"]
 
 
+def test_a_cancelled_launch_never_starts(harness):
+    harness.sandbox.use_shell("bash", "touch ~/held; " + HOLD)
+    with connect(harness.sandbox) as server:
+        call = server.begin("launch", command=["log", "never"], name="slow")
+        harness.await_file("held")
+        call.cancel()
+        assert muxcore.get("slow").wait(PATIENCE).state == "failed"
+    harness.allow("go")
+    harness.launch("log", "later").wait(PATIENCE)
+    assert harness.log() == ["later"]
+
+
 def test_killed_during_a_launch_and_a_wait_nothing_is_repeated_or_harmed(each_harness):
     harness = each_harness
     harness.sandbox.use_shell("bash", "[ -e ~/slow ] && { touch ~/held; " + HOLD + "; }")

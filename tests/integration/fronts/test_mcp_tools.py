@@ -83,7 +83,8 @@ def test_a_launch_from_its_start_to_its_history(server):
     assert server.call("status", ref="one") == cli_json("status", "one")[1]
     assert server.call("status") == cli_json("status")[1]
     assert server.call("logs", ref="one").items() >= {"output": "héllo\n", "complete": True}.items()
-    assert "héllo" in server.call("capture", ref="one")["output"]
+    assert "héllo" in server.call("capture", ref="one", offset=0.0)["output"]
+    assert server.call("logs", ref="one", tail=1.0)["output"] == "héllo\n"
     history = server.call("events", ref="one")
     assert [event["exit_code"] for event in history["events"]] == [None, None, 3]
     assert server.call("events", after=history["last"], wait=0.1)["events"] == []
