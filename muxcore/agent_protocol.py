@@ -116,6 +116,7 @@ class ConfirmsPrompts(Protocol):
 class BuildsCommands(Protocol):
     """If the agent ignores the prompt of an interactive `resume`, leave it out of the argv and give
     the class `resumes_without_prompt = True`. muxcore then sends the prompt as a message.
+    `starts_without_prompt = True` asks the same for an interactive `start`, which then gets None.
     """
 
     def start(self, conversation: Conversation, prompt: str | None) -> Sequence[str]:

@@ -11,10 +11,11 @@ from muxcore.plugins import Plugins, agents
 
 def interactive_command(
     plugins: Plugins, name: str, prompt: str | None, cwd: str, env: Mapping[str, str]
-) -> Sequence[str]:
+) -> tuple[Sequence[str], bool]:
+    """The argv, and whether it holds the prompt."""
     agent = agents.load(plugins, name)
     if not isinstance(agent, BuildsCommands):
         raise BadInput(f"the plugin of agent {name} builds no commands. Give one after --.")
-    return agent.start(
-        Conversation(str(uuid.uuid4()), (), True, cwd, {**os.environ, **env}), prompt
-    )
+    given = None if getattr(agent, "starts_without_prompt", False) else prompt
+    conversation = Conversation(str(uuid.uuid4()), (), True, cwd, {**os.environ, **env})
+    return agent.start(conversation, given), given is not None

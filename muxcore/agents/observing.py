@@ -12,10 +12,12 @@ from muxcore.journal import writer
 from muxcore.launches.folder import LaunchFolder
 from muxcore.launches.observing import settle
 from muxcore.model.launches import NO_AGENT, LaunchRecord
+from muxcore.system.processes import ProcessId
 
 if TYPE_CHECKING:
     from muxcore.agents.looking import Look
 
+PROMPT_SENDER = "prompt-sender"  # a file that names the process that is to type the first prompt
 _REDRAW = 0.15  # seconds, after which a half-drawn screen is whole
 _FIRST_PROMPT = 15.0  # an agent that is idle for this long is not going to take its prompt
 
@@ -44,11 +46,20 @@ def observe_closely(context: Context, launch_id: str) -> tuple[LaunchRecord, Loo
     return _saved(context, before, _as_seen(context, before, now)), now
 
 
+def has_prompt_sender(context: Context, launch_id: str) -> bool:
+    with contextlib.suppress(OSError, ValueError):
+        sender = (LaunchFolder(context.journal.root, launch_id) / PROMPT_SENDER).read_text()
+        return ProcessId.parse(sender).find() is not None
+    return False
+
+
 def _as_seen(context: Context, before: LaunchRecord, now: Look) -> LaunchRecord:
     pending = before.prompt_pending and _is_yet_to_take_prompt(context, before, now)
     if pending and now.seen.activity == "idle":
         now.seen = now.seen._replace(activity="starting", takes_prompt=False)
     activity, dialog = now.seen.activity, now.seen.dialog
+    if activity == "idle" and has_prompt_sender(context, before.id):
+        activity = "starting"
     transcript = before.transcript
     if not transcript or activity != before.activity:  # or else it is hardly worth the search
         transcript = now.transcript or transcript

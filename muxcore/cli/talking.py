@@ -1,6 +1,7 @@
 """`send`, `ask` and `keys`."""
 
 import argparse
+import shlex
 import sys
 
 from muxcore.cli import output
@@ -52,7 +53,7 @@ def send(client: Client, args: argparse.Namespace) -> int:
     fate = "is still queued" if message.state == "queued" else "will not be sent again"
     output.note(
         f"muxcore: the program was not seen to read the message, which {fate}. "
-        f"Look at `muxcore capture {to}`."
+        f"Look at `muxcore capture {shlex.quote(to)}`."
     )
     return 1
 
@@ -62,11 +63,12 @@ def send(client: Client, args: argparse.Namespace) -> int:
     ref(),
     argument("text", "TEXT", "the prompt, or - to read standard input"),
     argument("--timeout", "T", "how long to wait for the answer (default: no limit)"),
+    argument("--key", "K", "a repeat with this key sends nothing again, and gets the same answer"),
     examples=["agent 'What did you change?'", "agent - < question.md > answer.md"],
 )
 def ask(client: Client, args: argparse.Namespace) -> int:
     """send an agent a prompt, and print its answer"""
-    request = Ask(args.ref, _text(args.text), args.timeout)
+    request = Ask(args.ref, _text(args.text), args.timeout, args.key)
     with output.Progress("waiting for the answer"):
         answer = client.call(request)
     with output.status_stands():
@@ -78,17 +80,18 @@ def ask(client: Client, args: argparse.Namespace) -> int:
             print(text, end="" if text.endswith("\n") else "\n")
     if answer.turn == "done":
         return 0
-    is_blocked = answer.activity == "blocked" and answer.state != "unknown"
-    is_blocked &= answer.turn in (None, "working")
+    is_blocked = answer.activity == "blocked" and answer.turn in (None, "working")
     output.note(f"muxcore: {(_at_dialog if is_blocked else _no_answer)(answer, args.ref)}")
     return BLOCKED if is_blocked else 1
 
 
 def _at_dialog(answer: Answer, name: str) -> str:
-    fate = (
-        "took the prompt, and is" if answer.state == "delivered" else "was sent nothing, as it is"
-    )
-    return f"the agent {fate} at a dialog. Answer with `muxcore keys {name}`:\n\n{answer.dialog}"
+    fate = {
+        "delivered": "took the prompt, and is",
+        "unknown": "was not seen to take the prompt, which will not be sent again. It is",
+    }.get(answer.state, "was sent nothing, as it is")
+    keys = f"muxcore keys {shlex.quote(name)} KEY..."
+    return f"the agent {fate} at a dialog. Answer with `{keys}`:\n\n{answer.dialog}"
 
 
 def _no_answer(answer: Answer, name: str) -> str:
@@ -98,7 +101,7 @@ def _no_answer(answer: Answer, name: str) -> str:
         cause = f"the turn failed: {answer.error}"
     else:
         cause = answer.error or "the turn was interrupted"
-    return f"{cause.rstrip('. ')}. Look at `muxcore capture {name}`."
+    return f"{cause.rstrip('. ')}. Look at `muxcore capture {shlex.quote(name)}`."
 
 
 @verb(

@@ -42,8 +42,9 @@ class StartLaunch(Request[LaunchStatus]):
 
         directory = absolute("." if self.cwd is None else self.cwd)
         prompt = None if self.prompt is None else checked(self.prompt)
+        command, holds_prompt = self._command(context, prompt, directory)
         spec = LaunchSpec(
-            self._command(context, prompt, directory),
+            command,
             backends.choose(context.plugins, self.backend, context.deadline),
             directory,
             self.env or {},
@@ -53,7 +54,7 @@ class StartLaunch(Request[LaunchStatus]):
             gate=self.gate,
             close=self.close,
             agent=self.agent,
-            prompt_pending=bool(prompt and not self.command),
+            prompt_pending=holds_prompt,
             key=self.key,
             digest=None
             if self.key is None
@@ -63,13 +64,16 @@ class StartLaunch(Request[LaunchStatus]):
             log=self.log,
         )
         record = launcher.launch(context, spec)
-        if prompt and self.command:  # a command that was given is never changed
+        if prompt and not holds_prompt:
             self._send_prompt(context, record.id, prompt)
         with contextlib.suppress(MuxcoreError):  # it has started, whatever goes wrong now
             record = observe(context, record.id)
         return status_of(context.journal, record)
 
-    def _command(self, context: Context, prompt: str | None, directory: str) -> Sequence[str]:
+    def _command(
+        self, context: Context, prompt: str | None, directory: str
+    ) -> tuple[Sequence[str], bool]:
+        """The argv, and whether it holds the prompt. One that was given is never changed."""
         if self.agent not in (None, NO_AGENT):
             from muxcore.agents.commands import interactive_command
 
@@ -77,17 +81,20 @@ class StartLaunch(Request[LaunchStatus]):
             if not self.command:
                 env = self.env or {}
                 return interactive_command(context.plugins, self.agent, prompt, directory, env)
+            if self.command[0].startswith("-"):
+                raise BadInput(
+                    f"the command begins with a flag. Give it whole: -- {self.agent} FLAG..."
+                )
         if prompt and not self.command:
             raise BadInput("a prompt needs an agent. Name one with --agent; see `muxcore agents`.")
-        return self.command
+        return self.command, False
 
     def _send_prompt(self, context: Context, launch_id: str, prompt: str) -> None:
-        from muxcore.client.talking import Send
+        from muxcore.messages import first_prompt
 
-        send = Send(launch_id, prompt, when_ready=True, timeout=self.timeout, literal=True)
-        send.key = f"prompt of {launch_id}"
         try:
-            arrived = send.perform(context).state == "delivered"
+            limited = context.within(seconds(self.timeout, "timeout"))
+            arrived = first_prompt.send(limited, launch_id, prompt)
         except MuxcoreError as error:
             cause = f"launch {launch_id} has started, but its prompt was not sent: {error}"
             raise type(error)(cause) from None

@@ -34,7 +34,7 @@ class Send(Request[Message]):
         context = context.within(seconds_or_none(self.timeout, "timeout"))
         kind: MessageKind = "follow_up" if self.follow_up else "steer"
         text = checked(self.text)
-        message_id, sent = _identified(context, self.key, text)
+        message_id, sent = _identified(context, self.key, to.ref, text)
         if sent:
             return Message(sent.id, sent.state, sent.kind, deferred=sent.state == "queued")
         message = MessageRecord(message_id, to.ref, kind, text, when_ready=self.when_ready)
@@ -57,7 +57,7 @@ class Ask(Request[Answer]):
 
         launch, text = refs.one_launch(context.journal, self.ref), checked(self.text)
         context = context.within(seconds_or_none(self.timeout, "timeout"))
-        message_id, sent = _identified(context, self.key, text)
+        message_id, sent = _identified(context, self.key, launch.id, text)
         if sent:
             return ask_again(context, sent)
         return ask(context, MessageRecord(message_id, launch.id, "steer", text, literal=True))
@@ -92,7 +92,11 @@ class AgentWarning(Request[str | None]):
         return None
 
 
-def _identified(context: Context, key: str | None, text: str) -> tuple[str, MessageRecord | None]:
+def _identified(
+    context: Context, key: str | None, recipient: str, text: str
+) -> tuple[str, MessageRecord | None]:
     from muxcore.messages.mailbox import under_key
 
-    return under_key(context, key, text) if key else (new_id(), None)
+    if key == "":  # most likely a variable that was not set
+        raise BadInput("the key is empty, so nothing was sent. Give one, or leave it out.")
+    return under_key(context, key, recipient, text) if key else (new_id(), None)

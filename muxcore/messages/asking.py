@@ -1,6 +1,5 @@
 """Sends an agent a prompt, and reads the answer to that very prompt from its transcript."""
 
-import time
 from dataclasses import replace
 
 from muxcore.agent_protocol import KeepsTranscript
@@ -8,22 +7,33 @@ from muxcore.agents.looking import Look
 from muxcore.agents.observing import observe, observe_closely
 from muxcore.context import Context
 from muxcore.errors import BadInput, Refused, TimedOut
+from muxcore.journal import writer
 from muxcore.messages import delivery
-from muxcore.messages.prompting import Prompt, Prompter, keystrokes_for
+from muxcore.messages.prompting import Prompt, Prompter, keystrokes_for, not_ready
 from muxcore.model.answers import Answer
-from muxcore.model.launches import NO_AGENT
 from muxcore.model.messages import MessageRecord
 
 _POLL = 0.15
-_STARTING = 5.0  # for a script to start its agent
+_AT_DIALOG = 10.0  # for someone to answer a dialog that holds up the prompt
 _RECORDING = 5.0  # for an agent that has turned idle to record how its turn ended
 
 
 def ask(context: Context, message: MessageRecord) -> Answer:
     look = _agent(context, message.recipient)
     keyboard = delivery.keyboard_for(context, delivery.running(context, message.recipient))
+
+    def outwait_dialog() -> None:
+        """An asker may have no time limit, and must learn that a person is needed."""
+        limit = context.deadline.within(_AT_DIALOG)
+        while (now := observe_closely(context, message.recipient)[1]) and _is_blocked(now):
+            if limit.over:
+                raise not_ready(keyboard.input, now)
+            limit.pause(_POLL)
+
     try:
-        with delivery.first_in_line(context, keyboard, message):
+        with delivery.first_in_line(context, keyboard, message, outwait_dialog):
+            outwait_dialog()
+            _note_mark(context, message)
             prompter = Prompter(keyboard.input, message, wants_answer=True)
             arrived = prompter.deliver()
     except TimedOut:
@@ -40,15 +50,31 @@ def ask_again(context: Context, message: MessageRecord) -> Answer:
     """The answer to a message that has been sent already."""
     look = _agent(context, message.recipient)
     prompt = Prompt(keystrokes_for(look, message).paste, message.transcript, message.mark)
+    if not message.finished:  # its sender died as it typed, so only the transcript can tell
+
+        def is_recorded() -> bool:
+            now = observe_closely(context, message.recipient)[1]
+            return bool(now and prompt.turns(now, now.transcript))
+
+        if context.deadline.within(_RECORDING).until(is_recorded, every=_POLL):
+            message = delivery.finish(context, message, arrived=True)
     return _answer(context, message, prompt, look)
 
 
+def _is_blocked(look: Look) -> bool:
+    return look.seen.activity == "blocked"
+
+
+def _note_mark(context: Context, message: MessageRecord) -> None:
+    """So that a repeat cannot take an earlier turn for this one, should this process die."""
+    look = observe_closely(context, message.recipient)[1]
+    if look and look.transcript and isinstance(look.agent, KeepsTranscript):
+        mark = look.agent.mark(look.transcript)
+        writer.change(context.journal, message, transcript=look.transcript, mark=mark)
+
+
 def _agent(context: Context, launch_id: str) -> Look:
-    launch = delivery.running(context, launch_id)
-    patience = 0 if launch.agent == NO_AGENT else (launch.started_at or 0) + _STARTING - time.time()
-    limit = context.deadline.within(max(0, patience))
-    look = limit.until(lambda: observe_closely(context, launch_id)[1], every=_POLL)
-    if look is None:
+    if (look := delivery.agent_of(context, launch_id)) is None:
         raise BadInput(
             f"launch {launch_id} runs no known agent, so nothing was sent. Use `send`, or launch "
             "it with --agent; `muxcore agents` lists them."

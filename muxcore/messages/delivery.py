@@ -6,8 +6,10 @@ A job's driver delivers its messages. A launch has no driver, so each sender del
 import contextlib
 import logging
 import os
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 
+from muxcore.agents.looking import Look
 from muxcore.agents.observing import observe, observe_closely
 from muxcore.context import Context
 from muxcore.errors import MuxcoreError, Refused
@@ -16,11 +18,13 @@ from muxcore.launches.observing import settle
 from muxcore.messages import mailbox
 from muxcore.messages.keyboard import Keyboard, LineTooLong
 from muxcore.messages.prompting import Prompter, not_ready
-from muxcore.model.launches import LaunchRecord
+from muxcore.model.launches import NO_AGENT, LaunchRecord
 from muxcore.model.messages import MessageRecord
 from muxcore.system.processes import ProcessId
 
 log = logging.getLogger(__name__)
+
+_STARTING = 5.0  # for a script to start its agent
 
 
 class _AgentAppeared(Exception):
@@ -46,8 +50,21 @@ def running(context: Context, launch_id: str) -> LaunchRecord:
     return launch
 
 
+def agent_of(context: Context, launch_id: str) -> Look | None:
+    """A launch that is only just running is given time to start one."""
+    launch = running(context, launch_id)
+    patience = 0 if launch.agent == NO_AGENT else (launch.started_at or 0) + _STARTING - time.time()
+    limit = context.deadline.within(max(0, patience))
+    return limit.until(lambda: observe_closely(context, launch_id)[1], every=0.1)
+
+
 @contextlib.contextmanager
-def first_in_line(context: Context, keyboard: Keyboard, message: MessageRecord) -> Iterator[None]:
+def first_in_line(
+    context: Context,
+    keyboard: Keyboard,
+    message: MessageRecord,
+    meanwhile: Callable[[], None] = lambda: None,
+) -> Iterator[None]:
     """Store a launch's message, and wait for those before it. A forced one goes past them."""
     journal = context.journal
     writer.add(journal, message._replace(sender=str(ProcessId.of(os.getpid()))))
@@ -55,6 +72,7 @@ def first_in_line(context: Context, keyboard: Keyboard, message: MessageRecord) 
         while not message.force and not mailbox.is_next(journal, message):
             if context.deadline.over and (look := observe_closely(context, message.recipient)[1]):
                 raise not_ready(keyboard.input, look)
+            meanwhile()
             keyboard.pause()
         yield
 

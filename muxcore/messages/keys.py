@@ -15,6 +15,7 @@ from muxcore.screen import Screen
 
 _LOCK_WAIT = 30.0
 _AFTER_ESCAPE = 0.35  # or a program would take it for the start of the next key
+_NEW_DIALOG = 0.5  # an agent may ignore keys just after it opens one, lest they were typed ahead
 _SCREENFUL = 50  # lines, where a backend cannot tell the screen from its history
 
 
@@ -27,11 +28,15 @@ def press(
     if expect is not None and not squeezed(expect):
         raise BadInput("the expected text is empty. Give some text that the screen must show.")
     to = Input(context, delivery.running(context, launch_id))
+    if to.launch.activity and observe(context, launch_id).activity == "blocked":
+        context.deadline.pause(_NEW_DIALOG)
     with to.lock(seconds=min(_LOCK_WAIT, context.deadline.left)) as held:
         if not held or context.deadline.cancelled:
             raise Refused(f"a message is being typed at {to.name}. Try again.")
-        done = once and to.folder / f"keys-{hashlib.sha256(once.encode()).hexdigest()[:16]}"
+        done = once and to.folder / f"keys-{_digest(once)}"
         if done and done.exists():
+            if done.read_text() != _digest(*keys):
+                raise Refused("that `key` belongs to other keys. Choose another.")
             return
         device, screen = to.listener().process.terminal, to.screen()
         if expect is not None and not _shows(to, screen, expect):
@@ -40,10 +45,14 @@ def press(
                 f"Look at `muxcore capture {launch_id}`."
             )
         if done:
-            done.touch()
+            done.write_text(_digest(*keys))
         _press_each(
             to, device, [sequence(k, bool(screen and screen.application_keys)) for k in keys]
         )
+
+
+def _digest(*texts: str) -> str:
+    return hashlib.sha256(ascii(texts).encode()).hexdigest()[:16]
 
 
 def _shows(to: Input, screen: Screen | None, text: str) -> bool:

@@ -57,7 +57,9 @@ def is_next(journal: Journal, message: MessageRecord) -> bool:
     return True
 
 
-def under_key(context: Context, key: str, text: str) -> tuple[str, MessageRecord | None]:
+def under_key(
+    context: Context, key: str, recipient: str, text: str
+) -> tuple[str, MessageRecord | None]:
     """The id for a message with this key, and the message if it has been sent already."""
     import hashlib
 
@@ -72,8 +74,12 @@ def under_key(context: Context, key: str, text: str) -> tuple[str, MessageRecord
             continue
         if not found or found.state not in ("withdrawn", "refused"):
             break
-    if found and found.text != text:
-        raise Refused(f"the key belongs to message {message_id}, of another text. Choose another.")
+    if found and (found.recipient, found.text) != (recipient, text):
+        other = "of another text" if found.recipient == recipient else f"to {found.recipient}"
+        raise Refused(
+            f"the key belongs to message {message_id}, {other}, so nothing was sent. "
+            "Choose another."
+        )
     return message_id, found
 
 

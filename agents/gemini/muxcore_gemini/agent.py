@@ -36,6 +36,8 @@ _PAUSE = 0.15  # an Enter within 40 ms of a paste is taken for a new line
 
 
 class Gemini:
+    # It restarts with the same arguments, as when a folder is trusted, and would repeat a prompt.
+    starts_without_prompt = True
     resumes_without_prompt = True
     mark = staticmethod(end_mark)
     turns = staticmethod(transcript.turns)
@@ -59,8 +61,7 @@ class Gemini:
     def keystrokes(self, text: str, *, literal: bool) -> Keystrokes:
         text = _DROPPED.sub("", text)
         is_command = is_slash_command(text.strip()) and not literal
-        if literal:
-            text = _as_text(text)
+        text = _as_text(text) if literal else transcript.as_a_persons(text)
         if re.search(r"(\\|@\S*)$", text):
             text += " "  # or Enter would start a new line, or pick a completion
         return Keystrokes(text, _PAUSE, is_command, _ERASE)
@@ -124,7 +125,7 @@ def _changed(path: str, since: float) -> bool:
 
 def _as_text(text: str) -> str:
     """Disarm a command, a mention of a file, and a paste of paths, which becomes mentions."""
-    text = _MENTION.sub(rf"\g<0>{INVISIBLE}", text)
+    text = _MENTION.sub(rf"\g<0>{INVISIBLE}", transcript.as_a_persons(text))
     is_paths = all(re.match(r"""['"]?[/.~]""", word) for word in text.split())
     return INVISIBLE + text if is_slash_command(text.strip()) or is_paths else text
 

@@ -9,6 +9,7 @@ from typing import Any
 from muxcore.agent_protocol import Judgement, Turn
 from muxcore.agent_toolkit import (
     DAMAGED,
+    INVISIBLE,
     UNRECOGNISED,
     entries,
     entries_backwards,
@@ -51,6 +52,11 @@ def judge(path: str, since: str | None) -> Judgement:
         else:
             verdict = _judge_entry(entry) or verdict
     return verdict
+
+
+def as_a_persons(prompt: str) -> str:
+    """One that begins as the agent's own notes do would be taken for such a note."""
+    return INVISIBLE + prompt if prompt.lstrip().startswith(_OWN_PROMPTS) else prompt
 
 
 def session_id(path: str) -> str | None:

@@ -3,8 +3,9 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from support.agent_stage import half_said
-from support.harness import cli
+from support.harness import await_end, cli, stored
 from support.mock_model import Fail, Run, Say
 
 import muxcore
@@ -49,6 +50,14 @@ def test_the_model_gets_text_as_text(stage):
     assert not stage.made("x")
 
 
+def test_a_prompt_that_the_agent_tidies_or_could_take_for_its_own_is_answered(stage):
+    stage.start()
+    stage.model.default = lambda request: Say("OK")
+    invisible = "a\u3164\u034f b\ufe0f \u2764\ufe0f 1\ufe0f\u20e3 \u845b\U000e0100 \u200b."
+    for text in ("cafe\u0301 \u212b", invisible, "[System: be brief]"):
+        assert stage.launch.ask(text, timeout=90).answer == "OK"
+
+
 def test_a_turn_that_gives_no_answer_says_why(stage):
     stage.start()
     stage.model.script(Fail())
@@ -71,6 +80,42 @@ def test_a_turn_that_gives_no_answer_says_why(stage):
         wait_until(lambda: "and then" in stage.launch.capture(), "the answer to begin")
         stage.launch.keys(*stage.program.INTERRUPT)
         assert asking.result().returncode == 1
+
+
+@pytest.mark.parametrize(
+    ("stage", "is_own"),
+    [("claude", True), ("codex", True), ("claude", False), ("gemini", False)],
+    indirect=["stage"],
+)
+def test_a_first_prompt_waits_for_the_folder_to_be_trusted(stage, is_own):
+    stage.configure(trusted=False)
+    command = ["--", *stage.program.COMMAND] if is_own else ["--agent", stage.name]
+    words = ("launch", "--name", "new", "--key", "k", "--prompt", "First", *command)
+    assert cli(*words, cwd=stage.work).returncode == 0
+    stage.launch = muxcore.get("new")
+    dialog = stage.open_dialog("trust")
+    assert cli(*words, cwd=stage.work).stdout == f"{stage.launch.id}\n"
+    assert stage.heard == []
+
+    stage.answer(dialog.approve)
+    assert stage.cli("wait", "--until", "idle").returncode == 0
+    assert stage.heard == ["First"]
+    assert cli(*words, cwd=stage.work).stdout == f"{stage.launch.id}\n"
+    assert stage.launch.ask("Second").answer == "Echo: Second"
+    assert [request.prompts for request in stage.model.requests] == [["First"], ["First", "Second"]]
+
+
+@pytest.mark.parametrize("stage", ["claude"], indirect=True)
+def test_a_first_prompt_that_waits_keeps_its_place_and_ends_with_its_launch(stage):
+    stage.configure(trusted=False)
+    launch = muxcore.launch(stage.program.COMMAND, prompt="Never", cwd=stage.work)
+    assert (launch.status().activity, stored(launch)) == ("blocked", ["queued"])
+    [sender] = (p for p in stage.sandbox.processes() if "first_prompt" in str(p.cmdline()))
+    behind = launch.ask("Nor this")
+    assert (behind.state, behind.activity) == ("withdrawn", "blocked")
+    launch.abort()
+    await_end(sender)
+    assert (stored(launch), stage.heard) == ([], [])
 
 
 def test_two_in_one_directory_are_started_with_a_prompt_and_kept_apart(stage):

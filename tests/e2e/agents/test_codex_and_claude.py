@@ -56,6 +56,19 @@ def test_codex_is_steered_in_mid_turn_if_it_never_asks(stage):
 
 
 @claude
+def test_a_key_pressed_the_moment_that_a_dialog_opens_is_not_lost(stage):
+    launch = stage.start()
+    for name in ("one", "two", "three", "four"):
+        reply = stage.model.script(Run(f"touch {name}", hold=True))
+        launch.send(f"Make {name}")
+        reply.release()
+        assert f"touch {name}" in stage.reach("blocked").dialog
+        launch.keys("Enter")
+        wait_until(lambda name=name: stage.made(name), "the command to run")
+        stage.reach("idle")
+
+
+@claude
 def test_claude_takes_a_message_in_mid_turn_and_a_denial_does_not_lose_it(stage):
     stage.start()
     reply = stage.model.script(Run("touch approved", hold=True))

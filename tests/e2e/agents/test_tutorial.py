@@ -8,6 +8,7 @@ import tomllib
 from pathlib import Path
 
 import pytest
+from support.harness import cli, cli_json
 
 from muxcore import agent_toolkit
 from muxcore.testing import require
@@ -47,6 +48,45 @@ def test_its_commands_print_the_answer(project):
     [commands] = re.findall(r"```sh\n(.*?)```", GUIDE, re.S)
     printed = subprocess.check_output(["sh", "-ec", commands], cwd=project, text=True, timeout=120)
     assert printed.endswith("\nHello\n")
+
+
+def test_ask_shows_its_question_and_under_a_key_gets_the_answer_later(project):
+    require("tmux")
+    cli("launch", "--name", "polly", "--", "parrot", cwd=project)
+    asking = ("ask", "polly", "Who is a pretty bird, then?", "--key", "k")
+    status, blocked = cli_json(*asking)
+    assert (status, blocked["state"], blocked["answer"]) == (5, "delivered", None)
+    assert "Repeat all that?" in blocked["dialog"]
+    cli("keys", "polly", "n", "Enter")
+    cli("wait", "polly", "--until", "idle")
+    status, done = cli_json(*asking)
+    assert (status, done["id"], done["answer"]) == (0, blocked["id"], "No")
+
+
+def test_a_dialog_is_shown_even_if_the_prompt_is_not_confirmed(project, harness):
+    plugin = project / "muxcore_parrot.py"
+    plugin.write_text(plugin.read_text().replace("took_prompt", "unused"))
+    cli("launch", "--name", "polly", "--", "parrot", cwd=project)
+    cli("wait", "polly", "--until", "idle")
+    impatient = "from muxcore.messages import prompting; prompting._PATIENCE = 5"
+    done = harness.cli("ask", "polly", "Who is a pretty bird, then?", preamble=impatient)
+    assert done.returncode == 5
+    assert "not seen to take" in done.stderr and "Repeat all that?" in done.stderr
+
+
+def test_an_asker_that_dies_after_its_enter_gets_its_answer_under_its_key(project, harness):
+    cli("launch", "--name", "polly", "--", "parrot", cwd=project)
+    dying = "import os, muxcore.messages.delivery as d; d.finish = lambda *_: os._exit(9)"
+    assert harness.cli("ask", "polly", "Hello", "--key", "k", preamble=dying).returncode == 9
+    assert cli("ask", "polly", "Hello", "--key", "k").stdout == "Hello\n"
+    [transcript] = project.glob("parrot-*.jsonl")
+    assert len(transcript.read_text().splitlines()) == 1
+
+    # One that died before its first key must not be given that earlier answer.
+    dying = "import os, muxcore.messages.input as i; i.Input.send = lambda *_, **__: os._exit(9)"
+    assert harness.cli("ask", "polly", "Hello", "--key", "l", preamble=dying).returncode == 9
+    status, again = cli_json("ask", "polly", "Hello", "--key", "l")
+    assert (status, again["state"], again["answer"]) == (1, "unknown", None)
 
 
 def test_it_names_all_of_the_toolkit():

@@ -66,6 +66,27 @@ def test_a_named_agent_is_guarded_even_if_no_process_is_recognised(harness):
     assert launch.status().activity in ("starting", "unknown")
 
 
+@pytest.mark.parametrize("name", ["claude", "codex", "gemini", "opencode", "pi"])
+def test_a_given_command_is_not_changed_and_no_settings_are_written(harness, name):
+    harness.sandbox.script(name, 'printf "%s\\n" "$@" > new; mv new given; sleep 999')
+    launch = harness.launch(name, "--model", "two words", agent=name)
+    harness.await_file("given")
+    assert launch.status().agent == name
+    assert harness.sandbox.read("given") == "--model\ntwo words\n"
+    assert not [*harness.home.glob(f".{name}*"), *harness.home.glob(f".config/{name}")]
+
+
+def test_an_agents_flags_alone_are_no_command(harness):
+    done = harness.cli("launch", "--agent", "claude", "--", "--model", "opus")
+    assert (done.returncode, harness.launches()) == (2, [])
+    assert "-- claude" in done.stderr
+
+
+def test_a_prompt_is_typed_at_a_program_that_is_no_agent(harness):
+    harness.launch("editor", "log", prompt="hello", agent="none")
+    assert harness.await_log(1) == ["hello"]
+
+
 def test_an_agent_that_a_program_runs_for_itself_is_not_the_launchs(harness):
     harness.sandbox.script("claude", "touch started; sleep 999")
     code = "import subprocess as s; s.Popen('claude', stdin=s.PIPE); input()"
@@ -81,8 +102,12 @@ def test_a_repeat_under_a_key_types_nothing_again(harness):
     assert call(Send(launch.id, "once", key="k")) == first
     with pytest.raises(muxcore.Refused):
         call(Send(launch.id, "other", key="k"))
+    with pytest.raises(muxcore.Refused, match=launch.id):
+        call(Send(harness.launch("cat").id, "once", key="k"))
     for _ in range(2):
         call(Keys(launch.id, ("x",), key="k"))
+    with pytest.raises(muxcore.Refused):
+        call(Keys(launch.id, ("y",), key="k"))
     launch.send("end")
     assert harness.await_log(2) == ["once", "<key x>end"]
 
