@@ -1,7 +1,11 @@
 """A1 on real agents."""
 
+import json
+import subprocess
+
 import psutil
 import pytest
+from support.mock_model import Run
 
 from muxcore.testing import wait_until
 
@@ -14,6 +18,25 @@ def test_the_activity_follows_the_agent(stage, backend):
 @pytest.mark.parametrize("stage", ["claude"], indirect=True)
 def test_the_activity_follows_the_agent_on_zellij(stage):
     follow(stage, "zellij")
+
+
+@pytest.mark.parametrize("stage", ["claude", "codex"], indirect=True)
+def test_a_follower_alone_reports_a_permission_dialog_and_an_exit(stage):
+    launch = stage.start()
+    reply = stage.model.script(Run("touch approved", hold=True))
+    launch.send("Go")
+    words = ["muxcore", "events", "--follow", "--json", "--only", "agent.blocked,launch.exited"]
+    with open(stage.sandbox.home / "followed", "w") as followed:
+        subprocess.Popen(words, stdout=followed)
+
+    pid = launch.status().pid
+    reply.release()  # from here on, nothing but the follower looks at the launch
+    wait_until(lambda: "\n" in stage.sandbox.read("followed"), "the dialog's event")
+    blocked = json.loads(stage.sandbox.read("followed").partition("\n")[0])
+    assert (blocked["type"], blocked["ref"]) == ("agent.blocked", launch.id)
+    assert "touch approved" in blocked["dialog"]
+    psutil.Process(pid).kill()
+    wait_until(lambda: "launch.exited" in stage.sandbox.read("followed"), "the exit's event")
 
 
 def follow(stage, backend):

@@ -11,7 +11,7 @@ import pytest
 from support.agent_stage import Stage
 from support.dashboard import watch
 from support.examples import run_examples
-from support.harness import PATIENCE, cli
+from support.harness import PATIENCE, cli, stored
 from support.mcp_client import connect
 from support.mock_model import Call, Fail, Run, Say
 
@@ -37,9 +37,13 @@ def add_server(stage):
 @pytest.mark.parametrize("name", ["claude", "codex", "gemini", "opencode"])
 def test_the_manuals_line_adds_the_server(sandbox, model, name):
     add_server(stage := Stage(sandbox, model, name))
+    if name == "gemini":  # its listing allows a server 5 s to start, which a busy machine exceeds
+        settings = json.loads(sandbox.read(".gemini/settings.json"))
+        settings["mcpServers"]["muxcore"]["timeout"] = PATIENCE * 1000
+        sandbox.write(".gemini/settings.json", json.dumps(settings))
     listing = subprocess.run([name, "mcp", "list"], cwd=stage.work, capture_output=True, text=True)
     # Codex only lists its settings. The next test sees it connect.
-    assert re.search(r"(?i)muxcore.*\W(connected|enabled)", listing.stdout + listing.stderr)
+    assert re.search(r"(?i)muxcore.*(?<!dis)(connected|enabled)", listing.stdout + listing.stderr)
 
 
 def test_a_long_ask_goes_on_in_pages_and_across_a_restart(agent, model):
@@ -68,14 +72,30 @@ def test_ask_reports_a_dialog_and_then_the_answer_or_the_failure(agent, model):
         assert (blocked["activity"], blocked["answer"]) == ("blocked", None)
         assert "dialog" in server.error("send", ref=ref, text="No!", timeout=1)
         assert not agent.made("approved")
-
-        def is_approved():  # the agent ignores keys just after a dialog opens
-            server.begin("keys", ref=ref, keys=["Enter"], expect=blocked["dialog"]).result()
-            return agent.made("approved")
-
-        wait_until(is_approved, "the approval")
+        server.call("keys", ref=ref, keys=["Enter"], expect=blocked["dialog"])
+        wait_until(lambda: agent.made("approved"), "the approval")
         assert server.call("ask", **blocked["next"]["arguments"])["answer"] == "Made it"
         assert "Out of order" in server.error("ask", ref=ref, text="Again")
+
+
+def test_a_cancelled_ask_never_arrives(agent, model):
+    launch = agent.start()
+    reply = agent.begin_turn("First")
+    with connect(agent.sandbox) as server:
+        call = server.begin("ask", ref=launch.id, text="Never")
+        wait_until(lambda: stored(launch) == ["delivered", "queued"], "the prompt to be queued")
+        call.cancel()
+        wait_until(lambda: stored(launch) == ["delivered"], "its withdrawal")
+        reply.release()
+        assert server.call("ask", ref=launch.id, text="Later")["answer"] == "Echo: Later"
+    assert agent.heard == ["First", "Later"]
+
+
+def test_launch_passes_on_a_warning(sandbox, model):
+    stage = Stage(sandbox, model, "codex")
+    stage.configure()
+    with connect(sandbox) as server:
+        assert "--no-daemon" in server.call("launch", command=["codex"])["warning"]
 
 
 def test_the_skills_examples(agent):
@@ -131,7 +151,7 @@ def test_an_agent_starts_another_and_hears_its_answer(sandbox, model, caller, he
     launch = muxcore.launch([*first.program.COMMAND, *allow], backend="tmux", cwd=first.work)
     secret = os.urandom(8).hex()
 
-    def tool(name, **arguments):
+    def tool(name, /, **arguments):
         return Call(f"mcp__muxcore__{name}", arguments)
 
     model.script(

@@ -97,7 +97,7 @@ def test_an_interactive_pi_is_steered_and_awaited(model, harness, monkeypatch):
 
 
 def test_the_plan_in_the_manual_runs(model, harness):
-    page = (Path(__file__).parents[3] / "docs/agents.md").read_text()
+    page = (Path(__file__).parents[3] / "docs/unattended.md").read_text()
     plan = re.search(r"```toml\n(.*?)```", page, re.DOTALL)[1]
     harness.sandbox.write("plan.toml", plan)
     (harness.home / tomllib.loads(plan)["job"][0]["cwd"]).mkdir()

@@ -79,6 +79,8 @@ def test_messages_at_random_moments_approve_nothing(stage):
                 stage.answer(dialog.dismiss)
 
     def send(number, delay, patience):
+        if denying.done():  # or every later message would wait at the same dialog
+            denying.result()
         time.sleep(delay)
         try:
             return stage.launch.send(f"y message {number}.", timeout=patience).state

@@ -35,6 +35,8 @@ def write(request, reply):
     else:
         call = _call(reply)
         item = {"type": "function_call", "call_id": f"call_{name}", "name": call.name}
+        if call.name.startswith("mcp__"):  # Codex groups a server's tools under its name
+            item["namespace"], _, item["name"] = call.name.rpartition("__")
         item["arguments"] = json.dumps(call.arguments)
     yield _event("output_item.done", item=item)
     usage = {"input_tokens": 1, "output_tokens": 1, "total_tokens": 2}

@@ -25,6 +25,7 @@ def configure(sandbox, model, trusted=True):
     os.environ["CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC"] = "1"
     state = {
         "hasCompletedOnboarding": True,
+        "hasSeenAutoDefaultNudge": True,  # or it offers auto mode to whoever has set another
         "customApiKeyResponses": {"approved": [_KEY], "rejected": []},
         "projects": {str(workdir(sandbox)): {"hasTrustDialogAccepted": trusted}},
     }
