@@ -56,7 +56,7 @@ def test_keys_approves_only_what_was_expected(stage):
     wait_until(lambda: stage.made("approved"), "the command to run")
 
     stage.reach("idle")
-    assert stage.cli("send", stage.program.QUIT).stdout.startswith("delivered")
+    assert stage.cli("send", stage.program.QUIT).stdout.endswith(" delivered\n")
     assert stage.launch.wait(timeout=60).state == "exited"
 
 
