@@ -11,7 +11,7 @@ from support.hosts import Host
 from muxcore.testing import Sandbox
 from muxcore.testing.fleet import LocalFleet
 
-JOBS, SLEEP, SLOTS, ROUNDS = 12, 5, 2, 3
+JOBS, SLEEP, SLOTS = 12, 5, 2
 
 
 def seconds_with(workers: int) -> float:
@@ -30,7 +30,7 @@ def seconds_with(workers: int) -> float:
 
 
 def fleet() -> Iterator[str]:
-    one, three = (median(seconds_with(count) for _ in range(ROUNDS)) for count in (1, 3))
+    one, three = seconds_with(1), seconds_with(3)
     yield (
         f"{JOBS} jobs of {SLEEP} s, {SLOTS} slots a worker: "
         f"one worker {one:.1f} s, three {three:.1f} s, {one / three:.2f}x as fast"

@@ -9,7 +9,7 @@ from stage import Stage, cost, stage
 
 import muxcore
 
-ROUNDS = 5
+ROUNDS = 3
 LINES = 1_000_000  # of 100 bytes
 
 

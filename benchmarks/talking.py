@@ -21,7 +21,7 @@ from support.offline import offline_model
 import muxcore
 from muxcore.testing import Sandbox
 
-AGENT_ROUNDS = 9
+AGENT_ROUNDS = 5
 AGENTS = [name for name in real_agents.NAMES if shutil.which(name)]
 
 
@@ -121,7 +121,7 @@ def crowd() -> Iterator[str]:
         return milliseconds(lambda: run("muxcore", "status"))
 
     def status_times() -> list[float]:
-        return [median(map(status_time, [printed] * 7)) for printed in (True, False)]
+        return [median(map(status_time, [printed] * 5)) for printed in (True, False)]
 
     with real_agent("pi") as agent:
         one = status_times()
@@ -139,5 +139,5 @@ def crowd() -> Iterator[str]:
 
 
 def _at_rest(name: str, process: psutil.Process) -> str:
-    [share] = cpu_percents({name: process}, 60).values()
+    [share] = cpu_percents({name: process}, 30).values()
     return f"CPU of {name} with 50 idle agents: {share:.2f}% of a core"

@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from typing import Any
 
 _ADVISING_FIELDS = ("action", "remedy", "error")
-_COMMAND = re.compile(r"(?:`|&& |: )muxcore (?=([a-z]+))")
+_COMMAND = re.compile(r"(?:`|&& |: )muxcore (?=([a-z]+))(?![^`]*--temporal)")
 
 # For the command line that is being carried out: the flags to add, and the verbs that take them.
 _address: ContextVar[tuple[str, Collection[str]]] = ContextVar("address", default=("", ()))

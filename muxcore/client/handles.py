@@ -108,10 +108,15 @@ class PaneHolder(Handle[Document]):
         return self.client.call(request, cancel=cancel)
 
     def ask(
-        self, text: str, *, timeout: Duration | None = None, cancel: threading.Event | None = None
+        self,
+        text: str,
+        *,
+        timeout: Duration | None = None,
+        key: str | None = None,
+        cancel: threading.Event | None = None,
     ) -> Answer:
         """Give its agent a prompt. Returns when that turn has ended, or a dialog holds it up."""
-        return self.client.call(Ask(self.ref, text, timeout), cancel=cancel)
+        return self.client.call(Ask(self.ref, text, timeout, key), cancel=cancel)
 
     def keys(self, *keys: str, expect: str | None = None) -> None:
         """Press keys, such as "Enter" or "y". With `expect`, only if the screen shows that text."""

@@ -73,8 +73,10 @@ class StepAgent:
         if step.command:
             return Command(step.command, step.prompt, typed=step.prompt is not None), job
         job = job._replace(conversation=str(uuid.uuid4()))
-        argv = self._builder().start(self._conversation(job), step.prompt)
-        return Command(tuple(argv), step.prompt), job
+        builder = self._builder()
+        typed = step.interactive and getattr(builder, "starts_without_prompt", False)
+        argv = builder.start(self._conversation(job), None if typed else step.prompt)
+        return Command(tuple(argv), step.prompt, typed and step.prompt is not None), job
 
     def resume(self, text: str) -> Command:
         if self._step.continue_with:
