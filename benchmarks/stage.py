@@ -5,7 +5,7 @@ import json
 import os
 import subprocess
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 import psutil
@@ -85,7 +85,7 @@ def write_plan(
     return str(here.sandbox.write(file, f"parallel = {parallel}\n{text}"))
 
 
-def cpu_percents(watchers: dict[str, psutil.Process], seconds: float) -> dict[str, float]:
+def cpu_percents(watchers: Mapping[str, psutil.Process], seconds: float) -> dict[str, float]:
     """Of one core, with the programs that each has run meanwhile."""
     time.sleep(5)  # for them to start
     before = {name: sum(each.cpu_times()[:4]) for name, each in watchers.items()}
