@@ -41,6 +41,12 @@ def fault_in(journal: Journal, run: RunRecord) -> str:
     return ""
 
 
+def fault_in_job(journal: Journal, job: JobRecord) -> str:
+    steps = [step.name for step in runs.steps(journal, job)]
+    fault = recovery.inconsistency(job, steps, runs.attempts(journal, job))
+    return fault or _missing_launch(journal, job)
+
+
 def damaged(run: RunRecord, fault: str) -> CorruptState:
     return CorruptState(
         f"the records of run {run.id} are corrupt: {fault}. No crash can cause that, so nothing "

@@ -13,7 +13,7 @@ from muxcore.model.documents import AttemptStatus, JobStatus, MessageStatus, Run
 from muxcore.model.launches import LaunchRecord
 from muxcore.model.runs import AttemptRecord, JobRecord, RunRecord
 from muxcore.model.transitions import RunState
-from muxcore.runs.checking import check_records, fault_in
+from muxcore.runs.checking import check_records, fault_in, fault_in_job
 from muxcore.runs.lease import Lease
 
 
@@ -52,7 +52,7 @@ def run_status(journal: Journal, run: RunRecord, only_job: str | None = None) ->
         records = {record.id: record for record in launches.of_run(journal, run.id, **chosen)}
         found = runs.job_and_needs(journal, run.id, only_job) if only_job else None
         jobs = {job.name: _seen(job, driven) for job in found or runs.jobs(journal, run.id)}
-        obstacle = _obstacle(journal, run, state)
+        obstacle = _obstacle(journal, run, state, found[0] if found else None)
         shown = tuple(
             _job_status(journal, _explained(job, jobs, state, obstacle), records)
             for job in jobs.values()
@@ -66,11 +66,13 @@ def _seen(job: JobRecord, driven: bool) -> JobRecord:
     return job._replace(state="interrupted") if job.state == "running" and not driven else job
 
 
-def _obstacle(journal: Journal, run: RunRecord, state: RunState) -> str | None:
+def _obstacle(
+    journal: Journal, run: RunRecord, state: RunState, only: JobRecord | None
+) -> str | None:
     """What to say in place of every action, if none of them would work."""
     if not runs.is_newest(journal, run):
         return "None: a fresh run has replaced this one"
-    if state == "interrupted" and fault_in(journal, run):
+    if state == "interrupted" and (fault_in_job(journal, only) if only else fault_in(journal, run)):
         return f"The run's records are corrupt. Restore them, or {advice.to_start_anew(run)}"
     return None
 
