@@ -74,7 +74,7 @@ def test_the_manuals_first_example(harness):
 
 def test_advice_for_a_fleet_gets_no_host():
     advice = {"action": "See `muxcore logs a`, then `muxcore retry a --temporal T`"}
-    assert ssh.SshTransport("far", None)._localised(advice) == {
+    assert ssh.SshTransport("far", None, None)._localised(advice) == {
         "action": "See `muxcore --host far logs a`, then `muxcore retry a --temporal T`"
     }
 
