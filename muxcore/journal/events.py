@@ -52,3 +52,9 @@ def forget(journal: Journal, column: str, value: str) -> None:
     newest = f"SELECT coalesce(max(seq), 0) FROM events WHERE {column} = ?"
     journal.query(f"UPDATE history SET pruned_through = max(pruned_through, ({newest}))", value)
     journal.query(f"DELETE FROM events WHERE {column} = ?", value)
+
+
+def activities(journal: Journal, launch_id: str) -> list[str]:
+    """Those that its agent was seen in, oldest first."""
+    sql = "SELECT type FROM events WHERE launch = ? AND type GLOB 'agent.*' ORDER BY seq"
+    return [kind.removeprefix("agent.") for (kind,) in journal.query(sql, launch_id)]

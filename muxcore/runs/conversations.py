@@ -17,7 +17,7 @@ from muxcore.agent_protocol import (
 )
 from muxcore.context import Context
 from muxcore.errors import BackendError, BadInput
-from muxcore.journal import launches, runs
+from muxcore.journal import events, launches, runs
 from muxcore.model.launches import LaunchRecord
 from muxcore.model.plans import Argv, JobDefinition, Step
 from muxcore.model.runs import JobRecord
@@ -138,10 +138,13 @@ class StepAgent:
     def _gave_up_as_it_ended(self, launch: LaunchRecord) -> bool:
         """On a hang-up, an agent may record its turn as interrupted, as it does for a person."""
         turn = self.last_turn() if self._step.has_agent else None
+        if not (turn and turn.state == "interrupted" and self.transcript and launch.ended_at):
+            return False
         with contextlib.suppress(OSError):
-            if turn and turn.state == "interrupted" and self.transcript and launch.ended_at:
-                return abs(launch.ended_at - os.path.getmtime(self.transcript)) < _LAST_WORDS
-        return False
+            return abs(launch.ended_at - os.path.getmtime(self.transcript)) < _LAST_WORDS
+        # It is no file. After a person's interruption, the agent would have been seen to rest.
+        seen = events.activities(self._context.journal, launch.id)
+        return not (seen[-1:] == ["idle"] and {"working", "blocked"}.intersection(seen))
 
     def _named_transcript(self) -> str | None:
         name = self._step.transcript

@@ -1,0 +1,43 @@
+"""An interrupted turn is continued only if the agent's own end interrupted it."""
+
+import os
+from types import SimpleNamespace
+
+import pytest
+
+from muxcore.agent_protocol import Judgement, Turn
+from muxcore.journal import events
+from muxcore.model.plans import Step
+from muxcore.model.runs import JobRecord
+from muxcore.runs.conversations import StepAgent
+
+ENDED = 1000.0
+
+
+def verdict(transcript, turn="interrupted", agent="stand-in"):
+    """Of a stand-in for a plugin, which would park."""
+    step = Step("s", ("program",), agent=agent, transcript=str(transcript))
+    current = SimpleNamespace(job=JobRecord("r", "j", 0, ""), step=step, cwd="/")
+    judging = StepAgent(SimpleNamespace(journal=None), current)
+    judging._reader = lambda: SimpleNamespace(
+        judge=lambda *_: Judgement("park"), turns=lambda *_: [Turn("Go", turn)]
+    )
+    return judging.judge(SimpleNamespace(id="a", ended_at=ENDED)).verdict
+
+
+def test_a_file_shows_it_by_when_it_was_written(tmp_path):
+    (path := tmp_path / "transcript").touch()
+    os.utime(path, (0, ENDED - 1))
+    assert verdict(path) == "continue"
+    assert verdict(path, turn="working") == verdict(path, agent=None) == "park"
+    os.utime(path, (0, ENDED - 60))
+    assert verdict(path) == "park"
+
+
+@pytest.mark.parametrize(
+    ("seen", "expected"),
+    [(["idle", "working"], "continue"), (["idle"], "continue"), (["working", "idle"], "park")],
+)
+def test_any_other_record_goes_by_what_the_agent_was_seen_to_do(monkeypatch, seen, expected):
+    monkeypatch.setattr(events, "activities", lambda *_: seen)
+    assert verdict("/no file") == expected
