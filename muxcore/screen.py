@@ -5,9 +5,7 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
-_TOKEN = re.compile(
-    r"\x1b\[([\d;:]*)m|\x1b\][^\a\x1b]*(?:\a|\x1b\\)|\x1b[\[(][0-?]*[@-~]|(.)", re.S
-)
+_ESCAPE = re.compile(r"\x1b\[([\d;:]*)m|\x1b\][^\a\x1b]*(?:\a|\x1b\\)|\x1b[\[(][0-?]*[@-~]")
 _COLOUR_LENGTHS = {"5": 2, "2": 4}  # how many arguments follow 38, 48 or 58
 
 
@@ -29,25 +27,32 @@ class Screen:
     @functools.cached_property
     def rows(self) -> list[str]:
         """The rows as plain text."""
-        return [row.rstrip(" ") for row in _TOKEN.sub(r"\2", self.styled).split("\n")]
+        return [row.rstrip(" ") for row in _ESCAPE.sub("", self.styled).split("\n")]
 
     @functools.cached_property
     def cells(self) -> list[list[Cell]]:
         """The rows with their styles. A wide character is one cell."""
         rows: list[list[Cell]] = [[]]
         style = Cell("")
-        for token in _TOKEN.finditer(self.styled):
-            arguments, character = token.groups()
-            if character == "\n":
-                rows.append([])
-            elif character:
-                rows[-1].append(Cell(character, *style[1:]))
-            elif arguments is not None:
-                style = _restyled(style, arguments.split(";"))
+        parts = _ESCAPE.split(self.styled)  # texts, with SGR arguments or None between them
+        for text, arguments in zip(parts[::2], [*parts[1::2], None], strict=True):
+            first, *others = (_cells_of(line, style) for line in text.split("\n"))
+            rows[-1] += first
+            rows += map(list, others)
+            if arguments is not None:
+                style = _restyled(style, arguments)
         return rows
 
 
-def _restyled(style: Cell, arguments: list[str]) -> Cell:
+@functools.lru_cache(1024)  # an agent's screen is read many times a second, and changes little
+def _cells_of(text: str, style: Cell) -> tuple[Cell, ...]:
+    cells = {character: style._replace(character=character) for character in set(text)}
+    return tuple(map(cells.__getitem__, text))
+
+
+@functools.lru_cache(256)
+def _restyled(style: Cell, parameters: str) -> Cell:
+    arguments = parameters.split(";")
     while arguments:
         code = arguments.pop(0)
         if code in ("38", "48", "58") and arguments:

@@ -35,8 +35,9 @@ class Plugins:
 
         if look_again or self._installed is None:
             points = (p for d in importlib.metadata.distributions() for p in d.entry_points)
-            self._installed = importlib.metadata.EntryPoints(points)
-        return sorted(self._installed.select(group=kind.group).names)
+            ours = (point for point in points if point.group.startswith("muxcore"))
+            self._installed = importlib.metadata.EntryPoints(ours)
+        return sorted({point.name for point in self._installed if point.group == kind.group})
 
     def load_all(self, kind: Kind) -> None:
         """Quicker than one at a time, as pluggy searches every package for each call.
