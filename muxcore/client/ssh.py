@@ -24,7 +24,7 @@ CONNECTING = 30.0  # seconds, which leave a person time for a passphrase
 _SILENCE = 10 * frames.HEARTBEAT
 _RECONNECTING = 10.0  # seconds of trying, after a connection has broken under a request
 _MOST_TRIES = 20  # for a request that breaks each connection that carries it
-_ADVICE = re.compile(r"(`|[:;] )muxcore (?=[a-z])(?![^`]*--temporal)")  # a fleet is on no host
+_ADVICE = re.compile(r"(`|[:;] |&& )muxcore (?=[a-z])(?![^`]*--temporal)")  # a fleet is on no host
 
 Progress = Callable[[str], None] | None
 
