@@ -12,6 +12,7 @@ from muxcore.errors import BackendError, BadInput, PaneGone
 from muxcore.launches import panes
 from muxcore.launches.folder import LaunchFolder
 from muxcore.model.launches import NO_AGENT, LaunchRecord
+from muxcore.runs.lookout import refreshed
 from muxcore.system.processes import ProcessId
 
 _POLL = 0.1
@@ -54,7 +55,7 @@ class Condition:
                 if self._output and self._output.finds_it(launch):
                     return True
                 if self._until or self._idle is not None:
-                    launch = observe(self._context, launch.id)
+                    launch = refreshed(self._context, launch)
                 return launch.activity in self._until or self._is_still(launch)
         except BackendError as error:
             if isinstance(error, PaneGone) or deadline.over:

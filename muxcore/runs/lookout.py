@@ -31,11 +31,15 @@ _MOST_WATCHED = 100  # each takes a descriptor or two, and macOS allows a proces
 def refresh(context: Context, records: Iterable[LaunchRecord]) -> None:
     for record in records:
         with contextlib.suppress(BadInput):  # it has been pruned meanwhile
-            if _is_due(context, record):
-                _mark_observed(context, record)
-                observe(context, record.id)
-            elif record.is_live:
-                settle(context.journal, record.id)
+            if record.is_live:
+                refreshed(context, record)
+
+
+def refreshed(context: Context, record: LaunchRecord) -> LaunchRecord:
+    if not _is_due(context, record):
+        return settle(context.journal, record.id)
+    _mark_observed(context, record)
+    return observe(context, record.id)
 
 
 class _Watch(NamedTuple):
