@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -12,6 +13,7 @@ from muxcore.testing import display, require, wait_until
 
 __all__ = ["display"]
 
+WEZTERM = "wezterm" if shutil.which("wezterm-mux-server") else "wezterm-stand-in"
 WEZTERM_TESTS = Path(__file__).parents[3] / "backends/wezterm/tests"
 # Each runs the shell script in its argument, in a first pane.
 STARTERS = {
@@ -20,7 +22,7 @@ STARTERS = {
     ' --listen-on="unix:$HOME/kitty" sh "$1"',
     "cmux": "cmux server ensure; cmux workspace create --empty;"
     ' cmux workspace current run -- sh "$1"',
-    "wezterm-stand-in": "wezterm-mux-server --config-file ~/wezterm.lua --daemonize -- true;"
+    WEZTERM: "wezterm-mux-server --config-file ~/wezterm.lua --daemonize -- true;"
     " export WEZTERM_UNIX_SOCKET=~/wezterm.sock;"
     ' until wezterm cli --no-auto-start spawn --new-window -- sh "$1"; do sleep 0.1; done',
 }
@@ -28,14 +30,15 @@ MARKS = {
     "tmux": "TMUX",
     "kitty": "KITTY_WINDOW_ID",
     "cmux": "CMUX_TUI_TERMINAL_ID",
-    "wezterm-stand-in": "WEZTERM_PANE",
+    WEZTERM: "WEZTERM_PANE",
 }
 
 
-def install_wezterm_stand_in(sandbox):
-    sandbox.python_script("wezterm", (WEZTERM_TESTS / "wezterm_stand_in_cli.py").read_text())
-    server = (WEZTERM_TESTS / "wezterm_stand_in_server.py").read_text()
-    sandbox.script("wezterm-mux-server", server, sys.executable)
+def install_wezterm(sandbox):
+    if WEZTERM != "wezterm":
+        sandbox.python_script("wezterm", (WEZTERM_TESTS / "wezterm_stand_in_cli.py").read_text())
+        server = (WEZTERM_TESTS / "wezterm_stand_in_server.py").read_text()
+        sandbox.script("wezterm-mux-server", server, sys.executable)
     base = sandbox.home / "wezterm"
     sandbox.write(
         "wezterm.lua",
@@ -53,15 +56,15 @@ def install_wezterm_stand_in(sandbox):
     [
         ("kitty", "tmux"),
         ("tmux", "kitty"),
-        ("tmux", "wezterm-stand-in"),
-        ("wezterm-stand-in", "tmux"),
+        ("tmux", WEZTERM),
+        (WEZTERM, "tmux"),
         ("cmux", "tmux"),
         ("tmux", "cmux"),
     ],
 )
 def test_the_innermost_is_chosen(display, sandbox, inner, outer):
-    require(*{inner, outer} - {"wezterm-stand-in"})
-    install_wezterm_stand_in(sandbox)
+    require(*{inner, outer} - {WEZTERM})
+    install_wezterm(sandbox)
     launch = "cd; env > variables; muxcore launch --json -- true > draft; mv draft launched"
     script = sandbox.write("launch.sh", f"{launch}; sleep 600")
     for name in (inner, outer):
