@@ -38,8 +38,10 @@ def refresh(context: Context, records: Iterable[LaunchRecord]) -> None:
 def refreshed(context: Context, record: LaunchRecord) -> LaunchRecord:
     if not _is_due(context, record):
         return settle(context.journal, record.id)
-    _mark_observed(context, record)
-    return observe(context, record.id)
+    began = time.time()
+    record = observe(context, record.id)
+    _mark_observed(context, record, began)  # only now, as others take it that the record is true
+    return record
 
 
 class _Watch(NamedTuple):
@@ -150,7 +152,7 @@ def _is_due(context: Context, record: LaunchRecord) -> bool:
         return False
     is_at_rest = age > 0 and record.activity in ("idle", "blocked", None)
     if is_at_rest and logs.still_grows(LaunchFolder(context.journal.root, record.id) / "log"):
-        _mark_observed(context, record)
+        _mark_observed(context, record, observed + age)
         return False
     return True
 
@@ -159,9 +161,10 @@ def _has_stood_still(record: LaunchRecord, printed: float, observed: float) -> b
     return 0 < printed < observed - _AFTERMATH and record.activity != "starting"
 
 
-def _mark_observed(context: Context, record: LaunchRecord) -> None:
+def _mark_observed(context: Context, record: LaunchRecord, moment: float) -> None:
     with contextlib.suppress(OSError):
-        (LaunchFolder(context.journal.root, record.id) / "observed").touch()
+        (path := LaunchFolder(context.journal.root, record.id) / "observed").touch(mode=0o600)
+        os.utime(path, (moment, moment))
 
 
 def _changed_at(context: Context, record: LaunchRecord, name: str) -> float:
