@@ -21,7 +21,7 @@ def muxcore_backend() -> muxcore.BackendSpec:
 
 
 def _create() -> muxcore.Backend:
-    from muxcore_tmux.backend import TmuxBackend  # libtmux is slow to import
+    from muxcore_tmux.backend import TmuxBackend
 
     return TmuxBackend()
 

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from muxcore import BackendError, BadInput, CurrentCommand, Pane, PaneGone, SplitRequest
 from muxcore.toolkit import ProcessId, Screen, complete_hang_up, inspect_terminal, recorder_command
+from muxcore_tmux.calls import Call, directly, through_libtmux
 from muxcore_tmux.client import Command, Declined, Replies, literal, only_if, private_file, run
 from muxcore_tmux.placement import place
 
@@ -37,7 +38,7 @@ class TmuxBackend:
 
     def send_keys(self, pane: Pane, text: str, *, paste: bool = False) -> None:
         with private_file(text) as path:
-            self._type(pane, [(["load-buffer", path], paste)] if text else [])
+            self._type(pane, [(["load-buffer", path], paste)] if text else [], through_libtmux)
 
     def submit_line(self, pane: Pane, line: str) -> None:
         self._type_short(pane, ("\x15", False), (line, True), ("\r", False))
@@ -69,6 +70,7 @@ class TmuxBackend:
             pane,
             ["display-message", "-p", "-t", pane.id, _SCREEN_FACTS],
             ["capture-pane", "-p", "-e", "-N", "-t", pane.id],
+            call=directly,
         )
         height, row, column, keys, visible, title = facts[0].split(" ", 5)
         styled = re.sub("[\x0e\x0f]", "", "\n".join(rows[: int(height)]))  # line-drawing shifts
@@ -77,7 +79,8 @@ class TmuxBackend:
     def record(self, pane: Pane, log: str) -> None:
         command = f"exec {shlex.join(recorder_command(log))}"
         # tmux expands both formats and strftime's sequences in it.
-        self._run(pane, ["pipe-pane", "-O", "-t", pane.id, literal(command).replace("%", "%%")])
+        command = literal(command).replace("%", "%%")
+        self._run(pane, ["pipe-pane", "-O", "-t", pane.id, command], call=directly)
 
     def is_viewed(self, pane: Pane) -> bool:
         viewers = ["display-message", "-p", "-t", pane.id, "#{window_active_clients}"]
@@ -98,9 +101,10 @@ class TmuxBackend:
 
     def _type_short(self, pane: Pane, *pieces: tuple[str, bool]) -> None:
         """Only for text that is no secret."""
-        self._type(pane, [(["set-buffer", "--", text], paste) for text, paste in pieces if text])
+        fills = [(["set-buffer", "--", text], paste) for text, paste in pieces if text]
+        self._type(pane, fills, directly)
 
-    def _type(self, pane: Pane, pieces: Sequence[tuple[Command, bool]]) -> None:
+    def _type(self, pane: Pane, pieces: Sequence[tuple[Command, bool]], call: Call) -> None:
         """Each piece is a command that fills a buffer, and whether to bracket it.
 
         Buffers, because send-keys parses its text, is eaten by copy mode, and is copied to other
@@ -120,7 +124,7 @@ class TmuxBackend:
             commands.append(["paste-buffer", *flags, *(["-p"] if paste else [])])
         commands.append(["set-option", "-p", "-u", "-t", pane.id, "remain-on-exit"])
         try:
-            self._run(pane, *commands)
+            self._run(pane, *commands, call=call)
         except (Declined, PaneGone):
             with contextlib.suppress(Declined):  # it may hold a message
                 run(pane.details["socket"], ["delete-buffer", *buffer])
@@ -132,14 +136,14 @@ class TmuxBackend:
         screen = self.screen(pane)
         return screen.rows[screen.cursor[0]]
 
-    def _run(self, pane: Pane, *commands: Command) -> Replies:
+    def _run(self, pane: Pane, *commands: Command, call: Call = through_libtmux) -> Replies:
         """Run commands only if the pane is still the one that was opened."""
         server = ProcessId.parse(pane.server)
         # Pane ids restart with the server, and a new one may have taken over the socket.
         same_pane = only_if(pane.id, "#{pid} #{pane_id}", f"{server.pid} {pane.id}")
         if server.find():
             try:
-                return run(pane.details["socket"], same_pane, *commands)[1:]
+                return run(pane.details["socket"], same_pane, *commands, call=call)[1:]
             except Declined:
                 if not os.path.exists(pane.details["socket"]) and _shell(pane).find():
                     raise BackendError(

@@ -1,4 +1,4 @@
-"""The one place that runs tmux.
+"""Gives tmux its commands, and reads their replies.
 
 A user's hooks run after most commands, and their output and their exit status become the
 client's. So a marker is printed after each command, and only the markers tell how far tmux got.
@@ -9,13 +9,11 @@ import logging
 import os
 import re
 import tempfile
-import threading
 from collections.abc import Iterator, Mapping, Sequence
 
-from libtmux.common import tmux_cmd
-
 from muxcore import BackendError, StorageError
-from muxcore.toolkit import runtime_dir, time_limit
+from muxcore.toolkit import runtime_dir
+from muxcore_tmux.calls import Call, Printed, directly, through_libtmux
 
 log = logging.getLogger("muxcore.tmux")
 
@@ -29,12 +27,12 @@ class Declined(BackendError):
     replies: Replies = ()  # of the commands before the one that failed
 
 
-def run(socket: str | None, *commands: Command) -> Replies:
+def run(socket: str | None, *commands: Command, call: Call = directly) -> Replies:
     """Run commands in one round trip, up to the first that fails. No socket means the default."""
     marker, words = _new_marker(), []
     for command in _marked(commands, marker):
         words += [word[:-1] + r"\;" if word.endswith(";") else word for word in command] + [";"]
-    return _replies(_Call([*_client(socket), "-N", *words[:-1]]), marker, len(commands))
+    return _replies(call([*_client(socket), "-N", *words[:-1]]), marker, len(commands))
 
 
 def run_privately(
@@ -47,12 +45,9 @@ def run_privately(
     marker = _new_marker()
     script = " ; ".join(" ".join(map(_quoted, command)) for command in _marked(commands, marker))
     with private_file(f"{script}\n") as path:
-        if start_with is None:
-            call = _Call([*_client(socket), "-N", "source-file", path])
-        else:
-            words = ["tmux", *_client(socket), "start-server", ";", "source-file", path]
-            call = _Call([*_in_environment(start_with), *words], program="/bin/sh")
-    return _replies(call, marker, len(commands))
+        start = ["-N"] if start_with is None else ["start-server", ";"]
+        printed = directly([*_client(socket), *start, "source-file", path], start_with)
+    return _replies(printed, marker, len(commands))
 
 
 @contextlib.contextmanager
@@ -70,7 +65,7 @@ def private_file(text: str) -> Iterator[str]:
 
 
 def version() -> str:
-    return "".join(_Call(["-V"]).stdout).removeprefix("tmux ")
+    return "".join(through_libtmux(["-V"]).stdout).removeprefix("tmux ")
 
 
 def only_if(pane: str, facts: str, expected: str) -> list[str]:
@@ -108,14 +103,7 @@ def _quoted(word: str) -> str:
     return f'"{escaped.decode()}"'
 
 
-def _in_environment(env: Mapping[str, str]) -> list[str]:
-    """Arguments for sh. A server keeps its environment and directory, and libtmux takes neither."""
-    changes = [f"-u{name}" for name in {*os.environ, "PWD", "OLDPWD"} - env.keys() if name]
-    changes += [f"{name}={value}" for name, value in env.items() - os.environ.items()]
-    return ["-c", 'cd / && exec env "$@"', "sh", *changes]
-
-
-def _replies(call: tmux_cmd, marker: str, count: int) -> Replies:
+def _replies(call: Printed, marker: str, count: int) -> Replies:
     ends = [number for number, line in enumerate(call.stdout) if line.endswith(marker)]
     replies = [call.stdout[last + 1 : end] for last, end in zip([-1, *ends], ends, strict=False)]
     if len(replies) < count:
@@ -124,35 +112,3 @@ def _replies(call: tmux_cmd, marker: str, count: int) -> Replies:
         error.replies = replies
         raise error
     return replies
-
-
-class _Call(tmux_cmd):
-    """libtmux's call, with a time limit.
-
-    Killing the client is not enough to end a call: it has passed its output pipe to the stuck
-    server. So the call runs in a thread that can be left behind.
-    """
-
-    def __init__(self, words: list[str], program: str = "tmux") -> None:
-        self._failure: Exception | None = None
-        limit = time_limit()
-        thread = threading.Thread(target=self._run, args=(words, program), daemon=True)
-        thread.start()
-        try:
-            thread.join(limit)
-        finally:
-            if thread.is_alive() and hasattr(self, "process"):
-                self.process.kill()
-        if self._failure:
-            raise BackendError(f"cannot run tmux: {self._failure!r}") from self._failure
-        if not hasattr(self, "stdout") or self.returncode < 0:
-            raise BackendError(
-                f"tmux did not answer within {limit:.1f} s. Its server may be suspended or stuck, "
-                "or one of its hooks may hang."
-            )
-
-    def _run(self, words: list[str], program: str) -> None:
-        try:
-            super().__init__(*words, tmux_bin=program)
-        except Exception as error:
-            self._failure = error
