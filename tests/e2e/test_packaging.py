@@ -57,7 +57,7 @@ class Installation:
         return subprocess.run([program, *words], cwd=self.path, capture_output=True, text=True)
 
     def backend(self, name):
-        reports = json.loads(self.muxcore("backends", "--json").stdout)
+        reports = json.loads(self.muxcore("backends", "--json").stdout)["backends"]
         return next(report for report in reports if report["name"] == name)
 
 
