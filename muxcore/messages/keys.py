@@ -14,7 +14,7 @@ from muxcore.model.keys import sequence
 from muxcore.screen import Screen
 
 _LOCK_WAIT = 30.0
-_AFTER_ESCAPE = 0.35  # or a program would take it for the start of the next key
+_AFTER_ESCAPE = 0.6  # or readline would take it for the start of the next key, for up to 0.5 s
 _NEW_DIALOG = 0.5  # an agent may ignore keys just after it opens one, lest they were typed ahead
 _SCREENFUL = 50  # lines, where a backend cannot tell the screen from its history
 
