@@ -75,7 +75,7 @@ def checkout(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def git(checkout):
-    return f"git+file://{checkout}"
+    return f"git+file://localhost{checkout}"  # pipx wants a host in every URL
 
 
 @pytest.fixture(scope="module")

@@ -97,7 +97,7 @@ class kqueue:
     def control(self, changes: list[kevent], _wanted: int) -> None:
         for change in changes:
             if change.filter == KQ_FILTER_PROC:
-                self._sources.append(os.pidfd_open(change.ident))
+                self._sources.append(_pidfd_open(change.ident))
             else:
                 linux = ctypes.CDLL(None)
                 self._sources.append(inotify := linux.inotify_init1(os.O_CLOEXEC))
@@ -176,3 +176,11 @@ def _stat(process: int | str) -> tuple[bytes, list[bytes]]:
 def _read(path: str) -> bytes:
     with open(f"/proc/{path}", "rb") as file:
         return file.read()
+
+
+def _pidfd_open(pid: int) -> int:
+    """By its number, as conda-forge's Python has no `os.pidfd_open`."""
+    descriptor: int = ctypes.CDLL(None, use_errno=True).syscall(434, pid, 0)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return descriptor

@@ -1,5 +1,6 @@
 """Messages and keys to programs that are no agent."""
 
+import readline
 import sys
 
 import pytest
@@ -43,6 +44,7 @@ def test_when_ready_takes_a_drawn_cursor_for_a_place_to_type(harness):
     assert launch.send("hello", when_ready=True).state == "delivered"
 
 
+@pytest.mark.skipif("libedit" in readline.__doc__, reason="this Python has no GNU readline")
 def test_text_that_vi_mode_takes_for_commands_is_not_delivered(harness):
     harness.sandbox.write(".inputrc", "set editing-mode vi\n")
     code = "import readline\nwhile True: print(input('? '), file=open('got', 'a'))"
