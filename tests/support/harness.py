@@ -81,6 +81,8 @@ class Harness:
         size = (f"-x{columns}", f"-y{rows}")
         facts = "#{socket_path},#{pid},0"
         server = self.tmux("new-session", "-dPF", facts, "-swork", *size, "env", "bystander")
+        if self.tmux("-V") == "tmux 3.2a":  # which gives every detached session 80x24
+            self.tmux("resize-window", "-t%0", *size)
         os.environ.update(TMUX=server, TMUX_PANE="%0")
 
     def server(self):

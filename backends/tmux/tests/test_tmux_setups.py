@@ -43,7 +43,7 @@ def test_hooks_that_fail_harm_nothing(harness, hook):
     assert len(harness.panes()) == 2
     pane = launches[0].pane_handle()
     os.environ.update(TMUX=f"{pane.details['socket']},{harness.server().pid},0", TMUX_PANE=pane.id)
-    launches.append(harness.launch())
+    launches.append(harness.launch(place="split"))
     assert harness.panes("#{window_panes}") == ["2", "2", "1"]
     screen = harness.backend.screen(pane)
     assert len(screen.rows) == 50 and "noise" not in screen.styled
@@ -87,7 +87,7 @@ def test_pane_beside_a_background_one_has_its_callers_environment(harness):
     pane = harness.launch().pane_handle()
     os.environ.update(TMUX=f"{pane.details['socket']},{harness.server().pid},0", TMUX_PANE=pane.id)
     os.environ["KEY"] = "of the child's caller"
-    assert environment_of(harness)["KEY"] == "of the child's caller"
+    assert environment_of(harness, place="split")["KEY"] == "of the child's caller"
     assert harness.panes("#{window_panes}") == ["2", "2"]
 
 
