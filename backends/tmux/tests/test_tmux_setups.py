@@ -46,7 +46,9 @@ def test_hooks_that_fail_harm_nothing(harness, hook):
     launches.append(harness.launch(place="split"))
     assert harness.panes("#{window_panes}") == ["2", "2", "1"]
     screen = harness.backend.screen(pane)
-    assert len(screen.rows) == 50 and "noise" not in screen.styled
+    assert (
+        str(len(screen.rows)) == harness.panes("#{pane_height}")[0] and "noise" not in screen.styled
+    )
     for launch in launches:
         harness.finish(launch)
         launch.close()
