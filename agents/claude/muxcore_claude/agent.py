@@ -52,8 +52,10 @@ class Claude:
         if status == "waiting":
             # While the box holds text, it stays under the dialog and keeps the keyboard.
             keeps_keys = box == "filled" and screens.defers_dialog(screen)
-            if box != "hidden" and not keeps_keys and session["age"] < _DRAWING:
-                return Observation("working", box=box)  # the dialog is yet to be drawn
+            # In the middle of a redraw the box can seem hidden, with no dialog in its place yet.
+            is_drawn = keeps_keys or (box == "hidden" and screens.offers_keys(screen))
+            if not is_drawn and session["age"] < _DRAWING:
+                return Observation("working", box=box)
             return screens.dialog_on(screen)._replace(box=box, takes_prompt=keeps_keys)
         if box == "hidden":
             # The first-run dialogs come before the record, and some menus are not in it.

@@ -84,6 +84,11 @@ class TestClaude(AgentSuite):
         os.utime(record("waiting"), (0, process.started_at))
         assert agent.observe(process, SCREENS["working"]).activity == "blocked"
 
+    def test_a_half_drawn_box_is_not_taken_for_the_dialog(self, agent, process, record):
+        record("waiting")
+        half_drawn = Screen("\n".join(SCREENS["working"].rows), cursor=(0, 0))
+        assert agent.observe(process, half_drawn).activity == "working"
+
     def test_a_dialog_is_given_without_the_conversation(self, agent, process, dialog_screen):
         text = agent.observe(process, dialog_screen).dialog
         assert text.startswith("Bash command")
