@@ -112,6 +112,14 @@ class Input:
             self.sleep(0.005)
         return True
 
+    def await_rest(self, seconds: float, at_most: float) -> None:
+        """Until none of the command's processes has been seen at work for that long."""
+        limit, rested = self.deadline.regardless(at_most), self.deadline.regardless(seconds)
+        while not limit.over and not rested.over:
+            self.sleep(0.005)
+            if self.listener().busy:
+                rested = self.deadline.regardless(seconds)
+
     def discard(self, device: int) -> None:
         """Throw away what is unread, and also what did not yet fit into the terminal."""
         with _opened(device) as descriptor:

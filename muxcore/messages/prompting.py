@@ -27,6 +27,7 @@ from muxcore.model.messages import MessageRecord
 _POLL = 0.1
 _PATIENCE = 30.0  # for an agent on a busy machine to show a paste, or to record a prompt
 _REACTION = 3.0  # for it to act on a key that it has read
+_REST = 0.2  # an agent that does nothing for this long has caught up
 
 
 class Prompt(NamedTuple):
@@ -120,6 +121,9 @@ class Prompter:
         is_entered = False
         try:
             self._input.sleep(self._keys.pause)
+            if self._keys.is_command and self._last.seen.activity == "idle":
+                # It may still be loading its commands, and a command gets no second Enter.
+                self._input.await_rest(_REST, at_most=_PATIENCE / 3)
             is_entered = self._until(lambda: self._press_if_filled("\r"), _PATIENCE)
             if not is_entered or not self._leaves_box(is_recorded):
                 return False

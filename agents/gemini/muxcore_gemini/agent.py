@@ -62,7 +62,9 @@ class Gemini:
         text = _DROPPED.sub("", text)
         is_command = is_slash_command(text.strip()) and not literal
         text = _as_text(text) if literal else transcript.as_a_persons(text)
-        if re.search(r"(\\|@\S*)$", text):
+        if is_command:
+            text += "\n"  # closes the list of commands, from which Enter could pick another
+        elif re.search(r"(\\|@\S*)$", text):
             text += " "  # or Enter would start a new line, or pick a completion
         return Keystrokes(text, _PAUSE, is_command, _ERASE)
 

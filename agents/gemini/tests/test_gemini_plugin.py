@@ -118,6 +118,11 @@ def test_literal_text_names_no_command_or_file(text, paste):
     assert gemini.keystrokes(text, literal=True).paste == paste.replace("_", "\u2060")
 
 
+def test_a_command_is_typed_with_its_list_of_completions_closed():
+    keys = gemini.keystrokes("/model", literal=False)
+    assert (keys.paste, keys.is_command) == ("/model\n", True)
+
+
 def test_turns():
     assert [turn[:2] for turn in gemini.turns(str(CHAT), None)] == [
         ("Hello", "done"),
