@@ -141,9 +141,10 @@ def test_an_agent_starts_another_and_hears_its_answer(sandbox, model, caller, he
     second.configure()
     add_server(first)
     if caller == "codex":  # as the manual says, and with what the sandbox and the mock need
-        names = tomllib.loads(re.search("env_vars = .*", PAGE_OF_DOCS)[0])["env_vars"]
-        names += [name for name in os.environ if re.match("MUXCORE_TEST|ANTHROPIC|CLAUDE", name)]
-        settings = f'env_vars = {json.dumps(names)}\ndefault_tools_approval_mode = "approve"\n'
+        keys = tomllib.loads(re.search("(?s)```toml(.*?)```", PAGE_OF_DOCS)[1])
+        keys["env_vars"] += filter(re.compile("MUXCORE_TEST|ANTHROPIC|CLAUDE").match, os.environ)
+        keys |= {"default_tools_approval_mode": "approve", "startup_timeout_sec": PATIENCE}
+        settings = "".join(f"{key} = {json.dumps(value)}\n" for key, value in keys.items())
         before, table, after = sandbox.read(".codex/config.toml").partition("servers.muxcore]\n")
         assert table
         sandbox.write(".codex/config.toml", before + table + settings + after)
@@ -154,15 +155,21 @@ def test_an_agent_starts_another_and_hears_its_answer(sandbox, model, caller, he
     def tool(name, /, **arguments):
         return Call(f"mcp__muxcore__{name}", arguments)
 
-    model.script(
-        tool("launch", command=second.program.COMMAND, name="helper", cwd=str(second.work)),
-        tool("ask", ref="helper", text="What is the word?"),
-        Say(f"It is {secret}"),
-        Say("I have asked"),
-    )
+    def reply(request):
+        """The caller goes on with each call, as it is told to if the machine is slow."""
+        if request.prompts == ["What is the word?"]:
+            return Say(f"It is {secret}")
+        if f"It is {secret}" in json.dumps(request.body):
+            return Say("I have asked")
+        if len(model.requests) > 10:
+            return Say(f"It does not work: {json.dumps(request.body)[-3000:]}")
+        if "helper" in [each.name for each in muxcore.index().launches]:
+            return tool("ask", ref="helper", text="What is the word?", key="ask")
+        command, cwd = second.program.COMMAND, str(second.work)
+        return tool("launch", command=command, name="helper", cwd=cwd, key="start")
+
+    model.default = reply
     assert launch.ask("Ask a helper", timeout=3 * PATIENCE).answer == "I have asked"
-    assert model.requests[2].prompts == ["What is the word?"]
-    assert model.requests[3].prompts == ["Ask a helper"]
-    assert f"It is {secret}" in json.dumps(model.requests[3].body)
+    assert model.heard == ["Ask a helper", "What is the word?"]
     found = muxcore.get("helper").status()
     assert (found.agent, found.parent) == (helper, launch.id)
