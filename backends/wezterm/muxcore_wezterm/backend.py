@@ -51,7 +51,9 @@ class WezTermBackend:
 
     def screen(self, pane: Pane) -> Screen:
         listed = _listed(pane)
-        rows = _ask(pane, "get-text", "--escapes").replace("\r", "").split("\n")
+        # With no end it reads past the last row, and makes up for that from the scrollback.
+        text = _ask(pane, "get-text", "--escapes", f"--end-line={listed.rows - 1}")
+        rows = text.replace("\r", "").split("\n")
         styled = "\n".join((rows + [""] * listed.rows)[: listed.rows])
         cursor = (listed.cursor_row, listed.cursor_column)
         return Screen(styled, cursor, listed.title, cursor_visible=listed.cursor_visible)

@@ -65,3 +65,13 @@ def test_by_default_a_paste_without_brackets_has_its_newlines_changed(wezterm, s
     wezterm.ask("send-text", "--pane-id", pane, text=b"one\ntwo\r\n.")
     wait_until(lambda: sandbox.read("got").endswith("."), "the paste")
     assert sandbox.read("got") == "one\rtwo\r."
+
+
+def test_with_no_end_a_screen_begins_two_rows_into_the_scrollback(wezterm):
+    pane = wezterm.window(rows=4, program=["sh", "-c", "seq 9; cat"])
+
+    def rows(*options):
+        return re.findall(r"(\d)\r\n", wezterm.ask("get-text", "--pane-id", pane, *options))
+
+    wait_until(lambda: rows("--escapes", "--end-line=3") == ["7", "8", "9"], "the screen")
+    assert rows("--escapes") == ["5", "6", "7", "8", "9"]

@@ -100,7 +100,9 @@ class Mux:
             case "split-pane":
                 return self.split(order, env, pane)
             case "get-text" if order.escapes:
-                return "".join(f"{pane.styled_row(y)}\r\n" for y in range(pane.lines)) + "\x1b[0m\n"
+                lines = pane.scrollback[-2:] if order.end_line is None else []
+                lines += map(pane.styled_row, range(pane.lines))
+                return "".join(f"{line}\r\n" for line in lines) + "\x1b[0m\n"
             case "get-text":
                 lines = pane.scrollback[order.start_line :] if order.start_line else []
                 return "\n".join([*lines, *map(pane.row, range(pane.lines))]) + "\n"
@@ -216,7 +218,7 @@ def parse(argv):
         "escapes",
     ):
         parser.add_argument(f"--{flag}", action="store_true")
-    for number in ("pane-id", "tab-id", "window-id", "start-line"):
+    for number in ("pane-id", "tab-id", "window-id", "start-line", "end-line"):
         parser.add_argument(f"--{number}", type=int)
     words = {"cwd": "", "domain-name": "local", "format": "", "workspace": "default"}
     for word, default in words.items():
