@@ -12,8 +12,9 @@ __all__ = ["sandbox"]
 
 pytest_plugins = ["muxcore.testing.report"]  # so that a parallel run prints its summary too
 
-# A script's `make test &` ignores Ctrl-C, and every process that a test starts would inherit that.
+# `nohup make test &` ignores these, and every process that a test starts would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 # Tests start muxcore thousands of times, and each would compile all of it again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 

@@ -67,8 +67,10 @@ def test_a_pane_that_is_closed_under_the_command(each_harness):
 def test_a_killed_runner_leaves_the_shell_out_of_the_log(each_harness):
     launch = launch_in_two_parts(each_harness, "true")
     command = command_of(launch)
-    command.parent().kill()
+    runner = command.parent()
+    runner.kill()
     command.kill()
+    await_end(runner)  # or the terminal's echo of the probe would count as the command's output
     each_harness.assert_shell_ran_nothing(launch)
     assert logged(each_harness, launch) == ("before\n", False)
 
