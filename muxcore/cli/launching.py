@@ -1,4 +1,4 @@
-"""`launch`."""
+"""`launch`. What it needs only once the command has started is imported then."""
 
 import argparse
 import contextlib
@@ -10,12 +10,8 @@ from collections.abc import Iterator
 
 from muxcore.cli import output
 from muxcore.cli.parser import BACKEND, JSON, argument, flag, verb
-from muxcore.cli.statuses import of_launch
 from muxcore.client import Client
-from muxcore.client.handles import Launch
 from muxcore.client.launching import StartLaunch
-from muxcore.client.looking import IsViewed
-from muxcore.client.talking import AgentWarning
 from muxcore.errors import BadInput, MuxcoreError
 
 LAUNCH_FLAGS = (
@@ -72,13 +68,12 @@ def launch(client: Client, args: argparse.Namespace) -> int:
     with output.Progress("waiting for the shell") as progress, _signals_cancel() as cancel:
         status = client.call(request, progress=progress, cancel=cancel)
     output.note(f"started {status.id} in {status.backend} pane {status.pane}")
-    with _only_warn("the agent was not checked"):
-        if status.agent and (warning := client.call(AgentWarning(status.id))):
-            output.note(f"muxcore: warning: {warning}.")
+    if status.agent:
+        _warn_of_agent(client, status.id)
     if args.wait:
         if cancel.is_set():
             raise KeyboardInterrupt  # too late to revoke it, but the caller wants to leave
-        return _see_through(Launch(client, status.id), args)
+        return _see_through(client, status.id, args)
     with output.status_stands():
         if args.json:
             output.print_json(status)
@@ -95,13 +90,26 @@ def variables(pairs: list[str]) -> dict[str, str]:
     return {name: value if equals else os.environ[name] for name, equals, value in parts}
 
 
-def _see_through(handle: Launch, args: argparse.Namespace) -> int:
+def _warn_of_agent(client: Client, launch_id: str) -> None:
+    from muxcore.client.talking import AgentWarning
+
+    with _only_warn("the agent was not checked"):
+        if warning := client.call(AgentWarning(launch_id)):
+            output.note(f"muxcore: warning: {warning}.")
+
+
+def _see_through(client: Client, launch_id: str, args: argparse.Namespace) -> int:
+    from muxcore.cli.statuses import of_launch
+    from muxcore.client.handles import Launch
+    from muxcore.client.looking import IsViewed
+
+    handle = Launch(client, launch_id)
     with output.Progress("running"):
         status = handle.wait()
     printed = False
     with output.status_stands():
         with _only_warn("no output"):
-            if not (sys.stdout.isatty() and handle.client.call(IsViewed(handle.id))):
+            if not (sys.stdout.isatty() and client.call(IsViewed(launch_id))):
                 from muxcore.cli.logs import print_output
 
                 print_output(handle, status if args.json else None)

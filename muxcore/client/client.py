@@ -1,4 +1,4 @@
-"""One client, for one state directory."""
+"""One client, for one state directory. A method imports its requests, to keep start-up short."""
 
 from __future__ import annotations
 
@@ -8,27 +8,25 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from muxcore.client.acting import Prune
-from muxcore.client.handles import Job, Launch, Run, handle_for, words
-from muxcore.client.launching import StartLaunch
-from muxcore.client.looking import AgentReport, Find, List, ListAgents, ListBackends
 from muxcore.client.request import Request, Result
 from muxcore.context import Context
 from muxcore.errors import BadInput, StorageError
 from muxcore.journal import Journal
 from muxcore.launches.spec import DEFAULT_TIMEOUT
-from muxcore.model.documents import Index
 from muxcore.model.durations import Duration
-from muxcore.model.events import Event
-from muxcore.plugins import Plugins, backends
-from muxcore.plugins.backends import BackendReport
-from muxcore.protocol import Backend, Place
+from muxcore.plugins import Plugins
 from muxcore.runs.control import DEFAULT_GRACE
 from muxcore.system import paths
 from muxcore.system.deadline import Clock, Deadline
 
 if TYPE_CHECKING:
+    from muxcore.client.handles import Job, Launch, Run
     from muxcore.dialling import Ssh
+    from muxcore.model.documents import Index
+    from muxcore.model.events import Event
+    from muxcore.plugins.agents import AgentReport
+    from muxcore.plugins.backends import BackendReport
+    from muxcore.protocol import Backend, Place
 
 StrPath = str | os.PathLike[str]
 
@@ -102,6 +100,9 @@ class Client:
         Raises `LaunchFailed` if it did not start; it then never will. Setting `cancel` revokes a
         launch that is still pending. With `agent` and no `argv`, the agent's plugin builds one.
         """
+        from muxcore.client.handles import Launch
+        from muxcore.client.launching import StartLaunch
+
         command, variables, directory = _as_text(argv, env, cwd)
         request = StartLaunch(
             *(command, backend, name, directory, variables, timeout, ready_delay, gate, close),
@@ -126,6 +127,7 @@ class Client:
         driver leave at once; steps in flight keep running.
         """
         from muxcore.client.driving import RunPlan
+        from muxcore.client.handles import Run
 
         request = RunPlan(os.fsdecode(plan), backend, fresh, detach, grace)
         status = self.call(request, progress=progress, cancel=cancel)
@@ -135,6 +137,7 @@ class Client:
         self, plan: StrPath, *, backend: str | None = None, cancel: threading.Event | None = None
     ) -> Run:
         """Start or resume a plan in the background, or hand its edits to its live driver."""
+        from muxcore.client.handles import Run
         from muxcore.client.queueing import Up
 
         status = self.call(Up(os.fsdecode(plan), backend), cancel=cancel)
@@ -166,6 +169,7 @@ class Client:
         cancel: threading.Event | None = None,
     ) -> Job:
         """Add a job to a plan's run or a queue, and return at once. A new name makes a queue."""
+        from muxcore.client.handles import Job, Run
         from muxcore.client.queueing import Add
 
         command, variables, directory = _as_text(argv, env, cwd)
@@ -183,6 +187,7 @@ class Client:
         self, ref: StrPath, *, from_step: str | None = None, cancel: threading.Event | None = None
     ) -> Job:
         """Run a parked, aborted or done job again, and return at once."""
+        from muxcore.client.handles import Job, Run
         from muxcore.client.queueing import Retry
 
         status = self.call(Retry(os.fsdecode(ref), from_step), cancel=cancel)
@@ -190,10 +195,15 @@ class Client:
 
     def get(self, ref: StrPath) -> Launch | Run | Job:
         """An id, else the newest launch of that name, else a plan's path. RUN:JOB names one job."""
+        from muxcore.client.handles import handle_for
+        from muxcore.client.looking import Find
+
         return handle_for(self, self.call(Find(os.fspath(ref))))
 
     def index(self, *, all: bool = False) -> Index:
         """What is live or unfinished, and what is recent."""
+        from muxcore.client.looking import List
+
         return self.call(List(all))
 
     def events(
@@ -207,6 +217,7 @@ class Client:
     ) -> Iterator[Event]:
         """The events after that number, in order. With `follow`, also those still to come."""
         from muxcore.client.events import ReadEvents, read_events
+        from muxcore.client.handles import words
 
         if after == "now":  # at this call, and not at the iterator's first step
             after = self.call(ReadEvents(after="now")).last
@@ -215,18 +226,26 @@ class Client:
 
     def prune(self, older_than: Duration = 0) -> list[str]:
         """Forget ended launches and runs whose panes are gone. Returns their ids."""
+        from muxcore.client.acting import Prune
+
         return list(self.call(Prune(older_than)))
 
     def backends(self) -> list[BackendReport]:
         """Every installed backend, with what it can do or why it cannot be used."""
+        from muxcore.client.looking import ListBackends
+
         return list(self.call(ListBackends()))
 
     def list_agents(self) -> list[AgentReport]:
         """Every installed agent plugin, with the version found and what it can do."""
+        from muxcore.client.looking import ListAgents
+
         return list(self.call(ListAgents()))
 
     def load_backend(self, name: str) -> Backend:
         """The named backend. Raises `BadInput`, saying why, if it cannot be used."""
+        from muxcore.plugins import backends
+
         return backends.create(self._plugins, name)
 
 

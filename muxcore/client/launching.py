@@ -16,7 +16,7 @@ from muxcore.model.documents import LaunchStatus
 from muxcore.model.durations import Duration, seconds, seconds_or_none
 from muxcore.model.launches import NO_AGENT
 from muxcore.model.messages import checked
-from muxcore.plugins import agents, backends
+from muxcore.plugins import backends
 from muxcore.protocol import Place
 
 
@@ -76,6 +76,7 @@ class StartLaunch(Request[LaunchStatus]):
         """The argv, and whether it holds the prompt. One that was given is never changed."""
         if self.agent not in (None, NO_AGENT):
             from muxcore.agents.commands import interactive_command
+            from muxcore.plugins import agents
 
             agents.load(context.plugins, self.agent)
             if not self.command:

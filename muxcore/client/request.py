@@ -20,7 +20,9 @@ class Request(Generic[Result]):
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        dataclasses.dataclass(cls, eq=False, repr=False)  # each method costs start-up time
+        # Each generated method costs start-up time, and so does a generated docstring.
+        cls.__doc__ = cls.__doc__ or cls.__name__
+        dataclasses.dataclass(cls, eq=False, repr=False)
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and vars(other) == vars(self)
