@@ -7,6 +7,7 @@ import signal
 import sys
 import threading
 from collections.abc import Iterator
+from typing import Any
 
 from muxcore.cli import output
 from muxcore.cli.parser import BACKEND, JSON, argument, flag, verb
@@ -48,23 +49,8 @@ LAUNCH_FLAGS = (
 def launch(client: Client, args: argparse.Namespace) -> int:
     """start a command in a new pane"""
     command = args.command[1:] if args.command[:1] == ["--"] else args.command
-    request = StartLaunch(
-        tuple(command),
-        backend=args.backend,
-        name=args.name,
-        cwd=args.cwd,
-        env=variables(args.env),
-        timeout=args.timeout,
-        ready_delay=args.ready_delay,
-        gate=not args.no_gate,
-        close=args.close and not args.wait,
-        agent=args.agent,
-        prompt=args.prompt,
-        key=args.key,
-        place=args.place,
-        session=args.session,
-        log=not args.no_log,
-    )
+    close = args.close and not args.wait
+    request = StartLaunch(tuple(command), name=args.name, close=close, **launch_options(args))
     with output.Progress("waiting for the shell") as progress, _signals_cancel() as cancel:
         status = client.call(request, progress=progress, cancel=cancel)
     output.note(f"started {status.id} in {status.backend} pane {status.pane}")
@@ -82,7 +68,25 @@ def launch(client: Client, args: argparse.Namespace) -> int:
     return 0
 
 
-def variables(pairs: list[str]) -> dict[str, str]:
+def launch_options(args: argparse.Namespace) -> dict[str, Any]:
+    """`LAUNCH_FLAGS`, as the fields of a request."""
+    return {
+        "backend": args.backend,
+        "cwd": args.cwd,
+        "env": _variables(args.env),
+        "timeout": args.timeout,
+        "ready_delay": args.ready_delay,
+        "gate": not args.no_gate,
+        "agent": args.agent,
+        "prompt": args.prompt,
+        "key": args.key,
+        "place": args.place,
+        "session": args.session,
+        "log": not args.no_log,
+    }
+
+
+def _variables(pairs: list[str]) -> dict[str, str]:
     if any("=" not in pair and pair not in os.environ for pair in pairs):
         # Which one is not said, as it may be a secret that was meant to follow an equals sign.
         raise BadInput("--env needs NAME=VALUE, or the name of a variable that is set.")

@@ -4,7 +4,7 @@ import argparse
 import shlex
 
 from muxcore.cli import output, statuses, tables
-from muxcore.cli.launching import LAUNCH_FLAGS, variables
+from muxcore.cli.launching import LAUNCH_FLAGS, launch_options
 from muxcore.cli.looking import show
 from muxcore.cli.parser import BACKEND, JSON, argument, flag, verb
 from muxcore.client import Client
@@ -43,18 +43,7 @@ def add(client: Client, args: argparse.Namespace) -> int:
         args.parallel,
         args.retries,
         args.worktree,
-        backend=args.backend,
-        cwd=args.cwd,
-        env=variables(args.env),
-        timeout=args.timeout,
-        ready_delay=args.ready_delay,
-        gate=not args.no_gate,
-        agent=args.agent,
-        prompt=args.prompt,
-        key=args.key,
-        place=args.place,
-        session=args.session,
-        log=not args.no_log,
+        **launch_options(args),
     )
     run = client.call(request)
     if not args.wait:
