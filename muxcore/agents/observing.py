@@ -11,6 +11,7 @@ from muxcore.errors import BadInput, Refused, StorageError
 from muxcore.journal import writer
 from muxcore.launches.folder import LaunchFolder
 from muxcore.launches.observing import settle
+from muxcore.model.events import has_new_activity
 from muxcore.model.launches import NO_AGENT, LaunchRecord
 from muxcore.system.processes import ProcessId
 
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 
 PROMPT_SENDER = "prompt-sender"  # a file that names the process that is to type the first prompt
 _REDRAW = 0.15  # seconds, after which a half-drawn screen is whole
+_GLANCE = 0.05  # shorter, for when a person may be waiting to hear of a dialog
+_FURTHER_LOOKS = 3
 _FIRST_PROMPT = 15.0  # an agent that is idle for this long is not going to take its prompt
 
 
@@ -32,13 +35,8 @@ def observe_closely(context: Context, launch_id: str) -> tuple[LaunchRecord, Loo
     before = settle(context.journal, launch_id)
     if before.state != "running" or before.agent == NO_AGENT:
         return before, None
-    from muxcore.agents.looking import look
-
     try:
-        now = look(context, before)
-        if now and now.seen.activity == "unknown" and before.activity not in (None, "unknown"):
-            context.deadline.regardless(_REDRAW).pause(_REDRAW)
-            now = look(context, before)
+        now = _steady_look(context, before)
     except BadInput:  # its plugin has been uninstalled, or is broken
         return _saved(context, before, before._replace(activity="unknown", dialog=None)), None
     if now is None:
@@ -51,6 +49,30 @@ def has_prompt_sender(context: Context, launch_id: str) -> bool:
         sender = (LaunchFolder(context.journal.root, launch_id) / PROMPT_SENDER).read_text()
         return ProcessId.parse(sender).find() is not None
     return False
+
+
+def _steady_look(context: Context, launch: LaunchRecord) -> Look | None:
+    """A screen caught between two states can pass for a new dialog, or for nothing known.
+
+    Either is believed only once the next look agrees, so that nobody is called in vain.
+    """
+    from muxcore.agents.looking import look
+
+    now, earlier = look(context, launch), launch
+    for _ in range(_FURTHER_LOOKS):
+        if now is None:
+            break
+        later = launch._replace(activity=now.seen.activity, dialog=now.seen.dialog)
+        is_doubtful = later.activity == "blocked" or (
+            later.activity == "unknown" and earlier.activity is not None
+        )
+        if not is_doubtful or not has_new_activity(earlier, later):
+            break
+        is_first_dialog = later.activity == "blocked" and launch.activity != "blocked"
+        pause = _GLANCE if is_first_dialog else _REDRAW
+        context.deadline.regardless(pause).pause(pause)
+        now, earlier = look(context, launch), later
+    return now
 
 
 def _as_seen(context: Context, before: LaunchRecord, now: Look) -> LaunchRecord:

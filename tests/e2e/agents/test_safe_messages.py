@@ -74,9 +74,10 @@ def test_messages_at_random_moments_approve_nothing(stage):
 
     def deny_everything():
         while not finished.wait(0.3):
-            if text := stage.launch.status().dialog:
-                [dialog, *_] = (d for d in stage.program.DIALOGS.values() if d.shows in text)
-                stage.answer(dialog.dismiss)
+            text = stage.launch.status().dialog or ""
+            # On a starved machine a dialog can stay half drawn. A person would look again.
+            if known := [d for d in stage.program.DIALOGS.values() if d.shows in text]:
+                stage.answer(known[0].dismiss)
 
     def send(number, delay, patience):
         if denying.done():  # or every later message would wait at the same dialog

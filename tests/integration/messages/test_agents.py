@@ -1,14 +1,17 @@
 """The core's side of agents, on stand-ins: finding one, and dealing with one that is strange."""
 
+import itertools
 import sys
 
 import pytest
 from support.programs import EDITOR
 
 import muxcore
+from muxcore.agents import looking
 from muxcore.agents.finding import recognised
 from muxcore.client.talking import Keys, Send
 from muxcore.plugins import Plugins, agents
+from muxcore.screen import Screen
 from muxcore.testing import wait_until
 
 
@@ -51,6 +54,38 @@ def test_a_strange_version_is_unknown_and_gets_text_only_by_force(harness, stran
     assert all(word in done.stderr for word in ("codex plugin", "9.8.7", "--force"))
     assert harness.cli("send", launch.id, "forced", "--force").returncode == 0
     assert harness.await_log(1) == ["forced"]
+
+
+IDLE = "Done\n\n\u203a Ask Codex to do anything\n\n  model · folder"
+ASKING = "[ ! ] Action Required"
+SCREENS = {
+    "idle": Screen(IDLE, (2, 2)),
+    "old title": Screen(IDLE, (2, 2), ASKING),
+    "half": Screen("Run", (0, 0), ASKING),
+    "run": Screen("Run it?", (0, 0), ASKING),
+    "edit": Screen("Edit it?", (0, 0), ASKING),
+}
+
+
+@pytest.mark.parametrize(
+    ("shown", "reported"),
+    [
+        (["run", "run", "old title", "idle"], ["Run it?"]),
+        (["idle", "old title", "half", "run"], ["Run it?"]),
+        (["run", "run", "half", "edit"], ["Run it?", "Edit it?"]),
+    ],
+)
+def test_a_screen_caught_between_two_states_calls_nobody(
+    harness, strange_codex, monkeypatch, shown, reported
+):
+    launch = harness.launch("codex", "log")
+    wait_until(lambda: launch.status().agent, "the agent to be found")
+    screens = itertools.chain(shown, itertools.repeat(shown[-1]))  # a stand-in for its pane
+    monkeypatch.setattr(looking, "screen_of", lambda *_: SCREENS[next(screens)])
+    for _ in shown:
+        launch.status()
+    events = muxcore.events(launch.id, only=["agent.blocked"])
+    assert [event.dialog for event in events] == reported
 
 
 def test_agent_none_is_typed_at_like_any_program(harness, strange_codex):
