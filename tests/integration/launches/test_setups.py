@@ -101,7 +101,7 @@ def test_close_needs_no_session_from_posix_spawn(harness, monkeypatch):
     """conda-forge's Pythons cannot give one. This stands in for them in the runner."""
     python = harness.sandbox.script(
         "python-without-setsid",
-        f'[ "$1" = -SI ] || exec {sys.executable} "$@"\n'
+        f'[ "$1" = -SI ] && [ $# = 2 ] || exec {sys.executable} "$@"\n'
         f"exec {sys.executable} -SI -c "
         "'import posix, sys; del posix.posix_spawn; exec(open(sys.argv[1]).read())' \"$2\"",
     )
