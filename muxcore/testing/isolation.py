@@ -41,7 +41,15 @@ _DIRECTORIES = {
     "XDG_STATE_HOME": ".local/state",
 } | {name: name.lower() for name in declared("socket_directories")}
 _DROPPED_PREFIXES = ("MUXCORE_", "DIRENV_", "LC_", *map(str.upper, declared("known_backends")))
-_DROPPED_NAMES = {"BASH_ENV", "HISTFILE", "INPUTRC", "PROMPT_COMMAND", "PS1", "ZDOTDIR"}
+_DROPPED_NAMES = {
+    "BASH_ENV",
+    "HISTFILE",
+    "INPUTRC",
+    "PROMPT_COMMAND",
+    "PS1",
+    "PYTEST_ADDOPTS",
+    "ZDOTDIR",
+}
 
 
 class Sandbox:
