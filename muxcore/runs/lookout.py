@@ -69,17 +69,20 @@ class Lookout:
 
     def look(self) -> bool:
         """Whether the journal has changed since the last look."""
-        context, after = self._context, self._context.deadline.regardless
-        has_changed = self._reread()
+        after, has_changed = self._context.deadline.regardless, self._reread()
+        due: list[LaunchRecord] = []
         if self._next_drivers.over:
             self._next_drivers = after(_DRIVER_ROUND)
             self._notice_dead_drivers()
         if self._next_refresh.over:
             self._next_refresh, self._still = after(_TRUSTED_FOR), {}
-            refresh(context, self._live)
+            due = self._live
         elif self._next_logs.over:
             self._next_logs = after(_LOG_TICK)
-            refresh(context, filter(self._needs_a_look, self._live))
+            due = list(filter(self._needs_a_look, self._live))
+        if not due:  # asking the journal again would be a large part of an idle follower's work
+            return has_changed
+        refresh(self._context, due)
         return self._reread() or has_changed
 
     def await_change(self, limit: Deadline) -> bool:
