@@ -57,7 +57,7 @@ def one_job() -> Iterator[str]:
     def timings(jobs: int) -> tuple[float, float]:
         with stage() as here:
             job = muxcore.get(f"{add_jobs(here, jobs)}:j10")
-            in_python = median(map(milliseconds, [job.status] * ROUNDS))
+            in_python = median(map(milliseconds, [job.status] * 1001))  # each is about 1 ms
             return in_python, _median_time("status", job.ref)
 
     for way, few, many in zip(("Python", "CLI"), timings(20), timings(2000), strict=True):
