@@ -24,6 +24,7 @@ _TICK = 0.05  # how soon a follower notices what another process has recorded
 _LOG_TICK = 0.15  # and that a command has printed
 _DRIVER_ROUND = 3.0  # and that a driver has been killed
 _AFTERMATH = 1.0  # an agent's records may change this long after its screen has
+_AFTERMATH_OF_WORK = 10.0  # a plugin may give a dialog some seconds to be drawn
 _TRUSTED_FOR = 30.0  # after which a log that stands still must be shown to be still recorded
 _MOST_WATCHED = 100  # each takes a descriptor or two, and macOS allows a process 256
 
@@ -161,7 +162,8 @@ def _is_due(context: Context, record: LaunchRecord) -> bool:
 
 
 def _has_stood_still(record: LaunchRecord, printed: float, observed: float) -> bool:
-    return 0 < printed < observed - _AFTERMATH and record.activity != "starting"
+    aftermath = _AFTERMATH_OF_WORK if record.activity == "working" else _AFTERMATH
+    return 0 < printed < observed - aftermath and record.activity != "starting"
 
 
 def _mark_observed(context: Context, record: LaunchRecord, moment: float) -> None:

@@ -1,7 +1,9 @@
 """The core's side of agents, on stand-ins: finding one, and dealing with one that is strange."""
 
 import itertools
+import os
 import sys
+import time
 
 import pytest
 from support.programs import EDITOR
@@ -60,6 +62,7 @@ IDLE = "Done\n\n\u203a Ask Codex to do anything\n\n  model · folder"
 ASKING = "[ ! ] Action Required"
 SCREENS = {
     "idle": Screen(IDLE, (2, 2)),
+    "working": Screen(IDLE, (2, 2), "\u280b"),
     "old title": Screen(IDLE, (2, 2), ASKING),
     "half": Screen("Run", (0, 0), ASKING),
     "run": Screen("Run it?", (0, 0), ASKING),
@@ -86,6 +89,19 @@ def test_a_screen_caught_between_two_states_calls_nobody(
         launch.status()
     events = muxcore.events(launch.id, only=["agent.blocked"])
     assert [event.dialog for event in events] == reported
+
+
+def test_an_agent_that_fell_silent_at_work_is_looked_at_again(harness, monkeypatch):
+    """A plugin may give a dialog some seconds to be drawn, and report it only then."""
+    harness.sandbox.script("codex", "echo up; sleep 999")
+    launch = harness.launch("codex")
+    wait_until(lambda: launch.logs().output == "up\n", "its last output")
+    log = harness.sandbox.state_dir / "launches" / launch.id / "log"
+    os.utime(log, (time.time() - 3,) * 2)
+    monkeypatch.setattr(looking, "screen_of", lambda *_: SCREENS["working"])
+    wait_until(lambda: muxcore.index().launches[0].activity == "working", "it to be at work")
+    monkeypatch.setattr(looking, "screen_of", lambda *_: SCREENS["run"])
+    assert muxcore.index().launches[0].activity == "blocked"
 
 
 def test_agent_none_is_typed_at_like_any_program(harness, strange_codex):
