@@ -2,11 +2,13 @@
 
 import dataclasses
 import re
+import typing
 from pathlib import Path
 
 import pytest
 
 import muxcore
+from muxcore import aio
 from muxcore.cli import launching
 from muxcore.cli.parser import VERBS
 from muxcore.model import documents
@@ -57,3 +59,10 @@ def test_functions():
         call.partition("(")[0] for call in quoted(*(r[0] for r in rows("python.md", "Functions")))
     }
     assert listed == {name for name in muxcore.__all__ if name.islower()} - {"hookimpl"}
+
+
+@pytest.mark.parametrize("module", [muxcore, aio])
+def test_the_types_of_functions_can_be_read_at_run_time(module):
+    """As by the libraries that make an agent's tool out of a function."""
+    for name in set(filter(str.islower, module.__all__)) - {"hookimpl"}:
+        assert "return" in typing.get_type_hints(getattr(module, name)), name
