@@ -12,11 +12,17 @@ __all__ = ["sandbox"]
 
 pytest_plugins = ["muxcore.testing.report"]  # so that a parallel run prints its summary too
 
-# `nohup make test &` ignores these, and every process that a test starts would inherit that.
+# `make test &` ignores this, and every process that a test starts would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
-signal.signal(signal.SIGHUP, signal.SIG_DFL)
 # Tests start muxcore thousands of times, and each would compile all of it again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def hang_ups_reach_what_tests_start():
+    """Under nohup. A handler still shields the tests, and no program inherits it."""
+    if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, lambda *_: None)
 
 
 @pytest.fixture
