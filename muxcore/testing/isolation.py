@@ -136,9 +136,11 @@ class Sandbox:
         def none_left() -> bool:
             found = self.processes()
             killed.extend(ProcessId.of(process.pid) for process in found)
-            # Stop them all first, so that none lives to react to another's death.
-            for act in (psutil.Process.suspend, psutil.Process.kill):
-                for process in found:
+            # None may react to another's death, so all are stopped first. Children are killed
+            # before parents, whose death would hang up on them and set them going again.
+            found.sort(key=_depth)
+            for act, order in ((psutil.Process.suspend, found), (psutil.Process.kill, found[::-1])):
+                for process in order:
                     with contextlib.suppress(psutil.NoSuchProcess):
                         act(process)
             # One that is no longer listed may still have threads, and so hold its locks.
@@ -201,6 +203,13 @@ def _attach(pid: int) -> psutil.Process | None:
         return psutil.Process(pid)
     except psutil.Error:
         return None
+
+
+def _depth(process: psutil.Process) -> int:
+    try:
+        return len(process.parents())
+    except psutil.Error:
+        return 0
 
 
 def _is_alive(process: psutil.Process) -> bool:
