@@ -6,7 +6,7 @@ from_conda_forge node nodejs=24 ripgrep fd-find
 ln -sf "$tools"/node/bin/{node,rg,fd} "$tools/bin"
 
 from_npm() { # NAME PACKAGE@VERSION PROGRAM, where PROGRAM is a pattern under node_modules
-  [ -d "$tools/$1/node_modules" ] || npm install --loglevel=error --ignore-scripts --prefix "$tools/$1" "$2"
+  install_once "$1" npm install --loglevel=error --ignore-scripts --prefix "$tools/$1" "$2"
   ln -sf "$(compgen -G "$tools/$1/node_modules/$3" | head -n 1)" "$tools/bin/$1"
 }
 from_npm claude @anthropic-ai/claude-code@2.1.358 '@anthropic-ai/claude-code-*64/claude'
