@@ -66,7 +66,6 @@ async def _in_thread(call: Callable[[], R], cancel: threading.Event | None, see_
 def _awaitable(call: Callable[P, R], wrap: Callable[[R], W]) -> Callable[P, Coroutine[Any, Any, W]]:
     signature = inspect.signature(call)
 
-    @functools.wraps(call)
     async def awaitable(*args: Any, **options: Any) -> W:
         cancel = None
         if "cancel" in signature.parameters:
@@ -74,7 +73,7 @@ def _awaitable(call: Callable[P, R], wrap: Callable[[R], W]) -> Callable[P, Coro
         work = functools.partial(call, *_blocking(args), **options)
         return wrap(await _in_thread(work, cancel, see_out=call.__name__ != "wait"))
 
-    _hide_cancel(awaitable)
+    _describe_as(call, awaitable)
     return awaitable
 
 
@@ -92,14 +91,13 @@ def _plain(
 
 
 def _iterator(call: Callable[P, Iterator[R]]) -> Callable[P, AsyncIterator[R]]:
-    @functools.wraps(call)
     async def iterate(*args: Any, **options: Any) -> AsyncIterator[R]:
         cancel = options["cancel"] = threading.Event()
         items = await _in_thread(functools.partial(call, *_blocking(args), **options), None, False)
         while found := await _in_thread(lambda: list(itertools.islice(items, 1)), cancel, False):
             yield found[0]
 
-    _hide_cancel(iterate)
+    _describe_as(call, iterate)
     return iterate
 
 
@@ -113,8 +111,12 @@ def _blocking(args: Iterable[Any]) -> list[Any]:
     return [getattr(argument, "blocking", argument) for argument in args]
 
 
-def _hide_cancel(function: Callable[..., object]) -> None:
-    signature = inspect.signature(function)
+def _describe_as(call: Callable[..., object], function: Callable[..., object]) -> None:
+    """Give `function` the name, docstring, types and signature of `call`, less `cancel`."""
+    functools.update_wrapper(function, call)
+    # From Python 3.14, update_wrapper loses annotations that were assigned and not written.
+    function.__annotations__ = call.__annotations__
+    signature = inspect.signature(call)
     kept = [parameter for name, parameter in signature.parameters.items() if name != "cancel"]
     vars(function)["__signature__"] = signature.replace(parameters=kept)
 
