@@ -201,10 +201,19 @@ def test_a_cut_connection_repeats_nothing_and_is_reported_truthfully(
     def cut_at(number):
         line.pieces, line.cut_at, line.stays_down = 0, number, stays_down
 
+    def connect_and_cut_at(number):
+        client.index()
+        cut_at(number)
+
     attempt("whole", lambda: None)
     last = line.pieces
     for number in range(0 if FULL else last - 6, last):  # the earlier are ssh's own handshake
         attempt(f"piece{number}", lambda number=number: cut_at(number))
+    # Under load a handshake's pieces merge, so the loop above may end before the request is sent.
+    for number in itertools.count():
+        attempt(f"request{number}", lambda number=number: connect_and_cut_at(number))
+        if line.cut_at is not None:  # the request was over before that piece
+            break
     for number in range(0 if stays_down else 50 if FULL else 3):
         attempt(f"moment{number}", (timer := threading.Timer(chance.uniform(0, 1), line.cut)).start)
         timer.join()
