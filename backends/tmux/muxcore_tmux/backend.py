@@ -22,15 +22,18 @@ class TmuxBackend:
     def split(self, request: SplitRequest) -> Pane:
         placed = place(request)
         server, shell = (ProcessId.of(int(pid)) for pid in (placed.server_pid, placed.shell_pid))
-        usage = []
-        with contextlib.suppress(Declined):  # its shell has exited already, as callers will find
-            *_, usage = run(
+        try:
+            replies = run(
                 placed.socket,
+                ["list-commands", "paste-buffer"],
                 # Until something is typed, keep the last words of a shell that exits.
                 ["set-option", "-p", "-t", placed.pane, "remain-on-exit", "on"],
+                only_if(placed.pane, "#{pane_title}", "#{host}"),  # the title of a new pane
                 ["select-pane", "-t", placed.pane, "-T", literal(request.title)],
-                ["list-commands", "paste-buffer"],
             )
+        except Declined as error:  # its shell has set a title, or has exited, as callers will find
+            replies = error.replies
+        usage = replies[0] if replies else []
         # After 3.6, tmux pastes Ctrl-U as "^U" unless it is given -S, which earlier ones reject.
         verbatim = "-rS" if re.search(r"\[-\w*S", "".join(usage)) else "-r"
         details = {"socket": placed.socket, "shell": str(shell), "verbatim": verbatim}

@@ -52,6 +52,21 @@ def test_eight_panes_leave_none_under_80x20(harness, at_once):
     assert sorted(names[1:]) == [f"job-{number}" for number in range(8)]
 
 
+def test_a_title_that_the_shell_sets_first_is_kept(harness):
+    harness.enter_tmux(200, 50)
+    harness.sandbox.use_shell("bash", r"printf '\e]2;its own\a'")
+    until_titled = "run-shell 'until [ -e ~/titled ]; do sleep 0.05; done'"
+    harness.tmux("set-hook", "-g", "after-new-window", until_titled)
+    with ThreadPoolExecutor() as pool:
+        opening = pool.submit(open_pane, harness, place="window")
+        try:
+            wait_until(lambda: "its own" in harness.panes("#{pane_title}"), "the shell's title")
+        finally:
+            harness.sandbox.write("titled", "")
+        opening.result()
+    assert "its own" in harness.panes("#{pane_title}")
+
+
 def test_each_place_and_session(harness):
     harness.enter_tmux(200, 30)
     wishes = [
