@@ -32,9 +32,13 @@ from muxcore.testing.isolation import Sandbox
 # Only the first shell with a given KIT_PANE becomes a recorder, in case a server passes it on.
 _BECOME_RECORDER = '[ -z "$KIT_PANE" ] || [ -e ~/"$KIT_PANE.facts" ] || exec recorder'
 _RECORDER = """
-import json, os, signal, sys, tty
+import json, os, signal, sys, threading, tty
 base = os.path.join(os.environ["HOME"], os.environ.pop("KIT_PANE"))
-signal.signal(signal.SIGUSR1, lambda *_: os.spawnlp(os.P_NOWAIT, "sh", "sh", base + ".errand"))
+def run_errands():  # a handler can miss a signal that comes just before a blocking read
+    while signal.sigwait([signal.SIGUSR1]):
+        os.posix_spawnp("sh", ["sh", base + ".errand"], os.environ, setsigmask=[])
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
+threading.Thread(target=run_errands, daemon=True).start()
 sys.stdout.buffer.write(open(base + ".output", "rb").read())
 sys.stdout.flush()
 tty.setraw(0, tty.TCSANOW)
