@@ -11,7 +11,10 @@ from muxcore.model.launches import LaunchRecord
 def pause_until_change(
     context: Context, records: Sequence[LaunchRecord], longest: float, *wake: int
 ) -> None:
-    """Sleep until one of the launches may have changed, or a descriptor in `wake` is readable."""
+    """Sleep until one of the launches may have changed, or a descriptor in `wake` is readable.
+
+    A caller that gives `wake` must have it written to when the deadline is cancelled or shortened.
+    """
     longest, watched = min(longest, 5.0), list(wake)
     with contextlib.ExitStack() as descriptors:
         for record in records:
@@ -24,4 +27,7 @@ def pause_until_change(
                 watched.append(descriptor)
             else:  # it has just ended, or the command has outlived its runner
                 longest = min(longest, 0 if folder.notes(record.boot).ended_at else 0.2)
-        context.deadline.pause(longest, watched)
+        if wake:  # so the many workers of a driver need not each keep looking at the deadline
+            context.deadline.clock.sleep(min(longest, context.deadline.left), watched)
+        else:
+            context.deadline.pause(longest, watched)
