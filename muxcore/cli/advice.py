@@ -1,17 +1,18 @@
 """A command that muxcore suggests must reach the same machine and journal when it is pasted."""
 
 import os
-import re
-import shlex
 from collections.abc import Collection, Sequence
 from contextvars import ContextVar
 from typing import Any
 
+from muxcore.model.addressing import with_flags
+
 _ADVISING_FIELDS = ("action", "remedy", "error")
-_COMMAND = re.compile(r"(?:`|&& |: )muxcore (?=([a-z]+))(?![^`]*--temporal)")
 
 # For the command line that is being carried out: the flags to add, and the verbs that take them.
-_address: ContextVar[tuple[str, Collection[str]]] = ContextVar("address", default=("", ()))
+_address: ContextVar[tuple[Sequence[str], Collection[str]]] = ContextVar(
+    "address", default=((), ())
+)
 
 
 def address_to(hosts: Sequence[str], state_dir: str | None, verbs: Collection[str]) -> None:
@@ -20,15 +21,13 @@ def address_to(hosts: Sequence[str], state_dir: str | None, verbs: Collection[st
     if state_dir and len(hosts) < 2:
         whole = state_dir if hosts else os.path.abspath(os.path.expanduser(state_dir))
         flags += ["--state-dir", whole]
-    _address.set(("".join(f"{shlex.quote(flag)} " for flag in flags), verbs))
+    _address.set((flags, verbs))
 
 
 def addressed(text: str) -> str:
     """Only its first line is muxcore's own. The rest may quote a screen."""
-    flags, verbs = _address.get()
     first, newline, rest = text.partition("\n")
-    first = _COMMAND.sub(lambda found: found[0] + (flags if found[1] in verbs else ""), first)
-    return first + newline + rest
+    return with_flags(first, *_address.get()) + newline + rest
 
 
 def in_document(value: Any, field: str = "") -> Any:

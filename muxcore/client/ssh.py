@@ -4,7 +4,6 @@ import copy
 import json
 import math
 import os
-import re
 import shlex
 import subprocess
 from collections.abc import Callable
@@ -17,6 +16,7 @@ from muxcore.client.frames import Frame
 from muxcore.client.request import Request, Result
 from muxcore.dialling import Ssh, is_host, ssh_command
 from muxcore.errors import BadInput, MuxcoreError, Unreachable
+from muxcore.model.addressing import with_flags
 from muxcore.model.durations import seconds
 from muxcore.system.deadline import Deadline
 
@@ -24,7 +24,6 @@ CONNECTING = 30.0  # seconds, which leave a person time for a passphrase
 _SILENCE = 10 * frames.HEARTBEAT
 _RECONNECTING = 10.0  # seconds of trying, after a connection has broken under a request
 _MOST_TRIES = 20  # for a request that breaks each connection that carries it
-_ADVICE = re.compile(r"(`|[:;] |&& )muxcore (?=[a-z])(?![^`]*--temporal)")  # a fleet is on no host
 
 Progress = Callable[[str], None] | None
 
@@ -125,12 +124,8 @@ class SshTransport:
             }
             return found | named
         if field == "advice" and isinstance(value, str):
-            flags = [
-                "--host",
-                self._host,
-                *(["--state-dir", self._state_dir] if self._state_dir else []),
-            ]
-            return _ADVICE.sub(lambda found: f"{found[0]}{shlex.join(flags)} ", value)
+            state_dir = ["--state-dir", self._state_dir] if self._state_dir else []
+            return with_flags(value, ["--host", self._host, *state_dir])
         return value
 
 
