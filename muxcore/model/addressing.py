@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Collection, Sequence
 
 # A command with --temporal goes to a fleet, which is on no one host.
-_COMMAND = re.compile(r"(?:`|&& |[:;] )muxcore (?=([a-z]+))(?![^`]*--temporal)")
+_COMMAND = re.compile(r"(?:`|&& |: )muxcore (?=([a-z]+))(?![^`]*--temporal)")
 
 
 def with_flags(advice: str, flags: Sequence[str], verbs: Collection[str] | None = None) -> str:
