@@ -99,7 +99,8 @@ def test_a_kitty_that_cannot_start_is_quoted(kitty):
 
 def test_its_own_kitty_is_no_descendant_of_the_caller_and_quits_with_its_last_tab(kitty):
     started = launch(backend="kitty")
-    assert "kitty" not in [child.name() for child in psutil.Process().children(recursive=True)]
+    own = {process for process in kitty.sandbox.processes() if process.name() == "kitty"}
+    assert own and own.isdisjoint(psutil.Process().children(recursive=True))
     started.abort()
     started.close()
     wait_until(lambda: not kitty.sandbox.processes(), "kitty to quit")

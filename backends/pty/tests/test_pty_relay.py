@@ -65,10 +65,10 @@ def test_shell_gets_the_callers_environment_and_default_signals(rig):
 
 
 def test_relay_is_detached_and_sleeps(rig):
-    children = psutil.Process().children()
+    earlier = set(psutil.Process().children())  # another test's may be reaped at any moment
     recorder = rig.recorder()
     relay = relay_of(recorder.pane)
-    assert psutil.Process().children() == children
+    assert set(psutil.Process().children()) <= earlier
     assert relay.cwd() == "/"
     assert os.getsid(relay.pid) != os.getsid(0)
     wait_until(lambda: relay.status() == psutil.STATUS_SLEEPING, "the relay to sleep")
