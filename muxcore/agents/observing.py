@@ -22,6 +22,7 @@ PROMPT_SENDER = "prompt-sender"  # a file that names the process that is to type
 _REDRAW = 0.15  # seconds, after which a half-drawn screen is whole
 _GLANCE = 0.05  # shorter, for when a person may be waiting to hear of a dialog
 _FURTHER_LOOKS = 3
+_NOTHING_KNOWN = ("unknown", "starting")  # an agent with no known sign is "starting" at first
 _FIRST_PROMPT = 15.0  # an agent that is idle for this long is not going to take its prompt
 
 
@@ -54,7 +55,8 @@ def has_prompt_sender(context: Context, launch_id: str) -> bool:
 def _steady_look(context: Context, launch: LaunchRecord) -> Look | None:
     """A screen caught between two states can pass for a new dialog, or for nothing known.
 
-    Either is believed only once the next look agrees, so that nobody is called in vain.
+    So that nobody is called in vain, a dialog is believed only once the next look agrees, and
+    nothing known only if every further look does.
     """
     from muxcore.agents.looking import look
 
@@ -64,14 +66,16 @@ def _steady_look(context: Context, launch: LaunchRecord) -> Look | None:
             break
         later = launch._replace(activity=now.seen.activity, dialog=now.seen.dialog)
         is_doubtful = later.activity == "blocked" or (
-            later.activity == "unknown" and earlier.activity is not None
+            later.activity in _NOTHING_KNOWN and earlier.activity not in (None, *_NOTHING_KNOWN)
         )
         if not is_doubtful or not has_new_activity(earlier, later):
             break
         is_first_dialog = later.activity == "blocked" and launch.activity != "blocked"
         pause = _GLANCE if is_first_dialog else _REDRAW
         context.deadline.regardless(pause).pause(pause)
-        now, earlier = look(context, launch), later
+        if later.activity == "blocked" or now.screen is None:  # a stuck multiplexer is slow to fail
+            earlier = later
+        now = look(context, launch)
     return now
 
 

@@ -9,6 +9,7 @@ import pytest
 from support.programs import EDITOR
 
 import muxcore
+from muxcore.agent_protocol import Observation
 from muxcore.agents import looking
 from muxcore.agents.finding import recognised
 from muxcore.client.talking import Keys, Send
@@ -43,6 +44,25 @@ def strange_codex(harness):
 def test_an_agent_is_recognised_behind_what_starts_it(command, name):
     match = recognised(agents.load_all(Plugins()), command.split())
     assert (match and match[0]) == name
+
+
+@pytest.mark.parametrize("steady", ["idle", "working", "blocked"])
+@pytest.mark.parametrize("half_drawn", ["starting", "unknown"])
+def test_a_screen_with_no_known_sign_is_believed_only_if_it_stays(
+    harness, strange_codex, monkeypatch, steady, half_drawn
+):
+    next_looks = []
+
+    def observe(*_):
+        return Observation(next_looks.pop() if next_looks else steady)
+
+    monkeypatch.setattr("muxcore_codex.agent.Codex.observe", observe)
+    launch = harness.launch("codex", "log")
+    wait_until(lambda: launch.status().activity == steady, "the agent to be seen")
+    next_looks.extend([half_drawn] * 3)
+    assert (launch.status().activity, next_looks) == (steady, [])
+    next_looks.extend([half_drawn] * 4)
+    assert launch.status().activity == half_drawn
 
 
 def test_a_strange_version_is_unknown_and_gets_text_only_by_force(harness, strange_codex):
