@@ -126,6 +126,9 @@ class TmuxBackend:
                 commands.append(["copy-mode", "-q", "-t", pane.id])
             commands.append(["paste-buffer", *flags, *(["-p"] if paste else [])])
         commands.append(["set-option", "-p", "-u", "-t", pane.id, "remain-on-exit"])
+        # tmux writes to the pane on the next turn of its loop, and might answer first. This timer,
+        # which runs nothing, puts the answer off until after that turn.
+        commands.append(["run-shell", "-d", "0"])
         try:
             self._run(pane, *commands, call=call)
         except (Declined, PaneGone):

@@ -1,7 +1,10 @@
-"""Servers that restart or hang, and panes whose shell has died."""
+"""Servers that restart, lag or hang, and panes whose shell has died."""
 
 import os
+import shutil
 import signal
+import subprocess
+import termios
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,7 +12,8 @@ import pytest
 from support.harness import HOLD, await_end, command_of, ending
 
 import muxcore
-from muxcore.system.processes import ProcessId
+from muxcore.system import terminal
+from muxcore.system.processes import ProcessId, kernel
 from muxcore.testing import wait_until
 
 
@@ -146,3 +150,19 @@ def test_wait_for_idle_times_out_on_a_server_that_hangs(harness):
     harness.server().suspend()
     with pytest.raises(muxcore.TimedOut):
         launch.wait(timeout=0.5, idle=0.1)
+
+
+def test_keys_are_in_the_terminal_when_the_call_returns(harness):
+    # strace holds back each write to a pane, as a busy machine may. Answers are not held back.
+    lagging = ["strace", "-o/dev/null", "-einject=writev:delay_enter=50000"]
+    if not shutil.which("strace") or subprocess.call([*lagging, "true"]):
+        pytest.skip("strace is absent, or may not trace here")
+    subprocess.Popen([*lagging, "tmux", "-D"], stdin=subprocess.DEVNULL)  # the sandbox ends it
+    wait_until(lambda: harness.tmux("-N", "show", "-g", "status", check=False), "the server")
+    launch = harness.launch("sleep", "1000", log=False)
+    pane, device = launch.pane_handle(), kernel.describe(launch.status().pid).terminal
+    with open(os.open(kernel.terminal_path(device), os.O_RDONLY | os.O_NOCTTY)) as tty:
+        for _ in range(30):  # tmux chooses by chance whether to write or to answer first
+            harness.backend.enter_line(pane, "x")
+            assert terminal.read_modes(device).unread == len("x\n")
+            termios.tcflush(tty, termios.TCIFLUSH)  # Linux may count late if there is older input
