@@ -9,7 +9,7 @@ from muxcore.context import Context
 from muxcore.errors import BackendError, PaneGone, TimedOut
 from muxcore.journal import launches
 from muxcore.launches.folder import READY_VARIABLE, LaunchFolder
-from muxcore.launches.prompt import Prompt
+from muxcore.launches.prompt import Contents, Prompt
 from muxcore.protocol import Backend, Captures, Pane, ReportsCommand
 from muxcore.system.gate import names_a_shell
 from muxcore.system.locks import file_lock
@@ -17,6 +17,7 @@ from muxcore.system.locks import file_lock
 GATED_PAUSES = (0.1, 0.2, 0.4, 0.8, 2)
 BLIND_PAUSES = (2, 4, 8, 15, 30)
 
+_ARRIVAL = 0.1  # for a line that a backend has accepted to reach the terminal
 _STARTING = "the shell to start"
 
 log = logging.getLogger(__name__)
@@ -125,9 +126,7 @@ class Typist:
             with file_lock(self._folder / "input.lock", self._deadline):
                 if self._folder.is_claimed():
                     return True
-                self.sends += 1
-                self._send_error = None
-                self._prompt.submit(left)
+                self._submit(left)
         except PaneGone:
             raise
         except BackendError as error:
@@ -137,6 +136,16 @@ class Typist:
         if self.sends > 1:
             self._report(f"typed the line again (send {self.sends})")
         return False
+
+    def _submit(self, left: Contents) -> None:
+        self.sends += 1
+        self._send_error = None
+        try:
+            self._prompt.submit(left)
+        finally:
+            # An earlier line's runner may be waiting for the lock, and discards only what has come.
+            if self.sends > 1:
+                self._deadline.regardless(_ARRIVAL).pause(_ARRIVAL)
 
     def _is_idle(self) -> bool:
         """Asked even with the gate off, to learn whether Ctrl-C would be harmless."""

@@ -12,7 +12,7 @@ from support.harness import HOLD
 import muxcore
 from muxcore.launches import typist
 from muxcore.plugins import backends
-from muxcore.system.deadline import time_limit
+from muxcore.system.deadline import Deadline, time_limit
 from muxcore.testing import wait_until
 
 
@@ -36,6 +36,10 @@ def blind(request, harness, monkeypatch):
         return {"gate": False}
     monkeypatch.setattr(backends, "create", lambda *_: request.param(harness.backend))
     return {}
+
+
+def runner_waits(harness):
+    return any(harness.sandbox.state_dir.glob("launches/*/claim-*"))
 
 
 def test_swallowed_line_is_resent(harness, blind):
@@ -75,17 +79,52 @@ def test_resend_on_its_way_as_the_runner_starts_is_discarded(harness, monkeypatc
             Slow.lines += paste
             if paste and Slow.lines == 2:
                 harness.sandbox.write("go", "")
-                wait_until(lambda: harness.starts() or runner_waits(), "the runner")
+                wait_until(lambda: harness.starts() or runner_waits(harness), "the runner")
             harness.backend.send_keys(pane, text, paste=paste)
-
-    def runner_waits():
-        return any(harness.sandbox.state_dir.glob("launches/*/claim-*"))
 
     monkeypatch.setattr(typist, "BLIND_PAUSES", (0.05, 30))
     monkeypatch.setattr(backends, "create", lambda *_: Slow(harness.backend))
     harness.sandbox.use_shell("bash", HOLD)
     harness.finish(harness.launch(ready_delay=0))
     assert len(harness.starts()) == 1
+    harness.assert_quiet()
+
+
+def test_resend_that_arrives_after_its_call_has_returned_is_discarded(harness, monkeypatch):
+    class Late(Basic):
+        """Answers at once. The second line arrives only when the launcher takes a real pause."""
+
+        def __init__(self, tmux):
+            super().__init__(tmux)
+            self.send_keys, self.lines, self.on_the_way = self.accept, 0, []
+
+        def accept(self, pane, text, *, paste=False):
+            self.lines += paste
+            self.on_the_way.append((pane, text))
+            if self.lines == 1:
+                self.deliver()
+            elif paste:
+                harness.sandbox.write("go", "")
+                wait_until(lambda: runner_waits(harness), "the first line's runner")
+
+        def deliver(self):
+            while self.on_the_way:
+                harness.backend.send_keys(*self.on_the_way.pop(0))
+
+    def deliver_and_pause(deadline, seconds, *descriptors):
+        if seconds > 0.05:
+            late.deliver()
+        pause(deadline, seconds, *descriptors)
+
+    late, pause = Late(harness.backend), Deadline.pause
+    monkeypatch.setattr(Deadline, "pause", deliver_and_pause)
+    monkeypatch.setattr(typist, "BLIND_PAUSES", (0.05, 30))
+    monkeypatch.setattr(backends, "create", lambda *_: late)
+    harness.sandbox.use_shell("bash", HOLD)
+    launch = harness.launch(ready_delay=0)
+    late.deliver()
+    harness.finish(launch)
+    assert (launch.status().sends, len(harness.starts())) == (2, 1)
     harness.assert_quiet()
 
 
