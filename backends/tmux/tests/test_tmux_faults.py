@@ -1,7 +1,6 @@
 """Servers that restart, lag or hang, and panes whose shell has died."""
 
 import os
-import shutil
 import signal
 import subprocess
 import termios
@@ -14,7 +13,7 @@ from support.harness import HOLD, await_end, command_of, ending
 import muxcore
 from muxcore.system import terminal
 from muxcore.system.processes import ProcessId, kernel
-from muxcore.testing import wait_until
+from muxcore.testing import require, wait_until
 
 
 def start_successor(harness):
@@ -155,8 +154,9 @@ def test_wait_for_idle_times_out_on_a_server_that_hangs(harness):
 def test_keys_are_in_the_terminal_when_the_call_returns(harness):
     # strace holds back each write to a pane, as a busy machine may. Answers are not held back.
     lagging = ["strace", "-o/dev/null", "-einject=writev:delay_enter=50000"]
-    if not shutil.which("strace") or subprocess.call([*lagging, "true"]):
-        pytest.skip("strace is absent, or may not trace here")
+    require("strace")
+    if subprocess.call([*lagging, "true"]):
+        pytest.skip("this machine forbids tracing")
     subprocess.Popen([*lagging, "tmux", "-D"], stdin=subprocess.DEVNULL)  # the sandbox ends it
     wait_until(lambda: harness.tmux("-N", "show", "-g", "status", check=False), "the server")
     launch = harness.launch("sleep", "1000", log=False)
