@@ -85,7 +85,8 @@ def test_state_deleted_under_a_live_driver_halts_it(harness, doomed, pending):
     wait_until(harness.log, "a start")
     if not pending:
         harness.await_step("a")
-    path = (harness.sandbox.state_dir / doomed).resolve()
+    # Moved away first, because a directory that is still being written to cannot be removed.
+    path = (harness.sandbox.state_dir / doomed).resolve().rename(harness.home / "trash")
     shutil.rmtree(path) if path.is_dir() else path.unlink()
     harness.release("a")
     assert driver.wait(PATIENCE) == 4, harness.printed()
