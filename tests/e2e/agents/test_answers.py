@@ -1,6 +1,7 @@
 """`ask` and `launch --prompt` on real agents."""
 
 import json
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -120,11 +121,14 @@ def test_a_first_prompt_that_waits_keeps_its_place_and_ends_with_its_launch(stag
 
 def test_two_in_one_directory_are_started_with_a_prompt_and_kept_apart(stage):
     stage.configure()
+    if stage.name == "opencode":  # two that make its database at once can both fail
+        subprocess.run(["opencode", "db", "path"], check=True)
     for name in ("one", "two"):
         words = ("--name", name, "--agent", stage.name, "--prompt", f"!touch x for {name}")
         assert cli("launch", *words, cwd=stage.work).returncode == 0
     for name in ("one", "two"):
-        assert cli("wait", name, "--until", "idle,blocked", "--timeout", "90s").returncode == 0
+        waited = cli("wait", name, "--until", "idle,blocked", "--timeout", "90s")
+        assert waited.returncode == 0, muxcore.get(name).capture()
         assert f"!touch x for {name}" in stage.heard
 
     stage.model.default = lambda request: Say(f"I began with {request.prompts[0][-3:]}")
