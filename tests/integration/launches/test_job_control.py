@@ -15,8 +15,11 @@ ASK = ("sh", "-c", ": > ready; read answer; exit $answer")
 
 
 def suspend(harness, launch):
+    command = command_of(launch)
     harness.type(launch, "\x1a")
-    await_stop(command_of(launch).parent())
+    await_stop(command.parent())
+    for child in command.children():  # one that is still reading would take the shell's keys
+        await_stop(child)
     harness.await_prompt(launch)
 
 
