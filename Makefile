@@ -26,10 +26,11 @@ lint: $(VENV)/ready
 	$(BIN)/lint-imports --no-logo
 
 # Its own environment, because it measures an ordinary install and not an editable one.
+# The programs from .ci/run come first, because the machine's own Node may be too old for an agent.
 bench:
 	$(PYTHON) -m venv .tools/bench
 	.tools/bench/bin/pip install --quiet '.[testing,temporal]' ./backends/zellij ./backends/wezterm tmuxp
-	PATH="$$PATH:$(CURDIR)/.tools/bin" PYTHONPATH=tests .tools/bench/bin/python benchmarks/compare.py $(ARGS)
+	PATH="$(CURDIR)/.tools/bin:$$PATH" PYTHONPATH=tests .tools/bench/bin/python benchmarks/compare.py $(ARGS)
 
 picture: $(VENV)/ready
 	$(BIN)/python docs/picture.py > docs/watch.svg
