@@ -5,8 +5,10 @@
 from_conda_forge node nodejs=24 ripgrep fd-find
 ln -sf "$tools"/node/bin/{node,rg,fd} "$tools/bin"
 
+# An agent's version does not pin what it depends on, so the date does. Move it with the versions.
 from_npm() { # NAME PACKAGE@VERSION PROGRAM, where PROGRAM is a pattern under node_modules
-  install_once "$1" npm install --loglevel=error --ignore-scripts --prefix "$tools/$1" "$2"
+  install_once "$1" npm install --loglevel=error --ignore-scripts --before 2026-12-27 \
+    --prefix "$tools/$1" "$2"
   ln -sf "$(compgen -G "$tools/$1/node_modules/$3" | head -n 1)" "$tools/bin/$1"
 }
 from_npm claude @anthropic-ai/claude-code@2.1.358 '@anthropic-ai/claude-code-*64/claude'
