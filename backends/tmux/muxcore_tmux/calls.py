@@ -5,6 +5,7 @@ cannot give a new server its environment. So a launch, and a look at a screen, r
 """
 
 import subprocess
+import sys
 import threading
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
@@ -44,6 +45,10 @@ def directly(words: list[str], env: Mapping[str, str] | None = None) -> Printed:
 
 def through_libtmux(words: list[str]) -> Printed:
     """libtmux has no time limit, so its call runs in a thread that can be left behind."""
+    # Importing libtmux reads sys.stdout.encoding, which a program such as a Textual app may have
+    # taken away. Lending it another stdout would race with that program's own threads.
+    if not hasattr(sys.stdout, "encoding"):
+        return directly(words)
     from libtmux.common import tmux_cmd
 
     calls: list[tmux_cmd] = []
