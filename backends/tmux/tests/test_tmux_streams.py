@@ -15,10 +15,10 @@ class WriteOnly:
 
 sys.stdout = sys.stderr = replacement = {replacement}
 try:
-    launch = muxcore.launch(["sh", "-c", "read line; echo $line > got"], backend="tmux")
+    launch = muxcore.launch(["sh", "-c", "read line; echo got $line"], backend="tmux")
     launch.send("hello")
     launch.wait(timeout=30)
-    assert "hello" in launch.capture()
+    assert "got hello" in launch.capture()
     launch.close()
     assert sys.stdout is replacement
 finally:
@@ -31,4 +31,3 @@ def test_first_use_after_the_streams_were_replaced(harness, replacement):
     program = PROGRAM.format(replacement=replacement)
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert harness.sandbox.read("got") == "hello\n"
