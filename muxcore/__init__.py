@@ -27,6 +27,8 @@ if TYPE_CHECKING:
         CorruptState,
         LaunchFailed,
         MuxcoreError,
+        NoMatch,
+        NoOutcome,
         PaneGone,
         Refused,
         StorageError,
@@ -55,15 +57,16 @@ if TYPE_CHECKING:
     )  # fmt: skip
     from muxcore.screen import Screen
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "PROTOCOL_VERSION", "Answer", "Attaches", "Backend", "BackendError", "BackendSpec", "BadInput",
     "Captures", "Client", "CorruptState", "CurrentCommand", "EntersLines", "Event", "Index", "Job",
-    "JobStatus", "Launch", "LaunchFailed", "LaunchStatus", "Log", "Message", "MuxcoreError", "Pane",
-    "PaneGone", "ReadsScreen", "RecordsOutput", "Refused", "ReportsCommand", "ReportsViewers",
-    "Run", "RunStatus", "Screen", "SplitRequest", "StorageError", "SubmitsLines", "TimedOut",
-    "Unreachable", "add", "backends", "events", "get", "hookimpl", "index", "launch", "list_agents",
-    "load_backend", "prune", "retry", "run", "up", "wait",
+    "JobStatus", "Launch", "LaunchFailed", "LaunchStatus", "Log", "Message", "MuxcoreError",
+    "NoMatch", "NoOutcome", "Pane", "PaneGone", "ReadsScreen", "RecordsOutput", "Refused",
+    "ReportsCommand", "ReportsViewers", "Run", "RunStatus", "Screen", "SplitRequest",
+    "StorageError", "SubmitsLines", "TimedOut", "Unreachable", "add", "backends", "events", "get",
+    "hookimpl", "index", "launch", "list_agents", "load_backend", "prune", "retry", "run", "up",
+    "wait",
 ]  # fmt: skip
 
 # Each name is imported on first use, from the first of these that has it: the cheapest come first.

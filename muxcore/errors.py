@@ -42,8 +42,18 @@ class TimedOut(MuxcoreError, TimeoutError):
     exit_status = 124
 
 
-class NoOutcome(TimedOut):
-    """A launch was claimed, and it is not known whether its command started."""
+class NoOutcome(MuxcoreError):
+    """A launch was not seen through, and its command has run or may yet run. Do not repeat it."""
+
+    exit_status = 125
+
+    def __init__(self, message: str, launch_id: str = "") -> None:
+        super().__init__(message)
+        self.launch_id = launch_id
+
+
+class NoMatch(MuxcoreError):
+    """What was waited for ended without the output or the activity that was asked for."""
 
 
 class BackendError(MuxcoreError):

@@ -91,19 +91,17 @@ class StartLaunch(Request[LaunchStatus]):
         return self.command, False
 
     def _send_prompt(self, context: Context, launch_id: str, prompt: str) -> None:
+        from muxcore.launches.launcher import no_outcome
         from muxcore.messages import first_prompt
 
         try:
             limited = context.within(seconds(self.timeout, "timeout"))
             arrived = first_prompt.send(limited, launch_id, prompt)
         except MuxcoreError as error:
-            cause = f"launch {launch_id} has started, but its prompt was not sent: {error}"
-            raise type(error)(cause) from None
+            cause = f"has started, but its prompt was not sent: {error}"
+            raise no_outcome(launch_id, cause) from None
         if not arrived:
-            raise MuxcoreError(
-                f"launch {launch_id} has started, and was not seen to take its prompt. "
-                f"Look at `muxcore capture {launch_id}`."
-            )
+            raise no_outcome(launch_id, "has started, and was not seen to take its prompt")
 
     def cancellation(self) -> LaunchFailed:
         """It has no record, so its status has no id."""

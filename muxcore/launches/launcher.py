@@ -51,8 +51,13 @@ def _await_start(context: Context, launch_id: str) -> LaunchRecord:
     if (record := settle(journal, launch_id)).state == "failed":
         raise LaunchFailed(status_of(journal, record), "")
     if record.started_at is None:
-        raise NoOutcome(f"launch {launch_id} is {record.state}. See `muxcore status {launch_id}`.")
+        raise no_outcome(launch_id, f"is {record.state}, and was not seen to start")
     return record
+
+
+def no_outcome(launch_id: str, what: str) -> NoOutcome:
+    advice = f"Do not launch it again before you have looked at `muxcore status {launch_id}`."
+    return NoOutcome(f"launch {launch_id} {what.rstrip('.')}. {advice}", launch_id)
 
 
 def _start(context: Context, spec: LaunchSpec) -> LaunchRecord:
@@ -157,10 +162,7 @@ class Launcher:
             if record.state == "failed" or self._folder.claim() == "revoked":
                 raise self._failure(record, self._screen())
         if record.started_at is None:
-            raise NoOutcome(
-                f"launch {self.id} was {record.state} as it started. "
-                f"See `muxcore status {self.id}`."
-            )
+            raise no_outcome(self.id, f"was {record.state} as it started")
         return record
 
     def _describe(self) -> None:
@@ -215,9 +217,8 @@ class Launcher:
         limit = self._deadline.regardless(max(self._deadline.left, 1))  # for a last-moment claim
         while (record := self._settled()).state == "pending":
             if limit.over:
-                raise NoOutcome(
-                    f"launch {self.id} was claimed, but its runner has not said whether the "
-                    f"command started. It may yet run: see `muxcore status {self.id}`."
+                raise no_outcome(
+                    self.id, "may yet run: its runner has not said whether the command started"
                 )
             limit.pause(0.002)
         return record
