@@ -7,7 +7,7 @@ from muxcore.cli import output, statuses, tables
 from muxcore.cli.parser import JSON, argument, clients, flag, ref, verb
 from muxcore.client import Client
 from muxcore.client.handles import words
-from muxcore.client.looking import Capture, Find, List, Report, Status, Wait
+from muxcore.client.looking import Capture, Find, List, Report, Status, Wait, no_match_in
 from muxcore.errors import BadInput, MuxcoreError, TimedOut
 from muxcore.model.documents import Index, LaunchStatus, RunStatus
 
@@ -41,8 +41,8 @@ def status(client: Client, args: argparse.Namespace) -> int:
     JSON,
     ref("+"),
     flag("--any", "return when the first ends, and name it"),
-    argument("--until", "ACTIVITY,...", "also return when its agent is, say, idle,blocked"),
-    argument("--output", "REGEX", "also return once it has printed a match"),
+    argument("--until", "ACTIVITY,...", "return when its agent is, say, idle,blocked"),
+    argument("--output", "REGEX", "return once it has printed a match; fail if it ends with none"),
     argument("--idle", "T", "also return once it has been still this long"),
     argument("--timeout", "T", "give up, stopping nothing (default: never)"),
     examples=["build docs --any", "agent --until idle,blocked", "server --output Listening"],
@@ -60,7 +60,9 @@ def wait(client: Client, args: argparse.Namespace) -> int:
         output.note(f"muxcore: {error}")
         show([client.call(Status(ref)) for ref in refs], args.json, error=str(error))
         return error.exit_status
-    show(ended, args.json)
+    if missed := no_match_in(ended):
+        output.note(f"muxcore: {missed}")
+    show(ended, args.json, **({"error": missed} if missed else {}))
     return next(filter(None, (statuses.of_report(each, may_go_on) for each in ended)), 0)
 
 
@@ -116,6 +118,6 @@ def show(reports: Sequence[Report], as_json: bool, **extra: str) -> None:
         launches = [each for each in found if isinstance(each, LaunchStatus)]
         runs = [each for each in found if isinstance(each, RunStatus)]
         output.print_json({"launches": launches, "runs": runs}, **extra)
-    for kind, _, each in () if as_json else reports:
+    for kind, _, each, *_ in () if as_json else reports:
         summary = tables.job_summary if kind == "job" else tables.run_summary
         print(summary(each) if isinstance(each, RunStatus) else tables.launch_line(each))

@@ -1,6 +1,7 @@
 """The exit status that stands for a launch, a run or a job."""
 
 from muxcore.client.looking import Report
+from muxcore.errors import NoMatch
 from muxcore.model.documents import LaunchStatus
 
 INTERRUPTED = 75
@@ -14,6 +15,12 @@ def of_launch(status: LaunchStatus) -> int:
 
 
 def of_report(report: Report, may_go_on: bool) -> int:
+    if report.matched:
+        return 0
+    return _of_ending(report, may_go_on) or (NoMatch.exit_status if report.no_match else 0)
+
+
+def _of_ending(report: Report, may_go_on: bool) -> int:
     status = report.status
     if isinstance(status, LaunchStatus):
         return of_launch(status)

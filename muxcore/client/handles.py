@@ -8,9 +8,18 @@ from typing import TYPE_CHECKING, Generic, TypeVar, cast
 
 from muxcore.client.acting import Abort, Attach, Close
 from muxcore.client.logs import Log, ReadLog, pages
-from muxcore.client.looking import Capture, Find, PaneHandle, Report, Status, Target, Wait
+from muxcore.client.looking import (
+    Capture,
+    Find,
+    PaneHandle,
+    Report,
+    Status,
+    Target,
+    Wait,
+    no_match_in,
+)
 from muxcore.client.talking import SEND_TIMEOUT, Ask, Keys, Send
-from muxcore.errors import BadInput
+from muxcore.errors import BadInput, NoMatch
 from muxcore.model.answers import Answer
 from muxcore.model.documents import JobStatus, LaunchStatus, Message, RunStatus
 from muxcore.model.durations import Duration
@@ -69,9 +78,16 @@ class PaneHolder(Handle[Document]):
         cancel: threading.Event | None = None,
     ) -> Document:
         """Until it ends, or its run has no driver. Or sooner: once it has been still for `idle`,
-        has one of the activities in `until`, or has printed a match of the pattern `output`."""
+        has one of the activities in `until`, or has printed a match of the pattern `output`.
+
+        Raises `NoMatch` if it ends with that unmet. An ending does count as still, and as "idle".
+        """
         request = Wait((self.ref,), False, idle, timeout, words(until), output)
-        return self._read(*self.client.call(request, cancel=cancel))
+        reports = self.client.call(request, cancel=cancel)
+        status = self._read(*reports)
+        if missed := no_match_in(reports):
+            raise NoMatch(missed)
+        return status
 
     def capture(self) -> str:
         """Scrollback and screen, also after muxcore has closed the pane."""
@@ -231,7 +247,10 @@ def wait(
     timeout: Duration | None = None,
     cancel: threading.Event | None = None,
 ) -> list[Waited]:
-    """Until all have ended or gone idle; with `any`, until the first has, and return it alone."""
+    """Until all have ended or gone idle; with `any`, until the first has, and return it alone.
+
+    Raises `NoMatch` if one ends with `output` or `until` unmet; with `any`, if all do.
+    """
     handles = list(handles)
     if not all(isinstance(handle, Handle) for handle in handles):
         raise BadInput("wait takes launches, runs and jobs. `muxcore.get(ref)` finds one.")
@@ -243,6 +262,8 @@ def wait(
         refs = tuple(handle.ref for handle in group)
         request = Wait(refs, any, idle, timeout, words(until), output)
         reports = group[0].client.call(request, cancel=stop)
+        if missed := no_match_in(reports):
+            raise NoMatch(missed)
         ended = [group[refs.index(reports[0].ref)]] if any else group
         for handle, report in zip(ended, reports, strict=True):
             handle._read(report)
@@ -260,6 +281,9 @@ def wait(
                 if cancel and cancel.is_set():
                     stop.set()
                 done, waits = futures.wait(waits, 0.2, futures.FIRST_COMPLETED)
+                missed = [each for each in done if isinstance(each.exception(), NoMatch)]
+                if any and (waits or len(missed) < len(done)):  # another host's may still match
+                    done.difference_update(missed)
                 if (ended := [each.result() for each in done]) and any:
                     return ended[0]
         finally:

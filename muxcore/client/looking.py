@@ -1,5 +1,6 @@
 """Requests that only look."""
 
+from collections.abc import Iterable
 from typing import ClassVar, Literal, NamedTuple
 
 from muxcore.agents.observing import observe
@@ -34,6 +35,8 @@ class Report(NamedTuple):
     kind: Literal["launch", "run", "job"]
     ref: str  # as it was given
     status: LaunchStatus | RunStatus
+    matched: bool = False  # it met the condition of a wait
+    no_match: str | None = None  # says that it ended with that condition unmet
 
 
 class Find(Request[Target]):
@@ -97,8 +100,12 @@ class Wait(Request[tuple[Report, ...]]):
         limited = context.within(seconds_or_none(self.timeout, "timeout"))
         idle = seconds_or_none(self.idle, "idle time")
         ended = wait(limited, named, self.any, Condition(limited, self.until, self.output, idle))
-        chosen = ended if self.any else self.refs
-        return tuple(report_on(context, ref, named[ref]) for ref in chosen)
+        return tuple(
+            report_on(context, ref, named[ref])._replace(
+                matched=ended[ref].matched, no_match=ended[ref].no_match
+            )
+            for ref in (ended if self.any else self.refs)
+        )
 
 
 class Capture(Request[str]):
@@ -141,6 +148,11 @@ class ListAgents(Request[tuple[AgentReport, ...]]):
 
     def perform(self, context: Context) -> tuple[AgentReport, ...]:
         return agents.reports(context.plugins)
+
+
+def no_match_in(reports: Iterable[Report]) -> str:
+    """What the reports of a wait say was left unmet. Empty if nothing was."""
+    return "\n".join(report.no_match for report in reports if report.no_match)
 
 
 def report_on(context: Context, ref: str, found: refs.Named) -> Report:

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from muxcore.client.events import ReadEvents
 from muxcore.client.logs import ReadLog
-from muxcore.client.looking import Capture, Find, List, Status, Wait
-from muxcore.errors import BadInput, TimedOut
+from muxcore.client.looking import Capture, Find, List, Status, Wait, no_match_in
+from muxcore.errors import BadInput, NoMatch, TimedOut
 from muxcore.mcp import pages
 from muxcore.mcp.calls import Call, Document
 from muxcore.mcp.schemas import OFFSET, ONE_OR_MORE
@@ -42,7 +42,7 @@ def status(call: Call, request: List) -> Document:
     ref=ONE_OR_MORE,
     any="Return when the first does, and report it alone",
     until='Also return at one of these activities of an agent, as in ["idle", "blocked"]',
-    output="Also return once its output matches this regular expression",
+    output="Return once its output matches this regular expression. Ending with none is an error",
     idle="Also return once the screen has been still this long",
     timeout="",
 )
@@ -58,7 +58,10 @@ def wait(call: Call, request: Wait) -> Document:
     limit = call.limit if wanted is None else min(wanted, call.limit)
     try:
         reports = call.perform(replace(request, refs=refs, timeout=limit))
-        return pages.of_things([report.status for report in reports])
+        found = pages.of_things([report.status for report in reports])
+        if missed := pages.shortened(no_match_in(reports)):
+            return {"error": missed, "exit_status": NoMatch.exit_status, **found}
+        return found
     except TimedOut:
         found = pages.of_things([call.perform(Status(ref)).status for ref in refs])
     note = "It has not happened yet, and nothing was stopped. Make the `next` call to go on."

@@ -1,17 +1,18 @@
 """Waiting for launches, runs and jobs. A caller that stops waiting stops nothing else."""
 
 import contextlib
+import shlex
 import time
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from muxcore.context import Context
 from muxcore.errors import BackendError, TimedOut
-from muxcore.journal import messages, runs
+from muxcore.journal import Journal, launches, messages, runs
 from muxcore.launches import observing, panes
 from muxcore.launches.sleeping import pause_until_change
 from muxcore.model.launches import LaunchRecord
-from muxcore.model.runs import JobRecord, RunRecord
+from muxcore.model.runs import AttemptRecord, JobRecord, RunRecord
 from muxcore.runs.conditions import Condition
 from muxcore.runs.lease import Lease
 
@@ -22,36 +23,65 @@ _RUN_POLL = 0.1  # the end of a launch wakes its waiters, but that of a run or j
 class Progress(NamedTuple):
     ended_at: float | None
     launch: LaunchRecord | None = None  # the one that may meet the condition
+    printers: tuple[LaunchRecord, ...] = ()  # those whose output counts
+
+
+class Verdict(NamedTuple):
+    at: float
+    matched: bool = False  # it met the condition
+    no_match: str | None = None  # says that it ended, and what it left unmet
 
 
 def wait(
     context: Context, awaited: Mapping[str, Awaited], first: bool, condition: Condition
-) -> list[str]:
-    """The refs of all, once each has ended or met the condition; or that of the first alone."""
-    ended: dict[str, float] = {}
+) -> dict[str, Verdict]:
+    """For all, once each has ended or met the condition; or for the first alone.
+
+    One that ends with the condition unmet is not the first, so the others are still waited for.
+    """
+    verdicts: dict[str, Verdict] = {}
     while True:
-        left = {ref: _look(context, thing) for ref, thing in awaited.items() if ref not in ended}
-        for ref, (ended_at, launch) in list(left.items()):
-            if launch and isinstance(awaited[ref], LaunchRecord):
-                condition.check_applies(launch)
-            if ended_at or (launch and condition.is_met(launch)):
-                ended[ref] = ended_at or time.time()
+        left = {
+            ref: _look(context, thing, condition.reads_output)
+            for ref, thing in awaited.items()
+            if ref not in verdicts
+        }
+        for ref, seen in list(left.items()):
+            if seen.launch and isinstance(awaited[ref], LaunchRecord):
+                condition.check_applies(seen.launch)
+            if verdict := _judge(ref, seen, condition):
+                verdicts[ref] = verdict
                 del left[ref]
-        if first and ended:
-            return [min(ended, key=ended.__getitem__)]
+        if first and (good := [ref for ref in verdicts if not verdicts[ref].no_match]):
+            earliest = min(good, key=lambda ref: verdicts[ref].at)
+            return {earliest: verdicts[earliest]}
         if not left:
-            return list(ended)
+            return verdicts
         if context.deadline.over:
-            names = ", ".join(left)
-            raise TimedOut(f"gave up waiting for {names}. Nothing was stopped; you can wait again.")
-        watched = [seen.launch for ref, seen in left.items() if seen.launch]
-        watched = [launch for launch in watched if launch.is_live]
+            raise TimedOut(
+                f"gave up waiting for {', '.join(left)}. Nothing was stopped; you can wait again."
+                f"{condition.caveat()}"
+            )
+        if any(condition.is_searching(seen.printers) for seen in left.values()):
+            continue
+        watched = [seen.launch for seen in left.values() if seen.launch and seen.launch.is_live]
         only_launches = all(isinstance(awaited[ref], LaunchRecord) for ref in left)
         longest = min(condition.interval, 60 if only_launches else _RUN_POLL)
         pause_until_change(context, watched, longest)
 
 
-def _look(context: Context, thing: Awaited) -> Progress:
+def _judge(ref: str, seen: Progress, condition: Condition) -> Verdict | None:
+    if condition.has_printed(seen.printers) or (seen.launch and condition.is_met(seen.launch)):
+        return Verdict(seen.ended_at or time.time(), matched=True)
+    if not seen.ended_at or condition.is_searching(seen.printers):
+        return None
+    if missed := condition.missed_by_ending():
+        advice = f"See `muxcore status {shlex.quote(ref)}`.{condition.caveat()}"
+        return Verdict(seen.ended_at, no_match=f"{ref} ended {missed}. {advice}")
+    return Verdict(seen.ended_at)
+
+
+def _look(context: Context, thing: Awaited, with_output: bool) -> Progress:
     journal = context.journal
     if isinstance(thing, LaunchRecord):
         launch = observing.settle(journal, thing.id)
@@ -60,7 +90,25 @@ def _look(context: Context, thing: Awaited) -> Progress:
         if launch.succeeded and launch.close_on_success and not launch.pane_closed:
             with contextlib.suppress(BackendError):  # its runner is seeing to it too
                 panes.close(context, launch)
-        return Progress(launch.ended_at, launch)
+        return Progress(launch.ended_at, launch, (launch,))
+    seen = _look_at_run(journal, thing)
+    if with_output and isinstance(thing, JobRecord) and (seen.ended_at or seen.launch):
+        return seen._replace(printers=_latest_launches(journal, thing))
+    return seen
+
+
+def _latest_launches(journal: Journal, job: JobRecord) -> tuple[LaunchRecord, ...]:
+    """A step that is started again makes its earlier output, and that of later steps, stale."""
+    kept: list[AttemptRecord] = []
+    for attempt in runs.attempts(journal, job):
+        if attempt.kind == "command":
+            kept = kept[: [*(each.step for each in kept), attempt.step].index(attempt.step)]
+        kept.append(attempt)
+    found = (launches.find(journal, attempt.launch) for attempt in kept)
+    return tuple(observing.settle(journal, launch.id) for launch in found if launch)
+
+
+def _look_at_run(journal: Journal, thing: RunRecord | JobRecord) -> Progress:
     run = thing if isinstance(thing, RunRecord) else runs.stored_run(journal, thing.run)
     lease = Lease(journal.root, run.plan)
     if not (lease.is_taken_or_changing_hands() and runs.is_newest(journal, run)):

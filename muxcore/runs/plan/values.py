@@ -2,7 +2,6 @@
 
 import difflib
 import json
-import re
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple, NoReturn
 
@@ -10,6 +9,7 @@ from muxcore.errors import BadInput
 from muxcore.launches.spec import LONGEST_NAME, is_good_name
 from muxcore.model.durations import seconds
 from muxcore.model.plans import Argv
+from muxcore.runs.patterns import compiled
 from muxcore.runs.plan.shell import taking_a_message
 
 Schema = dict[str, Any]
@@ -87,8 +87,8 @@ def name(value: Any, key: str) -> Any:
 def pattern(value: Any, key: str) -> Any:
     _require(len(text.read(value, key)) <= 1000, key, "be at most 1,000 characters")
     try:
-        re.compile(value)
-    except (re.error, RecursionError, OverflowError) as error:
+        compiled(value)
+    except ValueError as error:
         raise BadInput(f"`{key}` is no regular expression: {error}. Correct it") from None
     return value
 
