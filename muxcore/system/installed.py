@@ -17,6 +17,13 @@ def declared(what: str) -> frozenset[str]:
     return frozenset(_entry_points().select(group=f"muxcore.{what}").names)
 
 
+@functools.cache
+def declared_under(what: str) -> frozenset[str]:
+    """Each NAME for which there is a group `muxcore.WHAT.NAME`."""
+    parts = (group.partition(f"muxcore.{what}.") for group in _entry_points().groups)
+    return frozenset(name for _, _, name in parts if name)
+
+
 def declares(backend: str, what: str) -> bool:
     """Does the group `muxcore.WHAT` have an entry point that names this backend's module?"""
     modules = {point.module for point in _entry_points().select(group="muxcore", name=backend)}

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
+from muxcore.system.agent_shells import without_agent
 from muxcore.system.deadline import Deadline
 from muxcore.system.facts import LONGEST_UPTIME, Process
 from muxcore.system.switch import IS_LINUX
@@ -99,7 +100,7 @@ def acting_for(caller: Mapping[str, str] | None) -> Iterator[None]:
 
 
 def server_environment() -> dict[str, str]:
-    """The caller's environment, for a server that must outlive an `abort` of the caller."""
+    """The caller's environment, for what must outlive the caller, or an agent around it."""
     if (caller := _of_caller.get()) is not None:
         return dict(caller)
     env = {name: value for name, value in os.environ.items() if name != LAUNCH_VARIABLE}
@@ -107,7 +108,7 @@ def server_environment() -> dict[str, str]:
         del env["LC_CTYPE"]
         if (inherited := kernel.variable(os.getpid(), "LC_CTYPE")) is not None:
             env["LC_CTYPE"] = inherited
-    return env
+    return without_agent(env, (kernel.environment(each.pid) for each in ancestors(os.getppid())))
 
 
 def ancestors(pid: int) -> Iterator[Process]:
