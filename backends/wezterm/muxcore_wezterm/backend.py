@@ -1,112 +1,90 @@
-"""The protocol, on `wezterm cli`."""
+"""Opens WezTerm panes that run a relay. Everything after that goes to the relay, not to WezTerm.
+
+WezTerm cannot record a pane, does not tell which modes a program has set, and answers before it
+has written the keys that it was given. The relay has none of these gaps.
+"""
 
 import contextlib
+import dataclasses
 import os
+import pwd
+import time
 
-from muxcore import BadInput, CurrentCommand, Pane, PaneGone, SplitRequest
-from muxcore.toolkit import ProcessId, Screen, complete_hang_up, first_process_on, inspect_terminal
+from muxcore import BackendError, CurrentCommand, Pane, SplitRequest
+from muxcore.relay import RelayBackend, RelayStarter
+from muxcore.toolkit import Screen
 from muxcore_wezterm import background
-from muxcore_wezterm.client import Declined, Listed, Server
+from muxcore_wezterm.bare import BarePanes
+from muxcore_wezterm.client import Server
 from muxcore_wezterm.placement import callers_server, place
 
-_ALL_SCROLLBACK = -1_000_000_000
+_CHECK_EVERY = 1.0  # seconds between looks at a pane whose relay has not called back
 
 
 class WezTermBackend:
     def split(self, request: SplitRequest) -> Pane:
-        server, opened = place(request)
-        details = {"socket": server.socket}
-        listed = server.panes().get(opened)  # absent if its shell has exited, as callers will find
-        if listed and listed.tty and (shell := first_process_on(listed.tty)):
-            details["shell"] = str(shell)
-        return Pane(str(opened), server.identity, details)
+        shell = os.environ.get("SHELL") or pwd.getpwuid(os.getuid()).pw_shell or "/bin/sh"
+        with RelayStarter(request) as starter:
+            server, opened = place(request, starter.command)
+            while starter.wait(time.monotonic() + _CHECK_EVERY) is None:
+                if time.monotonic() >= request.deadline or opened not in server.panes():
+                    raise BackendError(
+                        f"WezTerm pane {opened} did not start. If it is on another machine, use "
+                        "--place window. Otherwise try again, or allow more time."
+                    )
+            pane = starter.start_shell(str(opened), program=[shell, "-l"])  # as WezTerm would
+        where = {"wezterm": server.socket, "wezterm_identity": server.identity}
+        return dataclasses.replace(pane, details={**pane.details, **where})
 
     def send_keys(self, pane: Pane, text: str, *, paste: bool = False) -> None:
-        if (shell := _shell(pane)) and not shell.find():
-            raise PaneGone("the pane's shell has exited")
-        _ask(pane, "send-text", *([] if paste else ["--no-paste"]), text=text)
+        _route(pane).send_keys(pane, text, paste=paste)
+
+    def enter_line(self, pane: Pane, line: str) -> None:
+        _route(pane).enter_line(pane, line)
 
     def exists(self, pane: Pane) -> bool:
-        try:
-            _listed(pane)
-        except PaneGone:
-            return False
-        return True
+        return _route(pane).exists(pane)
 
     def close(self, pane: Pane) -> None:
-        with contextlib.suppress(PaneGone):
-            _ask(pane, "kill-pane")
-            if shell := _shell(pane):
-                complete_hang_up(shell)  # WezTerm only signals it, and leaves its terminal open
+        _route(pane).close(pane)
+        if _has_relay(pane):
+            # With `exit_behavior = "Hold"`, WezTerm keeps a pane whose program has ended.
+            with contextlib.suppress(BackendError):
+                if _server(pane).is_running():
+                    _server(pane).ask("kill-pane", "--pane-id", pane.id)
 
     def current_command(self, pane: Pane) -> CurrentCommand | None:
-        if shell := _shell(pane):
-            return inspect_terminal(shell, lambda: _screen(pane).rstrip().rpartition("\n")[2])
-        _listed(pane)  # "cannot tell" is no answer for a pane that has gone
-        return None
+        return _route(pane).current_command(pane)
 
     def capture(self, pane: Pane) -> str:
-        lines = _ask(pane, "get-text", f"--start-line={_ALL_SCROLLBACK}").split("\n")
-        return "\n".join(line.rstrip() for line in lines).rstrip() + "\n"
+        return _route(pane).capture(pane)
 
     def screen(self, pane: Pane) -> Screen:
-        listed = _listed(pane)
-        # With no end it reads past the last row, and makes up for that from the scrollback.
-        text = _ask(pane, "get-text", "--escapes", f"--end-line={listed.rows - 1}")
-        rows = text.replace("\r", "").split("\n")
-        styled = "\n".join((rows + [""] * listed.rows)[: listed.rows])
-        cursor = (listed.cursor_row, listed.cursor_column)
-        return Screen(styled, cursor, listed.title, cursor_visible=listed.cursor_visible)
+        return _route(pane).screen(pane)
+
+    def record(self, pane: Pane, log: str) -> None:
+        _route(pane).record(pane, log)
 
     def is_viewed(self, pane: Pane) -> bool:
-        return pane.details["socket"] != background.socket_path()
+        return _server(pane).socket != background.socket_path()
 
     def attach(self, pane: Pane) -> None:
-        if self.is_viewed(pane) and callers_server() == _server(pane):
-            _ask(pane, "activate-pane")
-            return
-        if not (os.isatty(0) and os.isatty(1)):
-            raise BadInput("attach needs a terminal. Use `muxcore capture` to read the pane.")
-        from muxcore_wezterm.viewer import view
-
-        with contextlib.suppress(PaneGone):
-            view(lambda: (_screen(pane), _listed(pane)), lambda keys: self.send_keys(pane, keys))
+        """In the same WezTerm, move the focus there. Anywhere else, show it on this terminal."""
+        if self.is_viewed(pane) and callers_server() == _server(pane) and self.exists(pane):
+            _server(pane).ask("activate-pane", "--pane-id", pane.id)
+        else:
+            _route(pane).attach(pane)
 
 
-def _ask(pane: Pane, verb: str, *options: str, text: str = "") -> str:
-    """Act on the pane, only if its server is still the one that opened it."""
-    if not _server(pane).is_running():
-        raise _gone(pane)
-    try:
-        return _server(pane).ask(verb, "--pane-id", pane.id, *options, text=text)
-    except Declined:
-        _listed(pane)  # each verb has its own words for a pane that has gone
-        raise
+def _has_relay(pane: Pane) -> bool:
+    return "wezterm" in pane.details
 
 
-def _listed(pane: Pane) -> Listed:
-    server = _server(pane)
-    try:
-        if server.is_running() and (listed := server.panes().get(int(pane.id))):
-            return listed
-    except Declined:
-        if server.is_running():
-            raise
-    raise _gone(pane)
-
-
-def _screen(pane: Pane) -> str:
-    return _ask(pane, "get-text")
+def _route(pane: Pane) -> RelayBackend | BarePanes:
+    return RelayBackend() if _has_relay(pane) else BarePanes(_server(pane))
 
 
 def _server(pane: Pane) -> Server:
+    if _has_relay(pane):
+        return Server(pane.details["wezterm"], pane.details["wezterm_identity"])
     return Server(pane.details["socket"], pane.server)
-
-
-def _shell(pane: Pane) -> ProcessId | None:
-    """None if the pane's terminal is out of sight."""
-    return ProcessId.parse(pane.details["shell"]) if "shell" in pane.details else None
-
-
-def _gone(pane: Pane) -> PaneGone:
-    return PaneGone(f"WezTerm pane {pane.id} is gone")

@@ -12,8 +12,7 @@ _CONFIG = """return {{
   unix_domains = {{ {{ name = "muxcore", socket_path = "{socket}" }} }},
   daemon_options = {{ pid_file = "{pid}", stdout = "{log}", stderr = "{log}" }},
   automatically_reload_config = false,
-  canonicalize_pasted_newlines = "None",
-  mux_enable_ssh_agent = false, -- or it replaces the caller's SSH_AUTH_SOCK
+  mux_enable_ssh_agent = false, -- the panes have their callers' SSH_AUTH_SOCK
 }}
 """
 

@@ -32,7 +32,6 @@ class Listed(NamedTuple):
     title: str
     is_active: bool  # within its tab, whether or not that tab is shown
     is_zoomed: bool
-    tty: str | None  # None if another server or machine holds its terminal
 
 
 class Server(NamedTuple):
@@ -78,7 +77,6 @@ class Server(NamedTuple):
                 title=entry["title"],
                 is_active=entry["is_active"],
                 is_zoomed=entry["is_zoomed"],
-                tty=entry["tty_name"],
             )
             for entry in json.loads(self.ask("list", "--format", "json"))
         }

@@ -5,7 +5,6 @@ What muxcore calls a session is a workspace here.
 
 import contextlib
 import os
-import pwd
 
 from muxcore import BackendError, SplitRequest
 from muxcore.toolkit import side_to_split
@@ -17,15 +16,17 @@ _BACKGROUND_SIZE = ("initial_cols=200", "initial_rows=50")  # the client chooses
 _SMALLEST_TO_SPLIT = 5  # rows or columns
 
 
-def place(request: SplitRequest) -> tuple[Server, int]:
+def place(request: SplitRequest, command: list[str]) -> tuple[Server, int]:
+    """Open a pane that runs `command`."""
+    program = _titled(command, request)
     own = None if request.place == "background" else callers_server()
     if request.session:
         server = own or background.ensure(request.deadline)
-        opened = _near(server, request)
-        return server, _new_window(server, request) if opened is None else opened
+        opened = _near(server, request, program)
+        return server, _new_window(server, request, program) if opened is None else opened
     if own:
         with contextlib.suppress(Declined):
-            if (opened := _near(own, request)) is not None:
+            if (opened := _near(own, request, program)) is not None:
                 return own, opened
     if request.place == "split":
         raise BackendError(
@@ -33,7 +34,7 @@ def place(request: SplitRequest) -> tuple[Server, int]:
             "Leave out --place, or name a workspace with --session."
         )
     server = background.ensure(request.deadline)
-    return server, _new_window(server, request)
+    return server, _new_window(server, request, program)
 
 
 def callers_server() -> Server | None:
@@ -41,10 +42,10 @@ def callers_server() -> Server | None:
     return Server.listening_at(os.path.abspath(path)) if path else None
 
 
-def _new_window(server: Server, request: SplitRequest) -> int:
+def _new_window(server: Server, request: SplitRequest, program: list[str]) -> int:
     where = ["--new-window", "--domain-name", "local"]
     where += [f"--workspace={request.session}"] if request.session else []
-    opened = int(server.ask("spawn", *where, *_shell_in(request), settings=_BACKGROUND_SIZE))
+    opened = int(server.ask("spawn", *where, *program, settings=_BACKGROUND_SIZE))
     _try(server, "set-tab-title", "--pane-id", opened, "--", _title(request))
     return opened
 
@@ -57,7 +58,7 @@ def _neighbour(panes: dict[int, Listed], request: SplitRequest) -> Listed | None
     return panes.get(int(caller)) if caller.isdecimal() else None
 
 
-def _near(server: Server, request: SplitRequest) -> int | None:
+def _near(server: Server, request: SplitRequest, program: list[str]) -> int | None:
     """None if there is no pane to open near. WezTerm focuses each new one, so focus is put back."""
     # In turns, or one launch would take another's new pane for the person's focus.
     with turn("placement", request.deadline):
@@ -67,18 +68,17 @@ def _near(server: Server, request: SplitRequest) -> int | None:
         active = next((p for p in panes.values() if p.tab == caller.tab and p.is_active), caller)
         focused = (panes[pane] for pane in server.focused_panes() if pane in panes)
         shown_tab = next((p.tab for p in focused if p.window == caller.window), caller.tab)
-        shell = _shell_in(request)
 
         if side := _side(caller, active.is_zoomed, request):
-            opened = int(server.ask("split-pane", "--pane-id", caller.id, side, *shell))
+            opened = int(server.ask("split-pane", "--pane-id", caller.id, side, *program))
             _try(server, "activate-pane", "--pane-id", active.id)  # this also shows its tab
             if shown_tab != caller.tab:
                 _try(server, "activate-tab", "--tab-id", shown_tab)
             return opened
 
-        # The default domain may be another machine, which has no runner.
+        # The default domain may be another machine, where the relay cannot run.
         where = ("--window-id", caller.window, "--domain-name", "local")
-        opened = int(server.ask("spawn", *where, *shell))
+        opened = int(server.ask("spawn", *where, *program))
         _try(server, "activate-tab", "--tab-id", shown_tab)
     _try(server, "set-tab-title", "--pane-id", opened, "--", _title(request))
     return opened
@@ -103,14 +103,7 @@ def _title(request: SplitRequest) -> str:
     return "".join(filter(str.isprintable, request.title))
 
 
-def _shell_in(request: SplitRequest) -> list[str]:
-    """The arguments that start a login shell.
-
-    WezTerm ignores SHELL, and can set neither a variable nor a pane's title.
-    """
-    shell = os.environ.get("SHELL") or pwd.getpwuid(os.getuid()).pw_shell or "/bin/sh"
-    variables = {"SHELL": shell, "PWD": request.cwd, **request.env}
-    program = ["/usr/bin/env", "--", *map("=".join, variables.items()), shell, "-l"]
-    script = r'printf "\033]2;%s\007" "$1" && cd "$2" && shift 2 && exec "$@"'
-    cwd = ["--cwd", request.cwd] if request.cwd.isprintable() else []  # it takes only UTF-8
-    return [*cwd, "--", "/bin/sh", "-c", script, "sh", _title(request), request.cwd, *program]
+def _titled(command: list[str], request: SplitRequest) -> list[str]:
+    """The arguments that run `command` in a pane with a title, for which WezTerm has no option."""
+    script = r'printf "\033]2;%s\007" "$1" && shift && exec "$@"'
+    return ["--cwd", "/", "--", "/bin/sh", "-c", script, "sh", _title(request), *command]

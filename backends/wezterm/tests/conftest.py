@@ -37,9 +37,12 @@ class WezTerm:
         )
         argv = ["wezterm-mux-server", "--config-file", config, "--daemonize", "--", "true"]
         subprocess.run(argv, check=True)
-        # Until it answers, and its first pane has gone.
-        listing = ("list", "--format", "json")
-        wait_until(lambda: self.run(*listing, socket=f"{base}.sock").stdout == b"[]", "the server")
+
+        def is_empty():
+            self.run("kill-pane", "--pane-id", 0, socket=f"{base}.sock")  # it may be held
+            return self.run("list", "--format", "json", socket=f"{base}.sock").stdout == b"[]"
+
+        wait_until(is_empty, "the server to answer, and its first pane to go")
 
     def start_with_remote_domain(self):
         """Panes in the domain "far" belong to a second server, also in the sandbox."""

@@ -1,6 +1,5 @@
 """What the conformance kit cannot know about WezTerm: placement, focus, servers, remote panes."""
 
-import contextlib
 import json
 import os
 import shutil
@@ -10,12 +9,12 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-import pexpect
 import psutil
 import pytest
 
 import muxcore
 from muxcore.testing import wait_until
+from muxcore.testing.rig import raises_gone
 from muxcore.toolkit import LAUNCH_VARIABLE, runtime_dir
 
 
@@ -39,7 +38,7 @@ def launch(script, **options):
 
 
 def in_background(pane):
-    return pane.details["socket"] == str(runtime_dir() / "wezterm.sock")
+    return pane.details["wezterm"] == str(runtime_dir() / "wezterm.sock")
 
 
 def background_server():
@@ -70,6 +69,19 @@ def test_the_entry_point_imports_no_more_of_the_plugin():
     code = "import sys, muxcore_wezterm; print([m for m in sys.modules if 'wezterm' in m])"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True)
     assert loaded == "['muxcore_wezterm']\n"
+
+
+@pytest.mark.parametrize("where", ["inside", "outside"])
+def test_a_log_outlives_a_pane_that_is_closed_in_wezterm(own, backend, where):
+    if where == "inside":
+        own.enter(own.window(200, 50))
+    started = launch("seq 5000")
+    started.wait(timeout=60)
+    pane = started.pane_handle()
+    own.ask("kill-pane", "--pane-id", pane.id, socket=pane.details["wezterm"])
+    wait_until(lambda: not backend.exists(pane), "the pane to close")
+    text, is_complete = started.logs()
+    assert text.split() == [str(number) for number in range(1, 5001)] and is_complete
 
 
 def test_it_is_the_default_inside_wezterm(own):
@@ -104,7 +116,7 @@ def test_a_split_pane_has_its_title(own, backend, sandbox):
     sandbox.use_shell("bash", "PS1='$ '")
     own.enter(own.window(200, 50))
     pane = split(backend, "verify é")
-    wait_until(lambda: backend.screen(pane).title == "verify é", "the title")
+    wait_until(lambda: own.panes()[int(pane.id)]["title"] == "verify é", "the title")
 
 
 def test_places_and_workspaces(own, backend):
@@ -214,6 +226,15 @@ def test_a_directory_whose_name_is_not_utf8(backend, sandbox):
     assert wait_until(lambda: sandbox.read("seen"), "the shell to start") == f"{cwd}\n"
 
 
+def test_keys_are_in_the_terminal_on_return_though_wezterm_is_stalled(backend, sandbox):
+    started = launch("stty raw; : > ~/ready; exec cat > ~/got")
+    wait_until((sandbox.home / "ready").exists, "the program")
+    background_server().suspend()
+    backend.send_keys(started.pane_handle(), os.fsdecode(b"\xff\n."), paste=True)
+    wait_until(lambda: sandbox.read("got").endswith("."), "the keys")
+    assert (sandbox.home / "got").read_bytes() == b"\xff\n."
+
+
 def test_an_idle_shell_is_reported_without_running_a_program(backend, sandbox):
     pane = split(backend)
     wait_until(lambda: backend.current_command(pane).idle_shell, "the prompt")
@@ -222,21 +243,47 @@ def test_an_idle_shell_is_reported_without_running_a_program(backend, sandbox):
     assert sandbox.read("calls") == ""
 
 
-def test_a_remote_pane_gets_marker_only_resends(wezterm, backend, sandbox):
+def test_a_pane_that_another_server_holds_has_the_gate_and_a_log(wezterm, backend, sandbox):
     wezterm.start_with_remote_domain()
     wezterm.enter(wezterm.window(200, 50, domain="far"))
-    # A gate would stay shut at this question for ever. Without one, the first line answers it.
-    sandbox.use_shell("bash", 'read -rp "Project? " answer; echo "$answer" > ~/swallowed')
-    started = launch("echo started >> ~/starts")
+    started = launch("echo started")
     status, pane = started.wait(timeout=60), started.pane_handle()
     assert wezterm.panes()[int(pane.id)]["tty_name"] is None
-    assert backend.current_command(pane) is None
-    assert started.id in sandbox.read("swallowed") and status.sends >= 2
-    assert (status.exit_code, sandbox.read("starts")) == (0, "started\n")
+    assert (status.exit_code, tuple(started.logs())) == (0, ("started\n", True))
+    wait_until(lambda: backend.current_command(pane).idle_shell, "the prompt")
     backend.close(pane)
-    wait_until(lambda: not backend.exists(pane), "the other server to close the pane")
-    with pytest.raises(muxcore.PaneGone):
-        backend.current_command(pane)
+    wait_until(lambda: int(pane.id) not in wezterm.panes(), "the other server to close the pane")
+
+
+def test_a_pane_whose_program_ends_at_once_fails_the_launch_early(own, backend, sandbox):
+    own.enter(own.window())
+    # A stand-in for a pane on another machine, which has no muxcore to run.
+    intercept(sandbox, 'case $* in *" spawn "*) echo 99; exit; esac')
+    with pytest.raises(muxcore.LaunchFailed, match="pane 99 did not start"):
+        launch("true", timeout=600)
+
+
+def test_close_removes_a_pane_that_wezterm_would_hold(wezterm, backend):
+    wezterm.start(settings='exit_behavior = "Hold",')
+    wezterm.enter(wezterm.window())
+    pane = split(backend)
+    backend.close(pane)
+    wait_until(lambda: int(pane.id) not in wezterm.panes(), "the pane to go")
+
+
+def test_a_pane_closed_in_wezterm_is_gone_though_its_shell_resists(own, backend, sandbox):
+    sandbox.use_shell("bash", "trap '' HUP; : > ~/holding; sleep 600")
+    own.enter(own.window())
+    pane = split(backend)
+    wait_until((sandbox.home / "holding").exists, "the start-up file")
+    own.ask("kill-pane", "--pane-id", pane.id)
+    wait_until(lambda: raises_gone(lambda: backend.current_command(pane)), "PaneGone")
+
+
+def test_a_shell_that_exits_at_start_leaves_its_last_words(wezterm, sandbox):
+    sandbox.use_shell("bash", "echo out of luck; exit 3")
+    with pytest.raises(muxcore.LaunchFailed, match="out of luck"):
+        launch("true")
 
 
 def test_a_launch_is_lost_with_a_shell_that_passes_no_hang_up_on(backend, sandbox):
@@ -268,35 +315,11 @@ def test_a_server_that_has_lost_its_socket_is_named(backend):
         launch("true", timeout=3)
 
 
-def test_text_that_wezterm_refuses_is_an_error_and_not_a_gone_pane(backend):
-    with pytest.raises(muxcore.BackendError, match="valid UTF-8") as failure:
-        backend.send_keys(split(backend), os.fsdecode(b"\xff"))
-    assert not isinstance(failure.value, muxcore.PaneGone)
-
-
 def test_attach_inside_wezterm_moves_the_focus(own, backend):
     own.enter(own.window())
     pane = split(backend)
     backend.attach(pane)
     assert own.panes()[int(pane.id)]["is_active"]
-
-
-@pytest.mark.parametrize("ending", ["detach", "close"])
-def test_attach_elsewhere_follows_the_cursor_on_a_small_terminal(backend, sandbox, ending):
-    started = launch("seq 40; printf 'Name? '; read name; echo $name > ~/name; cat")
-    argv = ["-m", "muxcore", "attach", started.id]
-    with contextlib.closing(pexpect.spawn(sys.executable, argv, 60, dimensions=(10, 40))) as viewer:
-        viewer.expect_exact("Name?")
-        viewer.send("José\r".encode())
-        wait_until(lambda: sandbox.read("name") == "José\n", "the answer")
-        if ending == "detach":
-            viewer.send("\x1d")
-        else:
-            backend.close(started.pane_handle())
-        viewer.expect_exact("\x1b[?1049l")
-        viewer.expect(pexpect.EOF)
-        assert viewer.wait() == 0
-    assert backend.exists(started.pane_handle()) == (ending == "detach")
 
 
 def test_attach_needs_a_terminal(wezterm):

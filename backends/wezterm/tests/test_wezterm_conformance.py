@@ -21,7 +21,6 @@ class TestOutsideWezTerm(BackendSuite):
 class TestInsideWezTerm(BackendSuite):
     @pytest.fixture
     def backend_name(self, wezterm):
-        # The README asks for this setting; test_wezterm_replies.py shows what happens without it.
-        wezterm.start(settings='canonicalize_pasted_newlines = "None",')
+        wezterm.start()
         wezterm.enter(wezterm.window())
         return "wezterm"

@@ -77,8 +77,8 @@ class Pane(pyte.Screen):
 
 
 class Mux:
-    def __init__(self, keeps_newlines):
-        self.keeps_newlines = keeps_newlines
+    def __init__(self, holds_ended_panes):
+        self.holds_ended_panes = holds_ended_panes
         self.panes, self.tabs, self.workspaces = {}, {}, {}
         # The server's own first pane has taken each number 0.
         self.pane_ids, self.tab_ids, self.window_ids = (itertools.count(1) for _ in range(3))
@@ -125,7 +125,7 @@ class Mux:
     def as_paste(self, pane, text):
         if BRACKETED_PASTE in pane.mode:
             return f"\x1b[200~{text}\x1b[201~"
-        return text if self.keeps_newlines else re.sub("\r?\n", "\r", text)
+        return re.sub("\r?\n", "\r", text)
 
     def spawn(self, order, env):
         if order.new_window:
@@ -182,7 +182,8 @@ class Mux:
 
     def serve(self, listener):
         while True:
-            for ready in select.select([*self.panes.values(), listener], [], [], 0.05)[0]:
+            running = [pane for pane in self.panes.values() if pane.process.returncode is None]
+            for ready in select.select([*running, listener], [], [], 0.05)[0]:
                 # pyte raises TypeError for the escapes that it does not know.
                 with contextlib.suppress(OSError, TypeError):
                     if ready is listener:
@@ -190,7 +191,7 @@ class Mux:
                     else:
                         ready.stream.feed(os.read(ready.master, 65536))
             for number, pane in list(self.panes.items()):
-                if pane.process.poll() is not None:
+                if pane.process.poll() is not None and not self.holds_ended_panes:
                     self.remove(number)
 
     def reply(self, client):
@@ -246,7 +247,7 @@ def main():
         os.dup2(file, stream)
     Path(settings["socket_path"]).unlink(missing_ok=True)
     with socket.create_server(settings["socket_path"], family=socket.AF_UNIX) as listener:
-        Mux(settings.get("canonicalize_pasted_newlines") == "None").serve(listener)
+        Mux(settings.get("exit_behavior") == "Hold").serve(listener)
 
 
 if __name__ == "__main__":
