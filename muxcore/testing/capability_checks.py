@@ -16,6 +16,7 @@ from muxcore.protocol import (
     ReportsViewers,
     SubmitsLines,
 )
+from muxcore.screen import Screen
 from muxcore.system.processes import kernel
 from muxcore.testing.conditions import require, wait_until
 from muxcore.testing.protocol_checks import BRACKETS_ON, bracketed, wait_for_brackets
@@ -110,6 +111,30 @@ class CapabilityChecks:
         wanted = [(0, 0, 0), (1, 0, 0), (0, 1, 0), (0, 0, 1)]
         assert styles == wanted, "styles were lost: plain, dim, reverse and red were drawn"
         assert screen.title == "its own title", "this is not the title that the program set"
+
+    @rule("Reading a pane")
+    def test_cursor_and_modes(self, rig: Rig) -> None:
+        """`screen` must follow the cursor's cell, whether it is hidden, and the arrow keys' form.
+
+        `send` tells a place for text from a menu by the cursor, and `keys` needs the form.
+        """
+        backend, recorder = offering(rig, ReadsScreen), rig.recorder()
+
+        def draw(output: str, word: str) -> Screen:
+            recorder.run(f"cat {rig.sandbox.write(word, output + word)}")
+            wait_until(lambda: word in "".join(backend.screen(recorder.pane).rows), repr(word))
+            return backend.screen(recorder.pane)
+
+        box = draw("\x1b[H\x1b[2J\r\n日本> ", "box")
+        assert box.cursor == (1, 9), "the cursor's column must count a wide character as two"
+        assert (box.cursor_visible, box.application_keys) == (True, False), "no mode was set yet"
+        menu = draw("\x1b[?1049h\x1b[?25l\x1b[?1h\x1b[4;3H", "menu")
+        assert not menu.cursor_visible, "the program has hidden the cursor"
+        assert menu.cursor == (3, 6), "a hidden cursor on the alternate screen has a place too"
+        assert menu.application_keys, "the program has asked for the other form of the arrow keys"
+        back = draw("\x1b[?1049l\x1b[?12;25h\x1b[?1l\x1b[3;1H", "back")
+        assert back.cursor == (2, 4), "the cursor has moved"
+        assert (back.cursor_visible, back.application_keys) == (True, False), "the modes were reset"
 
     @rule("Reading a pane")
     def test_capture(self, rig: Rig) -> None:

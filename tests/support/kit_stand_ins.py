@@ -343,6 +343,18 @@ class LosesTheProgramsTitle(Complete):
         return dataclasses.replace(super().screen(pane), title="")
 
 
+@fails("cursor_and_modes", "has hidden the cursor", "Reading a pane")
+class AlwaysShowsTheCursor(Complete):
+    def screen(self, pane):
+        return dataclasses.replace(super().screen(pane), cursor_visible=True)
+
+
+@fails("cursor_and_modes", "the other form of the arrow keys", "Reading a pane")
+class ForgetsTheArrowKeys(Complete):
+    def screen(self, pane):
+        return dataclasses.replace(super().screen(pane), application_keys=False)
+
+
 @fails("test_record", "in vain for: the output's last row", "Logs")
 class RecordsNothing(Complete):
     def record(self, pane, log):
