@@ -109,6 +109,15 @@ class ReportsViewers(Protocol):
         """Is the pane on someone's screen? Without this, it is if the caller is inside."""
 
 
+@runtime_checkable
+class FindsPanes(Protocol):
+    def pane_of(self, pid: int, env: Mapping[str, str]) -> Pane | None:
+        """The pane whose first process this is. `env` is what that process started with.
+
+        Only a backend whose panes stay open after their shell has ended needs this.
+        """
+
+
 @dataclass(frozen=True)
 class BackendSpec:
     """What a plugin registers. Building one should import and run nothing slow."""
