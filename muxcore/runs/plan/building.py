@@ -90,7 +90,7 @@ class _Builder:
             steps.append(_named(self._with_defaults(read_table(step, keys.STEP, here)), here))
             self._count(size=items.size(steps[-1], ""))
             if each:
-                items.check_no_shell_reads(steps[-1], here)
+                items.check_not_in_code(steps[-1], here)
         table["step"] = tuple(steps)
         if not each:
             yield self._job(table, None, place)
@@ -98,6 +98,8 @@ class _Builder:
         _check_items_differ(table, each, place)
         for item in each:
             self._count(size=items.size(table, item))
+            for step in steps:
+                items.check_adds_no_code(step, item, place)
             filled = items.fill(table, item)
             yield self._job(filled, item, f"{self._path}: job {quoted(filled['name'])}")
 

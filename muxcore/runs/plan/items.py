@@ -4,24 +4,48 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from muxcore.model.plans import Argv
+from muxcore.runs.plan.interpreters import code_in
 from muxcore.runs.plan.shell import scripts_in
-from muxcore.runs.plan.values import refuse
+from muxcore.runs.plan.values import quoted, refuse
 
 MARK = "{item}"
 _COMMANDS = ("command", "verify", "continue_with")
 _PATHS = ("cwd", "transcript")
 
 
-def check_no_shell_reads(table: Mapping[str, Any], place: str) -> None:
-    commands = {key: table.get(key, ()) for key in _COMMANDS}
-    commands["ready"] = table.get("ready", {}).get("command", ())
-    for key, argv in commands.items():
+def check_not_in_code(step: Mapping[str, Any], place: str) -> None:
+    for key, argv in _commands(step).items():
+        if not any(MARK in word for word in argv):
+            continue
         if any(MARK in script for script in scripts_in(argv)):
             refuse(
                 place,
                 f"`{key}` has {MARK} in a string that a shell reads, where an item could run as "
                 'code. Write "$MUXCORE_ITEM" there, or give the command as a list of arguments',
             )
+        if any(MARK in code for code in code_in(argv)):
+            refuse(
+                place,
+                f"`{key}` has {MARK} in an interpreter's program, where an item could run as code. "
+                f"Have the program read the variable MUXCORE_ITEM, or pass {MARK} as an argument",
+            )
+
+
+def check_adds_no_code(step: Mapping[str, Any], item: str, place: str) -> None:
+    """An item such as `-eCODE` is an option to an interpreter that is still reading options."""
+    for key, argv in _commands(step).items() if item.startswith("-") else ():
+        if not {*code_in(fill(argv, item))} <= {*code_in(argv)}:
+            refuse(
+                place,
+                f"`{key}` would take the item {quoted(item)} for an option, and run it as code. "
+                f"Put -- before {MARK}",
+            )
+
+
+def _commands(step: Mapping[str, Any]) -> dict[str, Argv]:
+    ready = step.get("ready", {}).get("command", ())
+    return {key: step.get(key, ()) for key in _COMMANDS} | {"ready": ready}
 
 
 def fill(value: Any, item: str, key: str = "") -> Any:
