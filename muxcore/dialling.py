@@ -14,6 +14,17 @@ from collections.abc import Sequence
 
 SHELL = "MUXCORE_SSH"  # what the local shell calls itself, so that its complaints are told apart
 
+# A host's settings for a person's own sessions would replace the command, or take its streams.
+_OVERRIDES = (
+    "IgnoreUnknown=*",  # an older ssh lacks some of these; a list would hide the user's own list
+    "RemoteCommand=none",
+    "SessionType=default",
+    "StdinNull=no",
+    "ForkAfterAuthentication=no",
+    "PermitLocalCommand=no",
+    "ClearAllForwardings=yes",
+)
+
 
 def is_host(name: str) -> bool:
     return bool(re.fullmatch(r"[^\s-]\S*", name)) and name.isprintable()
@@ -23,8 +34,9 @@ def ssh_command(host: str, option: str, *words: str) -> list[str]:
     """`words` reach the remote shell, so they must never hold a user's text."""
     ssh = os.environ.get("MUXCORE_SSH") or "ssh"
     remote = " ".join([os.environ.get("MUXCORE_REMOTE_COMMAND") or "muxcore", "serve", *words])
+    options = [option, *(f"-o{setting}" for setting in _OVERRIDES)]
     # Ctrl-C is for muxcore, which needs the connection to pass it on.
-    return ["/bin/sh", "-c", f"trap '' INT; {ssh} \"$@\"", SHELL, option, host, remote]
+    return ["/bin/sh", "-c", f"trap '' INT; {ssh} \"$@\"", SHELL, *options, host, remote]
 
 
 class Ssh(subprocess.Popen[bytes]):

@@ -3,6 +3,7 @@
 import os
 
 _SSH = """
+shift $(($# - 3))  # which leaves the last option, the host and the command
 [ "$2" = silent ] && exec sleep 600
 [ -e ~/"down-$2" ] && { echo "no route to $2" >&2; exit 255; }
 echo $$ >> ~/"connections-$2"

@@ -331,3 +331,21 @@ def test_attach_gets_a_terminal(harness, host):
     viewer.expect("shown-42")
     viewer.sendline("hello")
     wait_until(lambda: host.read("typed") == "hello\n", "the keys to arrive")
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "RemoteCommand exec cat\nRequestTTY force",
+        "LocalForward 127.0.0.1:{port} 127.0.0.1:{port}\nExitOnForwardFailure yes",
+        "SessionType none",
+        "StdinNull yes",
+        "ForkAfterAuthentication yes",
+        "PermitLocalCommand yes\nLocalCommand touch {home}/leaked",
+    ],
+)
+def test_settings_for_a_persons_own_sessions_are_no_hindrance(harness, host, setting):
+    added = setting.format(port=host.port, home=harness.home)  # sshd has that port already
+    harness.sandbox.write("ssh_config", f"{harness.sandbox.read('ssh_config')}{added}\n")
+    done = harness.cli("--host", "far", "status")
+    assert (done.returncode, (harness.home / "leaked").exists()) == (0, False), done.stderr
