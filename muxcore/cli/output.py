@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from typing import Self, TextIO
 
 from muxcore.cli import advice
-from muxcore.errors import LaunchFailed, MuxcoreError
+from muxcore.errors import LaunchFailed, MuxcoreError, NoOutcome
 from muxcore.model import wire
 
 _COLOURS = {
@@ -59,7 +59,8 @@ def fail(error: MuxcoreError, as_json: bool) -> int:
     if as_json and isinstance(error, LaunchFailed):
         print_json(error.status, screen=error.screen)
     elif as_json:
-        print_json({"error": str(error), "exit_status": error.exit_status})
+        launch = {"id": error.launch_id} if isinstance(error, NoOutcome) else {}
+        print_json({"error": str(error), "exit_status": error.exit_status}, **launch)
     return error.exit_status
 
 

@@ -37,6 +37,8 @@ def of_error(error: errors.MuxcoreError) -> Frame:
     frame: Frame = {"error": kind.__name__, "text": str(error), "exit_status": error.exit_status}
     if isinstance(error, errors.LaunchFailed):
         frame.update(status=wire.to_plain(error.status), screen=error.screen)
+    if isinstance(error, errors.NoOutcome):
+        frame["launch_id"] = error.launch_id
     return frame
 
 
@@ -46,4 +48,6 @@ def to_error(frame: Frame) -> errors.MuxcoreError:
     kinds = {k: v for k, v in vars(errors).items() if isinstance(v, type) and k[0].isupper()}
     error: errors.MuxcoreError = kinds.get(frame["error"], errors.MuxcoreError)(frame["text"])
     error.exit_status = frame["exit_status"]
+    if isinstance(error, errors.NoOutcome):
+        error.launch_id = frame.get("launch_id", "")
     return error

@@ -13,7 +13,7 @@ from mcp.server.stdio import stdio_server
 
 from muxcore import __version__
 from muxcore.client import Client
-from muxcore.errors import BadInput, LaunchFailed, MuxcoreError, TimedOut
+from muxcore.errors import BadInput, LaunchFailed, MuxcoreError, NoOutcome, TimedOut
 from muxcore.mcp import acting, looking, pages, schemas
 from muxcore.mcp.calls import Call, Calls, Document, new_key
 from muxcore.mcp.tool import Tool
@@ -148,7 +148,8 @@ def _subject(arguments: Document) -> Document:
 
 
 def _failure(error: MuxcoreError) -> Document:
-    return {"error": pages.shortened(str(error)), "exit_status": error.exit_status}
+    launch = {"id": error.launch_id} if isinstance(error, NoOutcome) else {}
+    return {"error": pages.shortened(str(error)), "exit_status": error.exit_status, **launch}
 
 
 def _result(document: Document) -> types.CallToolResult:
