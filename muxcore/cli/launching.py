@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from muxcore.cli import output
-from muxcore.cli.parser import BACKEND, JSON, argument, flag, verb
+from muxcore.cli.parser import BACKEND, JSON, Once, argument, flag, verb
 from muxcore.client import Client
 from muxcore.client.launching import StartLaunch
 from muxcore.errors import BadInput, MuxcoreError
@@ -24,7 +24,7 @@ LAUNCH_FLAGS = (
     argument("--timeout", "T", "give up if it has not started by then (60s)", default="60s"),
     argument("--ready-delay", "T", "wait before typing, with no gate (500ms)"),
     argument("--agent", "NAME", "the agent that it is, or none; with no COMMAND, start that agent"),
-    argument("--prompt", "TEXT", "the agent's first prompt"),
+    argument("--prompt", "TEXT", "the agent's first prompt", action=Once),
     argument("--key", "K", "a repeat with this key gives the same one, and starts nothing"),
     argument("--place", "P", "split, window or background (default: a split, if there is room)"),
     argument("--session", "S", "the multiplexer's session to open the pane in"),

@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Sequence
 
 from muxcore.cli import output, statuses, tables
-from muxcore.cli.parser import JSON, argument, clients, flag, ref, verb
+from muxcore.cli.parser import JSON, Once, argument, clients, flag, ref, verb
 from muxcore.client import Client
 from muxcore.client.handles import words
 from muxcore.client.looking import Capture, Find, List, Report, Status, Wait, no_match_in
@@ -21,6 +21,8 @@ from muxcore.model.documents import Index, LaunchStatus, RunStatus
 )
 def status(client: Client, args: argparse.Namespace) -> int:
     """list everything, or show one thing in detail"""
+    if args.all and args.ref is not None:
+        raise BadInput("--all lists everything, and a REF shows one thing. Leave one out.")
     if len(args.hosts) > 1:
         return _status_of_hosts(args)
     report = None if args.ref is None else client.call(Status(args.ref))
@@ -41,8 +43,15 @@ def status(client: Client, args: argparse.Namespace) -> int:
     JSON,
     ref("+"),
     flag("--any", "return when the first ends, and name it"),
-    argument("--until", "ACTIVITY,...", "return when its agent is, say, idle,blocked"),
-    argument("--output", "REGEX", "return once it has printed a match; fail if it ends with none"),
+    argument(
+        "--until", "ACTIVITY,...", "return when its agent is, say, idle,blocked", action="append"
+    ),
+    argument(
+        "--output",
+        "REGEX",
+        "return once it has printed a match; fail if it ends with none",
+        action=Once,
+    ),
     argument("--idle", "T", "also return once it has been still this long"),
     argument("--timeout", "T", "give up, stopping nothing (default: never)"),
     examples=["build docs --any", "agent --until idle,blocked", "server --output Listening"],
@@ -50,7 +59,7 @@ def status(client: Client, args: argparse.Namespace) -> int:
 def wait(client: Client, args: argparse.Namespace) -> int:
     """wait for launches, runs or jobs"""
     may_go_on = any(each is not None for each in (args.idle, args.until, args.output))
-    if not (until := words(args.until or "")) and args.until is not None:
+    if not (until := words(",".join(args.until or ()))) and args.until is not None:
         raise BadInput("--until needs an activity, as in --until idle,blocked.")
     refs = tuple(client.call(Find(ref, "job" if may_go_on else None)).ref for ref in args.ref)
     try:

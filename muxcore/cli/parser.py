@@ -2,8 +2,9 @@
 
 import argparse
 import importlib
+import itertools
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NoReturn
 
 from muxcore import __version__
@@ -49,14 +50,26 @@ examples:
   muxcore up plan.toml && muxcore watch
 
 exit status:
-  0 done   1 failed, parked or not confirmed   2 bad input   3 refused   4 corrupt or newer state
-  5 the agent is blocked   69 a host is down   75 interrupted with work left   124 timed out
-  125 the command gave no status. `wait` and `--wait` give the command's own."""
+  0 done   1 failed, parked, no match or not confirmed   2 bad input   3 refused
+  4 corrupt or newer state   5 the agent is blocked   69 a host is down
+  75 interrupted with work left   124 timed out
+  125 the command gave no status, or may yet run. `wait` and `--wait` give the command's own."""
 
 
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise BadInput(f"{message}. See `{self.prog} --help`.")
+
+
+class Once(argparse.Action):
+    """For a flag of which a second would silently undo the first."""
+
+    def __call__(
+        self, parser: Any, namespace: argparse.Namespace, value: Any, option: str | None = None
+    ) -> None:
+        if getattr(namespace, self.dest) is not None:
+            parser.error(f"{option} can be given only once")
+        setattr(namespace, self.dest, value)
 
 
 Handler = Callable[[Client, argparse.Namespace], int]
@@ -94,6 +107,7 @@ BACKEND = argument("--backend", "B", "default: the multiplexer around you; see `
 _HOST = argument("--host", "H", "do it on that machine, through ssh", action="append", default=[])
 _TEMPORAL = argument("--temporal", "ADDRESS", "do it on that Temporal server's fleet", dest="fleet")
 _ON_A_FLEET = ("run", "status", "wait", "abort", "retry")
+_PLAIN_FLAGS = ("-h", "--help", "-v", "--version")
 _BEFORE_OR_AFTER_THE_VERB = (
     argument("--state-dir", "D", "where the journal is (default: $MUXCORE_STATE_DIR)"),
     flag("--verbose", "log what muxcore does to standard error; also -v"),
@@ -101,6 +115,52 @@ _BEFORE_OR_AFTER_THE_VERB = (
 
 
 def parse(words: Sequence[str]) -> argparse.Namespace:
+    try:
+        return _parse(words)
+    except BadInput as error:
+        raise _slip_in(words) or error from None
+
+
+def _slip_in(words: Sequence[str]) -> BadInput | None:
+    """A misspelt verb or flag, of which argparse would report only the consequences."""
+    import difflib
+
+    def guess(wrong: str, known: Iterable[str]) -> str:
+        close = difflib.get_close_matches(wrong[:100], known, 1, 0.7)
+        return f" Did you mean {close[0]}?" if close else ""
+
+    flags = dict([*_BEFORE_OR_AFTER_THE_VERB, _HOST, *(flag(name, "") for name in _PLAIN_FLAGS)])
+    name, rest = "", itertools.takewhile("--".__ne__, words)
+    for word in rest:
+        option = word.partition("=")[0]
+        if option in flags:
+            if option == word and flags[option].get("action") != "store_true":
+                next(rest, None)
+        elif not name and option == "--json":
+            return BadInput("--json is a verb's flag. Put --json after the verb.")
+        elif word.startswith("-"):
+            if " " not in option and (advice := guess(option, flags)):
+                return BadInput(f"{name or 'muxcore'} has no flag {option}.{advice}")
+            if not name:  # the next word may be its value, and no verb
+                break
+        elif name == "launch":  # the rest is its command
+            break
+        elif not name and word not in VERBS:
+            advice = guess(word, VERBS)
+            return BadInput(f"there is no verb {word[:100]!r}.{advice} See `muxcore --help`.")
+        elif not name:
+            name = word
+            flags.update(each for each in _load(name).arguments if each[0].startswith("-"))
+            flags.update([_TEMPORAL] if name in _ON_A_FLEET else [])
+    return None
+
+
+def _load(name: str) -> Verb:
+    found: Verb = getattr(importlib.import_module(f"muxcore.cli.{VERBS[name]}"), name)
+    return found
+
+
+def _parse(words: Sequence[str]) -> argparse.Namespace:
     # Only the verbs that were mentioned are imported, unless all are to be listed.
     mentioned = [] if words[:1] in (["-h"], ["--help"]) else [w for w in VERBS if w in words]
     parser = build_parser(mentioned or list(VERBS))
@@ -117,6 +177,10 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
         parser.error(f"that verb takes {'one' if args.verb.hosts == 'one' else 'no'} --host")
     if args.hosts and args.fleet is not None:
         parser.error("--host and --temporal name different places. Give one of them")
+    if args.fleet is not None and args.state_dir is not None:
+        parser.error("a fleet's runs are in Temporal, so --state-dir does not apply. Leave it out")
+    if args.fleet is not None and "--grace" in (word.partition("=")[0] for word in words):
+        parser.error("on a fleet it is workers that drain. Give --grace to `muxcore worker`")
     if not args.hosts and args.verb.hosts != "none" and os.environ.get("MUXCORE_HOST"):
         args.hosts = [os.environ["MUXCORE_HOST"]]
     return args
@@ -148,9 +212,7 @@ def build_parser(names: Sequence[str] = tuple(VERBS)) -> Parser:
     for option, settings in _BEFORE_OR_AFTER_THE_VERB:
         parser.add_argument(option, **settings)
     parser.add_argument(_HOST[0], **_HOST[1], dest="hosts")
-    known: dict[str, Verb] = {
-        name: getattr(importlib.import_module(f"muxcore.cli.{VERBS[name]}"), name) for name in names
-    }
+    known = {name: _load(name) for name in names}
     verbs = parser.add_subparsers(
         title="verbs",
         description="\n".join(_by_task(known)),

@@ -6,7 +6,7 @@ import shlex
 from muxcore.cli import output, statuses, tables
 from muxcore.cli.launching import LAUNCH_FLAGS, launch_options
 from muxcore.cli.looking import show
-from muxcore.cli.parser import BACKEND, JSON, argument, flag, verb
+from muxcore.cli.parser import BACKEND, JSON, Once, argument, flag, verb
 from muxcore.client import Client
 from muxcore.client.looking import Wait
 from muxcore.client.queueing import Add, PlanSchema, Retry, Up
@@ -18,13 +18,12 @@ from muxcore.model.documents import RunStatus
     argument("run", "RUN", "a plan's path, or a queue's name; a new name makes a queue"),
     argument("--name", "JOB", "the job's name, unique in the run", required=True),
     argument("--needs", "JOB", "a job that must come first", action="append", default=[]),
-    argument("--verify", "C", "a shell command that must pass too"),
+    argument("--verify", "C", "a shell command that must pass too", action=Once),
     argument("--retries", "N", "further tries after a failure (0)", type=int, default=0),
     argument("--worktree", "BRANCH", "run in a git worktree on this branch"),
     argument("--parallel", "N", "from now on, run this many jobs at once", type=int),
     *LAUNCH_FLAGS,
     flag("--wait", "wait for the job, and exit as `wait` does"),
-    flag("--close", "close the pane if the command succeeds, as a run always does"),
     argument("command", "-- COMMAND...", "its argv", nargs="*"),
     examples=[
         "night --name tests --parallel 4 -- make test",

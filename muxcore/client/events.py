@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import logging
+import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple
 
 from muxcore.client import refs
@@ -20,7 +22,11 @@ from muxcore.system.hooks import run_hook
 if TYPE_CHECKING:
     from muxcore.client.client import Client
 
-__all__ = ["EventPage", "ReadEvents", "read_events", "run_hook"]
+__all__ = ["EventPage", "ReadEvents", "read_events", "run_hook", "standing_events"]
+
+_ENDINGS = ("exited", "failed", "lost", "aborted", "done", "parked")
+
+log = logging.getLogger(__name__)
 
 
 class EventPage(NamedTuple):
@@ -28,6 +34,7 @@ class EventPage(NamedTuple):
     last: int  # the next page comes after this number
     more: bool  # there is a next page already
     pruned_through: int
+    missed_from: int | None = None  # events from here on were pruned before they could be read
 
 
 class ReadEvents(Request[EventPage]):
@@ -50,15 +57,20 @@ class ReadEvents(Request[EventPage]):
         limit = context.deadline.within(seconds(self.wait, "wait"))
         with Lookout(context) as lookout:
             lookout.look()
+            pruned_before = events.bounds(journal).pruned_through
             while True:
                 with journal.snapshot():
                     bounds = events.bounds(journal)
                     self._check(after, bounds)
                     found = events.after(journal, after, max(1, self.most), types, **about)
                 more = len(found) >= self.most
+                pruned = bounds.pruned_through
+                missed = after + 1 if self.ref is None and after < pruned else None
                 after = found[-1].seq if more else bounds.newest
-                if found or not lookout.await_change(limit):
-                    return EventPage(tuple(found), after, more, bounds.pruned_through)
+                # A prune is news too, as it may have taken unread events, or the REF itself.
+                is_news = found or (missed and self.after != 0) or pruned != pruned_before
+                if is_news or not lookout.await_change(limit):
+                    return EventPage(tuple(found), after, more, pruned, missed)
 
     def _check(self, after: int, bounds: events.Bounds) -> None:
         if not 0 <= after <= bounds.newest:
@@ -75,17 +87,62 @@ class ReadEvents(Request[EventPage]):
 
 
 def read_events(
-    client: Client, request: ReadEvents, follow: bool, cancel: threading.Event | None
+    client: Client,
+    request: ReadEvents,
+    follow: bool,
+    cancel: threading.Event | None,
+    warn: Callable[[str], None] = log.warning,
 ) -> Iterator[Event]:
+    """A follower, or a reader that has begun, goes on past a prune and warns of what it missed."""
     if request.ref is not None:  # a name may come to mean another launch
         request.ref = client.get(request.ref).ref
+    if follow:
+        request.pruned_through = sys.maxsize
+    known = None if request.after == 0 else 0  # 0 asks for whatever there is, and so misses none
     while not (cancel and cancel.is_set()):
-        page = client.call(request, cancel=cancel)
+        try:
+            page = client.call(request, cancel=cancel)
+        except BadInput:
+            if request.ref is None or _exists(client, request.ref):
+                raise
+            warn(f"{request.ref} has been pruned, with any of its events after {request.after}")
+            return
+        if page.missed_from and known is not None and page.pruned_through > known:
+            warn(
+                f"some or all of the events from {page.missed_from} to {page.pruned_through} were "
+                "pruned before they were read. Going on with those that are left"
+            )
         yield from page.events
         if not (follow or page.more):
             return
-        request.after, request.pruned_through = page.last, page.pruned_through
+        request.after, request.pruned_through, known = page.last, sys.maxsize, page.pruned_through
         request.wait = "1h" if follow else 0
+
+
+def standing_events(
+    client: Client, ref: str | None, only: tuple[str, ...], now: int
+) -> list[Event]:
+    """The past events that a call-back still needs: dialogs that are open, and its REF's ending."""
+    blocked = {each.id for each in client.index().launches if each.activity == "blocked"}
+    past = client.events(ref, only=("agent",) if ref is None else ()) if ref or blocked else ()
+    # An event after `now` takes the place of an earlier one, and the follower will get it anyway.
+    newest = {(event.ref, event.type.partition(".")[0]): event for event in past}
+    found = [
+        event
+        for (subject, noun), event in newest.items()
+        if (event.type == "agent.blocked" and subject in blocked)
+        or (subject == ref and event.type.removeprefix(f"{noun}.") in _ENDINGS)
+    ]
+    wanted = [event for event in found if not only or event.type in event_types(only)]
+    return sorted((event for event in wanted if event.seq <= now), key=lambda event: event.seq)
+
+
+def _exists(client: Client, ref: str) -> bool:
+    try:
+        client.get(ref)
+    except BadInput:
+        return False
+    return True
 
 
 def _filter(found: refs.Named) -> dict[str, str]:
