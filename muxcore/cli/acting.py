@@ -1,12 +1,25 @@
 """`attach`, `abort`, `close` and `prune`."""
 
 import argparse
+import shlex
+from collections import Counter
 
 from muxcore.cli import output
+from muxcore.cli.advice import addressed
 from muxcore.cli.looking import show
 from muxcore.cli.parser import JSON, argument, flag, ref, verb
 from muxcore.client import Client
-from muxcore.client.acting import Abort, Attach, Close
+from muxcore.client.acting import Abort, Attach, Close, Prune
+
+_WHY_KEPT = {
+    "pane_open": "with open panes. To close those too: `muxcore prune --close{age}`",
+    "pane_in_use": "whose panes now run something else, such as {ref}. "
+    "To prune that one and leave its pane: `muxcore prune {ref}`",
+    "backend_failed": "whose multiplexer does not answer, such as {ref}. "
+    "To prune that one all the same: `muxcore prune {ref}`",
+    "unfinished": "with work left, such as {ref}. "
+    "To give that one up: `muxcore abort {ref} && muxcore prune {ref}`",
+}
 
 
 @verb(ref(), examples=["agent"])
@@ -40,14 +53,20 @@ def close(client: Client, args: argparse.Namespace) -> int:
 
 @verb(
     JSON,
+    ref("*"),
+    flag("--close", "close the panes of ended commands, so that those are pruned too"),
     argument("--older-than", "T", "keep those that ended more recently", default="0"),
-    examples=["--older-than 7d"],
+    examples=["tests", "--close --older-than 7d"],
 )
 def prune(client: Client, args: argparse.Namespace) -> int:
-    """forget ended records whose panes are gone"""
-    forgotten = client.prune(args.older_than)
+    """delete the records and logs of what has ended"""
+    result = client.call(Prune(args.older_than, tuple(args.ref) or None, args.close))
     if args.json:
-        output.print_json({"pruned": forgotten})
-    else:
-        print(f"forgot {len(forgotten)} record(s)")
+        output.print_json(result)
+        return 0
+    print(f"forgot {len(result.pruned)} record(s)")
+    age = "" if args.older_than == "0" else f" --older-than {shlex.quote(args.older_than)}"
+    example = {kept.reason: kept.ref for kept in result.kept}
+    for reason, count in Counter(kept.reason for kept in result.kept).items():
+        print(addressed(f"kept {count} {_WHY_KEPT[reason].format(age=age, ref=example[reason])}"))
     return 0

@@ -17,15 +17,18 @@ _OPTIONAL = ("ACTIVITY", "HOST")  # columns that are left out when they are empt
 def index(found: Index) -> str:
     steps = {
         attempt.launch: f"{run.id}:{job.name}:{attempt.step}"
+        + (":verify" if attempt.kind == "verify" else "")
         for run in found.runs
         for job in run.jobs
         for attempt in job.attempts
     }
+    tried = (attempt for run in found.runs for job in run.jobs for attempt in job.attempts)
+    succeeded = {attempt.launch for attempt in tried if attempt.state == "succeeded"}
     runs = [(r.id, r.state, _tally(r), _ago(r.created_at), r.plan, r.host) for r in found.runs]
     launches = [
         (
             f"{'  ' * (depth - 1)}{'└ ' if depth else ''}{s.id}",
-            _state(s),
+            "succeeded" if s.id in succeeded else _state(s),
             s.activity,
             s.name or steps.get(s.id),
             _pane(s),
@@ -39,6 +42,7 @@ def index(found: Index) -> str:
     sections = [
         _table(("RUN", "STATE", "JOBS", "CREATED", "PLAN", "HOST"), runs),
         _table(header, launches),
+        found.action and addressed(found.action),
     ]
     return "\n\n".join(filter(None, sections)) or "Nothing yet. Try: muxcore launch -- date"
 
@@ -72,7 +76,8 @@ def launch_detail(status: LaunchStatus) -> str:
 
 def run_line(run: RunStatus) -> str:
     owner = f", driven by process {run.owner}" if run.owner else ""
-    return f"run {run.id} {paint(run.state, run.state)}: {_tally(run)}{owner}"
+    pruned = "; its logs and history have been pruned" if run.pruned else ""
+    return f"run {run.id} {paint(run.state, run.state)}: {_tally(run)}{owner}{pruned}"
 
 
 def run_summary(run: RunStatus, *, attempts: bool = False) -> str:
@@ -200,7 +205,7 @@ def _attempt(attempt: AttemptStatus) -> tuple[object, ...]:
 
 
 def _state(status: LaunchStatus | AttemptStatus) -> str:
-    return f"exited {status.exit_code}" if status.state == "exited" else status.state or "missing"
+    return f"exited {status.exit_code}" if status.state == "exited" else status.state or "pruned"
 
 
 def _mood(state: str) -> str:

@@ -1,5 +1,6 @@
 """Requests that act on what has been launched."""
 
+import math
 import time
 from typing import ClassVar
 
@@ -7,10 +8,13 @@ from muxcore.client import refs
 from muxcore.client.looking import Report, report_on
 from muxcore.client.request import Request
 from muxcore.context import Context
-from muxcore.journal import launches
+from muxcore.errors import Refused
+from muxcore.journal import Journal, launches, runs
 from muxcore.launches import observing, panes
+from muxcore.model.documents import Pruned
 from muxcore.model.durations import Duration, seconds
 from muxcore.model.launches import LaunchRecord
+from muxcore.model.runs import RunRecord
 
 
 class Attach(Request[None]):
@@ -36,11 +40,18 @@ class Abort(Request[tuple[Report, ...]]):
 
         journal = context.journal
         named = [(ref, refs.resolve(journal, ref)) for ref in self.refs]
-        generation = [found for _, found in named]
+        generation, refusals = [found for _, found in named], list[str]()
+
+        def abort_one(found: refs.Named) -> None:
+            try:
+                abort(context, found)
+            except Refused as refusal:  # a process that cannot be ended spares no other
+                refusals.append(str(refusal))
+
         # Parents first, so that none lives to make a child after its children were listed.
         while generation:
             with ThreadPoolExecutor(32) as pool:  # their grace periods run side by side
-                list(pool.map(lambda found: abort(context, found), generation))
+                list(pool.map(abort_one, generation))
             parents = [
                 each for found in generation for each in launches.belonging_to(journal, found)
             ]
@@ -49,7 +60,13 @@ class Abort(Request[tuple[Report, ...]]):
             generation = [child for child in found_now if child.id not in known]
             named += [(child.ref, child) for child in generation]
         if self.close:
-            _close(context, [found for _, found in named])
+            for _, found in named:
+                try:
+                    _close(context, [found])
+                except Refused as refusal:
+                    refusals = refusals or [str(refusal)]
+        if refusals:
+            raise Refused("\n".join(refusals))
         return tuple(report_on(context, *pair) for pair in named)
 
 
@@ -65,14 +82,34 @@ class Close(Request[tuple[Report, ...]]):
         return tuple(report_on(context, *pair) for pair in named)
 
 
-class Prune(Request[tuple[str, ...]]):
+class Prune(Request[Pruned]):
+    """With `refs` as None, all that has ended and has no pane. `close` closes the panes first."""
+
     makes_room: ClassVar = True
     older_than: Duration = 0
+    refs: tuple[str, ...] | None = None
+    close: bool = False
 
-    def perform(self, context: Context) -> tuple[str, ...]:
+    def perform(self, context: Context) -> Pruned:
+        from muxcore.client.serving import erase_replies
         from muxcore.runs.pruning import prune
 
-        return tuple(prune(context, time.time() - seconds(self.older_than, "age")))
+        journal, age = context.journal, seconds(self.older_than, "age")
+        # With no age, also what is only now found to have ended.
+        ended_by = time.time() - age if age else math.inf
+        if self.refs is None:
+            erase_replies(journal.root, ended_by)
+            return prune(context, ended_by, None, self.close)
+        named = [each for ref in self.refs for each in _with_earlier_runs(journal, ref)]
+        return prune(context, ended_by, named, self.close)
+
+
+def _with_earlier_runs(journal: Journal, ref: str) -> list[refs.Named]:
+    """A plan's path stands for all its runs, and an id for that run alone."""
+    found = refs.resolve(journal, ref)
+    if isinstance(found, RunRecord) and ref != found.id:
+        return list(runs.of_plan(journal, found.plan))
+    return [found]
 
 
 def _close(context: Context, named: list[refs.Named]) -> None:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Literal
 from muxcore.client.request import Request, Result
 from muxcore.context import Context
 from muxcore.errors import BadInput, StorageError
-from muxcore.journal import Journal
+from muxcore.journal import Journal, launches
 from muxcore.launches.spec import DEFAULT_TIMEOUT
 from muxcore.model.durations import Duration
 from muxcore.plugins import Plugins
@@ -69,9 +69,11 @@ class Client:
                 if request.uses_journal:
                     journal.open()
                 return request.perform(Context(journal, self._plugins, deadline, progress))
-            except StorageError:
+            except (StorageError, FileNotFoundError) as error:
+                _check_not_pruned(journal, error)
                 way_out = request.only_reads or request.makes_room
-                if not (way_out and journal.files.release_reserve()):
+                is_full = isinstance(error, StorageError)
+                if not (is_full and way_out and journal.files.release_reserve()):
                     raise
 
     def launch(
@@ -224,11 +226,22 @@ class Client:
         request = ReadEvents(None if ref is None else os.fspath(ref), after, words(only))
         return read_events(self, request, follow, cancel)
 
-    def prune(self, older_than: Duration = 0) -> list[str]:
-        """Forget ended launches and runs whose panes are gone. Returns their ids."""
+    def prune(
+        self,
+        older_than: Duration = 0,
+        *,
+        refs: Sequence[StrPath] | None = None,
+        close: bool = False,
+    ) -> list[str]:
+        """Delete the records and logs of ended launches and runs, and return their ids.
+
+        Those whose panes are open are kept, unless `refs` names them or `close` is set.
+        """
         from muxcore.client.acting import Prune
 
-        return list(self.call(Prune(older_than)))
+        given = [refs] if isinstance(refs, str | os.PathLike) else refs
+        named = None if given is None else tuple(map(os.fsdecode, given))
+        return list(self.call(Prune(older_than, named, close)).pruned)
 
     def backends(self) -> list[BackendReport]:
         """Every installed backend, with what it can do or why it cannot be used."""
@@ -247,6 +260,17 @@ class Client:
         from muxcore.plugins import backends
 
         return backends.create(self._plugins, name)
+
+
+def _check_not_pruned(journal: Journal, error: Exception) -> None:
+    """A prune may take a launch's directory away under any request."""
+    cause, folders = error.__cause__ or error, journal.root / "launches"
+    if isinstance(cause, FileNotFoundError) and folders in Path(str(cause.filename)).parents:
+        launch_id = Path(cause.filename).relative_to(folders).parts[0]
+        if folders.exists() and not launches.find(journal, launch_id):
+            raise BadInput(
+                f"launch {launch_id} has been pruned. `muxcore status` lists the rest."
+            ) from None
 
 
 def _as_text(

@@ -58,6 +58,8 @@ def find_run(journal: Journal, ref: str) -> RunRecord | None:
     record = runs.find_run(journal, ref) or runs.newest_of_plan(journal, ref)
     with contextlib.suppress(OSError, ValueError):  # not every text is a path
         record = record or runs.newest_of_plan(journal, os.path.realpath(ref))
+        # No shell has seen a REF that came through ssh, MCP or Python.
+        record = record or runs.newest_of_plan(journal, os.path.realpath(os.path.expanduser(ref)))
     return record
 
 
@@ -74,10 +76,16 @@ def _one_job(journal: Journal, run: RunRecord, name: str | None = None) -> JobRe
 
 
 def _launch_of_step(journal: Journal, job: JobRecord, step: str) -> LaunchRecord:
-    if found := launches.of_run(journal, job.run, job=job.name, step=step):
-        return found[-1]
-    if step in (names := [each.name for each in runs.steps(journal, job)]):
-        raise Refused(f"step {job.ref}:{step} has not started. See `muxcore status {job.run}`.")
+    """STEP is the newest launch of the step's command, and STEP:verify that of its verify."""
+    names, tried = [each.name for each in runs.steps(journal, job)], runs.attempts(journal, job)
+    of_verify = step.endswith(":verify") and step not in names
+    step = step.removesuffix(":verify") if of_verify else step
+    for attempt in reversed(tried):
+        if attempt.step == step and (attempt.kind == "verify") == of_verify:
+            return settle(journal, attempt.launch)
+    if step in names:
+        fault = "has started no verify" if of_verify else "has not started"
+        raise Refused(f"step {job.ref}:{step} {fault}. See `muxcore status {job.run}`.")
     raise BadInput(f"job {job.ref} has no step {step!r}. Name one of: {', '.join(names[:10])}")
 
 

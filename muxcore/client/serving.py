@@ -3,6 +3,8 @@
 A request that changes something is seen through even if the connection breaks, and its reply is
 kept under its key. The client then asks again with that key, and gets the reply and no repeat.
 Meanwhile the new server passes the client's Ctrl-C on to the one that is still at work.
+
+A reply may hold a secret, so it is erased as soon as the client says that it has received it.
 """
 
 import contextlib
@@ -60,8 +62,9 @@ class Server:
     def _answer(self, frame: Frame, cancel: threading.Event) -> Frame:
         request, client = Request.from_json(frame), self._client_of(frame.get("state_dir"))
         self._only_reading = request.only_reads
-        for field in ("cwd", "plan", "run", "ref"):  # no shell of this machine has seen them
-            if isinstance(path := vars(request).get(field), str) and f"{path}/".startswith("~/"):
+        # No shell of this machine has seen these paths. A `~` in a REF is left to `refs.py`.
+        for field in ("cwd", "plan", "run"):
+            if isinstance(path := vars(request).get(field), str) and "\0" not in path:
                 vars(request)[field] = os.path.expanduser(path)
 
         def perform() -> Frame:
@@ -89,6 +92,9 @@ class Server:
                         earlier.signal(_CANCEL)
                 elif "drain" in frame:
                     (_earlier_server(asked) or ProcessId.of(os.getpid())).signal(_DRAIN)
+                elif "received" in frame:
+                    with contextlib.suppress(BadInput):
+                        _erase_reply(_record_of({**asked, "key": frame["received"]}))
                 else:
                     asked, self._cancel = frame, threading.Event()
                     self._requests.put((asked, self._cancel))
@@ -155,14 +161,28 @@ def _once(record: Path, request: Request[Any], perform: Callable[[], Frame]) -> 
                 begun.symlink_to(str(ProcessId.of(os.getpid())))  # a link is written in one step
         elif not getattr(request, "key", None):
             raise Unreachable(
-                "muxcore was ended on the host in the middle of the request, so it is not known "
-                "whether that was done. Look with `muxcore status`."
+                "muxcore was ended on the host in the middle of the request, or its reply was "
+                "pruned, so it is not known whether that was done. Look with `muxcore status`."
             )
         reply = _reply_of(perform)
         with contextlib.suppress(OSError):
             kept.write_text(json.dumps(reply))
             _forget_old(folder)
         return reply
+
+
+def erase_replies(root: Path, written_by: float) -> None:
+    """Those that no client came back for."""
+    for path in root.glob("requests/*.reply"):
+        with contextlib.suppress(OSError):
+            if path.stat().st_mtime <= written_by and not is_locked(path.with_suffix(".lock")):
+                _erase_reply(path)
+
+
+def _erase_reply(record: Path) -> None:
+    """The other files stay, so that a late copy of the request is still not performed again."""
+    with contextlib.suppress(OSError):
+        os.truncate(record.with_suffix(".reply"), 0)
 
 
 def _forget_old(folder: Path) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeVar
 
-from muxcore.errors import CorruptState, MuxcoreError, Refused
+from muxcore.errors import CorruptState, MuxcoreError, Refused, StorageError
 from muxcore.journal.files import Files
 from muxcore.journal.schema import MIGRATIONS
 from muxcore.model.launches import LaunchRecord
@@ -53,6 +53,7 @@ class Journal:
         self.root, self.path, self._lock = root, self.files.path, self.files.lock
         self.corrupt = self.files.corrupt
         self._guard: Callable[[], None] = lambda: None
+        self._afterwards: list[Callable[[Journal], None]] = []
         self._is_open = False
 
     def current(self) -> "Journal":
@@ -77,6 +78,8 @@ class Journal:
             connection.execute("PRAGMA synchronous = NORMAL")
             # Without this, macOS leaves data in the drive's cache.
             connection.execute("PRAGMA fullfsync = ON")
+            # What is deleted may be a secret, so it must not linger in free pages.
+            connection.execute("PRAGMA secure_delete = ON")
             # In KiB. A driver must not grow with its journal.
             connection.execute("PRAGMA cache_size = -128")
             self.files.keep_reserve()
@@ -129,9 +132,31 @@ class Journal:
                 with self._synced():
                     yield
             else:
+                self._afterwards.clear()  # those of one that was rolled back
                 with self._between("BEGIN IMMEDIATE"):
                     self._guard()
                     yield
+                for action in self._afterwards[:]:
+                    with contextlib.suppress(MuxcoreError):
+                        action(self)
+
+    def after_commit(self, action: Callable[["Journal"], None]) -> None:
+        """For tidying that a rollback could not undo. Whatever it misses is left for `prune`."""
+        self._afterwards.append(action)
+
+    def scrub(self, *, rewrite: bool) -> None:
+        """Leave no copy of deleted text in SQLite's log; with `rewrite`, nor inside any page.
+
+        If the disk is full or another process is in the way, that is left for the next time.
+        """
+        with self._lock:
+            with contextlib.suppress(StorageError, Refused):
+                if rewrite:
+                    self.query("VACUUM")
+            self.query("PRAGMA busy_timeout = 1000")  # writers wait for as long as this does
+            with contextlib.suppress(StorageError, Refused):
+                self.query("PRAGMA wal_checkpoint(TRUNCATE)")
+            self.query(f"PRAGMA busy_timeout = {BUSY_SECONDS * 1000}")
 
     @contextlib.contextmanager
     def snapshot(self) -> Iterator[None]:

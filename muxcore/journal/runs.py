@@ -5,6 +5,7 @@ from collections import defaultdict
 from typing import NamedTuple, get_args
 
 from muxcore.errors import BadInput
+from muxcore.journal import environments
 from muxcore.journal.database import Journal
 from muxcore.model import wire
 from muxcore.model.plans import JobDefinition
@@ -42,9 +43,10 @@ def newest_of_plan(journal: Journal, plan: str) -> RunRecord | None:
 
 
 def unfinished_and_recent(journal: Journal, most: int) -> list[RunRecord]:
-    """Oldest first. A negative `most` means all."""
-    clause = """WHERE state NOT IN ('done', 'aborted')
-        OR number IN (SELECT number FROM runs ORDER BY number DESC LIMIT ?) ORDER BY number"""
+    """Oldest first. A negative `most` means all that have not been pruned."""
+    clause = """WHERE state NOT IN ('done', 'aborted') OR number IN (
+        SELECT number FROM runs WHERE NOT pruned ORDER BY number DESC LIMIT ?
+    ) ORDER BY number"""
     return _runs(journal, clause, most)
 
 
@@ -89,9 +91,17 @@ def find_job(journal: Journal, run_id: str, name: str) -> JobRecord | None:
     return next(iter(journal.select(JobRecord, "WHERE run = ? AND name = ?", run_id, name)), None)
 
 
+def job_of_launch(journal: Journal, launch_id: str) -> JobRecord | None:
+    clause = "WHERE (run, name) IN (SELECT run, job FROM attempts WHERE launch = ?)"
+    return next(iter(journal.select(JobRecord, clause, launch_id)), None)
+
+
 def job_and_needs(journal: Journal, run_id: str, name: str) -> list[JobRecord]:
     if (job := find_job(journal, run_id, name)) is None:
-        raise BadInput(f"job {run_id}:{name} is no longer in its plan. See `muxcore status`.")
+        raise BadInput(
+            f"job {run_id}:{name} has been pruned, or is no longer in its plan. "
+            "See `muxcore status`."
+        )
     needs = (find_job(journal, run_id, need) for need in job.needed)
     return [job, *filter(None, needs)]
 
@@ -101,9 +111,15 @@ def definition(journal: Journal, job: JobRecord) -> JobDefinition | None:
     sql = "SELECT definition FROM jobs WHERE run = ? AND name = ? AND definition IS NOT NULL"
     try:
         rows = journal.query(sql, job.run, job.name)
-        return wire.from_plain(JobDefinition, json.loads(rows[0][0])) if rows else None
+        found: JobDefinition | None = (
+            wire.from_plain(JobDefinition, json.loads(rows[0][0])) if rows else None
+        )
     except (ValueError, BadInput) as error:
         raise journal.corrupt(f"the definition of job {job.ref} cannot be read") from error
+    if found and job.passed and (caller := environments.read(journal.root, job.run, job.name)):
+        passed = {name: caller[name] for name in job.passed.split() if name in caller}
+        return found._replace(env={**found.env, **passed})
+    return found
 
 
 def steps(journal: Journal, job: JobRecord) -> list[StepRecord]:

@@ -2,16 +2,17 @@
 
 import json
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, TypeVar
 
-from muxcore.journal import events
+from muxcore.journal import environments, events, runs
 from muxcore.journal.database import TABLES, Journal
 from muxcore.model import transitions, wire
 from muxcore.model.events import has_new_activity
 from muxcore.model.launches import LaunchRecord
 from muxcore.model.messages import MessageRecord
 from muxcore.model.plans import JobDefinition
-from muxcore.model.runs import AttemptRecord, JobRecord, RunRecord, StepRecord
+from muxcore.model.runs import OUTLINE, AttemptRecord, JobRecord, RunRecord, StepRecord
 
 Record = TypeVar("Record", LaunchRecord, MessageRecord, RunRecord, JobRecord, AttemptRecord)
 
@@ -41,10 +42,12 @@ def replace(journal: Journal, before: Record, after: Record) -> bool:
 
 
 def define(journal: Journal, job: JobRecord, definition: JobDefinition) -> None:
-    stored = json.dumps(wire.to_plain(definition))
+    """The values of the job's `passed` variables stay out of the journal."""
+    env = {name: value for name, value in definition.env.items() if name not in job.passed.split()}
     key = (job.run, job.name)
     with journal.transaction():
-        journal.query("UPDATE jobs SET definition = ? WHERE run = ? AND name = ?", stored, *key)
+        _store_definition(journal, job, definition._replace(env=env))
+        journal.query("UPDATE runs SET pruned = 0 WHERE id = ?", job.run)
         journal.query("DELETE FROM steps WHERE run = ? AND job = ?", *key)
         for position, step in enumerate(definition.steps):
             traits = (step.name, step.digest(), step.interactive, step.continues)
@@ -68,6 +71,26 @@ def forget_job(journal: Journal, job: JobRecord) -> None:
         journal.query("DELETE FROM jobs WHERE run = ? AND name = ?", job.run, job.name)
         journal.query("DELETE FROM steps WHERE run = ? AND job = ?", job.run, job.name)
         journal.query("DELETE FROM messages WHERE recipient = ?", job.ref)
+        _erase_environment_if_unneeded(journal, job)
+
+
+def reduce_to_outline(journal: Journal, run: RunRecord) -> None:
+    """Keep how far the plan's own jobs got, and no command, prompt, variable or message."""
+    with journal.transaction():
+        for job in runs.jobs(journal, run.id):
+            whole = runs.definition(journal, job)
+            if whole and whole.added:
+                forget_job(journal, job)
+            else:
+                worktree = whole.worktree if whole else None
+                outline = JobDefinition(job.name, "", {}, (), (), worktree=worktree)
+                _store_definition(journal, job, outline)
+                change(journal, job, version=OUTLINE)
+        gone = "run = ? AND job NOT IN (SELECT name FROM jobs WHERE run = ?)"
+        journal.query(f"DELETE FROM attempts WHERE {gone}", run.id, run.id)
+        journal.query("DELETE FROM messages WHERE recipient GLOB ?", f"{run.id}:*")
+        change(journal, run, pruned=True)
+        events.forget(journal, "run", run.id)
 
 
 def forget_run(journal: Journal, run: RunRecord) -> None:
@@ -77,6 +100,22 @@ def forget_run(journal: Journal, run: RunRecord) -> None:
             journal.query(f"DELETE FROM {table} WHERE run = ?", run.id)
         journal.query("DELETE FROM runs WHERE id = ?", run.id)
         events.forget(journal, "run", run.id)
+
+
+def _store_definition(journal: Journal, job: JobRecord, definition: JobDefinition) -> None:
+    sql = "UPDATE jobs SET definition = ? WHERE run = ? AND name = ?"
+    journal.query(sql, json.dumps(wire.to_plain(definition)), job.run, job.name)
+
+
+def _erase_environment_if_unneeded(journal: Journal, record: Record) -> None:
+    """Every way in which a job can stop passes through here."""
+    if isinstance(record, RunRecord) and record.state != "running":
+        journal.after_commit(partial(environments.erase_unneeded, run=record.id))
+    elif isinstance(record, JobRecord | MessageRecord):
+        ref = record.ref if isinstance(record, JobRecord) else record.recipient
+        run, _, job = ref.partition(":")
+        if job:
+            journal.after_commit(partial(environments.erase_if_unneeded, run=run, job=job))
 
 
 def _write(journal: Journal, before: Record, after: Record) -> None:
@@ -103,3 +142,4 @@ def _announce(journal: Journal, old: str | None, record: Record) -> None:
         if not transitions.allows(noun, old, record.state):
             raise journal.corrupt(f"{noun} {record.ref} cannot go from {old} to {record.state}")
         events.append(journal, f"{noun}.{record.state}", record)
+        _erase_environment_if_unneeded(journal, record)

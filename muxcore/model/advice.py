@@ -42,7 +42,7 @@ def for_waiting(
     if job.state != "running":
         return "waiting for its turn", "None: it starts when a running job ends"
     if job.is_serving:
-        return "ready" if job.meets_needs else "not ready yet", None
+        return "ready" if job.meets_needs else job.reason or "not ready yet", None
     return "waiting to retry" if job.failed_at and not job.in_flight else None, None
 
 

@@ -1,11 +1,14 @@
 """What callers are given: things as they stood at one moment. Times are seconds since the epoch."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from muxcore.agent_protocol import Activity
 from muxcore.model.messages import MessageKind
 from muxcore.model.runs import Kind
 from muxcore.model.transitions import JobState, LaunchState, MessageState, RunState
+
+WhyKept = Literal["pane_open", "pane_in_use", "backend_failed", "unfinished"]
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,8 @@ class AttemptStatus:
     launch: str
     generation: int
     owner: int
-    state: LaunchState | None = None
+    # Its launch's, or None if that was pruned. An agent that was ended after its turn succeeded.
+    state: LaunchState | Literal["succeeded"] | None = None
     pane: str | None = None
     exit_code: int | None = None
     started_at: float | None = None
@@ -80,6 +84,7 @@ class RunStatus:
     ended_at: float | None
     jobs: tuple[JobStatus, ...]
     host: str | None = None
+    pruned: bool = False
 
 
 @dataclass(frozen=True)
@@ -94,3 +99,16 @@ class Message:
 class Index:
     launches: tuple[LaunchStatus, ...]
     runs: tuple[RunStatus, ...]
+    action: str | None = None  # what to do, if much has piled up
+
+
+@dataclass(frozen=True)
+class Kept:
+    ref: str
+    reason: WhyKept
+
+
+@dataclass(frozen=True)
+class Pruned:
+    pruned: tuple[str, ...]
+    kept: tuple[Kept, ...]

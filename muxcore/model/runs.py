@@ -11,6 +11,8 @@ Phase = Literal["command", "continue", "feedback", "verify", "verified", "ready"
 Kind = Literal["command", "continue", "follow_up", "verify"]
 Outcome = Literal["succeeded", "failed", "lost", "withdrawn", "aborted"]
 
+OUTLINE = "outline"  # the version of a job whose definition has been pruned
+
 
 class RunRecord(NamedTuple):
     id: str
@@ -26,6 +28,7 @@ class RunRecord(NamedTuple):
     notify: str | None = None  # an argv, as JSON
     place: Place | None = None
     session: str | None = None
+    pruned: bool = False  # only its outline is left: its jobs, their steps and how far they got
 
     @property
     def ref(self) -> str:
@@ -52,6 +55,9 @@ class JobRecord(NamedTuple):
     retry_key: str | None = None  # of the last request that retried it
     conversation: str | None = None  # the id that its agent was last started with
     transcript: str | None = None  # the one that the mark is in, if a plugin found it
+    passed: str = (
+        ""  # variables whose values come from its caller's environment, with spaces between
+    )
 
     @property
     def ref(self) -> str:

@@ -1,19 +1,20 @@
 """Readies a run for a new driver: checks its records, applies a change, takes a generation."""
 
+import contextlib
 import os
 import time
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from muxcore.context import Context
-from muxcore.errors import BadInput
+from muxcore.errors import BadInput, Refused
 from muxcore.journal import Journal, messages, new_id, runs, writer
 from muxcore.model import recovery
 from muxcore.model.plans import JobDefinition, Plan
 from muxcore.model.runs import RunRecord
 from muxcore.model.transitions import RunState
 from muxcore.plugins import backends
-from muxcore.runs import aborting, conversations, worktrees
+from muxcore.runs import aborting, callers, conversations, worktrees
 from muxcore.runs.checking import check_journal, check_records
 from muxcore.runs.status import record_ending
 
@@ -55,7 +56,7 @@ def admit(
     """
     journal = context.journal
     check_journal(journal)
-    newest = runs.newest_of_plan(journal, change.plan)
+    newest = newest_run(journal, change.plan)
     earlier = None if fresh else newest
     backend, asked = usable_backend(context, change, earlier)
     if newest and fresh:
@@ -79,6 +80,15 @@ def admit(
         elif run.state != "aborted":
             record_ending(journal, run, state)
         return runs.stored_run(journal, run.id)
+
+
+def newest_run(journal: Journal, plan: str) -> RunRecord | None:
+    """For the holder of the plan's lease, from whom `prune` takes nothing.
+
+    A prune may have found the lease free just before. The transaction waits for that prune.
+    """
+    with journal.transaction():
+        return runs.newest_of_plan(journal, plan)
 
 
 def state_without_driver(journal: Journal, run_id: str) -> RunState:
@@ -117,4 +127,7 @@ def _take_generation(journal: Journal, run: RunRecord, backend: str, asked: bool
         if job.in_flight is not None:
             writer.replace(journal, job, recovery.adopted(job))
     for message in messages.returned(journal, run.id):
-        writer.change(journal, message, wakes=True)  # so that it gets another try
+        with contextlib.suppress(Refused):  # it waits for a caller that has the job's variables
+            name = message.recipient.partition(":")[2]
+            callers.stand_in_for_adder(journal, runs.job_and_needs(journal, run.id, name)[0])
+            writer.change(journal, message, wakes=True)  # so that it gets another try

@@ -6,7 +6,10 @@ from muxcore.launches.folder import LaunchFolder
 from muxcore.model import advice, recovery
 from muxcore.model.launches import LaunchRecord
 from muxcore.model.runs import JobRecord, RunRecord
+from muxcore.system.locks import is_locked
 from muxcore.system.processes import rebooted_since
+
+PRUNE_LOCK = "prune.lock"  # held while a prune is at work
 
 
 def check_journal(journal: Journal) -> None:
@@ -18,12 +21,14 @@ def check_journal(journal: Journal) -> None:
     for path in journal.root.glob("launches/*"):
         folder = LaunchFolder(journal.root, path.name)
         if folder.claim() == "runner" and not launches.find(journal, folder.id):
+            if is_locked(journal.root / PRUNE_LOCK) or not path.exists():
+                continue  # a prune deletes the record first, and then the directory
             raise journal.corrupt(f"it has lost the record of launch {folder.id}, which ran")
 
 
 def check_records(journal: Journal, run: RunRecord) -> None:
     with journal.snapshot():
-        if fault := fault_in(journal, run):
+        if fault := fault_in(journal, runs.stored_run(journal, run.id)):
             raise damaged(run, fault)
 
 

@@ -44,7 +44,7 @@ def drive(context: Context, plan: Plan | str, control: Control, options: Options
         _check_request(context, change, edited, options)
     try:
         lease.take(context.deadline.clock, killable=options.killable, takeover=options.takeover)
-        run = None if options.fresh else runs.newest_of_plan(journal, change.plan)
+        run = None if options.fresh else admission.newest_run(journal, change.plan)
         if run is None or options.retry or run.state not in ("done", "aborted"):
             if edited:
                 admission.check_plan(context, edited, fresh=options.fresh)
@@ -122,6 +122,8 @@ def _change(journal: Journal, path: str, plan: Plan | None, options: Options) ->
             editing.apply_plan(journal, run, plan)
         for name in options.retry:
             callers.forget(journal.root, run.id, name)  # this caller is the driver
+        if options.retry:
+            editing.ready_waiting_jobs(journal, run, plan)
 
     planned_backend = plan.backend if plan else None
     return admission.Change(path, apply, options.backend, planned_backend, bool(options.retry))

@@ -11,7 +11,7 @@ from muxcore.errors import BadInput, Refused
 from muxcore.journal import Journal, launches, runs, writer
 from muxcore.model import advice, recovery
 from muxcore.model.plans import JobDefinition, Plan
-from muxcore.model.runs import JobRecord, Phase, RunRecord
+from muxcore.model.runs import OUTLINE, JobRecord, Phase, RunRecord
 from muxcore.runs import callers
 from muxcore.runs.plan.building import MOST_JOBS, check_needs
 from muxcore.runs.plan.values import quoted
@@ -51,8 +51,36 @@ def check_edits(journal: Journal, run: RunRecord, plan: Plan) -> None:
 def redefine(journal: Journal, run: RunRecord, job: JobRecord, definition: JobDefinition) -> None:
     if job.version != definition.digest():
         _check_edit(journal, run, job, definition)
-        writer.replace(journal, job, recovery.redefined(job, len(definition.steps)))
-        writer.define(journal, job, definition)
+        after = recovery.redefined(job, len(definition.steps))
+        writer.replace(journal, job, after)
+        # What was pruned comes back only when it is needed. See `ready_waiting_jobs`.
+        is_idle = after.state == job.state and (run.state == "aborted" or not job.has_work)
+        if job.version == OUTLINE and is_idle:
+            writer.change(journal, job, needs="\n".join(definition.needs))
+        else:
+            writer.define(journal, job, definition)
+
+
+def ready_waiting_jobs(journal: Journal, run: RunRecord, plan: Plan | None) -> None:
+    """After a retry, give back to the jobs with work what a prune or an abort took from them."""
+    for job in runs.jobs(journal, run.id):
+        if job.has_work and job.version != OUTLINE:
+            callers.stand_in_for_adder(journal, job)
+        elif job.has_work:
+            if plan is None or job.name not in plan.jobs:
+                raise BadInput(
+                    f"job {job.ref} has been pruned, and cannot be read from {run.plan} again. "
+                    "Nothing was changed. Put the job back in that file, then try again."
+                )
+            _check_edit(journal, run, job, plan.jobs[job.name])
+            writer.replace(journal, job, recovery.redefined(job, len(plan.jobs[job.name].steps)))
+            writer.define(journal, job, plan.jobs[job.name])
+
+
+def note_phase_to_retry(journal: Journal, job: JobRecord) -> None:
+    """Before its launches are pruned, as they show whether its command had succeeded."""
+    if job.state == "aborted":
+        writer.change(journal, job, phase=_phase_to_retry(journal, job, None))
 
 
 def check_stored_needs(journal: Journal, run: RunRecord) -> None:
@@ -82,8 +110,8 @@ def add_job(journal: Journal, run: RunRecord, definition: JobDefinition) -> None
     if run.state == "aborted":  # what the abort kept from starting must not start with this job
         for job in recovery.startable(runs.jobs(journal, run.id)):
             writer.replace(journal, job, recovery.after_abort(job, "the run was aborted"))
-    _add(journal, run, definition, tally.next_position)
-    callers.remember(journal.root, run.id, name)
+    passed = " ".join(callers.passed_on(definition.env))
+    callers.remember(journal, _add(journal, run, definition, tally.next_position, passed))
 
 
 def retry(
@@ -113,9 +141,12 @@ def retry(
         redefine(journal, run, after, edited)
 
 
-def _add(journal: Journal, run: RunRecord, definition: JobDefinition, position: int) -> None:
-    writer.add(journal, job := JobRecord(run.id, definition.name, position, ""))
+def _add(
+    journal: Journal, run: RunRecord, definition: JobDefinition, position: int, passed: str = ""
+) -> JobRecord:
+    writer.add(journal, job := JobRecord(run.id, definition.name, position, "", passed=passed))
     writer.define(journal, job, definition)
+    return job
 
 
 def _check_edit(
@@ -171,8 +202,9 @@ def _phase_to_retry(journal: Journal, job: JobRecord, edited: JobDefinition | No
     if edited and step.digest not in (each.digest() for each in edited.steps[job.steps_done :][:1]):
         return "command"
     for last in runs.attempts(journal, job)[-1:]:
-        launch = launches.find(journal, last.launch)
+        if (launch := launches.find(journal, last.launch)) is None:
+            return job.phase  # as `note_phase_to_retry` left it
         is_current = last.outcome == "aborted" or job.phase != "command"  # not of an earlier round
-        if last.step == step.name and is_current and launch and recovery.has_succeeded(launch):
+        if last.step == step.name and is_current and recovery.has_succeeded(launch):
             return recovery.after_success(job, last.kind).phase
     return "command"

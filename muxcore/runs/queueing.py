@@ -10,7 +10,7 @@ from muxcore.errors import Refused, TimedOut
 from muxcore.journal import Journal, runs, writer
 from muxcore.model import plans
 from muxcore.model.plans import JobDefinition, Plan
-from muxcore.model.runs import JobRecord, RunRecord
+from muxcore.model.runs import OUTLINE, JobRecord, RunRecord
 from muxcore.runs import aborting, admission, callers, editing
 from muxcore.runs.admission import Change
 from muxcore.runs.control import DEFAULT_GRACE
@@ -59,10 +59,12 @@ def retry(
     """The job is read again from its plan, where its fault may have been mended."""
     journal = context.journal
     stored = runs.definition(journal, job)
-    plan = None if stored and stored.added else plan_of(journal, run)
+    pruned = any(each.has_work and each.version == OUTLINE for each in runs.jobs(journal, run.id))
+    plan = None if stored and stored.added and not pruned else plan_of(journal, run)
     edited = plan.jobs.get(job.name) if plan else None
 
     def apply(newest: RunRecord) -> None:
+        runs.stored_run(journal, run.id)  # if that was pruned meanwhile, `newest` is a new run
         if key and (journal.reread(job) or job).retry_key == key:
             return
         editing.retry(journal, newest, job.name, from_step, edited)
@@ -71,7 +73,8 @@ def retry(
             editing.apply_plan(journal, newest, plan)
         elif edited and list(edited.needs) != job.needed:
             editing.check_stored_needs(journal, newest)
-        callers.remember(journal.root, newest.id, job.name)
+        callers.remember(journal, runs.job_and_needs(journal, newest.id, job.name)[0])
+        editing.ready_waiting_jobs(journal, newest, plan)
 
     if definition := edited or stored:
         admission.check_jobs(context, run.plan, [definition])

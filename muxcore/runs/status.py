@@ -4,7 +4,7 @@ import contextlib
 import time
 from collections.abc import Mapping
 
-from muxcore.errors import MuxcoreError
+from muxcore.errors import BadInput, MuxcoreError
 from muxcore.journal import Journal, launches, messages, runs, writer
 from muxcore.launches.observing import settle
 from muxcore.launches.status import status_of
@@ -41,12 +41,13 @@ def run_status(journal: Journal, run: RunRecord, only_job: str | None = None) ->
     chosen = {"job": only_job} if only_job else {}
     for record in launches.of_run(journal, run.id, **chosen):
         if record.is_live:
-            settle(journal, record.id)
+            with contextlib.suppress(BadInput):  # it has been pruned meanwhile
+                settle(journal, record.id)
     notice_dead_driver(journal, journal.reread(run) or run)
     lease = Lease(journal.root, run.plan)
     driven = lease.is_taken()  # on both sides of the reading, as a driver may be coming or going
     with journal.snapshot():
-        run = runs.find_run(journal, run.id) or run
+        run = runs.stored_run(journal, run.id)
         driven = run.state == "running" and (driven or lease.is_taken())
         state = "interrupted" if run.state == "running" and not driven else run.state
         records = {record.id: record for record in launches.of_run(journal, run.id, **chosen)}
@@ -59,7 +60,8 @@ def run_status(journal: Journal, run: RunRecord, only_job: str | None = None) ->
             if only_job in (None, job.name)
         )
     facts = (run.backend, run.generation, run.owner if driven else None)
-    return RunStatus(run.id, run.plan, state, *facts, run.created_at, run.ended_at, shown)
+    times = (run.created_at, run.ended_at)
+    return RunStatus(run.id, run.plan, state, *facts, *times, shown, pruned=bool(run.pruned))
 
 
 def _seen(job: JobRecord, driven: bool) -> JobRecord:
@@ -106,6 +108,7 @@ def _attempt_status(
     if record is None:
         return AttemptStatus(*dispatch)
     seen = status_of(journal, record)
-    return AttemptStatus(
-        *dispatch, seen.state, seen.pane, seen.exit_code, seen.started_at, seen.ended_at
-    )
+    # muxcore ends an agent whose turn is done, so that launch has no exit status of its own.
+    answered = not record.is_live and record.stop_reason == "answered"
+    facts = (seen.pane, seen.exit_code, seen.started_at, seen.ended_at)
+    return AttemptStatus(*dispatch, "succeeded" if answered else seen.state, *facts)

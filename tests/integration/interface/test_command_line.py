@@ -125,8 +125,9 @@ def test_close_keeps_the_screen_and_prune_forgets_only_what_is_gone(sandbox):
     cli("launch", "--name", "open", "--wait", "--close", "--", "false")
     assert "kept" in cli("capture", "closed").stdout
     closed = muxcore.get("closed").id
-    assert cli_json("prune", "--older-than", "1h") == (0, {"pruned": []})
-    assert cli_json("prune") == (0, {"pruned": [closed]})
+    assert cli_json("prune", "--older-than", "1h") == (0, {"pruned": [], "kept": []})
+    kept = [{"ref": muxcore.get("open").id, "reason": "pane_open"}]
+    assert cli_json("prune") == (0, {"pruned": [closed], "kept": kept})
     assert os.listdir(sandbox.state_dir / "launches") == [muxcore.get("open").id]
 
 

@@ -98,7 +98,7 @@ def test_prune_forgets_ended_runs_whose_panes_are_gone(harness):
     parked.close()
     assert parked.id in muxcore.prune()
     assert not [
-        line for line in harness.dump() if re.match('INSERT INTO "(?!history|sqlite_)', line)
+        line for line in harness.dump() if re.match('INSERT INTO "(launches|events|mess)', line)
     ]
     assert not list(harness.sandbox.state_dir.glob("launches/*"))
     assert not list(harness.sandbox.state_dir.glob("drivers/*.log"))
@@ -107,7 +107,8 @@ def test_prune_forgets_ended_runs_whose_panes_are_gone(harness):
 def test_prune_never_makes_an_earlier_run_the_newest(harness):
     earlier = muxcore.run(harness.plan(job("j", step("a", ["false"]))))
     later = muxcore.run(harness.plan(job("j")), fresh=True)
-    assert muxcore.prune() == [], "the earlier run's failed pane is still open"
+    assert earlier.id not in muxcore.prune(), "its failed pane is still open"
     assert muxcore.get(harness.path).id == later.id
     earlier.close()
-    assert muxcore.prune()[:2] == [earlier.id, later.id]
+    assert earlier.id in muxcore.prune()
+    assert muxcore.get(harness.path).id == later.id

@@ -43,9 +43,10 @@ def cases():
         for alive in (0, 1)
     ]
     every = [case for case in every if case[1] is delete or not case[0].endswith("alive")]  # a FIFO
+    always = ("journal.db-wal", delete, 0)
     return [
         (*case, chance.randrange(1 << 16))
-        for case in (every * 3 if FULL else chance.sample(every, 20))
+        for case in (every * 3 if FULL else [*chance.sample(every, 19), always])
     ]
 
 
@@ -80,13 +81,18 @@ def test_a_run_resumes_rightly_or_halts(harness, pattern, harm, driver_lives, se
     for path in (damaged := sorted(harness.sandbox.state_dir.glob(pattern))):
         harm(path, chance)
     assert damaged
-    before = list(map(contents, damaged))
+    journal, log_file = (harness.sandbox.state_dir / f"journal.db{end}" for end in ("", "-wal"))
+    watched = [journal, log_file] if pattern.startswith("journal.db") else damaged
+    before = {path: contents(path) for path in watched}
     finish_the_step()
     status = driver.wait(120) if driver_lives else harness.cli("run", harness.path).returncode
     assert status in (0, 4), harness.printed()
     assert harness.log() == (STEPS if status == 0 else STEPS[: len(harness.log())])
-    if status == 4 and not driver_lives and pattern != "journal.db-shm":  # SQLite rebuilds that
-        assert list(map(contents, damaged)) == before
+    if status == 4 and not driver_lives:  # -shm is not watched, as SQLite rebuilds it
+        after = {path: contents(path) for path in watched}
+        if before.get(log_file, b"") is None and after[log_file] == b"":
+            after[log_file] = None  # SQLite cannot read a journal without making its log
+        assert after == before
     log = harness.log()
     assert harness.cli("run", harness.path).returncode in (0, 4)
     assert harness.log() in (log, STEPS)
