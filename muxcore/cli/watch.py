@@ -3,6 +3,7 @@
 import argparse
 import os
 
+from muxcore.cli import output
 from muxcore.cli.parser import clients, verb
 from muxcore.client import Client
 from muxcore.client.events import ReadEvents
@@ -12,7 +13,8 @@ from muxcore.errors import BadInput
 @verb(examples=["", "--host build-1 --host build-2"], hosts="many")
 def watch(client: Client, args: argparse.Namespace) -> int:
     """show a live dashboard, with whatever needs you on top"""
-    if not (os.isatty(0) and os.isatty(1)) or os.environ.get("TERM") == "dumb":
+    # Textual draws on standard error.
+    if not all(map(os.isatty, (0, 1, 2))) or os.environ.get("TERM") == "dumb":
         raise BadInput("watch needs a terminal. Use `muxcore status` or `muxcore events --follow`.")
     if not args.hosts:
         client.call(ReadEvents(after="now"))  # so that damaged state gets its usual error
@@ -20,4 +22,6 @@ def watch(client: Client, args: argparse.Namespace) -> int:
 
     dashboard = Dashboard(clients(args))
     dashboard.run()
+    for line in dashboard.loose_ends():
+        output.note(line)
     return dashboard.return_code or 0

@@ -1,29 +1,41 @@
 """The dashboard. Threads do all that may be slow, and hand their results back to be drawn."""
 
+import os
+import sys
 import threading
+import time
 from collections.abc import Callable, Sequence
-from concurrent import futures
-from functools import partial
-from typing import Any, ClassVar
+from functools import cache, partial
+from typing import ClassVar, TextIO
 
+from textual import events
 from textual.app import App, ComposeResult, SuspendNotSupported
 from textual.binding import Binding
 from textual.containers import Horizontal
 from textual.widgets import Footer, Static
 
-from muxcore.client import Client, Request
-from muxcore.client.acting import Abort, Attach
-from muxcore.client.driving import Resume
-from muxcore.client.queueing import Retry
-from muxcore.client.talking import Keys, Send
-from muxcore.errors import MuxcoreError
-from muxcore.model.documents import Message
-from muxcore.watch import output, rows
+from muxcore.client import Client
+from muxcore.client.acting import Attach
+from muxcore.watch import actions, output, rows
+from muxcore.watch.actions import Action, Outcome
+from muxcore.watch.faults import explained
 from muxcore.watch.feed import Feed, Snapshot
 from muxcore.watch.rows import Row
-from muxcore.watch.widgets import Confirmation, Detail, Listing, Question, text
+from muxcore.watch.widgets import (
+    Confirmation,
+    Detail,
+    DialogQuestion,
+    Line,
+    Listing,
+    MessageQuestion,
+    Notice,
+    Outcomes,
+    at_once,
+    text,
+)
 
-_SEND_TIMEOUT = "10m"
+_Work = Callable[[Client, Row, threading.Event], Outcome]
+
 _LEAVING = 10.0  # seconds for actions under way to finish, or to be withdrawn
 _UNFINISHED = ("parked", "interrupted")
 
@@ -35,13 +47,17 @@ _APPLIES: dict[str, Callable[[Row], object]] = {
     "retry": lambda row: row.job or (row.kind, row.state) == ("run", "interrupted"),
     "abort": lambda row: row.kind != "host" and (row.is_live or row.state in _UNFINISHED),
 }
+_BEFORE_TEXT = {
+    "s": ("send", "Nothing is running in the selected row, so it cannot take a message."),
+    "d": ("answer", "The selected row shows no dialog, so there is nothing to answer."),
+}
 
 
-class Dashboard(App[None]):
+class Dashboard(App[None], inherit_bindings=False):  # Textual's Ctrl-Q would drop a draft
     ENABLE_COMMAND_PALETTE = False
     CSS_PATH = "app.tcss"
     TITLE = "muxcore watch"
-    BINDINGS: ClassVar = [
+    BINDINGS: ClassVar = at_once(
         Binding("a", "attach", "attach"),
         Binding("s", "send", "send"),
         Binding("d", "answer", "answer dialog"),
@@ -49,8 +65,10 @@ class Dashboard(App[None]):
         Binding("x", "abort", "abort"),
         Binding("t", "top", "top"),
         Binding("q", "quit", "quit"),
+        Binding("escape", "clear", "clear"),
+        Binding("tab", "focus_next", show=False),
         Binding("ctrl+c", "quit", show=False),
-    ]
+    )
 
     def __init__(self, clients: Sequence[Client]) -> None:
         super().__init__()
@@ -58,17 +76,22 @@ class Dashboard(App[None]):
         self._snapshots = {host: Snapshot(host) for host in self._clients}
         self._leaving, self._deselected = threading.Event(), threading.Event()
         self._selected: Row | None = None
-        self._actions: list[futures.Future[None]] = []
-        self._unsent: dict[str, str] = {}  # by row, so that a refused message is not lost
-        self._heading, self._detail = Static(id="heading"), Detail()
+        self._actions: list[Action] = []  # the one with the newest outcome is first
+        self._typed: list[str] = []  # every message, whether it was sent or not
+        self._heading, self._detail, self._outcomes = Static(id="heading"), Detail(), Outcomes()
         self.listing = Listing(with_hosts=len(clients) > 1)
 
     def compose(self) -> ComposeResult:
         yield self._heading
         yield Horizontal(self.listing, self._detail)
+        yield self._outcomes
         yield Footer()
 
     def on_mount(self) -> None:
+        # Textual's stand-ins for these are not files, which breaks plugins and late imports.
+        # Textual puts the real ones back when it ends.
+        sys.stdout = sys.stderr = _nowhere()
+        self._show_outcomes()
         self._redraw()
         for client in self._clients.values():
             _in_thread(Feed(client, partial(self.call_later, self._receive), self._leaving).run)
@@ -76,7 +99,29 @@ class Dashboard(App[None]):
     def on_unmount(self) -> None:
         self._leaving.set()
         self._deselected.set()
-        futures.wait(self._actions, _LEAVING)
+        limit = time.monotonic() + _LEAVING
+        for action in self._actions:
+            action.ended.wait(limit - time.monotonic())
+
+    async def on_event(self, event: events.Event) -> None:
+        is_new_text = isinstance(event, events.Key | events.Paste) and not event.is_forwarded
+        if is_new_text and (hindrance := self._hindrance(event)):
+            await self.push_screen(Notice(hindrance))  # or the text that follows would act as keys
+            return
+        await super().on_event(event)
+        if is_new_text and isinstance(self.focused, Line):
+            await self.focused.catch_up()  # or a quick Enter or Backspace would overtake the text
+
+    def loose_ends(self) -> list[str]:
+        """What a person has yet to know once it has closed, with each undelivered message whole."""
+        lines = []
+        for action in reversed(self._actions):
+            state, words = action.outcome
+            if state == "waiting":
+                words = f"Outcome unknown: {action.subject} was still under way."
+            if state != "done" and (action.message or not action.is_cleared):
+                lines += [words, f"  > {action.message}"] if action.message else [words]
+        return lines
 
     # Drawing
 
@@ -102,6 +147,8 @@ class Dashboard(App[None]):
         self._detail.show_facts(row)
         if row == earlier:
             return
+        if not (row and earlier and row.key == earlier.key):
+            self._detail.follow_the_end()
         self._selected = row
         self.refresh_bindings()
         self._deselected.set()
@@ -117,13 +164,30 @@ class Dashboard(App[None]):
             publish = partial(self.call_later, show)
             _in_thread(partial(output.follow, self._clients[row.host], row, publish, deselected))
 
+    def _show_outcomes(self) -> None:
+        if self.is_running:
+            self._outcomes.show([action for action in self._actions if not action.is_cleared])
+            self.refresh_bindings()
+
     # Actions. Each takes its row at the key press, since the list may change under a question.
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        if len(self.screen_stack) > 1:  # the keys belong to a question
+            return False
+        if action == "clear":
+            return any(each.ended.is_set() and not each.is_cleared for each in self._actions)
         if action not in _APPLIES:
             return True
         row = self.listing.selected
         return True if row and _APPLIES[action](row) else None
+
+    def _hindrance(self, event: events.Event) -> str | None:
+        """Why this key, after which a person goes on typing, does not apply to the selected row."""
+        if isinstance(event, events.Key) and event.key in _BEFORE_TEXT:
+            action, hindrance = _BEFORE_TEXT[event.key]
+            if self.check_action(action, ()) is None:
+                return hindrance
+        return None
 
     @property
     def _row(self) -> Row:
@@ -133,89 +197,112 @@ class Dashboard(App[None]):
     def action_top(self) -> None:
         self.listing.move_cursor(row=0)
 
+    def action_clear(self) -> None:
+        for action in self._actions:
+            action.is_cleared = action.ended.is_set()
+        self._show_outcomes()
+
     def action_attach(self) -> None:
-        row = self._row
+        row, cause = self._row, ""
         try:
             with self.suspend():
                 try:
                     self._clients[row.host].call(Attach(row.launch or row.ref))
-                except (MuxcoreError, OSError) as error:  # or the dashboard would not come back
-                    self._tell(str(error), failed=True)
+                except Exception as error:  # or the dashboard would not come back
+                    cause = explained(error)
         except SuspendNotSupported:
-            self._tell(f"Use `muxcore attach {row.ref}` in another terminal.", failed=True)
+            cause = f"use `muxcore attach {row.ref}` in another terminal."
+        if cause:
+            subject = f"attaching to {row.title}"
+            action = Action(row, subject, Outcome("failed", f"Failed: {subject}: {cause}"))
+            action.ended.set()
+            self._announce(action)
 
-    def action_send(self) -> None:
+    async def action_send(self) -> None:
         row = self._row
+        last = next(iter(self._messages_to(row)), None)
+        draft = last.message if last and last.outcome.state == "failed" else ""
+        question = MessageQuestion(row, draft, self._typed)
 
-        def send(message: str | None) -> None:
-            if message:
-                self._tell(f"Sending to {_name(row)}, as soon as it can take it.")
-                self._act(row, Send(row.ref, message, timeout=_SEND_TIMEOUT), "Message")
-
-        draft = self._unsent.pop(row.key, "")
-        self.push_screen(Question(f"Send to {_name(row)}", "Enter sends it.", value=draft), send)
-
-    def action_answer(self) -> None:
-        row = self._row
-
-        def press(keys: str | None) -> None:
-            if keys:  # `expect` keeps them from any dialog but the one that was shown
-                request = Keys(row.launch or row.ref, tuple(keys.split()), expect=row.dialog)
-                self._act(row, request, "Keys pressed")
-
-        hint = "Name the keys, such as: 2, y, Escape, or Down Enter. Enter presses them."
-        self.push_screen(Question(f"Answer {_name(row)}", hint, row.dialog or ""), press)
-
-    def action_retry(self) -> None:
-        row = self._row
-        if row.job is None:
-            self._act(row, Resume(row.ref, detach=True), "Resumed")
-        elif row.needs_person:
-            self._act(row, Retry(row.job), "Retrying")
-        else:
-            self._confirm(f"Run job {row.job} again?", row, Retry(row.job), "Retrying")
-
-    def action_abort(self) -> None:
-        row = self._row
-        self._confirm(f"Abort {row.kind} {_name(row)}?", row, Abort((row.ref,)), "Aborted")
-
-    def _confirm(self, question: str, row: Row, request: Request[Any], done: str) -> None:
         def decide(confirmed: bool | None) -> None:
+            message = question.line.value
+            if message.strip():
+                self._typed = [*(each for each in self._typed if each != message), message]
             if confirmed:
-                self._act(row, request, done)
+                self._send(row, message)
 
-        self.push_screen(Confirmation(question), decide)
+        await self.push_screen(question, decide)
 
-    def _act(self, row: Row, request: Request[Any], done: str) -> None:
-        finished: futures.Future[None] = futures.Future()
+    def _send(self, row: Row, message: str) -> None:
+        earlier = self._messages_to(row)
+        for action in earlier:
+            if (action.message, action.outcome.state) == (message, "failed"):
+                self._actions.remove(action)  # this is its next try
 
-        def perform() -> None:
-            try:
-                result = self._clients[row.host].call(request, cancel=self._leaving)
-                state = f" {result.state}" if isinstance(result, Message) else ""
-                self._tell(f"{done}{state}: {_name(row)}", failed=state == " unknown")
-            except (MuxcoreError, OSError) as error:
-                if isinstance(request, Send):
-                    self._unsent[row.key] = request.text
-                self._tell(str(error), failed=True)
-            finally:
-                finished.set_result(None)
+        def send(client: Client, row: Row, cancel: threading.Event) -> Outcome:
+            for action in earlier:  # so that messages arrive in the order they were typed
+                action.ended.wait()
+            return actions.send(message, client, row, cancel)
 
-        self._actions.append(finished)
-        _in_thread(perform)
-
-    def _tell(self, news: str, *, failed: bool = False) -> None:
-        self.notify(
-            text(news[:1000]).plain,
-            title="Failed" if failed else "",
-            severity="error" if failed else "information",
-            timeout=15 if failed else 4,
-            markup=False,
+        waiting = f"Waiting until {row.title} can take the message. Quitting withdraws it."
+        self._start(
+            Action(row, f"message to {row.title}", Outcome("waiting", waiting), message), send
         )
 
+    def _messages_to(self, row: Row) -> list[Action]:
+        return [each for each in self._actions if each.message and each.row.key == row.key]
 
-def _name(row: Row) -> str:
-    return row.name.strip() + (f" on {row.host}" if row.host else "")
+    async def action_answer(self) -> None:
+        row = self._row
+        question = DialogQuestion(row)
+
+        def decide(confirmed: bool | None) -> None:
+            if confirmed:
+                self._act(row, "answering", partial(actions.answer, question.line.value.split()))
+
+        await self.push_screen(question, decide)
+
+    async def action_retry(self) -> None:
+        row = self._row
+        retry = partial(self._act, row, "retrying" if row.job else "resuming", actions.retry)
+        if row.job is None or row.needs_person:
+            retry()
+        else:
+            await self._confirm(f"Run job {row.job} again?", retry)
+
+    async def action_abort(self) -> None:
+        row = self._row
+        abort = partial(self._act, row, "aborting", actions.abort)
+        await self._confirm(f"Abort {row.kind} {row.title}?", abort)
+
+    async def _confirm(self, question: str, then: Callable[[], None]) -> None:
+        await self.push_screen(Confirmation(question), lambda agreed: then() if agreed else None)
+
+    def _act(self, row: Row, doing: str, work: _Work) -> None:
+        subject = f"{doing} {row.title}"
+        self._start(Action(row, subject, Outcome("waiting", f"Under way: {subject}")), work)
+
+    def _start(self, action: Action, work: _Work) -> None:
+        def perform() -> None:
+            client = self._clients[action.row.host]
+            action.perform(partial(work, client, action.row, self._leaving), self._leaving)
+            self.call_later(self._announce, action)
+
+        for earlier in self._actions:  # a success has been read by now, and the rest wait for Esc
+            earlier.is_cleared |= earlier.outcome.state == "done"
+        self._announce(action)
+        _in_thread(perform)
+
+    def _announce(self, action: Action) -> None:
+        self._actions = [action, *(each for each in self._actions if each is not action)]
+        action.is_cleared = False
+        self._show_outcomes()
+
+
+@cache
+def _nowhere() -> TextIO:
+    """It is never closed, since a plugin may have kept it."""
+    return open(os.devnull, "w", encoding="utf-8", errors="replace")
 
 
 def _in_thread(work: Callable[[], None]) -> None:

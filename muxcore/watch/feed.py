@@ -9,8 +9,9 @@ from typing import NamedTuple
 from muxcore.client import Client
 from muxcore.client.events import EventPage, ReadEvents
 from muxcore.client.looking import List, Status
-from muxcore.errors import BadInput, MuxcoreError
+from muxcore.errors import BadInput
 from muxcore.model.documents import LaunchStatus, RunStatus
+from muxcore.watch.faults import explained
 
 _POLL = 10.0  # seconds that one request waits for an event
 _OVERDUE = 5.0  # after that much longer, the host is shown as down
@@ -49,8 +50,8 @@ class Feed:
         while not self._stop.is_set():
             try:
                 self._follow()
-            except (MuxcoreError, OSError) as error:
-                self._show("down", str(error))
+            except Exception as error:  # or the rows would go stale with no sign of it
+                self._show("down", explained(error))
                 self._stop.wait(_RETRY)
 
     def _follow(self) -> None:

@@ -1,5 +1,6 @@
 """Follows what the selected row prints."""
 
+import re
 import threading
 import time
 from collections.abc import Callable
@@ -7,7 +8,7 @@ from collections.abc import Callable
 from muxcore.client import Client
 from muxcore.client.logs import ReadLog, pages
 from muxcore.client.looking import Capture
-from muxcore.errors import MuxcoreError
+from muxcore.watch.faults import explained
 from muxcore.watch.rows import Row
 
 _LINES, _CHARACTERS = 200, 20_000
@@ -22,8 +23,8 @@ def follow(client: Client, row: Row, show: Callable[[str], object], stop: thread
         began = time.monotonic()
         try:
             output = _read(client, row.launch, bool(row.activity), stop)
-        except (MuxcoreError, OSError) as error:
-            output = str(error)
+        except Exception as error:
+            output = explained(error)
         if output == shown:
             pause = min(pause * 1.5, _LONGEST_PAUSE)
         else:
@@ -35,9 +36,15 @@ def follow(client: Client, row: Row, show: Callable[[str], object], stop: thread
 
 def _read(client: Client, launch: str, is_agent: bool, stop: threading.Event) -> str:
     if is_agent:  # it redraws its screen, which therefore says more than its log does
-        output = client.call(Capture(launch), cancel=stop)
+        output = _compact(client.call(Capture(launch), cancel=stop))
     else:
         output = ""
         for page in pages(client, ReadLog(launch, tail=_LINES), stop):
             output = (output + page.text)[-_CHARACTERS:]
     return "\n".join(line.rstrip() for line in output.rstrip()[-_CHARACTERS:].split("\n")[-_LINES:])
+
+
+def _compact(screen: str) -> str:
+    """Shorten the rules and padding with which an agent fills its own, larger, pane."""
+    screen = re.sub(r"([ \u2500-\u259f])\1{20,}", lambda found: found[1] * 20, screen)
+    return re.sub(r"\n( *\n)+", "\n\n", screen)

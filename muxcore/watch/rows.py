@@ -30,6 +30,10 @@ class Row(NamedTuple):
     def key(self) -> str:
         return f"{self.host} {self.kind} {self.ref}"
 
+    @property
+    def title(self) -> str:
+        return self.name.strip() + (f" on {self.host}" if self.host else "")
+
 
 def arranged(snapshots: Iterable[Snapshot]) -> list[Row]:
     """Whatever needs a person, then what is live, then the rest. Runs first, and newer first."""

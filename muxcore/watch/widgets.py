@@ -1,16 +1,21 @@
-"""The list, the pane beside it, and the questions. Users' text reaches them only through `text`."""
+"""The parts of the dashboard. Users' text reaches them only through `text`."""
 
+import asyncio
+import dataclasses
 import re
+from collections import Counter
 from collections.abc import Sequence
 from typing import ClassVar
 
 from rich.text import Text
 from textual import events
 from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
 from textual.containers import Vertical, VerticalScroll
 from textual.screen import ModalScreen
 from textual.widgets import DataTable, Input, Static
 
+from muxcore.watch.actions import Action
 from muxcore.watch.rows import Row
 
 _STATE_WIDTH, _HOST_WIDTH, _NAME_WIDTH = 11, 10, 24
@@ -20,6 +25,12 @@ _COLOURS = {
     "yellow": ("blocked", "parked", "interrupted", "unknown"),
     "default": ("not started", "pending", "starting", "connecting"),
 }
+_OUTCOME_COLOURS = {"waiting": "default", "done": "green", "queued": "yellow", "unknown": "yellow"}
+
+
+def at_once(*bindings: BindingType) -> list[BindingType]:
+    """Textual acts on other bindings only after keys that were typed later have been handed out."""
+    return [dataclasses.replace(each, priority=True) for each in Binding.make_bindings(bindings)]
 
 
 def text(words: str, style: str = "") -> Text:
@@ -41,7 +52,7 @@ def _colour(state: str) -> str:
 class Listing(DataTable[Text]):
     """The selection stays with its row when the order changes."""
 
-    BINDINGS: ClassVar = [("j", "cursor_down"), ("k", "cursor_up")]
+    BINDINGS: ClassVar = at_once(*DataTable.BINDINGS, ("j", "cursor_down"), ("k", "cursor_up"))
 
     def __init__(self, *, with_hosts: bool) -> None:
         super().__init__(cursor_type="row", cell_padding=0)
@@ -89,7 +100,7 @@ class Detail(Vertical):
         with VerticalScroll(id="scroll"):
             yield Static(id="output")
 
-    def on_mount(self) -> None:
+    def follow_the_end(self) -> None:
         self.query_one(VerticalScroll).anchor()
 
     def show_facts(self, row: Row | None) -> None:
@@ -108,36 +119,115 @@ class Detail(Vertical):
         self.query_one("#output", Static).update(text(output))
 
 
-class Question(ModalScreen[str | None]):
-    """Gives the line that was typed, or None."""
+class Outcomes(VerticalScroll):
+    """What became of each action. It is hidden while there is nothing to tell."""
 
-    BINDINGS: ClassVar = [("escape", "dismiss(None)")]
-    AUTO_FOCUS = "Input"
+    def compose(self) -> ComposeResult:
+        yield Static()
+
+    def show(self, actions: Sequence[Action]) -> None:
+        lines = []
+        for action in actions:
+            state, words = action.outcome
+            lines.append(text(words, _OUTCOME_COLOURS.get(state, _FAILURE)))
+            if action.message and state != "done":
+                lines.append(_cell(f"  > {action.message}", 76, "dim"))
+        self.query_one(Static).update(Text("\n").join(lines))
+        # Some may be out of sight, so the title counts them.
+        counts = Counter(action.outcome.state for action in actions)
+        self.border_title = ", ".join(f"{count} {state}" for state, count in counts.items())
+        self.scroll_home(animate=False)
+        if self.has_focus and not actions:
+            self.screen.focus_next()
+        self.display = bool(actions)
+
+
+class Line(Input):
+    BINDINGS: ClassVar = at_once(*Input.BINDINGS)
+
+    def _on_paste(self, event: events.Paste) -> None:
+        event.text = " ".join(event.text.splitlines())  # or all but the first would be dropped
+
+    async def catch_up(self) -> None:
+        """Return once every key that was handed to the line is in its text."""
+        reached = asyncio.Event()
+        if self.call_later(reached.set):
+            await reached.wait()
+
+
+class Question(ModalScreen[bool]):
+    """Asks for a `line`, and gives whether Enter was pressed."""
+
+    BINDINGS: ClassVar = at_once(("enter", "submit"), ("escape,ctrl+c", "dismiss(False)"))
 
     def __init__(self, title: str, hint: str, body: str = "", value: str = "") -> None:
         super().__init__()
-        self._title, self._hint, self._body, self._value = title, hint, body, value
+        self._title, self._hint = title, hint
+        self._body = VerticalScroll(Static(text(body)), can_focus=False)
+        self._body.display = bool(body)
+        self.line = Line(value, select_on_focus=False)
 
     def compose(self) -> ComposeResult:
         with Vertical(classes="box"):
             yield Static(text(self._title, "bold"))
-            if self._body:
-                yield VerticalScroll(Static(text(self._body)))
-            yield _Line(self._value, select_on_focus=False)
-            yield Static(text(f"{self._hint} Esc goes back.", "dim"))
+            yield self._body
+            yield self.line
+            yield Static(text(self._hint, "dim"))
 
-    def on_input_submitted(self, event: Input.Submitted) -> None:
-        if event.value.strip():
-            self.dismiss(event.value)
+    def on_mount(self) -> None:
+        self.set_focus(self.line)
+
+    def action_submit(self) -> None:
+        if self.line.value.strip():
+            self.dismiss(True)
 
 
-class _Line(Input):
-    def _on_paste(self, event: events.Paste) -> None:
-        event.text = " ".join(event.text.splitlines())  # or all but the first would be dropped
+class DialogQuestion(Question):
+    BINDINGS: ClassVar = at_once(
+        ("up", "move(-1)"), ("down", "move(1)"), ("pageup", "move(-10)"), ("pagedown", "move(10)")
+    )
+
+    def __init__(self, row: Row) -> None:
+        hint = (
+            "Type the names of keys, such as 2, y, Escape, or Down Enter. "
+            "Then Enter presses them. Up and Down scroll the dialog. Esc goes back."
+        )
+        super().__init__(f"Answer {row.title}", hint, row.dialog or "")
+
+    def action_move(self, lines: int) -> None:
+        self._body.scroll_relative(y=lines, animate=False)
+
+
+class MessageQuestion(Question):
+    BINDINGS: ClassVar = at_once(("up", "recall(-1)"), ("down", "recall(1)"))
+
+    def __init__(self, row: Row, draft: str, earlier: Sequence[str]) -> None:
+        hint = "Enter sends it. Up brings back what you typed before. Esc goes back."
+        super().__init__(f"Send to {row.title}", hint, value=draft)
+        self._texts, self._position = [*earlier, draft], len(earlier)
+
+    def action_recall(self, step: int) -> None:
+        self._texts[self._position] = self.line.value
+        self._position = max(0, min(self._position + step, len(self._texts) - 1))
+        self.line.value = self._texts[self._position]
+        self.line.action_end()
+
+
+class Notice(ModalScreen[None]):
+    BINDINGS: ClassVar = at_once(("enter,escape,ctrl+c", "dismiss"))
+
+    def __init__(self, words: str) -> None:
+        super().__init__()
+        self._words = words
+
+    def compose(self) -> ComposeResult:
+        with Vertical(classes="box"):
+            yield Static(text(self._words, "bold"))
+            yield Static(text("Press Enter or Esc to go back.", "dim"))
 
 
 class Confirmation(ModalScreen[bool]):
-    BINDINGS: ClassVar = [("y", "dismiss(True)"), ("n,escape", "dismiss(False)")]
+    BINDINGS: ClassVar = at_once(("y", "dismiss(True)"), ("n,escape,ctrl+c", "dismiss(False)"))
 
     def __init__(self, question: str) -> None:
         super().__init__()

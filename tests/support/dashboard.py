@@ -38,7 +38,7 @@ class Person:
 def watch(act, clients=None, size=(80, 24)):
     async def main():
         app = Dashboard(clients or [muxcore.Client()])
-        async with app.run_test(size=size, notifications=True) as pilot:
+        async with app.run_test(size=size) as pilot:
             await act(Person(pilot))
 
     asyncio.run(main())

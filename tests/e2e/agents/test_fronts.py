@@ -128,9 +128,9 @@ def test_the_dashboard_answers_only_the_dialog_that_it_showed(agent, model):
         assert not agent.made("second")
         await person.until(lambda: "touch second" in (person.app.listing.selected.dialog or ""))
         while not agent.made("second"):  # the agent ignores keys just after a dialog opens
-            person.app.clear_notifications()
+            await person.press("escape")
             await person.press("d", *"Enter", "enter")
-            await person.until(lambda: "pressed" in person.screen or agent.made("second"))
+            await person.until(lambda: "Keys pressed" in person.screen or agent.made("second"))
 
     watch(act)
 

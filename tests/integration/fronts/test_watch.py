@@ -1,11 +1,13 @@
-"""`muxcore watch`. Answering a dialog needs an agent, so that is in tests/e2e/agents."""
+"""`muxcore watch`. Its keys are pressed in a real terminal in tests/journeys."""
 
 import contextlib
 import os
 import signal
 import subprocess
 import sys
+import threading
 
+import pytest
 from support.dashboard import watch
 from support.harness import cli, stored
 from support.plans import held, job, step
@@ -13,7 +15,10 @@ from support.stand_in_ssh import use_stand_in_ssh
 from textual import events
 
 import muxcore
+from muxcore.client.logs import ReadLog
 from muxcore.client.looking import List
+from muxcore.client.talking import Send
+from muxcore.model.documents import Message
 from muxcore.testing import wait_until
 from muxcore.watch import feed
 
@@ -116,10 +121,87 @@ def test_a_refused_message_is_explained_and_kept(harness):
         await person.until(lambda: person.rows == [("brief", "exited 0")])
         await person.press("enter")
         await person.sees("Failed")
-        assert list(person.app._unsent.values()) == ["hi"]
+        await person.sees("> hi")
 
     watch(act)
     assert stored(muxcore.get("brief")) == []
+
+
+def client_where(kind, reply):
+    """A client whose requests of one kind get a stand-in's reply, or raise it."""
+
+    class StandIn(muxcore.Client):
+        def call(self, request, **options):
+            if not isinstance(request, kind):
+                return super().call(request, **options)
+            result = reply() if callable(reply) else reply
+            if isinstance(result, Exception):
+                raise result
+            return result
+
+    return StandIn()
+
+
+@pytest.mark.parametrize(
+    ("reply", "shown", "is_offered_again"),
+    [
+        (Message("m", "queued", "steer"), "Message queued: nap", False),
+        (Message("m", "unknown", "steer"), "Outcome unknown: message to nap", False),
+        (KeyError("odd"), "Outcome unknown: message to nap: unexpected KeyError: 'odd'", False),
+        (muxcore.Unreachable("no answer."), "Outcome unknown: message to nap: no answer.", False),
+        (muxcore.Refused("it is a menu."), "Failed: message to nap: it is a menu.", True),
+    ],
+)
+def test_each_outcome_stays_with_its_message(harness, reply, shown, is_offered_again):
+    harness.launch("await", "go", name="nap")
+
+    async def act(person):
+        await person.select("nap", "running")
+        await person.press("s", *"hi", "enter")
+        await person.sees(shown)
+        await person.press("s")
+        assert person.app.focused.value == ("hi" if is_offered_again else "")
+        await person.press("escape", "x", "y")
+        await person.sees("Aborted: nap")
+        assert shown in person.screen and "> hi" in person.screen
+        [outcome, message] = person.app.loose_ends()
+        assert outcome.startswith(shown) and message == "  > hi"
+
+    watch(act, [client_where(Send, reply)])
+
+
+def test_a_waiting_message_is_not_cleared_and_a_long_refusal_can_be_scrolled(harness):
+    harness.launch("await", "go", name="nap")
+    released = threading.Event()
+
+    def refuse():
+        released.wait()
+        return muxcore.Refused("\n".join(f"line {number}." for number in range(12)))
+
+    async def act(person):
+        await person.select("nap", "running")
+        await person.press("s", *"never mind", "escape", "s", "up", "enter", "escape")
+        await person.sees("Quitting withdraws it")
+        await person.sees("> never mind")
+        released.set()
+        await person.sees("line 0.")
+        await person.press("tab", "tab", "end")
+        await person.sees("line 11.")
+        await person.press("escape")
+        await person.until(lambda: "line 11." not in person.screen)
+        assert person.app.focused is person.app.listing
+
+    watch(act, [client_where(Send, refuse)])
+
+
+@pytest.mark.parametrize("kind", [List, ReadLog])
+def test_an_unexpected_error_while_reading_is_shown(harness, kind):
+    harness.launch("await", "go")
+
+    async def act(person):
+        await person.sees("unexpected KeyError: 'odd'")
+
+    watch(act, [client_where(kind, KeyError("odd"))])
 
 
 def test_abort_asks_first_and_acts_on_the_row_that_it_named(harness):

@@ -1,0 +1,91 @@
+"""What the dashboard's keys ask of a host, and how each outcome is worded."""
+
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from muxcore.client import Client
+from muxcore.client.acting import Abort
+from muxcore.client.driving import Resume
+from muxcore.client.queueing import Retry
+from muxcore.client.talking import Keys, Send
+from muxcore.errors import MuxcoreError, TimedOut, Unreachable
+from muxcore.model.keys import sequence
+from muxcore.watch.faults import explained
+from muxcore.watch.rows import Row
+
+_SEND_TIMEOUT = "10m"
+
+
+class Outcome(NamedTuple):
+    state: Literal["waiting", "done", "queued", "unknown", "failed", "withdrawn"]
+    text: str
+
+
+@dataclass(eq=False)
+class Action:
+    """One thing that a person asked for. Its thread replaces `outcome` when it has ended."""
+
+    row: Row
+    subject: str  # worded to follow "Failed:"
+    outcome: Outcome
+    message: str = ""  # what the person typed, if this sends a message
+    is_cleared: bool = False  # from the screen
+    ended: threading.Event = field(default_factory=threading.Event)
+
+    def perform(self, work: Callable[[], Outcome], leaving: threading.Event) -> None:
+        try:
+            self.outcome = work()
+        except Exception as error:
+            if isinstance(error, TimedOut) and self.message and leaving.is_set():
+                self.outcome = Outcome("withdrawn", f"Withdrawn: {self.subject}.")
+            elif isinstance(error, MuxcoreError) and not isinstance(error, Unreachable):
+                self.outcome = Outcome("failed", f"Failed: {self.subject}: {error}")
+            else:  # it may have taken effect
+                text = f"Outcome unknown: {self.subject}: {explained(error)}"
+                self.outcome = Outcome("unknown", text)
+        finally:
+            self.ended.set()
+
+
+def send(message: str, client: Client, row: Row, cancel: threading.Event) -> Outcome:
+    state = client.call(Send(row.ref, message, timeout=_SEND_TIMEOUT), cancel=cancel).state
+    if state == "delivered":
+        return Outcome("done", f"Message delivered: {row.title}")
+    if state == "queued":
+        fate = "It stays queued if you quit, and needs the run to have a driver."
+        return Outcome("queued", f"Message queued: {row.title}. {fate}")
+    fate = "The program was not seen to read it. Look at the output before you send it again."
+    return Outcome("unknown", f"Outcome unknown: message to {row.title}. {fate}")
+
+
+def answer(keys: Sequence[str], client: Client, row: Row, cancel: threading.Event) -> Outcome:
+    """Each key is checked against the dialog, since the key before it may have opened the next."""
+    for key in keys:
+        sequence(key)  # so that a misspelt name presses nothing
+    for count, key in enumerate(keys):
+        try:
+            client.call(Keys(row.launch or row.ref, (key,), expect=row.dialog), cancel=cancel)
+        except MuxcoreError as error:
+            if not count:
+                raise
+            pressed, rest = " ".join(keys[:count]), " ".join(keys[count:])
+            text = f"Pressed {pressed} in {row.title}, and stopped at {rest}: {error}"
+            return Outcome("failed", text)
+    return Outcome("done", f"Keys pressed in {row.title}: {' '.join(keys)}")
+
+
+def retry(client: Client, row: Row, cancel: threading.Event) -> Outcome:
+    if row.job is None:
+        client.call(Resume(row.ref, detach=True), cancel=cancel)
+        return Outcome("done", f"Resumed: {row.title}")
+    client.call(Retry(row.job), cancel=cancel)
+    return Outcome("done", f"Retrying: {row.title}")
+
+
+def abort(client: Client, row: Row, cancel: threading.Event) -> Outcome:
+    [report] = client.call(Abort((row.ref,)), cancel=cancel)
+    if row.kind == "launch" and report.status.state != "aborted":
+        return Outcome("done", f"Not aborted: {row.title} is already {report.status.state}.")
+    return Outcome("done", f"Aborted: {row.title}")
