@@ -13,10 +13,12 @@ from muxcore.testing import require
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # The code in the author's guide is a plugin, and is tested with that plugin.
+# The README's examples are journeys.
 RUNNABLE = [
     page
     for page in PAGES
-    if re.search("```(console|python)", page.read_text()) and page.stem != "writing-a-backend"
+    if re.search("```(console|python)", page.read_text())
+    and page.stem not in ("README", "writing-a-backend")
 ]
 
 

@@ -1,64 +1,15 @@
-"""Real installs by pip, uv and pipx, away from the checkout."""
+"""Real installs by pip, uv and pipx. The README's own install lines are a journey."""
 
-import json
-import os
 import shutil
 import subprocess
-import sys
-import venv
 import zipfile
-from pathlib import Path
 
 import pytest
 from support.harness import FULL
+from support.installs import ROOT, Installation, build, outside
 from support.no_agents import hide_real_agents
 
 from muxcore.testing import require
-
-ROOT = Path(__file__).parents[2]
-# Installers need the user's own settings to find their index, and the sandbox hides them.
-OUTSIDE = dict(os.environ)
-INSTALL = {"uv": "uv tool install", "pipx": "pipx install", "pip": "pip --python {python} install"}
-
-
-def outside(*argv, **options):
-    options = {"env": OUTSIDE, "stdin": subprocess.DEVNULL, **options}
-    subprocess.run(argv, check=True, **options)
-
-
-class Installation:
-    def __init__(self, installer, path):
-        require(installer)
-        self.installer, self.path = installer, path
-        if installer == "pip":
-            venv.create(path, symlinks=True)
-        path.mkdir(exist_ok=True)
-        self.env = OUTSIDE | {
-            "PATH": os.pathsep.join([os.path.dirname(sys.executable), OUTSIDE["PATH"]]),
-            "PIPX_BIN_DIR": str(path / "bin"),
-            "PIPX_HOME": str(path / "pipx"),
-            "UV_PYTHON": sys.executable,
-            "UV_PYTHON_DOWNLOADS": "never",
-            "UV_TOOL_BIN_DIR": str(path / "bin"),
-            "UV_TOOL_DIR": str(path / "uv"),
-        }
-
-    def install(self, source):
-        words = INSTALL[self.installer].split()
-        outside(*(w.format(python=self.path / "bin/python") for w in words), source, env=self.env)
-
-    def follow(self, advice):
-        """Run the command that a message ends in."""
-        command = advice[advice.rindex(f": {self.installer} ") + 2 :]
-        outside("sh", "-c", command, env=self.env, cwd=self.path)
-
-    def muxcore(self, *words):
-        program = self.path / "bin/muxcore"
-        return subprocess.run([program, *words], cwd=self.path, capture_output=True, text=True)
-
-    def backend(self, name):
-        reports = json.loads(self.muxcore("backends", "--json").stdout)["backends"]
-        return next(report for report in reports if report["name"] == name)
 
 
 @pytest.fixture(scope="module")
@@ -80,10 +31,9 @@ def git(checkout):
 
 @pytest.fixture(scope="module")
 def wheel(checkout):
-    require("uv")
     folder = checkout.with_name("dist")
-    for project in (checkout, checkout / "backends/zellij"):  # each by way of its sdist
-        outside("uv", "build", "-q", "--python", sys.executable, "--out-dir", folder, project)
+    for project in (checkout, checkout / "backends/zellij"):
+        build(project, folder)
     [built] = folder.glob("muxcore-*.whl")
     return built
 
@@ -96,8 +46,8 @@ def test_wheel_holds_the_core_and_no_tests(wheel):
 
 @pytest.mark.parametrize(
     ("installer", "source"),
-    [("uv", "wheel"), ("uv", "git"), ("pipx", "wheel"), ("pipx", "git"), ("pip", "checkout")]
-    + [("pip", "wheel"), ("pip", "git"), ("uv", "checkout"), ("pipx", "checkout")] * FULL,
+    [("uv", "wheel"), ("uv", "git"), ("pipx", "git"), ("pip", "checkout")]
+    + [("pipx", "wheel"), ("pip", "wheel"), ("pip", "git")] * FULL,
 )
 def test_install_passes_the_doctor_launches_and_takes_a_plugin(
     sandbox, tmp_path, request, installer, source

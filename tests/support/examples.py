@@ -2,7 +2,6 @@
 
 import re
 import subprocess
-import sys
 
 
 def steady(line):
@@ -35,4 +34,4 @@ def run_examples(sandbox, page):
         elif kind == "console":
             run_session(body, sandbox.home)
         elif kind == "python":
-            subprocess.run([sys.executable, "-c", body], cwd=sandbox.home, check=True)
+            subprocess.run(["python3", "-c", body], cwd=sandbox.home, check=True)

@@ -1,0 +1,69 @@
+"""The README from top to bottom, by its own code blocks, with Claude Code on the mock model."""
+
+import json
+import re
+
+import pytest
+from support.examples import run_examples
+from support.installs import ROOT, Installation, outside
+from support.journey import User
+from support.mock_model import Run, echo
+from support.no_agents import hide_real_agents
+
+from muxcore.testing import require, wait_until
+
+README = ROOT / "README.md"
+BLOCKS = re.findall(r"```(\w*)\n(.*?)```", README.read_text(), re.DOTALL)
+# A new block of shell needs a journey. `run_examples` takes the other two kinds.
+INSTALL, FIRST, START_TWO, ANSWER = (b for kind, b in BLOCKS if kind not in ("console", "python"))
+
+
+@pytest.mark.parametrize("installer", ["uv", "pipx"])
+def test_it_installs_and_passes_the_doctor(subject, sandbox, tmp_path, installer):
+    if not subject.is_dir():
+        pytest.skip("the README installs from a checkout")
+    require("zellij")
+    *choices, check = INSTALL.splitlines()
+    lines = {line.split()[0]: line for line in choices}
+    assert list(lines) == ["uv", "pipx"]
+    installation = Installation(installer, tmp_path / "tools")
+    outside("sh", "-ec", lines[installer], cwd=subject, env=installation.env)
+    hide_real_agents(sandbox)
+    User(sandbox, installation.path / "bin").run(check)
+    assert installation.backend("zellij")["usable"]
+
+
+def test_an_agent_is_started_awaited_asked_and_watched(model, user):
+    user.set_up_agent("claude", model)
+    assert user.run(FIRST).endswith(", idle\nEcho: What did you change?\n")
+    assert model.heard == ["Make the tests pass", "What did you change?"]
+    user.watch().sees("fix", "idle", "Echo: What did you change?")
+
+
+def test_two_agents_in_worktrees_call_back_and_answer(sandbox, model, user):
+    def reply(request):
+        wants_tests = request.prompts[-1] == "Fix the parser" and not request.after_tool
+        return Run("make test") if wants_tests else echo(request)
+
+    require("git")
+    model.default = reply
+    user.set_up_agent("claude", model)
+    state = json.loads(sandbox.read(".claude.json"))
+    for name in ("parser", "docs"):
+        state["projects"][str(sandbox.home / name)] = {"hasTrustDialogAccepted": True}
+    sandbox.write(".claude.json", json.dumps(state))
+    sandbox.script("notify-send", 'echo "$1" >> ~/called')  # a stand-in for the desktop
+    user.run(
+        "printf 'test:\\n\\ttouch tested\\n' > Makefile; git init -q; git add .\n"
+        "git -c user.name=test -c user.email=test@example.invalid commit -qm Start"
+    )
+    user.run(START_TWO)
+    assert wait_until(lambda: sandbox.read("called"), "the call") == "An agent needs you\n"
+    printed = user.run(ANSWER)
+    assert "(parser) running, blocked" in printed
+    assert printed.count("Echo: Sum up what you did\n") == 2
+    assert (sandbox.home / "parser/tested").exists()
+
+
+def test_any_command_from_the_shell_and_from_python(user):
+    run_examples(user.sandbox, README)
