@@ -4,7 +4,7 @@ import math
 import time
 from typing import ClassVar
 
-from muxcore.client import refs
+from muxcore.client import refs, replies
 from muxcore.client.looking import Report, report_on
 from muxcore.client.request import Request
 from muxcore.context import Context
@@ -91,14 +91,13 @@ class Prune(Request[Pruned]):
     close: bool = False
 
     def perform(self, context: Context) -> Pruned:
-        from muxcore.client.serving import erase_replies
         from muxcore.runs.pruning import prune
 
         journal, age = context.journal, seconds(self.older_than, "age")
         # With no age, also what is only now found to have ended.
         ended_by = time.time() - age if age else math.inf
         if self.refs is None:
-            erase_replies(journal.root, ended_by)
+            replies.erase_all(journal.root, ended_by)
             return prune(context, ended_by, None, self.close)
         named = [each for ref in self.refs for each in _with_earlier_runs(journal, ref)]
         return prune(context, ended_by, named, self.close)

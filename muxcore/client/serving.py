@@ -21,7 +21,7 @@ from pathlib import Path
 from typing import Any
 
 from muxcore import __version__
-from muxcore.client import frames
+from muxcore.client import frames, replies
 from muxcore.client.client import Client
 from muxcore.client.frames import Frame
 from muxcore.client.request import Request
@@ -94,7 +94,7 @@ class Server:
                     (_earlier_server(asked) or ProcessId.of(os.getpid())).signal(_DRAIN)
                 elif "received" in frame:
                     with contextlib.suppress(BadInput):
-                        _erase_reply(_record_of({**asked, "key": frame["received"]}))
+                        replies.erase(_record_of({**asked, "key": frame["received"]}))
                 else:
                     asked, self._cancel = frame, threading.Event()
                     self._requests.put((asked, self._cancel))
@@ -169,20 +169,6 @@ def _once(record: Path, request: Request[Any], perform: Callable[[], Frame]) -> 
             kept.write_text(json.dumps(reply))
             _forget_old(folder)
         return reply
-
-
-def erase_replies(root: Path, written_by: float) -> None:
-    """Those that no client came back for."""
-    for path in root.glob("requests/*.reply"):
-        with contextlib.suppress(OSError):
-            if path.stat().st_mtime <= written_by and not is_locked(path.with_suffix(".lock")):
-                _erase_reply(path)
-
-
-def _erase_reply(record: Path) -> None:
-    """The other files stay, so that a late copy of the request is still not performed again."""
-    with contextlib.suppress(OSError):
-        os.truncate(record.with_suffix(".reply"), 0)
 
 
 def _forget_old(folder: Path) -> None:
