@@ -45,7 +45,7 @@ def drive(context: Context, plan: Plan | str, control: Control, options: Options
     try:
         lease.take(context.deadline.clock, killable=options.killable, takeover=options.takeover)
         run = None if options.fresh else admission.newest_run(journal, change.plan)
-        if run is None or options.retry or run.state not in ("done", "aborted"):
+        if run is None or options.retry or not _is_over(journal, run, edited):
             if edited:
                 admission.check_plan(context, edited, fresh=options.fresh)
             run = admission.admit(
@@ -63,6 +63,12 @@ def drive(context: Context, plan: Plan | str, control: Control, options: Options
     finally:
         lease.leave()
     return run_status(journal, run)  # which records an interruption, if there was one
+
+
+def _is_over(journal: Journal, run: RunRecord, plan: Plan | None) -> bool:
+    if run.state == "done" and plan and plans.is_file(run.plan):
+        return not editing.has_gained_work(journal, run, plan)
+    return run.state in ("done", "aborted")
 
 
 def resume(context: Context, run: RunRecord, control: Control, options: Options) -> RunStatus:

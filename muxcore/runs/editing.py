@@ -41,6 +41,12 @@ def apply_plan(journal: Journal, run: RunRecord, plan: Plan) -> None:
         check_stored_needs(journal, run)
 
 
+def has_gained_work(journal: Journal, run: RunRecord, plan: Plan) -> bool:
+    """Whether the plan has a job or a step more than this run has done."""
+    done = {job.name: job.steps_done for job in runs.jobs(journal, run.id)}
+    return any(len(job.steps) > done.get(name, 0) for name, job in plan.jobs.items())
+
+
 def check_edits(journal: Journal, run: RunRecord, plan: Plan) -> None:
     """Refuse, without a write, the edits that `apply_plan` would refuse."""
     for job in runs.jobs(journal, run.id):

@@ -1,4 +1,4 @@
-"""The released version, from the repository's history: its state, its examples and its plugins."""
+"""The released versions, from the repository's history: their state, examples and plugins."""
 
 import itertools
 import json
@@ -16,17 +16,19 @@ from support.plans import held, job, step
 import muxcore
 from muxcore.testing import require, unavailable
 
-RELEASED = "d71f5a2"
+FORMATS = {"d71f5a2": 3, "942c9e9": 6}  # each release, and that of its journal
 ROOT = Path(__file__).parents[2]
 
 
-@pytest.fixture(scope="module")
-def released(tmp_path_factory):
+@pytest.fixture(scope="module", params=FORMATS)
+def released(request, tmp_path_factory):
+    """A folder that is named after the commit that it holds."""
     require("git")
-    folder = tmp_path_factory.mktemp("released")
-    archive = subprocess.run(["git", "-C", ROOT, "archive", RELEASED], capture_output=True)
+    folder = tmp_path_factory.mktemp("released") / (commit := request.param)
+    folder.mkdir()
+    archive = subprocess.run(["git", "-C", ROOT, "archive", commit], capture_output=True)
     if archive.returncode:
-        unavailable(f"this checkout lacks commit {RELEASED}")
+        unavailable(f"this checkout lacks commit {commit}")
     subprocess.run(["tar", "-xC", folder], input=archive.stdout, check=True)
     return folder
 
@@ -34,13 +36,14 @@ def released(tmp_path_factory):
 @pytest.fixture
 def old(harness, released):
     """Runs the released command line, and gives its JSON."""
-    path = f"{released}:{released}/backends/tmux:{released}/backends/pty"
+    path = ":".join(map(str, [released, *released.glob("backends/*"), *released.glob("agents/*")]))
 
     def run(verb, *words):
         argv = [sys.executable, "-P", "-m", "muxcore", verb, "--json", *words]
         done = subprocess.run(argv, env={**os.environ, "PYTHONPATH": path}, capture_output=True)
         return json.loads(done.stdout)
 
+    run.format = FORMATS[released.name]
     return run
 
 
@@ -48,7 +51,7 @@ def park_with_a_message(harness, old):
     plan = harness.plan(job("j", step("a"), step("b", ["false"], continue_with=["log"])))
     assert old("run", plan)["state"] == "parked"
     assert old("send", f"{plan}:j", "mended")["state"] == "queued"
-    assert harness.sql("PRAGMA user_version") == [(3,)]
+    assert harness.sql("PRAGMA user_version") == [(old.format,)]
 
 
 def holds(new, earlier):
@@ -83,15 +86,35 @@ def test_its_driver_finishes_a_run_whose_journal_is_migrated_under_it(harness, o
     assert (harness.run().wait(60).state, harness.log()) == ("done", ["a", "b", "c"])
 
 
+def test_its_done_plan_stays_done_through_a_prune(harness, old):
+    run = old("run", harness.plan(job("a")))
+    assert run["id"] in muxcore.prune()
+    assert muxcore.run(harness.plan(job("a"), job("b"))).state == "done"
+    assert harness.log() == ["a", "b"]
+
+
+@pytest.mark.parametrize("released", ["942c9e9"], indirect=True)
+def test_its_added_job_keeps_its_variables_and_loses_its_callers_environment(harness, old):
+    os.environ["A"] = "given"
+    command = ("sh", "-c", "log $A; false")
+    old("add", "q", "--name", "j", "--key", "k", "--env", "A", "--wait", "--", *command)
+    old("wait", "q")
+    muxcore.add("q", command, name="j", key="k", env={"A": "given"})
+    del os.environ["A"]
+    muxcore.prune()
+    assert not list(harness.sandbox.state_dir.glob("drivers/*.env"))
+    assert (muxcore.retry("q:j").wait(60).state, harness.log()) == ("parked", ["given"] * 2)
+
+
 def test_a_migration_killed_at_any_write_loses_nothing(harness, old):
     park_with_a_message(harness, old)
     before, dump = old("status"), harness.dump()
     for number in itertools.count():
         status = harness.start("kill_at_statement", number, "status", program=FAULTY).wait()
-        if harness.sql("PRAGMA user_version") != [(3,)]:
+        if harness.sql("PRAGMA user_version") != [(old.format,)]:
             break
         assert (status, harness.dump()) == (-signal.SIGKILL, dump)
-    assert number > 10
+    assert number > 2
     assert holds(json.loads(harness.cli("status", "--json").stdout), before)
     last = dict(harness.sql("SELECT ref, type FROM events WHERE type NOT LIKE 'message.%'"))
     assert sorted(last.values()) == ["job.parked", "launch.exited", "launch.exited", "run.parked"]

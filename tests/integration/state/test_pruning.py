@@ -37,6 +37,14 @@ def test_a_pruned_plan_stays_done_until_it_is_run_fresh(harness):
     assert harness.sql("SELECT id FROM runs") == [(fresh.id,)]
 
 
+def test_run_does_the_work_that_a_done_plan_has_gained(harness):
+    muxcore.run(harness.plan(job("a")))
+    run = muxcore.run(harness.plan(job("a"), job("b")))
+    assert run.id in muxcore.prune()
+    assert muxcore.run(harness.plan(job("a"), job("b"), job("c"))).state == "done"
+    assert harness.log() == ["a", "b", "c"]
+
+
 def test_only_new_work_runs_in_a_pruned_plan(harness):
     run = pruned_plan(harness, job("a"), job("b"))
     harness.plan(job("a"), job("b", step("b"), step("more")), job("c", needs=["a", "b"]))
