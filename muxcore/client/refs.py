@@ -67,6 +67,7 @@ def _one_job(journal: Journal, run: RunRecord, name: str | None = None) -> JobRe
     if name and (job := runs.find_job(journal, run.id, name)):
         return job
     jobs = runs.jobs(journal, run.id)
+    runs.stored_run(journal, run.id)  # it may have been pruned since it was found
     found = [job for job in jobs if job.state in ("running", "interrupted", "parked")] or jobs
     if name or len(found) != 1:
         fault = f"no job {name!r}" if name else "several jobs"

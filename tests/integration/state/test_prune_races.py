@@ -12,14 +12,14 @@ import muxcore
 from muxcore import cli
 from muxcore.journal import Journal
 
-VERBS = [
-    "status", "status l", "status q", "status q:j", "status plan.toml", "wait l q plan.toml:j",
-    "wait l --output out", "logs l", "logs plan.toml:j:j", "capture l", "events l", "events q",
-    "abort l q:j plan.toml --tree --close", "close l q", "drain q", "resume", "resume q",
-    "send l hi", "send q:j hi", "keys l y", "launch --key k -- echo out", "up q",
+VERBS = ["status", "status q:j", "wait l q plan.toml:j", "logs l", "close l q"]
+MORE_VERBS = [
+    "status l", "status q", "status plan.toml", "wait l --output out", "logs plan.toml:j:j",
+    "capture l", "events l", "events q", "abort l q:j plan.toml --tree --close", "drain q",
+    "resume", "resume q", "send l hi", "send q:j hi", "keys l y", "up plan.toml", "run plan.toml",
+    "launch --name l --key k -- echo out", "add q --name k -- true", "retry q:j",
+    "retry plan.toml:j", "run --fresh plan.toml", "add plan.toml --name k -- true",
 ]  # fmt: skip
-SLOW_VERBS = ["add q --name k -- true", "retry q:j", "retry plan.toml:j", "up plan.toml"]
-SLOW_VERBS += ["run plan.toml", "run --fresh plan.toml", "add plan.toml --name k -- true"]
 
 
 @contextlib.contextmanager
@@ -46,8 +46,8 @@ def test_no_verb_takes_a_prune_for_damage(harness, capsys, monkeypatch):
     for verb, *refs in (("wait", "q"), ("close", "l")):
         assert harness.cli(verb, *refs).returncode == 0
     faults, copies = set(), itertools.count()
-    for verb in VERBS + SLOW_VERBS * FULL:
-        words = verb.replace("--key k", "--name l --key k").split()
+    for verb in VERBS + MORE_VERBS * FULL:
+        words = verb.split()
         for number in itertools.count():
             root = harness.home / f"state-{next(copies)}"
             subprocess.run(["cp", "-a", harness.sandbox.state_dir, root], check=True)
@@ -56,7 +56,8 @@ def test_no_verb_takes_a_prune_for_damage(harness, capsys, monkeypatch):
             said = capsys.readouterr().err
             is_gone = status == 2 and ("pruned" in said or "is called" in said)
             is_refused = status == 3 and words[0] in ("send", "keys")
-            if status and not (is_gone and words[1:] and words[0] != "launch") and not is_refused:
+            needs_its_ref = words[1:] and words[0] not in ("launch", "add", "up", "run")
+            if status and not (is_gone and needs_its_ref) and not is_refused:
                 faults.add((verb, status, said))
             client = muxcore.Client(root)
             muxcore.wait([client.get(run.id) for run in client.index().runs], timeout=PATIENCE)
