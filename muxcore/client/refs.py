@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 
 from muxcore.errors import BadInput, Refused
 from muxcore.journal import Journal, launches, runs
@@ -28,7 +29,10 @@ def resolve(journal: Journal, ref: str) -> Named:
             return _launch_of_step(journal, job, step) if step else job
     if by_label := launches.newest_of_step(journal, ref) or _newest_job(journal, ref):
         return by_label
-    raise BadInput(f"no launch, run or job is called {ref!r}. `muxcore status --all` lists them.")
+    hint = " It may have been pruned." if re.fullmatch("r?[0-9a-f]{10}", parts[0]) else ""
+    raise BadInput(
+        f"no launch, run or job is called {ref!r}.{hint} `muxcore status --all` lists them."
+    )
 
 
 def launch_or_job(journal: Journal, ref: str) -> LaunchRecord | JobRecord:
