@@ -85,7 +85,7 @@ class _Opening:
         return side_to_split(columns, rows, place, _FRAMES)
 
     def _open_floating(self) -> str:
-        """In place of a tab, and only where nobody is looking.
+        """In place of a tab, and only in a session that muxcore holds.
 
         0.43 asks its clients for their size after each new tab, and deadlocks for good if an answer
         meets the exit of the call that opened it. Floating panes ask nothing.
@@ -98,8 +98,34 @@ class _Opening:
         if self.is_viewed:
             self._session = _background_session(background.NAME, self._session.deadline)
             self.is_viewed = False
-        self._new_pane("--floating", "--x=0", "--y=0", "--width=100%", "--height=100%")
+        if background.has_visitor(self._session):
+            return self._open_floating_behind()
+        self._new_pane("--floating", *_floating_at(0))
         return self._settle()
+
+    def _open_floating_behind(self) -> str:
+        """A floating pane takes every client's focus, so a visitor's keys would go to its command.
+
+        Focus moves between floating panes only by direction. So for a moment the new pane starts
+        furthest to the right, and the visitor's pane is the nearest on its left.
+        """
+        were_shown, before = self._session.shows_floating_panes(), self._session.focused_panes()
+        self._new_pane("--floating", *_floating_at(2 if were_shown else 0))
+        pane_id = self._settle()
+        moves = zip(before, self._session.focused_panes(), strict=False)
+        left = next((old for old, new in moves if new == pane_id), None)
+        if left and were_shown:
+            self._move_floating(left, 1)
+            self._session.act("move-focus", "left")
+            self._move_floating(left, 0)
+        elif left:
+            self._session.act("toggle-floating-panes")
+        self._move_floating(pane_id, 0)
+        return pane_id
+
+    def _move_floating(self, pane_id: str, column: int) -> None:
+        where = _floating_at(column)
+        self._session.act("change-floating-pane-coordinates", f"--pane-id={pane_id}", *where)
 
     def _new_pane(self, *placement: str) -> None:
         options = ["--close-on-exit", f"--name={self._title}", *placement, *self._no_focus]
@@ -130,6 +156,11 @@ class _Opening:
         if variables is None:
             raise Setback(f"Zellij session {self._session.name} opened no pane. Is it responding?")
         return f"terminal_{variables['ZELLIJ_PANE_ID']}"
+
+
+def _floating_at(column: int) -> list[str]:
+    """The options for a floating pane at that column. At column 0 it fills the screen."""
+    return [f"--x={column}", "--y=0", f"--width={90 if column else 100}%", "--height=100%"]
 
 
 def _choose_session(request: SplitRequest) -> tuple[Session, bool]:

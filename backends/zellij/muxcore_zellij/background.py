@@ -33,9 +33,12 @@ default_layout "{layout}"
 
 def is_held(name: str) -> bool:
     """Is that a session whose client is muxcore's own?"""
-    with contextlib.suppress(FileNotFoundError, ValueError):
-        return name == NAME or bool(ProcessId.parse(_client_file(name).read_text()).find())
-    return False
+    return name == NAME or _has_our_client(name)
+
+
+def has_visitor(session: Session) -> bool:
+    """Has a person attached to a session that muxcore holds?"""
+    return len(session.focused_panes()) > (1 if _has_our_client(session.name) else 0)
 
 
 def ensure(session: Session) -> None:
@@ -64,6 +67,12 @@ def ensure(session: Session) -> None:
     said = " ".join(_screen(client).split())
     relays.close(client)
     raise Setback(f"Zellij did not start session {session.name}: {said}")
+
+
+def _has_our_client(name: str) -> bool:
+    with contextlib.suppress(FileNotFoundError, ValueError):
+        return bool(ProcessId.parse(_client_file(name).read_text()).find())
+    return False
 
 
 def _client_file(name: str) -> Path:

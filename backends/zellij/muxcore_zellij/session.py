@@ -76,6 +76,13 @@ class Session:
         """The tabs and panes in KDL, with their commands."""
         return self.act("dump-layout", answers=True)
 
+    def shows_floating_panes(self) -> bool:
+        """In the tab that has focus."""
+        tab = re.search(r"^    tab [^\n]* focus=true.*?^    }", self.layout(), re.M | re.S)
+        return bool(
+            tab and "floating_panes {" in tab[0] and "hide_floating_panes=true" not in tab[0]
+        )
+
 
 def version() -> str:
     return _version_of(shutil.which("zellij"))

@@ -244,6 +244,30 @@ def test_background_session_stands_in_and_leaves_others_alone(rig, name):
     assert len(old.children()) == 1
 
 
+@pytest.mark.parametrize("watched", ["launch", "note"])
+def test_a_person_at_the_background_session_stays_in_their_pane(rig, watched):
+    recorders = [rig.recorder(), rig.recorder()]
+    rig.sandbox.write(".config/zellij/config.kdl", CONFIG)
+    request = SplitRequest("/", {}, "", time.monotonic() + 60)
+    terminal = start_detached(request, ["zellij", "attach", "muxcore"])
+    session = Session("muxcore", outside_environment(), time.monotonic() + 120)
+    wait_until(lambda: len(session.focused_panes()) == 2, "the person's client")
+    if watched == "note":
+        session.act("toggle-floating-panes")
+        wait_until(lambda: set(session.focused_panes()) == {"terminal_0"}, "the note")
+    before, whole = session.focused_panes(), recorders[1].size()
+
+    opened = [rig.recorder(), rig.recorder(), rig.recorder()]
+    assert session.focused_panes() == before
+    wait_until(lambda: {each.size() for each in recorders + opened} == {whole}, "the full size")
+    if watched == "launch":
+        wait_until(
+            lambda: RelayBackend().send_keys(terminal, "y") or "y" in recorders[1].received(),
+            "the person's key to reach the pane that they were at",
+        )
+    assert [recorder.take() for recorder in opened] == ["", "", ""]
+
+
 def test_held_client_is_replaced_and_ends_with_the_session(rig):
     first = rig.recorder()
     (client,) = processes_given(rig, "--create")
