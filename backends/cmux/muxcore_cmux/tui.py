@@ -1,6 +1,7 @@
 """Opens panes in cmux-tui, the multiplexer for Linux and macOS, through its public protocol.
 
-Each attached client keeps a focus of its own, so nothing here moves a person's.
+Each attached client keeps a focus of its own, so nothing here moves a person's. The server has a
+focus too, which does move to each new pane, and is put back.
 """
 
 import contextlib
@@ -8,17 +9,19 @@ import json
 import logging
 import os
 import subprocess
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from muxcore import BackendError, SplitRequest
+from muxcore import BackendError, SplitRequest, TimedOut
 from muxcore.relay import outside_environment
-from muxcore.toolkit import side_to_split, time_limit
+from muxcore.toolkit import queued_lock, runtime_dir, side_to_split, time_limit
 from muxcore_cmux.lines import Absent, Declined, conversation, label
 
 log = logging.getLogger("muxcore.cmux")
 
 SESSION = "muxcore"
 _FRAME = 3  # cells that borders and the tab bar take between two panes
+_CURRENT = dict.fromkeys(("workspace", "screen", "pane", "tab"), "current")
 
 
 class Server(NamedTuple):
@@ -47,9 +50,10 @@ def open_pane(request: SplitRequest, command: list[str]) -> tuple[Server, str]:
     program = {"argv": command, "name": label(request.title)}
     if request.place != "background" and not request.session and (caller := _callers_pane()):
         server, pane, size = caller
-        if side := side_to_split(*size, request.place, divider=_FRAME):
-            return server, _split(server, pane, side, program)
-        return server, server.change("pane.run", pane=pane, **program)["terminal_id"]
+        with _keeping_focus(server, request.deadline):
+            if side := side_to_split(*size, request.place, divider=_FRAME):
+                return server, _split(server, pane, side, program)
+            return server, server.change("pane.run", pane=pane, **program)["terminal_id"]
     if request.place == "split":
         raise BackendError(
             "there is no cmux pane here to split. Call muxcore from one, with no --session, "
@@ -57,11 +61,12 @@ def open_pane(request: SplitRequest, command: list[str]) -> tuple[Server, str]:
         )
     ensure = ("--json", "server", "ensure", "--session", request.session or SESSION)
     server = Server(json.loads(run(*ensure))["socket"])
-    if workspaces := server.read("workspace.list"):
-        workspace = workspaces[0]["id"]
-    else:
-        workspace = server.change("workspace.create", initial_content="empty")["workspace_id"]
-    opened = server.change("workspace.run", workspace=workspace, cols=200, rows=50, **program)
+    with _keeping_focus(server, request.deadline):
+        if workspaces := server.read("workspace.list"):
+            workspace = workspaces[0]["id"]
+        else:
+            workspace = server.change("workspace.create", initial_content="empty")["workspace_id"]
+        opened = server.change("workspace.run", workspace=workspace, cols=200, rows=50, **program)
     return server, opened["terminal_id"]
 
 
@@ -102,6 +107,27 @@ def _callers_pane() -> tuple[Server, str, tuple[int, int]] | None:
                 pane = server.read("tab.get", tab=tab)["pane_id"]
                 return server, pane, (facts["cols"], facts["rows"])
     return None
+
+
+@contextlib.contextmanager
+def _keeping_focus(server: Server, deadline: float) -> Iterator[None]:
+    """A script that types at cmux's `current` pane would otherwise reach the new launch."""
+
+    def front_tabs() -> set[str]:
+        return {tab["id"] for tab in server.read("tab.list") if tab["focused"]}
+
+    try:
+        # One at a time, or a launch would take another's new pane for the one to go back to.
+        with queued_lock(runtime_dir() / "cmux.lock", deadline):
+            in_front, current = front_tabs(), []
+            with contextlib.suppress(Declined):  # an empty session has none
+                current.append(server.read("tab.get", **_CURRENT)["id"])
+            yield
+            for tab in [*(in_front - front_tabs()), *current]:
+                with contextlib.suppress(Declined):  # it has closed meanwhile
+                    server.change("tab.focus", tab=tab)
+    except TimedOut as error:
+        raise BackendError("cmux was busy with other launches. Try a longer timeout.") from error
 
 
 def _split(server: Server, pane: str, side: str, program: dict[str, Any]) -> str:

@@ -6,6 +6,7 @@ import os
 import threading
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import pexpect
 import pytest
@@ -64,6 +65,25 @@ def test_it_is_chosen_splits_once_and_leaves_the_focus(person):
         launch.abort()
         launch.close()
     wait_until(lambda: person.tabs_by_pane() == [1], "both tabs to go")
+
+
+def test_the_servers_own_focus_stays_too(person):
+    """It is where `current` leads a script, and where a client starts when it attaches."""
+
+    def focused():
+        listed = [*person.server.read("pane.list"), *person.server.read("tab.list")]
+        return {each["id"] for each in listed if each["focused"]}
+
+    before = focused()
+    backend = muxcore.load_backend("cmux")
+    requests = [
+        muxcore.SplitRequest("/", {}, "t", time.monotonic() + 60, place=place)
+        for place in ("split", "window", "window", "split")
+    ]
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(backend.split, requests))
+    assert before <= focused()
+    person.type_until_heard("b")
 
 
 def test_the_background_is_another_session(person):
