@@ -72,7 +72,12 @@ class Assignment:
         try:
             try:
                 outcome = await self._drive_and_beat(slots)
-            except AsyncActivityCancelledError:
+            except AsyncActivityCancelledError as error:
+                # The SDK raises the same error for a pause and a reset, which must stop nothing.
+                if (details := error.details) and not details.cancel_requested:
+                    cause = f"its activity was {'paused' if details.paused else 'reset'}"
+                    await self._task.fail(MuxcoreError(cause), rpc_timeout=CALL_TIME)
+                    raise MuxcoreError(cause) from None
                 outcome = await asyncio.to_thread(self._abort)
             if outcome:
                 await self._task.complete(pack(outcome), rpc_timeout=CALL_TIME)

@@ -31,6 +31,7 @@ T = TypeVar("T")
 WORKFLOW = "muxcore-run"
 WORKFLOW_QUEUE = "muxcore-runs"  # every worker serves it, whatever its own queue
 DEFAULT_QUEUE = "muxcore"
+ENDED = "ended"  # the memo that tells a listing whether an open workflow's run is over
 RUN_ID = re.compile(r"r([0-9a-f]{12})[0-9a-f]{6}")  # a hash of the plan's path, then a nonce
 
 Ending = Literal["done", "parked", "aborted"]
@@ -139,6 +140,15 @@ class Run:
         elif signal.run == self.id and isinstance(signal, RetrySignal):
             self._retry(signal)
 
+    def cut_short(self, cause: str) -> None:
+        """Its workflow was closed from outside, which aborts whatever was unfinished."""
+        before = dict(self.jobs)
+        self.hear(AbortSignal(self.id, None))
+        for name, job in self.jobs.items():
+            if job.phase == "stopping" or job is not before[name]:
+                reason = f"{cause}. Its worker stops any command as soon as it hears of that"
+                self.jobs[name] = job._replace(phase="aborted", reason=reason)
+
     def has_heard(self, signal: Signal) -> bool:
         """True too if the signal would change nothing."""
         copy = dataclasses.replace(self, jobs={**self.jobs}, definitions={**self.definitions})
@@ -175,9 +185,9 @@ def unbound(job: Job, first_step: str | None) -> Job:
     return Job(job.name, job.queue, job.needs, first_step=first_step, retries=job.retries)
 
 
-def unconfirmed(job: Job) -> Job:
+def unconfirmed(job: Job, cause: str = "its host was away") -> Job:
     """Aborted, although its host has not said that its command has stopped."""
-    reason = "it was aborted while its host was away. Its worker stops it on its return"
+    reason = f"it was aborted while {cause}. Its worker stops it as soon as it hears of that"
     return job._replace(phase="aborted", reason=reason)
 
 

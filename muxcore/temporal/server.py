@@ -8,12 +8,12 @@ import logging
 import os
 from collections.abc import AsyncIterator, Iterator
 from datetime import timedelta
-from typing import Self
+from typing import NamedTuple, Self
 
 from temporalio.api.common.v1 import Payload
 from temporalio.api.enums.v1 import PendingActivityState
 from temporalio.api.history.v1 import HistoryEvent
-from temporalio.client import Client
+from temporalio.client import Client, WorkflowExecution
 from temporalio.converter import PayloadConverter
 from temporalio.envconfig import ClientConfig
 from temporalio.runtime import Runtime, TelemetryConfig
@@ -36,9 +36,19 @@ _DOWN = (
     RPCStatusCode.RESOURCE_EXHAUSTED,
 )
 _CUT_SHORT = {
-    f"workflow_execution_{how}_event_attributes"
-    for how in ("terminated", "canceled", "failed", "timed_out")
+    "workflow_execution_terminated_event_attributes": "its workflow was terminated in Temporal",
+    "workflow_execution_canceled_event_attributes": "its workflow was cancelled in Temporal",
+    "workflow_execution_failed_event_attributes": "its workflow failed in Temporal",
+    "workflow_execution_timed_out_event_attributes": "its workflow timed out in Temporal",
 }
+
+
+class Heartbeat(NamedTuple):
+    """Of a job that is being driven."""
+
+    seen: str | None = None  # what its host last said
+    has_worker: bool = True
+    is_paused: bool = False
 
 
 @dataclasses.dataclass
@@ -114,8 +124,7 @@ class Server:
                         yield reading
                 past = 0
 
-    async def heartbeats(self, run: Run) -> dict[str, tuple[str | None, bool]]:
-        """For each job being driven: what its host last said, and whether a worker has it now."""
+    async def heartbeats(self, run: Run) -> dict[str, Heartbeat]:
         with self.errors():
             handle = self.client.get_workflow_handle(records.workflow_id(run.id))
             described = await handle.describe(rpc_timeout=CALL_TIME)
@@ -126,7 +135,7 @@ class Server:
                 details = activity.heartbeat_details.payloads
                 seen = unpack(Outcome, _bytes(details[0])).seen if details else None
                 waits = activity.state == PendingActivityState.PENDING_ACTIVITY_STATE_SCHEDULED
-                found[name] = (seen, activity.attempt == 1 or not waits)
+                found[name] = Heartbeat(seen, activity.attempt == 1 or not waits, activity.paused)
         return found
 
     async def signal(self, signal: records.Signal) -> bool:
@@ -146,14 +155,20 @@ class Server:
         with self.errors(), unless_gone():
             await handle.terminate(reason="a fresh run replaces it", rpc_timeout=CALL_TIME)
 
-    async def workflow_ids(self, most_closed: int | None) -> list[str]:
-        ids: dict[str, None] = {}
-        for status, most in (("= 'Running'", None), ("= 'Completed'", most_closed)):
-            query = f"WorkflowType = '{records.WORKFLOW}' AND ExecutionStatus {status}"
-            with self.errors():
-                listed = self.client.list_workflows(query, limit=most, rpc_timeout=CALL_TIME)
-                ids |= {each.id: None async for each in listed}
-        return list(ids)
+    async def workflow_ids(self, most_ended: int | None) -> list[str]:
+        """Those of all unfinished runs, and of the newest that have ended."""
+        ours = f"WorkflowType = '{records.WORKFLOW}' AND ExecutionStatus"
+        closed = f"{ours} != 'Running' AND ExecutionStatus != 'ContinuedAsNew'"
+        unfinished: list[WorkflowExecution] = []
+        with self.errors():
+            listed = self.client.list_workflows(closed, limit=most_ended, rpc_timeout=CALL_TIME)
+            ended = [each async for each in listed]
+            listed = self.client.list_workflows(f"{ours} = 'Running'", rpc_timeout=CALL_TIME)
+            async for each in listed:
+                (ended if await each.memo_value(records.ENDED, False) else unfinished).append(each)
+        ended.sort(key=lambda each: each.start_time, reverse=True)
+        newest = list(dict.fromkeys(each.id for each in ended))[:most_ended]
+        return list(dict.fromkeys([*(each.id for each in unfinished), *newest]))
 
 
 def is_gone(error: RPCError) -> bool:
@@ -191,26 +206,32 @@ def _applied(reading: Reading | None, event: HistoryEvent) -> tuple[Reading, boo
         run = unpack(Run, _bytes(start.input.payloads[0]))
         return Reading(run, start.first_execution_run_id, when), True
     run, reading.changed = reading.run, None
-    if kind == "workflow_properties_modified_event_attributes":
-        memo = event.workflow_properties_modified_event_attributes.upserted_memo
+    memo = event.workflow_properties_modified_event_attributes.upserted_memo
+    has_changed = True
+    if "job" in memo.fields:
         reading.changed = job = unpack(Job, _bytes(memo.fields["job"]))
         run.jobs[job.name] = job
-    elif kind == "workflow_execution_signaled_event_attributes":
-        signal = event.workflow_execution_signaled_event_attributes
-        if signal.signal_name == "abort":
-            run.hear(unpack(AbortSignal, _bytes(signal.input.payloads[0])))
-        elif signal.signal_name == "retry":
-            run.hear(unpack(RetrySignal, _bytes(signal.input.payloads[0])))
-    elif kind in _CUT_SHORT:  # as by `temporal workflow terminate`
-        run.hear(AbortSignal(run.id, None))
-        stopping = [job for job in run.jobs.values() if job.phase == "stopping"]
-        run.jobs |= {job.name: records.unconfirmed(job) for job in stopping}
-        reading.closed = True
+    elif signal := _signal_in(event):
+        has_changed = not run.has_heard(signal)
+        run.hear(signal)
+    elif kind in _CUT_SHORT:
+        has_changed, reading.closed = run.state() in ("running", "parked"), True
+        run.cut_short(_CUT_SHORT[kind])
     else:
         reading.closed = kind == "workflow_execution_completed_event_attributes"
         return reading, reading.closed
-    reading.changed_at = when
+    if has_changed:
+        reading.changed_at = when
     return reading, True
+
+
+def _signal_in(event: HistoryEvent) -> records.Signal | None:
+    signal = event.workflow_execution_signaled_event_attributes
+    if signal.signal_name == "abort":
+        return unpack(AbortSignal, _bytes(signal.input.payloads[0]))
+    if signal.signal_name == "retry":
+        return unpack(RetrySignal, _bytes(signal.input.payloads[0]))
+    return None
 
 
 def _bytes(payload: Payload) -> bytes:

@@ -8,21 +8,19 @@ from muxcore.model.documents import JobStatus, RunStatus
 from muxcore.model.durations import spell
 from muxcore.model.plans import JobDefinition
 from muxcore.model.transitions import JobState
-from muxcore.temporal.records import Job, Run, from_json
-from muxcore.temporal.server import Reading
-
-Heartbeats = Mapping[str, tuple[str | None, bool]]
+from muxcore.temporal.records import Job, Run, drive_id, from_json, workflow_id
+from muxcore.temporal.server import Heartbeat, Reading
 
 
 def run_status(
-    reading: Reading, address: str, heartbeats: Heartbeats, only_job: str | None = None
+    reading: Reading, address: str, heartbeats: Mapping[str, Heartbeat], only_job: str | None = None
 ) -> RunStatus:
     run, jobs, backends = reading.run, [], set()
     for job in [run.jobs[only_job]] if only_job else run.jobs.values():
-        news, has_worker = heartbeats.get(job.name, (None, True))
-        local = from_json(RunStatus, seen) if (seen := news or job.seen) else None
+        beat = heartbeats.get(job.name, Heartbeat())
+        local = from_json(RunStatus, seen) if (seen := beat.seen or job.seen) else None
         backends |= {local.backend} if local else set()
-        jobs.append(_job_status(run, job, local.jobs[0] if local else None, has_worker, address))
+        jobs.append(_job_status(run, job, local.jobs[0] if local else None, beat, address))
     state = run.state()
     return RunStatus(
         id=run.id,
@@ -49,7 +47,7 @@ def state_of(job: Job) -> JobState:
 
 
 def _job_status(
-    run: Run, job: Job, local: JobStatus | None, has_worker: bool, address: str
+    run: Run, job: Job, local: JobStatus | None, beat: Heartbeat, address: str
 ) -> JobStatus:
     steps = from_json(JobDefinition, run.definitions[job.name]).steps
     first = job.first_step or steps[0].name
@@ -69,7 +67,13 @@ def _job_status(
         action = advice or f"{look} the cause, then: {retry}"
     elif job.phase == "aborted":
         action = f"To run it again: {retry}"
-    elif not has_worker:
+    elif beat.is_paused:
+        state, reason = "interrupted", "its activity is paused in Temporal"
+        action = (
+            f"To go on: temporal activity unpause --address {shlex.quote(address)} "
+            f"--workflow-id {workflow_id(run.id)} --activity-id {drive_id(job.name)}"
+        )
+    elif not beat.has_worker:
         state, reason = "interrupted", f"the worker on {host} drained or died"
         action = f"Start it again: muxcore worker {temporal} --queue={shlex.quote(job.queue)}"
     elif shown.state != "running":

@@ -42,9 +42,15 @@ class RunWorkflow:
 
     @workflow.run
     async def run(self, packed: bytes) -> None:
-        """A parked run stays open, because Temporal forgets closed workflows."""
-        while self._run.state() in ("running", "parked"):
-            if self._is_history_long():
+        """It stays open once its run has ended, because Temporal forgets closed workflows."""
+        had_ended = False
+        while True:
+            has_ended = self._run.state() in ("done", "aborted")
+            if has_ended and not workflow.patched("stays-open"):
+                return  # as in the histories that version 0.1 wrote
+            if has_ended != had_ended:
+                workflow.upsert_memo({records.ENDED: (had_ended := has_ended)})
+            if not has_ended and self._is_history_long():
                 workflow.continue_as_new(pack(self._run))
             self._start_moves()
             await self._await_news()
@@ -196,4 +202,8 @@ def _after_failure(job: Job, error: exceptions.ActivityError) -> Job:
     """Everything else is retried, so the host is away, or the job was aborted."""
     if isinstance(error.cause, exceptions.TimeoutError) and error.cause.last_heartbeat_details:
         job = job._replace(seen=unpack(Outcome, error.cause.last_heartbeat_details[0]).seen)
-    return records.unconfirmed(job) if job.phase == "stopping" else job._replace(phase="away")
+    if job.phase != "stopping":
+        return job._replace(phase="away")
+    if isinstance(error.cause, exceptions.CancelledError):  # no worker had the activity
+        return records.unconfirmed(job, "its host was away or its activity was paused")
+    return records.unconfirmed(job)
