@@ -113,7 +113,8 @@ def _status_of_hosts(args: argparse.Namespace) -> int:
             errors.append(found)
             output.note(f"muxcore: {found}")
         elif args.json:
-            everything = Index(everything.launches + found.launches, everything.runs + found.runs)
+            launches, runs = everything.launches + found.launches, everything.runs + found.runs
+            everything = Index(launches, runs, everything.action or found.action)
         elif found.launches or found.runs:
             print(tables.index(found), end="\n\n", flush=True)
     if args.json:

@@ -3,6 +3,7 @@
 Each line has a mark before its JSON, so that a login banner or a talkative start-up file is told
 apart from it. The server speaks first, with its format. The client then sends requests, one at a
 time. To each the server answers with progress and signs of life, and last a result or an error.
+The client then says that it has received that, unless the request only read.
 """
 
 import json
@@ -12,7 +13,7 @@ from muxcore import errors
 from muxcore.model import wire
 from muxcore.model.documents import LaunchStatus
 
-FORMAT = 1
+FORMAT = 2
 HEARTBEAT = 2.0  # seconds between a busy server's signs of life
 _MARK = b"\x1emuxcore "
 

@@ -1,5 +1,6 @@
 """Requests that only look."""
 
+import contextlib
 from collections.abc import Iterable
 from typing import ClassVar, Literal, NamedTuple
 
@@ -7,7 +8,9 @@ from muxcore.agents.observing import observe
 from muxcore.client import refs
 from muxcore.client.request import Request
 from muxcore.context import Context
+from muxcore.errors import BadInput
 from muxcore.journal import Journal, launches, runs
+from muxcore.journal.clutter import piled_up
 from muxcore.launches import panes
 from muxcore.launches.status import status_of
 from muxcore.model.documents import Index, LaunchStatus, RunStatus
@@ -73,10 +76,12 @@ class List(Request[Index]):
         refresh(context, launches.live(journal))
         found = launches.live_and_recent(journal, -1 if self.all else RECENT_LAUNCHES)
         found_runs = runs.unfinished_and_recent(journal, -1 if self.all else RECENT_RUNS)
-        return Index(
-            tuple(status_of(journal, record) for record in found),
-            tuple(_run_status(journal, run) for run in found_runs),
-        )
+        of_runs = []
+        for run in found_runs:
+            with contextlib.suppress(BadInput):  # it has been pruned meanwhile
+                of_runs.append(_run_status(journal, run))
+        of_launches = tuple(status_of(journal, record) for record in found)
+        return Index(of_launches, tuple(of_runs), piled_up(journal))
 
 
 class Wait(Request[tuple[Report, ...]]):

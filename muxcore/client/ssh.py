@@ -73,6 +73,8 @@ class SshTransport:
                 connection.close()
                 patience = deadline.within(math.inf if follows else _RECONNECTING)
                 raise
+            if not request.only_reads:
+                connection.send({"received": key})  # so the host need not keep its reply
             self._idle.append(connection)
             return reply
 

@@ -30,7 +30,8 @@ def status(call: Call, request: List) -> Document:
     note = f"{page.left_out} more launches or jobs are left out."
     more = call.again(note, offset=page.end) if page.left_out else {}
     if ref is None:
-        return more | dict(pages.plain(page.statuses))
+        advice = {"action": index.action} if index.action else {}
+        return more | pages.of_index(page.statuses) | advice
     if not (found := (*page.statuses.launches, *page.statuses.runs)):
         raise BadInput(f"{ref} has nothing at that offset. Leave `offset` out.")
     return more | dict(pages.plain(found[0]))
@@ -42,7 +43,7 @@ def status(call: Call, request: List) -> Document:
     ref=ONE_OR_MORE,
     any="Return when the first does, and report it alone",
     until='Also return at one of these activities of an agent, as in ["idle", "blocked"]',
-    output="Return once its output matches this regular expression. Ending with none is an error",
+    output="Return once its output matches this regex; an error if it never does",
     idle="Also return once the screen has been still this long",
     timeout="",
 )

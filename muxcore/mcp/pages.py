@@ -74,11 +74,15 @@ def of_statuses(statuses: Sequence[LaunchStatus | RunStatus], offset: int = 0) -
     return StatusPage(page, end, max(0, len(entries) - end))
 
 
+def of_index(index: Index) -> dict[str, Any]:
+    return {"launches": plain(index.launches), "runs": plain(index.runs)}
+
+
 def of_things(statuses: Sequence[LaunchStatus | RunStatus]) -> dict[str, Any]:
     """`{launches, runs}`, for a tool that has no later pages."""
     page = of_statuses(statuses)
     note = f"{page.left_out} more launches or jobs are left out. See `status`."
-    return {**({"note": note} if page.left_out else {}), **plain(page.statuses)}
+    return {**({"note": note} if page.left_out else {}), **of_index(page.statuses)}
 
 
 def of_run(run: RunStatus) -> dict[str, Any]:

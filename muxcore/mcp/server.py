@@ -22,7 +22,8 @@ _PROGRESS_EVERY = 2.0
 _WINDING_UP = 5.0  # seconds past the limit, for a call that stops itself at the limit
 _INSTRUCTIONS = """\
 muxcore runs commands and coding agents in terminal panes that outlive this connection.
-A ref is a launch's id or name, a run's id or plan, or RUN:JOB. A duration is seconds, or like 15m.
+A ref is a launch's id or name, a run's id or plan, or RUN:JOB. RUN:JOB:STEP is a step's command,
+and RUN:JOB:STEP:verify its check. A duration is seconds, or like 15m.
 When a result has `next`, there is more: make that call to go on. Doing so repeats nothing.
 An agent that is `blocked` is asking its user something. Tell yours, unless they let you answer."""
 

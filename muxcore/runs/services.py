@@ -13,8 +13,8 @@ from muxcore.launches.observing import settle
 from muxcore.model.launches import LaunchRecord
 from muxcore.model.plans import Argv, Ready
 from muxcore.model.runs import JobRecord
-from muxcore.runs.conditions import OutputSearch
 from muxcore.runs.current import Current
+from muxcore.runs.searches import OutputSearch
 from muxcore.system.processes import server_environment
 
 LONGEST_CHECK = 30.0  # seconds for one run of a `ready` command
