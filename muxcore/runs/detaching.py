@@ -12,6 +12,7 @@ from muxcore.model.runs import RunRecord
 from muxcore.plugins import Plugins
 from muxcore.runs.control import Control, obey_signals
 from muxcore.runs.lease import Lease
+from muxcore.system import code
 from muxcore.system.deadline import Deadline
 from muxcore.system.paths import state_dir, storage_errors
 from muxcore.system.processes import server_environment
@@ -56,6 +57,7 @@ def _serve(run_id: str, descriptor: int, grace: float) -> None:
     lease = Lease(context.journal.root, run.plan)
     lease.name_owner(descriptor, killable=True)
     writer.change(context.journal, run, owner=os.getpid())
+    code.hold()  # its starter may go straight on to reinstall muxcore
     with contextlib.suppress(BrokenPipeError):  # a starter that has left stops nothing
         os.write(1, _READY)
     os.dup2(2, 1)  # closes the pipe, which lets the starter go

@@ -15,6 +15,7 @@ from muxcore.runs.driven import DrivenRun
 from muxcore.runs.notifying import Notifier
 from muxcore.runs.status import record_ending
 from muxcore.runs.worker import Worker
+from muxcore.system import code
 
 _TICK = 0.1  # how soon the driver notices a request or a message
 _PARTING = 0.4  # for workers to revoke their pending launches, when it must leave
@@ -38,6 +39,7 @@ class Driver:
         self._error: BaseException | None = None
 
     def drive(self) -> None:
+        code.hold()
         self._closer.start()
         with self._notifier:
             try:

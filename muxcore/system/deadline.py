@@ -9,6 +9,8 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
+from muxcore.system import code
+
 T = TypeVar("T")
 
 _CALL_LIMIT = 10.0
@@ -24,7 +26,10 @@ class Clock:
         poller = select.poll()
         for descriptor in descriptors:
             poller.register(descriptor, select.POLLIN)
-        return bool(poller.poll(seconds * 1000))
+        began = self.now()
+        if not (is_readable := bool(poller.poll(seconds * 1000))):
+            code.note_wait(self.now() - began)
+        return is_readable
 
 
 class Deadline:

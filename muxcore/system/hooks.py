@@ -3,11 +3,11 @@
 import json
 import signal
 import subprocess
-import sys
 import tempfile
 from collections.abc import Sequence
 from typing import IO
 
+from muxcore.system.code import PYTHON
 from muxcore.system.processes import server_environment
 
 TIME_LIMIT = 30  # seconds
@@ -33,7 +33,7 @@ def run_hook(
             given.write(json.dumps(document).encode() + b"\n")
             given.seek(0)
             hook = subprocess.Popen(
-                [sys.executable, "-SI", "-c", _PARENT, str(TIME_LIMIT), *argv],
+                [PYTHON, "-SI", "-c", _PARENT, str(TIME_LIMIT), *argv],
                 stdin=given,
                 stdout=output,
                 stderr=output,
