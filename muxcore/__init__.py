@@ -47,6 +47,7 @@ if TYPE_CHECKING:
         Captures,
         CurrentCommand,
         EntersLines,
+        FindsPanes,
         Pane,
         ReadsScreen,
         RecordsOutput,
@@ -60,10 +61,10 @@ if TYPE_CHECKING:
 __version__ = "0.2.0"
 __all__ = [
     "PROTOCOL_VERSION", "Answer", "Attaches", "Backend", "BackendError", "BackendSpec", "BadInput",
-    "Captures", "Client", "CorruptState", "CurrentCommand", "EntersLines", "Event", "Index", "Job",
-    "JobStatus", "Launch", "LaunchFailed", "LaunchStatus", "Log", "Message", "MuxcoreError",
-    "NoMatch", "NoOutcome", "Pane", "PaneGone", "ReadsScreen", "RecordsOutput", "Refused",
-    "ReportsCommand", "ReportsViewers", "Run", "RunStatus", "Screen", "SplitRequest",
+    "Captures", "Client", "CorruptState", "CurrentCommand", "EntersLines", "Event", "FindsPanes",
+    "Index", "Job", "JobStatus", "Launch", "LaunchFailed", "LaunchStatus", "Log", "Message",
+    "MuxcoreError", "NoMatch", "NoOutcome", "Pane", "PaneGone", "ReadsScreen", "RecordsOutput",
+    "Refused", "ReportsCommand", "ReportsViewers", "Run", "RunStatus", "Screen", "SplitRequest",
     "StorageError", "SubmitsLines", "TimedOut", "Unreachable", "add", "backends", "events", "get",
     "hookimpl", "index", "launch", "list_agents", "load_backend", "prune", "retry", "run", "up",
     "wait",

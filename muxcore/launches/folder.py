@@ -4,18 +4,22 @@ runner.00      what is typed at the shell; no tail of this name is a command or 
 command        argv, directory and --env, removed once the launch is claimed
 .started       the claim: the runner's identity, or empty if the launch was revoked
 events         the runner's notes: session, process, started, failed, exited, interrupted
-ending         a copy of the last of those
+ending         a copy of the last of those, which is synced first
 alive          a FIFO that the runner holds open, so that its end can be awaited without polling
 launcher.lock  held by the launcher
 input.lock     held while anyone types, and by the runner while it discards input
 screen         the pane's text, saved before muxcore closes it
 about          JSON that says what the launch is, for when the journal cannot
+time-limit     the seconds that a step may run; `ready-limit` has those for a service to get ready
+port-*         a service's port, and whether that was taken; see `runs/ports.py`
+survivors      the processes that outlived SIGKILL
 observed       touched when its agent was last observed
 log, log.*     what the command printed; see `logs/`
 """
 
 import contextlib
 import marshal
+import math
 import os
 import re
 import sys
@@ -24,10 +28,12 @@ from pathlib import Path
 
 from muxcore.errors import BadInput
 from muxcore.model.launches import Claim, Notes
+from muxcore.system import code
 from muxcore.system.paths import is_plain, runtime_dir, storage_errors
 from muxcore.system.processes import LAUNCH_VARIABLE, ProcessId, kernel
 
 SCRIPT = "runner.00"
+TIME_LIMIT, READY_LIMIT = "time-limit", "ready-limit"
 READY_VARIABLE = "MUXCORE_READY_VARIABLE"  # names one that the shell must have exported
 
 
@@ -46,8 +52,9 @@ class LaunchFolder:
         """Write the directory, and return the line that runs it."""
         if self.awaited and not (self.awaited.isascii() and self.awaited.isidentifier()):
             raise BadInput(f"{READY_VARIABLE} is {self.awaited!r}. Set it to a variable's name.")
-        python = os.path.realpath(sys.executable)
-        imported = [str(Path(__file__).parents[1] / name) for name in ("runner", "system")]
+        python = code.PYTHON
+        package = code.path_of(Path(__file__)).parents[1]
+        imported = [str(package / name) for name in ("runner", "system")]
         closer = [sys.executable, "-P", "-m", "muxcore", "close", self.id]
         # The pane's own paths may not lead to muxcore, or to the same multiplexer.
         paths = {name: os.environ.get(name, "") for name in ("PATH", "PYTHONPATH")}
@@ -85,13 +92,13 @@ class LaunchFolder:
 
     def revoke(self) -> bool:
         """Take the claim, so that no runner can. Needs no disk block. False if it was taken."""
+        revoked = False
         with storage_errors():
-            try:
+            with contextlib.suppress(FileExistsError, FileNotFoundError):
                 (self / ".started").touch(mode=0o600, exist_ok=False)
-            except (FileExistsError, FileNotFoundError):
-                return False
-            (self / "command").unlink(missing_ok=True)
-        return True
+                revoked = True
+            (self / "command").unlink(missing_ok=True)  # a runner reads it before it claims
+        return revoked
 
     def claim(self) -> Claim:
         try:
@@ -107,7 +114,26 @@ class LaunchFolder:
     def notes(self, boot: str) -> Notes:
         """Without a second copy of the ending, damage would make a finished command look lost."""
         notes = self._notes_in("events", boot, Notes())
-        return notes if notes.ended_at else self._notes_in("ending", boot, notes)
+        if notes.ended_at or not self.has_ending() or self.runner_lives():  # it is still syncing
+            return notes
+        return self._notes_in("ending", boot, notes)
+
+    def has_ending(self) -> bool:
+        return (self / "ending").exists()
+
+    def time_left(self, limit: str, process: str | None) -> float:
+        """Seconds until the command, which is that process, reaches the limit of that name."""
+        with contextlib.suppress(OSError, ValueError):
+            if process and (text := (self / limit).read_text()).endswith("\n"):  # so, not cut
+                return float(text) - ProcessId.parse(process).age()
+        return math.inf
+
+    def set_limit(self, limit: str, seconds: float | None) -> None:
+        with storage_errors():
+            if seconds is None:
+                (self / limit).unlink(missing_ok=True)
+            else:
+                (self / limit).write_text(f"{seconds}\n")
 
     def _notes_in(self, name: str, boot: str, notes: Notes) -> Notes:
         # A power cut can leave anything after the last line that reached the disk.
@@ -121,9 +147,9 @@ class LaunchFolder:
                     case "failed", _, cause:
                         notes = notes._replace(failure=cause)
                     case "exited" | "interrupted" as kind, _, rest:
-                        code, when = rest.split()
+                        status, when = rest.split()
                         notes = notes._replace(
-                            exit_code=int(code), ended_at=float(when), cut_off=kind != "exited"
+                            exit_code=int(status), ended_at=float(when), cut_off=kind != "exited"
                         )
         return notes
 

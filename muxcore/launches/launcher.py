@@ -10,9 +10,11 @@ from muxcore import logs
 from muxcore.context import Context
 from muxcore.errors import BackendError, LaunchFailed, MuxcoreError, NoOutcome, PaneGone, Refused
 from muxcore.journal import launches, new_id, writer
+from muxcore.launches import starting
 from muxcore.launches.families import enclosing_launch
 from muxcore.launches.folder import LaunchFolder
 from muxcore.launches.observing import as_it_is, settle
+from muxcore.launches.panes import handle_of
 from muxcore.launches.spec import LaunchSpec, ready_delay_from_environment
 from muxcore.launches.status import status_of
 from muxcore.launches.typist import Typist
@@ -22,7 +24,7 @@ from muxcore.plugins import backends
 from muxcore.protocol import Pane, RecordsOutput, SplitRequest
 from muxcore.system.locks import try_lock
 from muxcore.system.paths import state_dir, storage_errors
-from muxcore.system.processes import kernel
+from muxcore.system.processes import PANE_VARIABLE, kernel
 
 _PANE_ENV = {
     "DISABLE_AUTO_UPDATE": "true",  # or oh-my-zsh may stop to ask a question
@@ -95,34 +97,32 @@ class Launcher:
         self._folder = LaunchFolder(context.journal.root, self.id)
         self._parent = enclosing_launch(context.journal)
         self._typist: Typist | None = None
-        self._lock: int | None = None
+        self._held = contextlib.ExitStack()
 
     def __enter__(self) -> Self:
         spec = self._spec
+        self._held.enter_context(starting.listed(self._journal.root, self.id))
+        self._held.callback(self._folder.drop_link)
         try:
             self._line = self._folder.create(spec.argv, spec.cwd, spec.env, spec.close)
             self._describe()
-            self._lock = try_lock(self._folder / "launcher.lock")
+            if (lock := try_lock(self._folder / "launcher.lock")) is not None:
+                self._held.callback(os.close, lock)
         except BaseException:
-            self._folder.drop_link()
-            self._folder.remove()
+            with self._held:
+                self._folder.remove()
             raise
         return self
 
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
-        try:
-            with contextlib.suppress(MuxcoreError):  # if this fails, the next observer does it
-                revoked = self._folder.revoke()
-                if launches.find(self._journal, self.id) is None:
-                    self._folder.remove()
-                elif revoked and isinstance(error, Exception):
-                    self._record_failure(f"its launcher failed before the shell ran it: {error!r}")
-                elif revoked:
-                    self._record_failure(_CANCELLED)
-        finally:
-            self._folder.drop_link()
-            if self._lock is not None:
-                os.close(self._lock)
+        with self._held, contextlib.suppress(MuxcoreError):  # or the next observer does it
+            revoked = self._folder.revoke()
+            if launches.find(self._journal, self.id) is None:
+                self._folder.remove()
+            elif revoked and isinstance(error, Exception):
+                self._record_failure(f"its launcher failed before the shell ran it: {error!r}")
+            elif revoked:
+                self._record_failure(_CANCELLED)
 
     def record(self) -> None:
         spec, now = self._spec, time.time()
@@ -175,7 +175,7 @@ class Launcher:
     def _open_pane(self) -> Pane:
         spec = self._spec
         title = spec.title or spec.name or f"muxcore {self.id}"
-        env = dict(_PANE_ENV)
+        env = {**_PANE_ENV, PANE_VARIABLE: self.id}
         if self._folder.awaited:
             env[self._folder.awaited] = ""  # or the shell might inherit it from the caller
         if os.environ.get("MUXCORE_STATE_DIR") or self._journal.root != state_dir():
@@ -187,7 +187,7 @@ class Launcher:
         except BackendError as error:
             raise BackendError(f"no pane could be opened: {error}") from error
         try:
-            handle = json.dumps({"id": pane.id, "server": pane.server, "details": {**pane.details}})
+            handle = handle_of(pane)
         except (TypeError, AttributeError):
             raise BackendError(
                 f"backend {spec.backend} is broken: split returned {pane!r}, and not a Pane "

@@ -8,7 +8,7 @@ from muxcore.context import Context
 from muxcore.errors import BadInput, Refused, StorageError
 from muxcore.journal import Journal, launches, writer
 from muxcore.launches import stopping
-from muxcore.launches.folder import LaunchFolder
+from muxcore.launches.folder import TIME_LIMIT, LaunchFolder
 from muxcore.model.launches import Evidence, LaunchRecord, StopReason, judge
 from muxcore.system.deadline import Deadline
 from muxcore.system.locks import file_lock, is_locked
@@ -23,11 +23,14 @@ def settle(journal: Journal, launch_id: str) -> LaunchRecord:
             raise BadInput(f"launch {launch_id} has been pruned. `muxcore status` lists the rest.")
         if not record.is_live:
             return record
-        settled = as_it_is(LaunchFolder(journal.root, launch_id), record)
+        folder = LaunchFolder(journal.root, launch_id)
+        settled = as_it_is(folder, record)
         try:
             # If another observer or an abort got in first, the verdict may be stale: look again.
             if settled == record or _save(journal, record, settled):
-                return settled
+                if not _is_overdue(folder, settled):
+                    return settled
+                ask_to_stop(journal, launch_id, "timeout")
         except StorageError:
             if not journal.files.release_reserve():
                 return settled  # it is true all the same, and a later look can record it
@@ -37,27 +40,40 @@ def ask_to_stop(journal: Journal, launch_id: str, reason: StopReason) -> None:
     """Only the intent is stored. Any later `settle` completes it."""
     with journal.transaction(synced=True):
         record = launches.find(journal, launch_id)
-        ended = record and LaunchFolder(journal.root, launch_id).notes(record.boot).ended_at
-        if record and record.is_live and not record.stop_reason and not ended:
+        if record and _may_be_stopped(LaunchFolder(journal.root, launch_id), record):
             writer.change(journal, record, stop_reason=reason, stop_asked_at=time.time())
 
 
-def stop(context: Context, launch_id: str) -> LaunchRecord:
-    journal = context.journal
+def stop(context: Context, launch_id: str) -> None:
+    """Raises `Refused` unless the command and all its descendants have ended."""
+    journal, folder = context.journal, LaunchFolder(context.journal.root, launch_id)
     ask_to_stop(journal, launch_id, "abort")
-    limit = context.deadline.regardless(15)
-    if not limit.until(lambda: not settle(journal, launch_id).is_live, every=0.01):
+    context.deadline.regardless(15).until(
+        lambda: not settle(journal, launch_id).is_live or stopping.survivors(folder), every=0.01
+    )
+    record = settle(journal, launch_id)
+    if record.state == "lost" or stopping.survivors(folder):
+        end_survivors(journal, record)
+    if (names := stopping.name_survivors(folder)) or settle(journal, launch_id).is_live:
         raise Refused(
-            f"launch {launch_id} did not end on SIGKILL; it may belong to another user. "
-            "The abort is recorded: end its process, then run `muxcore status`."
+            f"launch {launch_id} is aborted, but SIGKILL did not end {names or 'its command'}. "
+            "A process may belong to another user, or be stuck in the kernel. End it yourself."
         )
-    return settle(journal, launch_id)
 
 
 def end_survivors(journal: Journal, record: LaunchRecord) -> None:
     """End what a lost command left running, so that it cannot overlap a second attempt."""
     command = ProcessId.parse(record.process) if record.process else None
     stopping.end_family(LaunchFolder(journal.root, record.id), command)
+
+
+def _may_be_stopped(folder: LaunchFolder, record: LaunchRecord) -> bool:
+    has_ended = folder.has_ending() or folder.notes(record.boot).ended_at
+    return record.is_live and not record.stop_reason and not has_ended
+
+
+def _is_overdue(folder: LaunchFolder, record: LaunchRecord) -> bool:
+    return folder.time_left(TIME_LIMIT, record.process) <= 0 and _may_be_stopped(folder, record)
 
 
 def _save(journal: Journal, record: LaunchRecord, settled: LaunchRecord) -> bool:

@@ -24,6 +24,11 @@ class Output(NamedTuple):
     has_end: bool
 
 
+def handle_of(pane: Pane) -> str:
+    """As a launch's record holds it."""
+    return json.dumps({"id": pane.id, "server": pane.server, "details": {**pane.details}})
+
+
 def locate(context: Context, record: LaunchRecord) -> tuple[Backend, Pane]:
     if record.pane is None or record.pane_closed:
         raise PaneGone(f"launch {record.id} has no pane")
@@ -90,7 +95,7 @@ def close(context: Context, record: LaunchRecord) -> None:
     with contextlib.suppress(PaneGone):
         backend, pane = locate(context, record)
         folder = LaunchFolder(context.journal.root, record.id)
-        if record.exit_code is not None:
+        if record.state in ("exited", "aborted") and record.process:
             logs.await_end(folder / "log")
         if isinstance(backend, Captures):
             with contextlib.suppress(PaneGone):

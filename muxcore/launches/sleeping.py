@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Sequence
 
 from muxcore.context import Context
-from muxcore.launches.folder import LaunchFolder
+from muxcore.launches.folder import TIME_LIMIT, LaunchFolder
 from muxcore.model.launches import LaunchRecord
 
 
@@ -22,6 +22,7 @@ def pause_until_change(
             if record.state == "pending":
                 longest = min(longest, 0.02)
                 continue
+            longest = min(longest, max(0.1, folder.time_left(TIME_LIMIT, record.process)))
             descriptor = descriptors.enter_context(folder.watching_runner(record.boot))
             if descriptor is not None:
                 watched.append(descriptor)

@@ -12,12 +12,15 @@ from muxcore.system.processes import LAUNCH_VARIABLE, ProcessId, kernel, reboote
 
 GRACE_SECONDS = 3.0
 _KILL_SECONDS = 5.0
+_KILL_AGAIN_SECONDS = 0.2  # every later look tries again, and must not be held up
 
 
 def end_family(folder: LaunchFolder, command: ProcessId | None) -> None:
-    """SIGTERM, then SIGKILL for whatever is left after the grace period."""
-    grace, last_try = (Deadline().within(GRACE_SECONDS + extra) for extra in (0, _KILL_SECONDS))
-    family = Family(folder, command)
+    """SIGTERM, then SIGKILL for whatever is left after the grace period. See also `survivors`."""
+    family, earlier = Family(folder, command), survivors(folder)
+    family.members.update(earlier)  # nothing else may lead to them by now
+    limits = (0, _KILL_AGAIN_SECONDS) if earlier else (GRACE_SECONDS, GRACE_SECONDS + _KILL_SECONDS)
+    grace, last_try = map(Deadline().within, limits)
     asked = False
     while family.find() and not last_try.over:
         if grace.over:
@@ -27,6 +30,25 @@ def end_family(folder: LaunchFolder, command: ProcessId | None) -> None:
             family.signal(signal.SIGCONT)
         asked = True
         last_try.pause(0.02)
+    if family.members:
+        with contextlib.suppress(OSError):
+            (draft := folder / f"survivors-{os.urandom(4).hex()}").write_text(
+                " ".join(map(str, family.members))
+            )
+            draft.replace(folder / "survivors")
+
+
+def survivors(folder: LaunchFolder) -> list[ProcessId]:
+    """The processes that `end_family` could not end, and that still live."""
+    with contextlib.suppress(OSError, ValueError):
+        noted = map(ProcessId.parse, (folder / "survivors").read_text().split())
+        return sorted(member for member in noted if member.find())
+    return []
+
+
+def name_survivors(folder: LaunchFolder) -> str:
+    found = filter(None, (member.find() for member in survivors(folder)))
+    return ", ".join(f"{process.pid} ({process.name or 'unknown'})" for process in found)
 
 
 class Family:
@@ -38,13 +60,13 @@ class Family:
 
     def __init__(self, folder: LaunchFolder, command: ProcessId | None) -> None:
         self._folder, self._command = folder, command
-        self._members = {command} if command else set()
+        self.members = {command} if command else set()
         self._groups: set[int] = set()  # those that a member leads, or has led
 
     def find(self) -> bool:
         """Bring the members up to date. True if there are any."""
         seen, boot, session = kernel.now(), kernel.boot_id(), self._folder.session()
-        queue = [process for member in self._members if (process := member.find())]
+        queue = [process for member in self.members if (process := member.find())]
         relatives: dict[int, list[Process]] = defaultdict(list)  # by parent, and by group
         for process in kernel.everyone():
             relatives[process.parent].append(process)
@@ -64,11 +86,11 @@ class Family:
             if process.group == process.pid:
                 self._groups.add(process.group)
             queue += relatives.pop(process.pid, [])
-        self._members = {member for pid, member in found.items() if pid != os.getpid()}
-        return bool(self._members)
+        self.members = {member for pid, member in found.items() if pid != os.getpid()}
+        return bool(self.members)
 
     def signal(self, number: int) -> None:
-        for member in self._members:
+        for member in self.members:
             member.signal(number)
         # Where the kernel will not say who has the command's pid, its living parent vouches for it.
         command = self._command and self._command.find()

@@ -110,6 +110,11 @@ def after_loss(
             return _parked(job, step, f"was interrupted, and {why}")
 
 
+def after_survival(job: JobRecord, step: Step, survivors: str) -> JobRecord:
+    """Another try would run beside what is left of the last."""
+    return _parked(job, step, f"left processes that SIGKILL did not end: {survivors}")
+
+
 def moves_mark(job: JobRecord, step: Step, kind: Kind) -> bool:
     """Whether this launch is to be judged only by what it adds to the transcript itself."""
     return kind != "verify" and (kind != "continue" or step.has_agent or job.phase == "feedback")

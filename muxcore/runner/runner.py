@@ -108,10 +108,8 @@ class Runner:
     def finish(self, status: int) -> int:
         cut_off = status and self.job.was_cut_off(status)
         ending = f"{'interrupted' if cut_off else 'exited'} {status} {time.time()}"
+        attempt(lambda: self.save_ending(ending))
         self.note(ending)
-        attempt(
-            lambda: os.write(self.open("ending", os.O_WRONLY | os.O_CREAT), f"{ending}\n".encode())
-        )
         self.marks.end()
         os.close(self.alive)
         self.discard_unread_messages()
@@ -121,6 +119,16 @@ class Runner:
         if status == 0 and self.on_success:
             attempt(lambda: run_detached(self.job, *self.on_success))
         return status
+
+    def save_ending(self, ending: str) -> None:
+        """Before anyone is told, so that no power cut can undo what they have acted on."""
+        file = self.open("ending", os.O_WRONLY | os.O_CREAT)
+        os.write(file, f"{ending}\n".encode())
+        os.fsync(file)
+        for directory in (".", "..", "../.."):
+            os.fsync(self.open(directory, os.O_RDONLY))
+        if hasattr(fcntl, "F_FULLFSYNC"):  # on macOS, only this empties the drive's cache
+            fcntl.fcntl(file, fcntl.F_FULLFSYNC)
 
     def become_command(self) -> None:
         # Noted by the child itself, so that no command can run without its pid on disk.

@@ -4,11 +4,12 @@ import contextlib
 import time
 
 from muxcore.context import Context
-from muxcore.errors import MuxcoreError
+from muxcore.errors import MuxcoreError, Refused
 from muxcore.journal import Journal, launches, runs, writer
 from muxcore.launches import panes
 from muxcore.launches.folder import LaunchFolder
-from muxcore.launches.observing import ask_to_stop, end_survivors, stop
+from muxcore.launches.observing import ask_to_stop, stop
+from muxcore.launches.stopping import survivors
 from muxcore.model import recovery
 from muxcore.model.launches import LaunchRecord
 from muxcore.model.runs import JobRecord, RunRecord
@@ -40,21 +41,31 @@ def abort_run(context: Context, run: RunRecord) -> None:
                 _mark(journal, job, "the run was aborted")
         if state not in ("done", "aborted"):
             writer.change(journal, run, state="aborted", ended_at=time.time())
-    complete_aborts(context, run.id)
-    _close_unused_panes(context, run.id)
+    try:
+        complete_aborts(context, run.id)
+    finally:
+        _close_unused_panes(context, run.id)
 
 
 def complete_aborts(context: Context, run_id: str) -> None:
-    def end(record: LaunchRecord) -> None:
-        if stop(context, record.id).state == "lost":
-            end_survivors(context.journal, record)
+    def may_live(record: LaunchRecord) -> bool:
+        folder = LaunchFolder(context.journal.root, record.id)
+        return record.is_live or record.state == "lost" or bool(survivors(folder))
+
+    def end(record: LaunchRecord) -> str | None:
+        try:
+            stop(context, record.id)
+        except Refused as refusal:
+            return str(refusal)
+        return None
 
     found = launches.of_run(context.journal, run_id, outcome="aborted")
-    if unended := [record for record in found if record.is_live or record.state == "lost"]:
+    if unended := list(filter(may_live, found)):
         from concurrent.futures import ThreadPoolExecutor
 
         with ThreadPoolExecutor(len(unended)) as pool:  # their grace periods run side by side
-            list(pool.map(end, unended))
+            if refusals := list(filter(None, pool.map(end, unended))):
+                raise Refused("\n".join(refusals))
 
 
 def _close_unused_panes(context: Context, run_id: str) -> None:

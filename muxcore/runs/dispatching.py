@@ -5,6 +5,7 @@ import os
 
 from muxcore.errors import LaunchFailed, NoOutcome
 from muxcore.journal import new_id, writer
+from muxcore.launches.folder import READY_LIMIT, TIME_LIMIT, LaunchFolder
 from muxcore.launches.launcher import Launcher
 from muxcore.launches.spec import DEFAULT_TIMEOUT, LaunchSpec
 from muxcore.messages import mailbox
@@ -15,6 +16,7 @@ from muxcore.runs.conversations import Command, StepAgent
 from muxcore.runs.current import Current
 from muxcore.runs.driven import DrivenRun
 from muxcore.runs.feedback import feedback
+from muxcore.runs.ports import Port
 from muxcore.system.processes import ProcessId
 
 
@@ -40,6 +42,7 @@ class Dispatch:
     def start(self) -> str | None:
         """The launch's id, if it started. All else is read back from the journal."""
         with self._launcher as launcher:
+            self._inform_observers()
             with self._driven.journal.transaction(synced=True):
                 if not self._record():
                     return None
@@ -48,6 +51,16 @@ class Dispatch:
                 self._context.report(f"started as launch {launcher.id}")
                 return launcher.id
         return None
+
+    def _inform_observers(self) -> None:
+        """They may have to judge the launch when this driver has gone."""
+        step, folder = (
+            self._current.step,
+            LaunchFolder(self._driven.journal.root, self._launcher.id),
+        )
+        folder.set_limit(READY_LIMIT if step.ready else TIME_LIMIT, step.timeout)
+        if step.ready and step.ready.port:
+            Port(folder, step.ready.port).note_before_start()
 
     def _prepare(self, agent: StepAgent) -> tuple[Command, JobRecord]:
         job, step, kind = self._current.job, self._current.step, self._kind

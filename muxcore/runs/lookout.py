@@ -15,9 +15,10 @@ from muxcore.agents.observing import observe
 from muxcore.context import Context
 from muxcore.errors import BadInput
 from muxcore.journal import launches, runs
-from muxcore.launches.folder import LaunchFolder
+from muxcore.launches.folder import READY_LIMIT, TIME_LIMIT, LaunchFolder
 from muxcore.launches.observing import settle
 from muxcore.model.launches import NO_AGENT, LaunchRecord
+from muxcore.system import code
 from muxcore.system.deadline import Deadline
 
 _TICK = 0.05  # how soon a follower notices what another process has recorded
@@ -37,6 +38,7 @@ def refresh(context: Context, records: Iterable[LaunchRecord]) -> None:
 
 
 def refreshed(context: Context, record: LaunchRecord) -> LaunchRecord:
+    enforce_ready_limit(context, record)
     if not _is_due(context, record):
         return settle(context.journal, record.id)
     began = time.time()
@@ -45,9 +47,20 @@ def refreshed(context: Context, record: LaunchRecord) -> LaunchRecord:
     return record
 
 
+def enforce_ready_limit(context: Context, record: LaunchRecord) -> None:
+    """`settle` enforces any other step's timeout, but cannot tell whether a service is ready."""
+    folder = LaunchFolder(context.journal.root, record.id)
+    if record.is_live and folder.time_left(READY_LIMIT, record.process) <= 0:
+        from muxcore.runs.services import enforce_timeout
+
+        if (record := settle(context.journal, record.id)).is_live:
+            enforce_timeout(context, record)
+
+
 class _Watch(NamedTuple):
     descriptor: int  # it turns readable when the runner is done
     closer: contextlib.ExitStack
+    limit: Deadline  # its step's timeout
 
 
 class Lookout:
@@ -89,6 +102,7 @@ class Lookout:
     def await_change(self, limit: Deadline) -> bool:
         """False if the journal is as it was when time is up."""
         while not limit.over:
+            code.hold()
             self._pause(min(_TICK, limit.left))
             if self.look():
                 return True
@@ -125,6 +139,10 @@ class Lookout:
     def _needs_a_look(self, record: LaunchRecord) -> bool:
         if record.id not in self._watches or record.stop_reason:
             return True
+        if self._watches[record.id].limit.over:
+            self._unwatch(record.id)
+            self._watch(record)  # a service that has become ready has no limit now
+            return True
         printed = _changed_at(self._context, record, "log")
         if record.agent == NO_AGENT or self._still.get(record.id) == printed:
             return False
@@ -138,7 +156,11 @@ class Lookout:
             with contextlib.ExitStack() as stack:
                 descriptor = stack.enter_context(folder.watching_runner(record.boot))
                 if descriptor is not None:
-                    self._watches[record.id] = _Watch(descriptor, stack.pop_all())
+                    left = min(
+                        folder.time_left(n, record.process) for n in (TIME_LIMIT, READY_LIMIT)
+                    )
+                    limit = self._context.deadline.regardless(left)
+                    self._watches[record.id] = _Watch(descriptor, stack.pop_all(), limit)
 
     def _unwatch(self, launch_id: str) -> None:
         self._watches.pop(launch_id).closer.close()

@@ -9,6 +9,7 @@ from muxcore.journal import launches, messages, runs, writer
 from muxcore.launches import observing, panes
 from muxcore.launches.folder import LaunchFolder
 from muxcore.launches.sleeping import pause_until_change
+from muxcore.launches.stopping import name_survivors
 from muxcore.model import recovery
 from muxcore.model.launches import LaunchRecord
 from muxcore.model.plans import JobDefinition
@@ -19,6 +20,7 @@ from muxcore.runs.conversations import StepAgent
 from muxcore.runs.current import Current
 from muxcore.runs.dispatching import Dispatch
 from muxcore.runs.driven import DrivenRun
+from muxcore.runs.ports import Port
 from muxcore.runs.watching import Watch
 from muxcore.system.processes import acting_for, kernel
 
@@ -53,6 +55,7 @@ class Worker:
         if launch and (fault := missing_folder(journal, launch)):
             raise damaged(self._driven.run, f"job {job.name!r} {fault}")
         revoked = bool(launch and LaunchFolder(journal.root, launch.id).claim() == "revoked")
+        revoked &= not (launch and launch.started_at)  # a power cut can empty a runner's claim
         generation = self._driven.run.generation
         finding = recovery.assess(job, attempt, launch, revoked=revoked, generation=generation)
         if finding == "boundary":
@@ -106,8 +109,7 @@ class Worker:
             with journal.transaction():
                 if message == messages.next_waiting(journal, job.ref):  # none slipped in
                     after = recovery.after_step(job, len(current.definition.steps))
-                    if writer.replace(journal, job, after) and after.state == "done":
-                        callers.forget(journal.root, job.run, job.name)
+                    writer.replace(journal, job, after)
             return True
         self._driven.hear_requests()
         if self._control.draining or self._driven.is_aborted():
@@ -162,7 +164,7 @@ class Worker:
         revoked: bool,
     ) -> bool:
         """Record how an attempt ended. False if that is better left to the next driver."""
-        step, after = current.step, current.job._replace(in_flight=None)
+        step, after = current.step, current.job._replace(in_flight=None, reason=None)
         witnessed = self._adopted == launch.id or attempt.generation == self._driven.run.generation
         never_ran = outcome == "failed" and revoked
         if never_ran or (outcome == "lost" and witnessed):
@@ -176,7 +178,7 @@ class Worker:
             # Its multiplexer went: it did not run out of time.
             outcome, after = "withdrawn", recovery.after_false_start(after, step, cause)
         elif outcome == "failed" or (outcome == "succeeded" and step.ready):
-            outcome = "failed"
+            outcome, cause = "failed", cause + self._port_obstacle(current, launch)
             after = recovery.after_failure(after, step, cause, ran=launch.started_at is not None)
             after = after._replace(failed_at=clock.moment())
         elif outcome == "succeeded":
@@ -189,6 +191,9 @@ class Worker:
             after = recovery.after_loss(after, step, attempt.kind, judged, witnessed)
         if step.ready and outcome == "failed":
             observing.end_survivors(self._journal, launch)  # they may still hold its port
+        survivors = name_survivors(LaunchFolder(self._journal.root, launch.id))
+        if survivors and outcome in ("failed", "lost"):
+            after = recovery.after_survival(after, step, survivors)
         with self._journal.transaction():
             if not writer.replace(self._journal, current.job, after):
                 return True
@@ -197,6 +202,13 @@ class Worker:
         result = outcome if outcome != "failed" else recovery.failure_of("command", launch)
         self._driven.context.report(f"{current.label(attempt.kind)}: {result}")
         return True
+
+    def _port_obstacle(self, current: Current, launch: LaunchRecord) -> str:
+        """The end of a sentence. A server whose port is taken may exit before anyone has looked."""
+        port = current.step.ready and current.step.ready.port
+        folder = LaunchFolder(self._journal.root, launch.id)
+        obstacle = port and launch.started_at and Port(folder, port).look(launch).obstacle
+        return f", and {obstacle}" if obstacle else ""
 
     def _was_cut_short(
         self, current: Current, attempt: AttemptRecord, launch: LaunchRecord

@@ -19,6 +19,7 @@ else:
 
 __all__ = [
     "LAUNCH_VARIABLE",
+    "PANE_VARIABLE",
     "ProcessId",
     "acting_for",
     "ancestors",
@@ -30,6 +31,8 @@ __all__ = [
 
 # Set for a launched command alone, so that its descendants can be found after they are orphaned.
 LAUNCH_VARIABLE = "MUXCORE_LAUNCH_ID"
+# Set for a pane's shell, so that the pane can be found if its launcher is killed.
+PANE_VARIABLE = "MUXCORE_PANE_OF"
 
 _of_caller = contextvars.ContextVar[Mapping[str, str] | None]("environment", default=None)
 
@@ -103,7 +106,7 @@ def server_environment() -> dict[str, str]:
     """The caller's environment, for what must outlive the caller, or an agent around it."""
     if (caller := _of_caller.get()) is not None:
         return dict(caller)
-    env = {name: value for name, value in os.environ.items() if name != LAUNCH_VARIABLE}
+    env = {k: v for k, v in os.environ.items() if k not in (LAUNCH_VARIABLE, PANE_VARIABLE)}
     if env.get("LC_CTYPE") in ("C.UTF-8", "C.utf8", "UTF-8"):  # Python sets these in a C locale
         del env["LC_CTYPE"]
         if (inherited := kernel.variable(os.getpid(), "LC_CTYPE")) is not None:

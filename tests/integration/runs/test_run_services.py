@@ -1,7 +1,9 @@
 """Services, and the jobs that need them."""
 
+import os
 import socket
 
+import psutil
 import pytest
 from support.harness import PATIENCE, is_alive
 from support.plans import held, history, job, states, step
@@ -140,3 +142,76 @@ def test_a_services_timeout_is_for_getting_ready(harness):
     )
     assert run.job("slow").wait(PATIENCE).reason == "step slow timed out"
     assert states(run.status()) == {"quick": "running", "slow": "parked"}
+
+
+def stranger(port, address="127.0.0.1"):
+    try:
+        family = socket.AF_INET6 if ":" in address else socket.AF_INET
+        return socket.create_server((address, port), family=family)
+    except OSError:
+        pytest.skip(f"cannot listen on {address}")
+
+
+def await_reason(run, text, name="db"):
+    wait_until(lambda: text in (run.job(name).status().reason or ""), f"the reason {text!r}", 20)
+
+
+def test_a_service_whose_port_is_taken_parks_with_the_cause(harness, port):
+    harness.allow("listen")
+    with stranger(port):
+        ended = muxcore.up(harness.plan(serving(port), using(port))).wait(PATIENCE)
+    assert states(ended) == {"db": "parked", "app": "not_started"}
+    assert f"port {port} is held by another process, {os.getpid()} (" in ended.jobs[0].reason
+
+
+@pytest.mark.parametrize("address", ["127.0.0.1", "::1"])
+def test_it_is_not_ready_until_the_other_process_has_left(harness, port, address):
+    with stranger(port, address):
+        run = muxcore.up(harness.plan(serving(port), using(port)))
+        if address == "::1":  # beside which the service can listen, though `localhost` may miss it
+            harness.allow("listen")
+            harness.await_file("up")
+        await_reason(run, f"not ready: port {port} is held by another process")
+        assert run.job("app").state == "not_started"
+    harness.allow("listen")
+    assert run.job("app").wait(PATIENCE).state == "done"
+    assert run.job("db").status().reason == "ready"
+
+
+def test_a_daemonised_listener_is_the_services_own(harness, port):
+    daemon = f"(setsid server {port} &); await never"
+    with stranger(port):  # so that being free at the start does not count
+        run = muxcore.up(harness.plan(job("db", step("serve", daemon, ready={"port": port}))))
+        await_reason(run, "held by another process")
+        driver = psutil.Process(run.status().owner)
+        driver.suspend()  # nor being seen free since
+    harness.allow("listen")
+    harness.await_file("up")
+    driver.resume()
+    wait_until(lambda: run.job().status().reason == "ready", "the service")
+
+
+def test_a_helper_may_publish_a_port_that_was_free(harness, port):
+    run = muxcore.up(harness.plan(job("db", held("db", ready={"port": port})), using(port)))
+    harness.await_step("db")
+    with stranger(port):  # a stand-in for a container runtime
+        assert run.job("app").wait(PATIENCE).state == "done"
+
+
+def test_another_service_with_the_same_port_is_no_helper(harness, port):
+    other = job("other", held("other", ready={"port": port}))
+    run = muxcore.up(harness.plan(serving(port), other, parallel=2))
+    harness.await_step("other")
+    harness.allow("listen")
+    await_reason(run, "held by another process", "other")
+
+
+@pytest.mark.parametrize("way", ["abort", "drain", "kill"])
+def test_a_slow_ready_command_ends_with_its_driver(harness, way):
+    check = "timeout 300 hold check; :" if way != "kill" else "hold check; :"
+    harness.plan(job("db", held("db", ready={"command": check})))
+    driver = harness.drive(until="check")
+    driver.kill() if way == "kill" else harness.cli(way, harness.path)
+    wait_until(lambda: not is_alive(harness.pid("check")), "the command to end", 10)
+    driver.wait(10)
+    assert is_alive(harness.pid("db")) == (way != "abort")
