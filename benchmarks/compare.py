@@ -6,6 +6,7 @@ from fleet import fleet, remote
 from floods import floods, reading
 from growth import history, one_job, tenfold
 from launching import cold, fifty, gap, lag, startups, warm
+from playback import playback
 from resting import imports, memory, watching
 from talking import crowd, dialog, exits, send
 
@@ -14,7 +15,7 @@ MEASURES = {
     for measure in (
         *(startups, lag, cold, warm, fifty, gap),
         *(send, dialog, exits, crowd),
-        *(floods, reading, history, one_job, tenfold),
+        *(floods, reading, playback, history, one_job, tenfold),
         *(watching, memory, imports, remote, fleet),
     )
 }

@@ -1,5 +1,6 @@
 """A launch's log: what its command printed, on disk, as bytes or as plain text."""
 
+from muxcore.logs.modes import asked_for_brackets
 from muxcore.logs.paging import PAGE_SIZE, Cursor, Page, pages, read_page
 from muxcore.logs.stored import (
     await_end,
@@ -14,6 +15,7 @@ __all__ = [
     "PAGE_SIZE",
     "Cursor",
     "Page",
+    "asked_for_brackets",
     "await_end",
     "begin",
     "is_recorded",

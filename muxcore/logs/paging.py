@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from muxcore.logs.stored import Stored, await_end
+from muxcore.system.deadline import Deadline
 
 Cursor = str | int
 
@@ -28,20 +29,26 @@ def read_page(
     tail: int | None = None,
     follow: bool = False,
     limit: int = PAGE_SIZE,
+    deadline: Deadline | None = None,
 ) -> Page:
     """The first page, or the one after `cursor`. `ended` says that the command had ended before.
 
     The pages end where the log did when the first was read. With `follow` they end only with the
     command, and a line is held back while it may still change.
 
-    A cursor holds up to 200 lines that may yet be redrawn. To get a short one, pass the number 0
-    at first: each page is then read on its own, so what is redrawn across two may be in both.
+    A page takes about a tenth of a second at most, so it may cover less than `limit` bytes, and
+    may be empty before the end. A caller with a time limit checks that between pages, and
+    passes it as `deadline`, which ends the wait for an ended command's last bytes.
+
+    A cursor holds the rows that may yet be redrawn. To get a short one, pass the number 0
+    at first: each page is then read whole and on its own, so what is redrawn across two may be in
+    both.
     """
     from muxcore.logs.reader import Reader  # slow to import, and a launch reads nothing
 
     reader = Reader.resume(cursor, raw) if isinstance(cursor, str) else None
     if ended and (reader is None or reader.until is None):
-        await_end(log)
+        await_end(log, deadline)
     stored = Stored.look(log)
     if reader is None:
         reader = Reader.at(cursor if isinstance(cursor, int) else 0, stored, raw)

@@ -6,10 +6,11 @@ import json
 
 from muxcore.errors import BadInput
 from muxcore.logs.plain import PlainText
-from muxcore.logs.sheet import KEPT_ROWS, Sheet
-from muxcore.logs.stored import Stored
+from muxcore.logs.sheet import Sheet
+from muxcore.logs.stored import Size, Stored
 
 _STRIDE = 256 << 10  # bytes, in the search for the last lines
+_SPARE_LINES = 200  # before the last ones, since the first that are read may be parts of a redraw
 
 
 @dataclasses.dataclass
@@ -18,10 +19,19 @@ class Reader:
     plain: PlainText | None  # None for raw bytes
     until: int | None = None  # the offset at which the pages end, once that is known
     skip: int = 0  # lines to leave out, which came before the tail
+    sizes_passed: int = 0  # how many of the log's sizes are behind it
 
     @classmethod
     def at(cls, offset: int, stored: Stored, raw: bool) -> "Reader":
-        return cls(max(offset, 0), None if raw else PlainText(Sheet(stored.rows)))
+        offset = max(offset, 0)
+        if raw:
+            return cls(offset, None)
+        passed = [size for size in stored.sizes if size.offset <= offset] if offset else []
+        size = (passed or stored.sizes or [Size(0, stored.rows, 0)])[-1 if passed else 0]
+        # The runner starts a command on the screen's second row. Later it is likely on the last.
+        sheet = Sheet.starting_at(size.rows if offset else 1, size.rows, size.columns)
+        sheet.doubt = size.rows if offset or not size.columns else 0
+        return cls(offset, PlainText(sheet), sizes_passed=len(passed))
 
     @classmethod
     def resume(cls, cursor: str, raw: bool) -> "Reader":
@@ -30,7 +40,7 @@ class Reader:
             plain = fields.pop("plain")
             if raw:
                 return cls(plain=None, **fields)
-            return cls(plain=PlainText(Sheet(**plain.pop("sheet")), **plain), **fields)
+            return cls(plain=PlainText.from_json(plain), **fields)
         except (ValueError, TypeError, KeyError, AttributeError):
             raise BadInput(
                 "that cursor is not from this kind of read. Start without one."
@@ -48,7 +58,7 @@ class Reader:
                 text = trial.read(stored, _STRIDE)
                 lines, last = lines + text.count("\n"), text[-1:] or last
             lines += last != "\n"
-            if start == 0 or lines > count + KEPT_ROWS:
+            if start == 0 or lines > count + _SPARE_LINES:
                 reader = cls.at(start, stored, raw)
                 reader.skip = max(lines - count, 0)
                 return reader
@@ -56,7 +66,7 @@ class Reader:
 
     @property
     def cursor(self) -> str:
-        return json.dumps(self, default=vars)
+        return json.dumps(vars(self) | {"plain": self.plain and self.plain.to_json()})
 
     @property
     def is_at_end(self) -> bool:
@@ -73,25 +83,41 @@ class Reader:
         end = stored.size if self.until is None else self.until
         start, data = stored.read(self.offset, limit)
         if self.plain and start > self.offset:
-            self.plain.sheet.clear()
-            self.plain.sheet.write(f"[muxcore: {start - self.offset:,} bytes are missing here]\n")
+            self.plain.note_gap(f"[muxcore: {start - self.offset:,} bytes are missing here]")
         data = data[: max(end - start, 0)]
         is_short = len(data) < limit
         if alone and not is_short:
             data = data[: data.rfind(b"\n") + 1] or data
         # Nothing will follow these bytes if they end the pages, or if a gap comes next.
         is_last = start + len(data) == self.until or (is_short and start + len(data) < end)
+        self.offset = start if data else max(start, end)
         if self.plain is None:
             text, taken = codecs.utf_8_decode(data, "surrogateescape", is_last)
-        else:
-            text, taken = "", self.plain.feed(data, is_last=is_last)
-        self.offset = start + taken if data else max(start, end)
-        if self.plain is None:
+            self.offset += taken
             return text
+        self._play(self.plain, data, stored.sizes, is_last)
+        while alone and self.plain.is_tired:  # no state is carried over, so `limit` alone ends it
+            self._play(self.plain, data[self.offset - start :], stored.sizes, is_last)
         if alone or self.is_at_end:
             return self.plain.sheet.take_all()
-        is_waiting = self.until is None and start + len(data) >= end
+        is_waiting = self.until is None and start + len(data) >= end and not self.plain.is_tired
         return self.plain.sheet.take(but_last=self.plain.reach if is_waiting else None)
+
+    def _play(self, plain: PlainText, data: bytes, sizes: list[Size], is_last: bool) -> None:
+        """As much of `data`, which is at the offset, as makes one page's work."""
+        start, plain.sheet.steps = self.offset, 0
+        for size in sizes[self.sizes_passed :]:
+            if size.offset >= start + len(data):
+                break
+            before = data[self.offset - start : max(size.offset - start, 0)]
+            self.offset += plain.feed(before, is_last=False)
+            if plain.is_tired:
+                return
+            plain.resize(size.rows, size.columns)
+            if size.is_resumed:
+                plain.sheet.doubt = size.rows
+            self.sizes_passed += 1
+        self.offset += plain.feed(data[self.offset - start :], is_last=is_last)
 
     def _skipped(self, text: str) -> str:
         if not self.skip:

@@ -5,13 +5,16 @@ around the command (`runner/log_marks.py`). It makes these files in the launch's
 
 log         the output, from its first byte
 log.N       a further piece, from byte N of the output; bytes that are in no piece are missing
-log.notes   locked while the recorder lives. Its lines: `recording`; `rows N`, the screen's height;
-            `gap`, for anything missing; and `end N`, once all N bytes have been seen
+log.notes   locked while the recorder lives. Its lines: `recording`; `gap`, for anything missing;
+            `size N ROWS COLUMNS`, the pane's from byte N on, or `resumed N ROWS COLUMNS` after
+            `fg`; and `end N`, once all N bytes have been seen. With no width known, there is
+            `rows ROWS` instead of any size
 """
 
 import fcntl
 import os
 import sys
+import termios
 import time
 
 START_SIZE = 192 << 20  # bytes that are kept from the start of the output
@@ -96,6 +99,9 @@ class Recorder:
         self._runner: int | None = None  # a FIFO that the runner holds open
         self._held = b""  # what may be the beginning of a mark
         self._is_commands = False
+        self._terminal = ""  # the path of the command's
+        self._size: tuple[int, int] | None = None  # as last noted
+        self.is_behind = False  # the bytes that it is given were printed a while ago
         self.is_done = False
 
     def take(self, data: bytes) -> None:
@@ -119,12 +125,13 @@ class Recorder:
 
     def runner_was_killed(self) -> bool:
         """If so, no mark will tell where the shell's bytes begin. Ask after reading them."""
+        return self._runner_has_gone() and not self.command_has_ended()
+
+    def _runner_has_gone(self) -> bool:
         try:
-            if self._runner is None or os.read(self._runner, 1):
-                return False
+            return self._runner is not None and not os.read(self._runner, 1)
         except BlockingIOError:
             return False
-        return not self.command_has_ended()
 
     def command_has_ended(self) -> bool:
         """As its runner has noted."""
@@ -147,12 +154,17 @@ class Recorder:
 
     def _keep(self, output: bytes) -> None:
         if self._is_commands and output:
+            self._look_at_size()
             self._pieces.append(output)
             if self._pieces.has_gap:
                 self._note("gap")
 
     def _obey(self, mark: str) -> None:
         match mark.split():
+            case ["start", rows, columns, terminal] if (rows + columns).isdecimal():
+                self._is_commands, self._terminal = True, terminal
+                self._note_size("resumed" if self._size else "size", (int(rows), int(columns)))
+                self._watch_runner()
             case ["start", rows]:
                 self._is_commands = True
                 self._note(f"rows {rows}")
@@ -168,6 +180,29 @@ class Recorder:
                     self._note(f"end {self._pieces.size}")
                 self.close()
 
+    def _look_at_size(self) -> None:
+        """Only the command is told of a resize, so this asks its terminal.
+
+        The terminal is not kept open, which would hide the pane's end from the multiplexer.
+        """
+        if not self._size or self._runner_has_gone():  # its path may be another pane's by now
+            return
+        try:
+            terminal = os.open(self._terminal, os.O_RDONLY | os.O_NOCTTY | os.O_NONBLOCK)
+            try:
+                size = termios.tcgetwinsize(terminal)
+            finally:
+                os.close(terminal)
+        except (OSError, termios.error):
+            return
+        # Bytes that are played back on too wide a screen move up too far, and overwrite lines.
+        if size != self._size and not (self.is_behind and size[1] > self._size[1]):
+            self._note_size("size", size)
+
+    def _note_size(self, kind: str, size: tuple[int, int]) -> None:
+        self._size = size
+        self._write_note(f"{kind} {self._pieces.size} {size[0]} {size[1]}")
+
     def _watch_runner(self) -> None:
         if self._runner is None and os.path.exists(fifo := f"{self._folder}/alive"):
             self._runner = os.open(fifo, os.O_RDONLY | os.O_NONBLOCK)
@@ -175,10 +210,13 @@ class Recorder:
     def _note(self, line: str) -> None:
         if line not in self._noted:
             self._noted.add(line)
-            try:
-                os.write(self._notes, f"{line}\n".encode())
-            except OSError:
-                self._lost_a_note = True
+            self._write_note(line)
+
+    def _write_note(self, line: str) -> None:
+        try:
+            os.write(self._notes, f"{line}\n".encode())
+        except OSError:
+            self._lost_a_note = True
 
 
 def main(log: str) -> None:
@@ -189,9 +227,11 @@ def main(log: str) -> None:
             break
         recorder.take(data)
         since_pause += len(data)
-        if since_pause > _FLOOD and len(data) < _CAUGHT_UP:
-            _let_output_gather(recorder)
-            since_pause = 0
+        if len(data) < _CAUGHT_UP:
+            recorder.is_behind = since_pause > _FLOOD
+            if recorder.is_behind:
+                _let_output_gather(recorder)
+                since_pause = 0
     recorder.close()
 
 

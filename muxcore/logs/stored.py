@@ -13,6 +13,7 @@ from muxcore.system.deadline import Deadline
 from muxcore.system.locks import is_locked
 
 _PATIENCE = 5.0  # seconds for a recorder to start, or to get its next bytes
+_LARGEST_PANE = 10_000  # rows or columns
 
 
 def recorder_command(log: str) -> list[str]:
@@ -52,13 +53,24 @@ def still_grows(log: Path) -> bool:
     return stored.is_recording and len(stored.pieces) == 1 and stored.is_complete(ended=False)
 
 
-def await_end(log: Path) -> None:
+def await_end(log: Path, deadline: Deadline | None = None) -> None:
     """Once the command has ended, wait for its last bytes, for as long as more keep coming."""
     limit, size = Deadline().within(_PATIENCE), 0
     while (stored := Stored.look(log)).is_recording and not limit.over:
+        if deadline and deadline.over:
+            return
         if stored.size > size:
             limit, size = Deadline().within(_PATIENCE), stored.size
         limit.pause(0.005)
+
+
+class Size(NamedTuple):
+    """The pane's, from that offset of the output on."""
+
+    offset: int
+    rows: int
+    columns: int  # 0 if it was not recorded
+    is_resumed: bool = False  # the shell has had the pane, and has moved the cursor
 
 
 class Stored(NamedTuple):
@@ -67,6 +79,7 @@ class Stored(NamedTuple):
     pieces: list[tuple[int, int, Path]]  # each one's first offset, and the one after its last
     notes: dict[str, str]
     is_recording: bool
+    sizes: list[Size]
 
     @classmethod
     def look(cls, log: Path) -> "Stored":
@@ -74,7 +87,8 @@ class Stored(NamedTuple):
         # In this order, a recorder that starts or ends meanwhile is not taken for a dead one.
         is_recording = (not _notes(path) and _is_new(log)) or (log.exists() and is_locked(path))
         notes = _notes(path)
-        return cls(_pieces(log), notes, is_recording and "end" not in notes)
+        pieces = _pieces(log)  # before the sizes, each of which is noted before its bytes
+        return cls(pieces, notes, is_recording and "end" not in notes, _sizes(path))
 
     @property
     def size(self) -> int:
@@ -83,8 +97,9 @@ class Stored(NamedTuple):
 
     @property
     def rows(self) -> int:
+        """The pane's height, in a log that has no sizes."""
         rows = self.notes.get("rows", "")
-        return (int(rows) if rows.isdecimal() else 0) or 24
+        return min(int(rows) if rows.isdecimal() else 0, _LARGEST_PANE) or 24
 
     def is_complete(self, ended: bool) -> bool:
         kept = sum(end - start for start, end, _ in self.pieces)
@@ -107,12 +122,26 @@ class Stored(NamedTuple):
         return (offset, data) if data else (max(offset, self.size), b"")
 
 
-def _notes(path: Path) -> dict[str, str]:
+def _lines(path: Path) -> list[str]:
     try:
-        lines = path.read_text(errors="replace").split("\n")[:-1]
+        return path.read_text(errors="replace").split("\n")[:-1]
     except FileNotFoundError:
-        return {}
-    return dict(line.partition(" ")[::2] for line in lines)
+        return []
+
+
+def _notes(path: Path) -> dict[str, str]:
+    return dict(line.partition(" ")[::2] for line in _lines(path))
+
+
+def _sizes(path: Path) -> list[Size]:
+    sizes = []
+    for kind, *numbers in (line.split(" ") for line in _lines(path)):
+        if kind in ("size", "resumed"):
+            with contextlib.suppress(ValueError):
+                offset, *extents = map(int, numbers)
+                rows, columns = (max(min(extent, _LARGEST_PANE), 0) for extent in extents)
+                sizes.append(Size(offset, rows or 24, columns, kind == "resumed"))
+    return sizes
 
 
 def _is_new(log: Path) -> bool:

@@ -23,14 +23,23 @@ class LogMarks:
         self._log = f"{folder}/log"
         self._id = folder.rpartition("/")[2]
         self._is_recorded = os.access(self._log, os.F_OK)
+        self._has_started = False
 
     def start(self) -> None:
         """The command's bytes follow: it is about to start, or is back in the foreground."""
         try:
-            rows = termios.tcgetwinsize(2)[0]
+            rows, columns = termios.tcgetwinsize(2)
         except termios.error:
             return
-        self._print(f"start {rows}")
+        try:
+            terminal = os.ttyname(2)
+        except OSError:
+            terminal = "/dev/null"  # so no resize will be noticed
+        # To play the log back, a reader must know the row on which it begins. So what the shell
+        # has printed is scrolled up until the cursor is on the second row.
+        scroll = "\n" * (rows - 2) + "\x1b[2H" if rows and not self._has_started else ""
+        self._has_started = True
+        self._print(f"start {rows} {columns} {terminal}", before=scroll)
 
     def pause(self) -> None:
         """The command has stopped, and the shell is about to get the terminal."""
@@ -47,10 +56,10 @@ class LogMarks:
         while self._recorder_is_busy() and time.monotonic() < deadline:
             time.sleep(0.001)
 
-    def _print(self, word: str) -> None:
+    def _print(self, word: str, before: str = "") -> None:
         if self._is_recorded and os.isatty(2):
             try:  # noqa: SIM105 (contextlib is slow to import)
-                os.write(2, f"\x1b]7717;{self._id};{word}\a".encode())
+                os.write(2, f"{before}\x1b]7717;{self._id};{word}\a".encode())
             except OSError:
                 pass
 

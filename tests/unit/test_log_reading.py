@@ -2,19 +2,23 @@
 
 import os
 import random
+import termios
 
 import pytest
 
 from muxcore import logs
 from muxcore.errors import BadInput
+from muxcore.logs.plain import MOST_STEPS, PlainText
 from muxcore.logs.recorder import Recorder
+from muxcore.logs.sheet import Sheet
 
 
 def mark(word):
     return f"\x1b]7717;id;{word}\a".encode()
 
 
-START, END = mark("start 5"), mark("end")
+START, END = mark("start 5 40 /dev/null"), mark("end")
+START_WITH_NO_WIDTH = mark("start 5")  # as in logs that an earlier muxcore stored
 
 
 @pytest.fixture
@@ -31,8 +35,8 @@ def record(log, data, step=4096, **sizes):
     recorder.close()
 
 
-def printed(log, text, **sizes):
-    record(log, START + os.fsencode(text.replace("\n", "\r\n")) + END, **sizes)
+def printed(log, text, start=START, **sizes):
+    record(log, start + os.fsencode(text.replace("\n", "\r\n")) + END, **sizes)
 
 
 def read(log, cursor=None, **options):
@@ -77,10 +81,11 @@ READ = {
 }
 
 
+@pytest.mark.parametrize("start", [START, START_WITH_NO_WIDTH], ids=["width", "no width"])
 @pytest.mark.parametrize("limit", [512, 513, logs.PAGE_SIZE])
 @pytest.mark.parametrize(("output", "text"), READ.values(), ids=READ)
-def test_plain_text(log, output, text, limit):
-    printed(log, output)
+def test_plain_text(log, output, text, limit, start):
+    printed(log, output, start)
     assert read(log, limit=limit if len(output) < 9999 else 99 * limit) == (text, True)
 
 
@@ -177,3 +182,77 @@ def test_the_last_cursor_asks_for_what_was_added(log):
     assert (page.text, page.at_end) == ("one\nName? ", True)
     recorder.take(b"me\r\n" + END)
     assert read(log, page.cursor) == ("me\n", True)
+
+
+def status_lines(rows):
+    return "".join(f"\x1b[{rows}A" * bool(n) + f"{n:-<50}\n" for n in range(9))
+
+
+def test_a_status_line_wider_than_the_pane(log):
+    printed(log, numbered(0, 8) + status_lines(2))
+    assert read(log) == (numbered(0, 8) + f"{8:-<50}\n", True)
+
+
+@pytest.mark.parametrize("rows", [1, 2, 3])
+def test_a_log_with_no_width_loses_no_line(log, rows):
+    printed(log, numbered(0, 8) + status_lines(rows), START_WITH_NO_WIDTH)
+    text, complete = read(log)
+    assert complete and text.startswith(numbered(0, 8)) and text.endswith(f"{8:-<50}\n")
+
+
+@pytest.mark.parametrize("start", [START, START_WITH_NO_WIDTH], ids=["width", "no width"])
+def test_a_header_on_the_top_row_overwrites_no_line_that_was_elsewhere(log, start):
+    printed(log, "one\ntwo\n\x1b7\x1b[Hhead\x1b8three\n", start)
+    assert sorted(read(log)[0].split()) == ["head", "one", "three", "two"]
+
+
+def test_moving_up_stops_at_the_top_of_the_screen(log):
+    printed(log, numbered(0, 9) + "\x1b[99Ax\x1b[99E")
+    assert read(log)[0] == numbered(0, 9).replace("5", "x")
+
+
+def test_a_display_of_any_height_is_redrawn(log):
+    output = numbered(0, 400) + "\x1b[400A" + numbered(1000, 1400)
+    printed(log, output, mark("start 500 40 /dev/null"))
+    assert read(log, limit=512)[0] == numbered(1000, 1400)
+
+
+def test_the_recorder_notes_a_resize(log):
+    master, terminal = os.openpty()
+    termios.tcsetwinsize(master, (5, 80))
+    recorder = Recorder(str(log))
+    recorder.take(mark(f"start 5 80 {os.ttyname(terminal)}") + b"first\r\n")
+    termios.tcsetwinsize(master, (5, 40))
+    recorder.take((numbered(0, 8) + status_lines(2)).replace("\n", "\r\n").encode() + END)
+    os.close(master)
+    os.close(terminal)
+    assert read(log) == ("first\n" + numbered(0, 8) + f"{8:-<50}\n", True)
+
+
+AWKWARD = ["|\b/\b…", "\x1b[999b", "\r\nx\x1b[999b", "日\x1b[999@", "x\x1b[999S", "\u0301\0"]
+
+
+@pytest.mark.parametrize("piece", AWKWARD, ids=ascii)
+def test_no_row_grows_with_the_output(piece):
+    """So no step costs more than the one before, and a page has only so many steps."""
+    plain = PlainText(Sheet(24, 80))
+    output = ("x" + piece * MOST_STEPS * 2).encode()
+    assert 0 < plain.feed(output, is_last=True) < len(output)
+    assert plain.sheet.steps < MOST_STEPS + 1000 and len(plain.sheet.rows) < 400
+    assert all(len(row.cells) <= 80 and len(row.text) < 400 for row in plain.sheet.rows)
+
+
+@pytest.mark.parametrize(
+    ("output", "asked"),
+    [
+        ("plain", False),
+        ("\x1b[?2004h" + "x" * 3_000_000, True),
+        ("\x1b[?1049;2004;1h\x1b[?12004l", True),
+        ("\x1b[?2004h\x1b[?2004l", False),
+        ("\x1b[?2004h\x1bc", False),
+    ],
+    ids=["never", "long ago", "in a list", "turned off", "reset"],
+)
+def test_bracketed_paste(log, output, asked):
+    printed(log, output)
+    assert logs.asked_for_brackets(log) is asked

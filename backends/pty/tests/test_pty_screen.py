@@ -35,6 +35,7 @@ SHOWN = {
     "strings": ("a\x1bP+q544e\x1b\\\x1b_Gi=1;AAAA\x1b\\\x1b]133;A\x07\x1bktitle\x1b\\b", "ab"),
     "link": ("\x1b]8;;file:///x\x1b\\name\x1b]8;;\x1b\\", "name"),
     "repeat": ("-\x1b[4b", "-----"),
+    "repeat past the edge": ("-\x1b[999b\x1b[999b", "-" * 10),
     "scroll": ("a\r\nb\x1b[S\x1b[T", "a\n\nb"),
     "saved twice over": ("a\x1b7b\x1b8c\x1b8d", "ad"),
     "deleted line": ("a\x1b[H\x1b[M", ""),
@@ -98,6 +99,10 @@ def test_picture_has_the_title_cursor_and_keys(step):
     assert (screen.title, screen.cursor, screen.application_keys) == ("✳ new", (1, 4), True)
     terminal.feed(b"!", answer=True)
     assert Screen(**terminal.picture()).rows == ["", "日本!", "", "", ""]
+
+
+def test_a_flash_restyles_nothing():
+    assert Screen(**fed("x\x1b[?5h").picture()).cells[0] == [Cell("x")]
 
 
 def test_shrinking_loses_no_text():

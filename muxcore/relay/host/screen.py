@@ -21,7 +21,8 @@ from .styles import restyled
 
 _LONGEST_TITLE = 4096
 _ALTERNATE_MODES = {47, 1047, 1049}
-_WIDE_MODE = 3  # would change the width behind the pty's back
+# One would change the width behind the pty's back. For the other, a flash, pyte restyles each cell.
+_IGNORED_MODES = {3, 5}
 _WRAPPED = -1  # a row that runs on into the next has this column
 
 # pyte's own parser prints the tails of sequences that it does not know, and mistakes others for
@@ -138,23 +139,28 @@ class Screen(pyte.Screen):
         super().index()
 
     def scroll_up(self, count: int = 1) -> None:
-        y, self.cursor.y = self.cursor.y, self.margins.bottom if self.margins else self.lines - 1
-        for _ in range(min(count or 1, self.lines)):
-            self.index()
-        self.cursor.y = y
+        top, bottom = self.margins or Margins(0, self.lines - 1)
+        count = min(count or 1, bottom + 1 - top)
+        if top == 0 and self.covered is None:
+            self.history.extend(row_text(self.buffer.get(y, {})) for y in range(count))
+        self._shift_rows(-count)
 
     def scroll_down(self, count: int = 1) -> None:
-        y, self.cursor.y = self.cursor.y, self.margins.top if self.margins else 0
-        for _ in range(min(count or 1, self.lines)):
-            self.reverse_index()
-        self.cursor.y = y
+        self._shift_rows(count or 1)
+
+    def _shift_rows(self, down: int) -> None:
+        top, bottom = self.margins or Margins(0, self.lines - 1)
+        rows = {y + down: self.buffer.pop(y) for y in list(self.buffer) if top <= y <= bottom}
+        self.buffer.update({y: row for y, row in rows.items() if top <= y <= bottom})
 
     def back_tab(self, count: int = 1) -> None:
         stops = [0, *sorted(stop for stop in self.tabstops if stop < self.cursor.x)]
         self.cursor.x = stops[max(len(stops) - (count or 1), 0)]
 
     def repeat(self, count: int = 1) -> None:
-        self.draw(self._last_drawn * (count or 1))
+        """Only to the end of the row, so a few bytes cannot make a flood."""
+        if count := min(count or 1, self.columns - self.cursor.x):
+            self.draw(self._last_drawn * count)
 
     def save_cursor(self) -> None:
         self.savepoints.clear()  # a terminal has one slot; pyte's stack would grow for ever
@@ -204,7 +210,7 @@ class Screen(pyte.Screen):
         if kind and _ALTERNATE_MODES.intersection(numbers) and self.covered is None:
             self.covered, self._covered_cursor = dict(self.buffer), copy.copy(self.cursor)
             self.buffer.clear()
-        super().set_mode(*(number for number in numbers if number != _WIDE_MODE), **kind)
+        super().set_mode(*(number for number in numbers if number not in _IGNORED_MODES), **kind)
 
     def reset_mode(self, *numbers: int, **kind: Any) -> None:
         if kind and _ALTERNATE_MODES.intersection(numbers) and self.covered is not None:
@@ -212,7 +218,7 @@ class Screen(pyte.Screen):
             self.buffer.update(self.covered)
             self.covered, self.cursor = None, self._covered_cursor
             self._fit()
-        super().reset_mode(*(number for number in numbers if number != _WIDE_MODE), **kind)
+        super().reset_mode(*(number for number in numbers if number not in _IGNORED_MODES), **kind)
 
     def resize(self, lines: int | None = None, columns: int | None = None) -> None:
         """Unlike pyte's, this loses no text: rows keep what no longer shows, or scroll away."""
