@@ -5,13 +5,6 @@ import pytest
 from muxcore.testing import BackendSuite
 
 
-@pytest.fixture(autouse=True)
-def focus_after_a_new_tab(request):
-    if request.node.name.startswith("test_split_leaves_the_focus[real"):
-        reason = "a headless server does not tell a pane that its tab is shown again"
-        request.applymarker(pytest.mark.xfail("split]" not in request.node.name, reason=reason))
-
-
 class TestOutsideWezTerm(BackendSuite):
     @pytest.fixture
     def backend_name(self, wezterm):
