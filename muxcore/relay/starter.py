@@ -5,14 +5,12 @@ environment is in no file or argv, and of all the relays that retries start, one
 """
 
 import contextlib
-import functools
 import importlib.util
 import os
 import pwd
 import shlex
 import socket
 import subprocess
-import sys
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -22,6 +20,7 @@ from muxcore.errors import BackendError
 from muxcore.protocol import Pane, SplitRequest
 from muxcore.relay.environment import outside_environment, shell_environment
 from muxcore.relay.host import wire
+from muxcore.system import code
 from muxcore.system.paths import runtime_dir, storage_errors
 from muxcore.system.processes import ProcessId
 
@@ -43,8 +42,8 @@ class RelayStarter:
         self._relay: socket.socket | None = None
         self._greeting: wire.Message = {}
         place = "mirrored" if mirrored else "headless"
-        python = [sys.executable, "-I", "-S", "-Xutf8"]
-        self.command = [*python, str(_BOOT), place, str(self._path)]
+        python = [code.PYTHON, "-I", "-S", "-Xutf8"]
+        self.command = [*python, str(code.path_of(_BOOT)), place, str(self._path)]
 
     def __enter__(self) -> Self:
         with storage_errors():
@@ -125,8 +124,8 @@ def _portable(text: str) -> str:
     return wire.to_text(os.fsencode(text))
 
 
-@functools.cache
 def _libraries() -> list[str]:
     """Where this process finds the relay's libraries. The relay searches nowhere else."""
     specs = map(importlib.util.find_spec, ("pexpect", "ptyprocess", "pyte", "wcwidth"))
-    return sorted({str(Path(spec.origin).parents[1]) for spec in specs if spec and spec.origin})
+    files = (code.path_of(Path(spec.origin)) for spec in specs if spec and spec.origin)
+    return sorted({str(file.parents[1]) for file in files})

@@ -73,7 +73,8 @@ def _start(path: Path, session: str, request: SplitRequest, starter: RelayStarte
     argv += [f"--override={name}={value}" for name, value in _SETTINGS.items()]
     log = path.with_suffix(".log")
     with log.open("wb") as errors:
-        go_between = [sys.executable, "-ISc", _DETACH, *argv, *starter.command]
+        python = starter.command[0]  # unlike `sys.executable`, it outlasts a reinstall
+        go_between = [python, "-ISc", _DETACH, *argv, *starter.command]
         process = ProcessId.of(int(_output_of(go_between, errors.fileno())))
     while (variables := starter.wait(time.monotonic() + 0.1)) is None:
         if not process.find():
