@@ -1,14 +1,13 @@
 """A log's files, from outside. `recorder.py` describes them."""
 
 import contextlib
-import os
-import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 from muxcore.errors import BackendError
+from muxcore.system import code
 from muxcore.system.deadline import Deadline
 from muxcore.system.locks import is_locked
 
@@ -18,12 +17,7 @@ _LARGEST_PANE = 10_000  # rows or columns
 
 def recorder_command(log: str) -> list[str]:
     """The program that is given a pane's output on its standard input, and writes `log`."""
-    return [
-        os.path.realpath(sys.executable),
-        "-SI",
-        str(Path(__file__).with_name("recorder.py")),
-        log,
-    ]
+    return [code.PYTHON, "-SI", str(code.path_of(Path(__file__).with_name("recorder.py"))), log]
 
 
 def begin(log: Path, record: Callable[[str], None], deadline: Deadline | None = None) -> None:

@@ -259,3 +259,18 @@ def test_attach_refuses_a_pipe_and_its_own_pane(rig):
     wait_until(lambda: rig.backend.current_command(pane).idle_shell, "a prompt")
     rig.backend.submit_line(pane, f"{sys.executable} {script}")
     wait_for_text(rig, pane, "Attach from another terminal")
+
+
+def test_the_screen_outlives_the_installation(rig, monkeypatch):
+    """A stand-in for pyte loads the real one, and is then broken, as by a reinstall."""
+    real = (
+        f"import sys; del sys.modules['pyte']; sys.path.remove({str(rig.sandbox.home / 'lib')!r})"
+    )
+    loaded = rig.sandbox.home / "loaded"
+    stand_in = rig.sandbox.write("lib/pyte.py", f"{real}; import pyte; open({str(loaded)!r}, 'w')")
+    libraries = [str(stand_in.parent), *starter._libraries()]
+    monkeypatch.setattr(starter, "_libraries", lambda: libraries)
+    recorder = rig.recorder("LANDMARK")
+    wait_until(loaded.exists, "the relay to load its screen unasked")
+    stand_in.write_text("raise ImportError('no pyte')")
+    assert "LANDMARK" in rig.backend.capture(recorder.pane)

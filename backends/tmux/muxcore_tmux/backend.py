@@ -5,7 +5,7 @@ import os
 import re
 import shlex
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from muxcore import BackendError, BadInput, CurrentCommand, Pane, PaneGone, SplitRequest
 from muxcore.toolkit import ProcessId, Screen, complete_hang_up, inspect_terminal, recorder_command
@@ -38,6 +38,14 @@ class TmuxBackend:
         verbatim = "-rS" if re.search(r"\[-\w*S", "".join(usage)) else "-r"
         details = {"socket": placed.socket, "shell": str(shell), "verbatim": verbatim}
         return Pane(placed.pane, str(server), details)
+
+    def pane_of(self, pid: int, env: Mapping[str, str]) -> Pane | None:
+        with contextlib.suppress(KeyError, ValueError, Declined):
+            socket, server_pid, _ = env["TMUX"].rsplit(",", 2)
+            run(socket, only_if(env["TMUX_PANE"], "#{pane_pid}", str(pid)))
+            details = {"socket": socket, "shell": str(ProcessId.of(pid)), "verbatim": "-r"}
+            return Pane(env["TMUX_PANE"], str(ProcessId.of(int(server_pid))), details)
+        return None
 
     def send_keys(self, pane: Pane, text: str, *, paste: bool = False) -> None:
         with private_file(text) as path:

@@ -55,7 +55,8 @@ def private_file(text: str) -> Iterator[str]:
     """Arguments are public, limited in size and cannot hold NUL. The path needs no quoting."""
     with contextlib.ExitStack() as stack:
         try:
-            descriptor, path = tempfile.mkstemp(prefix="tmux-", dir=runtime_dir())
+            # By this name, muxcore finds and removes the file if this process is killed.
+            descriptor, path = tempfile.mkstemp(".tmp", f"{os.getpid()}-", runtime_dir())
             stack.callback(os.unlink, path)
             with open(descriptor, "wb") as file:
                 file.write(text.encode(errors="surrogateescape"))

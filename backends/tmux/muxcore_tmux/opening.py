@@ -16,6 +16,7 @@ from muxcore_tmux.client import Command, Declined, literal, run, run_privately
 
 BACKGROUND = "muxcore"
 IS_OURS = "#{||:#{@muxcore},#{==:#{session_name}," + BACKGROUND + "}}"  # a session that we made
+_SIZE = ["-x", "200", "-y", "50"]  # of a session that we make
 _REPLY = "#{pane_id} #{pane_pid} #{pid} #{socket_path}"
 # A server hands its environment to every later session, so it gets only what describes the user
 # and the machine. The test kit finds its processes by the last of these.
@@ -67,7 +68,7 @@ class Opener:
 
     def _join_or_create(self, name: str) -> Placed:
         session = f"={name}"
-        create = ["new-session", "-E", "-s", literal(name), "-x", "200", "-y", "50"]
+        create = ["new-session", "-E", "-s", literal(name), *_SIZE]
         settings = [
             ["set-option", "-t", f"{session}:", "destroy-unattached", "off"],
             ["set-option", "-t", f"{session}:", "@muxcore", "1"],
@@ -90,6 +91,10 @@ class Opener:
             *settings,
             # tmux-resurrect would take a server's only pane for a spare one, and replace it.
             ["set-option", "-g", "@resurrect-never-overwrite", "on"],
+            # tmux 3.2a ignores the size of a session's first window. A resize would also freeze
+            # that size, so the option that it sets is undone.
+            ["resize-window", "-t", f"{session}:", *_SIZE],
+            ["set-option", "-w", "-u", "-t", f"{session}:", "window-size"],
         ]
         server = {k: v for k, v in outside_environment().items() if _FOR_A_SERVER.fullmatch(k)}
         return self._open([create], env, after, server)

@@ -181,3 +181,10 @@ def test_innermost_multiplexer_is_chosen(harness, nesting):
     if "wezterm" in nesting and not shutil.which("wezterm"):
         pytest.skip("not on PATH: wezterm")  # even in strict mode, since CI cannot install it
     assert choice_inside(harness, *nesting) == nesting[-1]
+
+
+def test_each_background_pane_is_large(harness):
+    """tmux 3.2a ignores the size that is asked for a new session's first window."""
+    for session in (None, None, "another"):
+        harness.launch(session=session)
+    assert harness.panes("#{pane_width}x#{pane_height}") == ["200x50"] * 3

@@ -1,6 +1,7 @@
 """The relay's loop. It sleeps in one `select` and never blocks anywhere else."""
 
 import contextlib
+import importlib
 import os
 import select
 import signal
@@ -19,6 +20,7 @@ else:
     from recorder import Recorder
 
 LINGER = 5.0  # seconds for which the last screen of a shell that died at start-up can be captured
+_SETTLING = 1.0  # seconds after which the launch is over, and a slow import holds nothing up
 _MAX_UNSENT = 4 * CHUNK
 _HINT = b"\x1b7\x1b[1;999H\x1b[16D\x1b[0;7m Ctrl-] detaches \x1b8"  # in the top right corner
 _STOP_SIGNALS = {signal.SIGHUP, signal.SIGINT, signal.SIGTERM}
@@ -45,6 +47,7 @@ class Server:
         self.shows_hint = False  # until the first key
         self.was_sent_to = False
         self.ends_at: float | None = None
+        self.loads_at: float | None = time.monotonic() + _SETTLING
 
     @property
     def viewer(self) -> Channel | None:
@@ -91,10 +94,18 @@ class Server:
             self._write_input()
             for channel in self._outlets():
                 channel.flush()
+            if self.loads_at and time.monotonic() >= self.loads_at:
+                self._load_the_rest()
             if self.pty.ended:
                 self._shell_ended()
             if self.mirror and self.mirror.ended:
                 return
+
+    def _load_the_rest(self) -> None:
+        """Before its first use, by which time muxcore may have been reinstalled or removed."""
+        self.loads_at = None
+        with contextlib.suppress(Exception):  # whoever asks for the screen is told
+            importlib.import_module(".paint", __package__)
 
     def _outlets(self) -> list[Channel]:
         return [*self.callers, self.mirror] if self.mirror else self.callers
@@ -108,7 +119,8 @@ class Server:
                 readers.append(self.pty)
             if self.typing:
                 writers.append(self.pty)
-        timeout = None if self.ends_at is None else max(self.ends_at - time.monotonic(), 0)
+        due = self.loads_at if self.ends_at is None else self.ends_at
+        timeout = None if due is None else max(due - time.monotonic(), 0)
         return [*select.select(readers, writers, [], timeout)[0]]
 
     def _mirror_is_behind(self) -> bool:

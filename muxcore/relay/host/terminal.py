@@ -1,7 +1,7 @@
 """The terminal that the shell talks to: its modes, its answers to queries, and its screen.
 
-pyte is slow to import and takes as much memory as the rest of the relay, so output waits in a
-backlog until somebody looks at the screen or the backlog grows large.
+pyte is slow to import and to draw with, so output waits in a backlog until somebody looks at the
+screen or the backlog grows large.
 """
 
 import codecs

@@ -116,3 +116,12 @@ def test_a_full_disk(each_harness):
     assert done.returncode == 0 and "is incomplete" in done.stderr, done.stderr
     document = json.loads(done.stdout)
     assert document["output"].startswith("1\n2\n") and not document["complete"]
+
+
+def test_a_pane_that_is_closed_just_after_an_abort_leaves_a_whole_log(each_harness):
+    """As at the end of an interactive step, when the runner is yet to mark the log's end."""
+    launch = each_harness.launch("sh", "-c", "echo before; exec sleep 600")
+    wait_until(lambda: launch.logs().output, "the output")
+    launch.abort()
+    launch.close()
+    assert launch.logs() == ("before\n", True)

@@ -175,3 +175,18 @@ def test_a_persons_own_pipe_is_left_alone(harness):
 def test_bad_input(harness, flags):
     done = harness.cli("logs", "--json", *flags)
     assert done.returncode == 2 and json.loads(done.stdout)["exit_status"] == 2
+
+
+def test_a_status_line_wider_than_the_pane(each_harness):
+    program = """
+import os
+width = os.get_terminal_size().columns
+print(*range(8), sep="\\n")
+for turn in range(9):
+    print("\\x1b[2A" * bool(turn) + str(turn) * (width + 5), flush=True)
+"""
+    launch = each_harness.launch(sys.executable, "-c", program)
+    launch.wait()
+    text, complete = launch.logs()
+    *lines, status = text.splitlines()
+    assert (lines, set(status), complete) == (list("01234567"), {"8"}, True)
