@@ -13,6 +13,7 @@ from muxcore.context import Context
 from muxcore.errors import BadInput, StorageError
 from muxcore.journal import Journal, launches
 from muxcore.launches.spec import DEFAULT_TIMEOUT
+from muxcore.launches.sweeping import sweep
 from muxcore.model.durations import Duration
 from muxcore.plugins import Plugins
 from muxcore.runs.control import DEFAULT_GRACE
@@ -66,9 +67,11 @@ class Client:
         journal = self._journal = self._journal.current()
         while True:
             try:
+                context = Context(journal, self._plugins, deadline, progress)
                 if request.uses_journal:
                     journal.open()
-                return request.perform(Context(journal, self._plugins, deadline, progress))
+                    sweep(context)
+                return request.perform(context)
             except (StorageError, FileNotFoundError) as error:
                 _check_not_pruned(journal, error)
                 way_out = request.only_reads or request.makes_room

@@ -20,7 +20,7 @@ pytestmark = pytest.mark.usefixtures("sandbox")
 def test_every_public_name_resolves_and_errors_share_a_base():
     public = [getattr(muxcore, name) for name in muxcore.__all__]
     errors = [item for item in public if isinstance(item, type) and issubclass(item, Exception)]
-    assert len(errors) == 10
+    assert len(errors) == 12
     assert all(issubclass(error, muxcore.MuxcoreError) for error in errors)
 
 

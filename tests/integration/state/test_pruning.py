@@ -163,7 +163,6 @@ def test_a_finished_job_is_pruned_out_of_a_run_that_goes_on(harness):
     assert (run.wait(PATIENCE).state, harness.log()) == ("done", ["a", "b"])
 
 
-@pytest.mark.xfail(reason="the listing does not pass the advice on yet")
 def test_status_says_when_much_has_piled_up(harness):
     launch = harness.launch("true")
     assert ending(launch) == ("exited", 0)
