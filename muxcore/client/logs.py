@@ -82,6 +82,7 @@ class ReadLog(Request[LogPage]):
             tail=self.tail,
             follow=self.follow,
             limit=min(self.limit, _LARGEST_PAGE),
+            deadline=context.deadline,
         )
         if page.at_end and not page.complete and not logs.size_of(folder / "log"):
             if not logs.is_recorded(folder / "log"):

@@ -38,7 +38,7 @@ def read_page(
 
     A page takes about a tenth of a second at most, so it may cover less than `limit` bytes, and
     may be empty before the end. A caller with a time limit checks that between pages, and
-    passes it as `deadline`, which ends the wait for an ended command's last bytes.
+    passes it as `deadline`, which ends the search for a tail and the wait for the last bytes.
 
     A cursor holds the rows that may yet be redrawn. To get a short one, pass the number 0
     at first: each page is then read whole and on its own, so what is redrawn across two may be in
@@ -53,7 +53,7 @@ def read_page(
     if reader is None:
         reader = Reader.at(cursor if isinstance(cursor, int) else 0, stored, raw)
         if tail is not None and not cursor:
-            reader = Reader.before_last(tail, stored, raw)
+            reader = Reader.before_last(tail, stored, raw, deadline or Deadline())
     if reader.until is None and (ended or not follow):
         reader.until = stored.size
     text = reader.read(stored, max(limit, _SMALLEST_PAGE), alone=isinstance(cursor, int))

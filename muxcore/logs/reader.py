@@ -4,10 +4,11 @@ import codecs
 import dataclasses
 import json
 
-from muxcore.errors import BadInput
+from muxcore.errors import BadInput, TimedOut
 from muxcore.logs.plain import PlainText
 from muxcore.logs.sheet import Sheet
 from muxcore.logs.stored import Size, Stored
+from muxcore.system.deadline import Deadline
 
 _STRIDE = 256 << 10  # bytes, in the search for the last lines
 _SPARE_LINES = 200  # before the last ones, since the first that are read may be parts of a redraw
@@ -47,7 +48,7 @@ class Reader:
             ) from None
 
     @classmethod
-    def before_last(cls, count: int, stored: Stored, raw: bool) -> "Reader":
+    def before_last(cls, count: int, stored: Stored, raw: bool, deadline: Deadline) -> "Reader":
         """Go back further and further, until there are enough lines and some to spare."""
         span = _STRIDE
         while True:
@@ -55,6 +56,8 @@ class Reader:
             trial, lines, last = cls.at(start, stored, raw), 0, "\n"
             trial.until = stored.size
             while not trial.is_at_end:
+                if trial.offset > start and deadline.over:
+                    raise TimedOut("the log's last lines were not found in time. Ask for fewer.")
                 text = trial.read(stored, _STRIDE)
                 lines, last = lines + text.count("\n"), text[-1:] or last
             lines += last != "\n"

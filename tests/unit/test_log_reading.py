@@ -7,10 +7,11 @@ import termios
 import pytest
 
 from muxcore import logs
-from muxcore.errors import BadInput
+from muxcore.errors import BadInput, TimedOut
 from muxcore.logs.plain import MOST_STEPS, PlainText
 from muxcore.logs.recorder import Recorder
 from muxcore.logs.sheet import Sheet
+from muxcore.system.deadline import Deadline
 
 
 def mark(word):
@@ -145,6 +146,12 @@ def test_tail(log, count, cursor):
     printed(log, numbered(0, 100_000) + "\r1%" * 80_000)
     lines = [*numbered(0, 100_000).splitlines(True), "1%"]
     assert read(log, cursor, tail=count)[0] == "".join(lines[max(len(lines) - count, 0) :])
+
+
+def test_a_long_search_for_the_tail_ends_at_the_deadline(log):
+    printed(log, "|\b" * MOST_STEPS)
+    with pytest.raises(TimedOut, match="last lines"):
+        logs.read_page(log, ended=True, tail=1, deadline=Deadline().within(0))
 
 
 def test_numbers_serve_as_short_cursors(log):

@@ -96,7 +96,7 @@ def play(harness, parts, sizes):
     launch.wait()
     text, complete = launch.logs()
     assert complete
-    return history.partition("BEGIN\n")[2].split("\n"), text
+    return history.partition("BEGIN")[2].split("\n"), text
 
 
 def size_of(terminal):
