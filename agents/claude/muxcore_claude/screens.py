@@ -7,7 +7,8 @@ from muxcore.agent_protocol import Observation
 from muxcore.agent_toolkit import dialog
 from muxcore.screen import Screen
 
-_RULE = re.compile("[─▔]{4}")
+_RULE = re.compile("[─▔]{4}|─+ [↑↓] ")
+_SCROLLED = re.compile(r"─+ ↑ \d+ more")  # the box's top, once its first row is out of sight
 _PROMPT = "\u276f\xa0"
 _PLACEHOLDER = re.compile(r'Try ".*["…]|Press up to edit queued messages')
 _KEY_HINT = re.compile(r"\b(enter|esc) to (?!interrupt)\w", re.I)
@@ -53,6 +54,9 @@ def _edges(screen: Screen) -> tuple[int, int] | None:
     rules = [index for index, row in enumerate(screen.rows) if _RULE.match(row)]
     above = [index for index in rules if index < screen.cursor[0]]
     below = [index for index in rules if index > screen.cursor[0]]
-    if above and below and screen.rows[above[-1] + 1].startswith((_PROMPT, "!")):
-        return above[-1], below[0]
-    return None
+    if not (above and below):
+        return None
+    top, first = screen.rows[above[-1] : above[-1] + 2]
+    return (
+        (above[-1], below[0]) if first.startswith((_PROMPT, "!")) or _SCROLLED.match(top) else None
+    )

@@ -22,6 +22,9 @@ def read(screen: Screen) -> Observation:
     if not rules:
         return Observation("unknown")
     bottom = rules[-1]
+    # A small pane has no room for a dialog's lower rule. Completions also stand under a rule.
+    if screen.cursor[0] > bottom and _DIALOG.search("\n".join(rows[bottom + 1 :])):
+        return dialog(rows[bottom + 1 :])
     rules = [number for number in rules if len(rows[number]) == len(rows[bottom])]
     top = rules[-2] if len(rules) > 1 else -1
     inside = rows[top + 1 : bottom]
