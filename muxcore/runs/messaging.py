@@ -12,6 +12,7 @@ from muxcore.model.documents import Message
 from muxcore.model.launches import NO_AGENT
 from muxcore.model.messages import MessageKind, MessageRecord
 from muxcore.model.runs import JobRecord
+from muxcore.runs import callers
 from muxcore.runs.lease import Lease
 
 
@@ -27,6 +28,8 @@ def send_to_job(context: Context, job: JobRecord, message: MessageRecord) -> Mes
         kind = _kind(journal, job, message.kind)
         message = message._replace(kind=kind, wakes=job.state == "parked" or ended)
         writer.add(journal, message)
+        if job.state == "parked":  # its adder's environment was erased when it parked
+            callers.stand_in_for_adder(journal, job)
     with mailbox.withdrawn_on_error(journal, message):
         return _await_delivery(context, job, message)
 

@@ -72,7 +72,6 @@ def test_a_job_that_is_edited_out_of_its_plan_keeps_no_environment(harness):
     assert holders(harness) == []
 
 
-@pytest.mark.xfail(strict=True, reason="send does not yet pass its environment on")
 def test_a_message_that_wakes_a_job_brings_its_senders_environment(harness):
     harness.sandbox.script("pi", f"{SHOW[-1]}; exit 1")  # a stand-in, which fails at once
     added = muxcore.add("q", name="j", agent="pi", prompt="go", env={"TOKEN": SECRET})
