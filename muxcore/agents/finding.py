@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from muxcore.agent_protocol import Agent, AgentProcess
 from muxcore.context import Context
-from muxcore.errors import BackendError
+from muxcore.errors import BackendError, BadInput
 from muxcore.launches.folder import LaunchFolder
 from muxcore.model.launches import NO_AGENT, LaunchRecord
-from muxcore.plugins import agents
+from muxcore.plugins import Plugins, agents
 from muxcore.system.facts import Process
 from muxcore.system.processes import ProcessId, kernel
 
@@ -32,7 +32,10 @@ class Found(NamedTuple):
 
 
 def find(context: Context, launch: LaunchRecord) -> Found | None:
-    """None if the launch is running no known agent now."""
+    """None if the launch is running no known agent now.
+
+    Raises `BadInput` if it seems to be running one whose plugin cannot be used.
+    """
     command = ProcessId.parse(launch.process).find() if launch.process else None
     if not command or launch.agent == NO_AGENT:
         return None
@@ -59,7 +62,23 @@ def find(context: Context, launch: LaunchRecord) -> Found | None:
                 with contextlib.suppress(OSError):
                     (folder / "agent-noticed").touch()
             return _found(name, known[name], process, argv, launch)
-    return _found(named, known[named], command, given, launch) if named else None
+    if named:
+        return _found(named, known[named], command, given, launch)
+    _check_plugins(plugins, known, [words for _, words in candidates] or [given])
+    return None
+
+
+def _check_plugins(
+    plugins: Plugins, known: Mapping[str, Agent], commands: Sequence[Sequence[str]]
+) -> None:
+    """A broken plugin cannot recognise its agent, so the agent's name has to do for that."""
+    for argv in (inner for command in commands for inner in _unwrapped(command)):
+        for name in plugins.names(agents.AGENT):
+            if re.search(rf"(^|/){re.escape(name)}($|[-.@/])", argv[0]):
+                try:
+                    (known.get(name) or agents.load(plugins, name)).recognises(argv)
+                except BackendError as error:
+                    raise BadInput(str(error)) from error
 
 
 def recognised(known: Mapping[str, Agent], argv: Sequence[str]) -> tuple[str, Sequence[str]] | None:

@@ -61,7 +61,10 @@ class Look:
                 cause = self._fault or f"{self.plugin()} does not recognise what it shows"
                 return f"{cause}. Look at `muxcore capture {ref}`; `send --force` types regardless."
             case Observation(activity="blocked"):
-                return f"it is at a dialog. See `muxcore status {ref}`, and answer with `keys`."
+                return (
+                    f"it is at a dialog. See `muxcore status {ref}`, and answer with `keys`; "
+                    "`send --force` types regardless, and can answer it."
+                )
             case Observation(box="filled"):
                 return f"its input box holds a draft. Look at `muxcore capture {ref}`."
         return f"it is {self.seen.activity}. Allow more time with --timeout."

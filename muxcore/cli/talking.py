@@ -20,13 +20,13 @@ BLOCKED = 5
     JSON,
     ref(),
     argument("text", "TEXT", "the message, or - to read standard input"),
-    flag("--when-ready", "first wait for a full-screen program to take the terminal"),
+    flag("--when-ready", "also wait while it reads plain lines, until it takes the terminal"),
     flag("--follow-up", "pass it to the step's continue_with after its command succeeds"),
     flag("--literal", "give an agent's model the text as text, even if it starts with / or !"),
-    flag("--force", "type at once, even if an agent is at a dialog or is not recognised"),
+    flag("--force", "type the text and Enter whatever it shows, which can answer a dialog"),
     argument("--timeout", "T", "how long to wait for it to be read (30s)", default="30s"),
     examples=[
-        "agent --when-ready 'Run the tests first'",
+        "agent 'Run the tests first'",
         "plan.toml:fix --follow-up - < review.txt",
         "agent -- --text-that-looks-like-a-flag",
     ],
@@ -52,8 +52,9 @@ def send(client: Client, args: argparse.Namespace) -> int:
         return 0
     fate = "is still queued" if message.state == "queued" else "will not be sent again"
     output.note(
-        f"muxcore: the program was not seen to read the message, which {fate}. "
-        f"Look at `muxcore capture {shlex.quote(to)}`."
+        f"muxcore: the program was not seen to take the message as text, and it {fate}. "
+        f"Look at `muxcore capture {shlex.quote(to)}`. `keys` answers a dialog, and "
+        "`send --force` types regardless."
     )
     return 1
 
@@ -108,7 +109,7 @@ def _no_answer(answer: Answer, name: str) -> str:
     JSON,
     ref(),
     argument("keys", "KEY", "a character, or Enter, Escape, Tab, Up, C-c and the like", nargs="+"),
-    argument("--expect", "TEXT", "press nothing unless the screen shows this text"),
+    argument("--expect", "TEXT", "press nothing unless an agent's dialog, or the screen, has it"),
     examples=["agent Enter --expect 'npm test'", "agent Down Down Enter", "server C-c"],
 )
 def keys(client: Client, args: argparse.Namespace) -> int:

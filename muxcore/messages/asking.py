@@ -3,13 +3,16 @@
 from dataclasses import replace
 
 from muxcore.agent_protocol import KeepsTranscript
+from muxcore.agents.finding import find
 from muxcore.agents.looking import Look
 from muxcore.agents.observing import observe, observe_closely
 from muxcore.context import Context
 from muxcore.errors import BadInput, Refused, TimedOut
 from muxcore.journal import writer
 from muxcore.messages import delivery
-from muxcore.messages.prompting import Prompt, Prompter, keystrokes_for, not_ready
+from muxcore.messages.keyboard import Keyboard
+from muxcore.messages.pastes import Paste
+from muxcore.messages.prompting import Prompter, keystrokes_for, not_ready
 from muxcore.model.answers import Answer
 from muxcore.model.messages import MessageRecord
 
@@ -20,7 +23,7 @@ _RECORDING = 5.0  # for an agent that has turned idle to record how its turn end
 
 def ask(context: Context, message: MessageRecord) -> Answer:
     look = _agent(context, message.recipient)
-    keyboard = delivery.keyboard_for(context, delivery.running(context, message.recipient))
+    keyboard = Keyboard(context, delivery.running(context, message.recipient))
 
     def outwait_dialog() -> None:
         """An asker may have no time limit, and must learn that a person is needed."""
@@ -41,7 +44,7 @@ def ask(context: Context, message: MessageRecord) -> Answer:
         if launch.activity != "blocked" or context.deadline.cancelled:
             raise
         return Answer(message.id, "withdrawn", None, launch.activity, launch.dialog)
-    prompt = prompter.prompt
+    prompt = prompter.paste
     message = message._replace(transcript=prompt.transcript, mark=prompt.mark)
     return _answer(context, delivery.finish(context, message, arrived), prompt, look)
 
@@ -49,7 +52,7 @@ def ask(context: Context, message: MessageRecord) -> Answer:
 def ask_again(context: Context, message: MessageRecord) -> Answer:
     """The answer to a message that has been sent already."""
     look = _agent(context, message.recipient)
-    prompt = Prompt(keystrokes_for(look, message).paste, message.transcript, message.mark)
+    prompt = Paste(keystrokes_for(look, message).paste, message.transcript, message.mark)
     if not message.finished:  # its sender died as it typed, so only the transcript can tell
 
         def is_recorded() -> bool:
@@ -75,6 +78,7 @@ def _note_mark(context: Context, message: MessageRecord) -> None:
 
 def _agent(context: Context, launch_id: str) -> Look:
     if (look := delivery.agent_of(context, launch_id)) is None:
+        find(context, delivery.running(context, launch_id))  # which names a broken plugin
         raise BadInput(
             f"launch {launch_id} runs no known agent, so nothing was sent. Use `send`, or launch "
             "it with --agent; `muxcore agents` lists them."
@@ -84,7 +88,7 @@ def _agent(context: Context, launch_id: str) -> Look:
     return look
 
 
-def _answer(context: Context, message: MessageRecord, prompt: Prompt, look: Look) -> Answer:
+def _answer(context: Context, message: MessageRecord, prompt: Paste, look: Look) -> Answer:
     deadline = context.deadline
     recording = deadline.regardless(_RECORDING)
     while True:

@@ -33,7 +33,7 @@ class _AgentAppeared(Exception):
 
 def send_to_launch(context: Context, message: MessageRecord) -> MessageRecord:
     """If this raises one of muxcore's errors, nothing was typed and nothing will be."""
-    keyboard = keyboard_for(context, running(context, message.recipient))
+    keyboard = Keyboard(context, running(context, message.recipient))
     with first_in_line(context, keyboard, message):
         return deliver(context, keyboard, message)
 
@@ -77,10 +77,6 @@ def first_in_line(
         yield
 
 
-def keyboard_for(context: Context, launch: LaunchRecord) -> Keyboard:
-    return Keyboard(context, launch)
-
-
 def deliver(context: Context, keyboard: Keyboard, message: MessageRecord) -> MessageRecord:
     journal = context.journal
 
@@ -93,13 +89,15 @@ def deliver(context: Context, keyboard: Keyboard, message: MessageRecord) -> Mes
         mailbox.commit(journal, message)
 
     try:
-        check_for_agent()
-        arrived = keyboard.type_message(message, commit)
+        arrived = keyboard.type_message(message, check_for_agent, commit)
     except _AgentAppeared:
         arrived = Prompter(keyboard.input, message).deliver()
     except LineTooLong as error:
         mailbox.refuse(journal, message, str(error))
         raise
+    if keyboard.typed_secret:
+        with contextlib.suppress(MuxcoreError):
+            writer.change(journal, message, text="")
     return finish(context, message, arrived)
 
 

@@ -14,6 +14,7 @@ from muxcore.errors import MuxcoreError
 from muxcore.journal import Journal
 from muxcore.launches.folder import LaunchFolder
 from muxcore.messages import delivery, mailbox
+from muxcore.messages.keyboard import Keyboard
 from muxcore.messages.prompting import Prompter
 from muxcore.model.messages import MessageRecord
 from muxcore.plugins import Plugins
@@ -75,7 +76,7 @@ def _serve(launch_id: str, message_id: str) -> None:
     if os.fork():  # so that the launcher has no child left to reap
         os._exit(0)
     context = Context(Journal(state_dir()), Plugins(), Deadline())
-    keyboard = delivery.keyboard_for(context, delivery.running(context, launch_id))
+    keyboard = Keyboard(context, delivery.running(context, launch_id))
     prompter = Prompter(keyboard.input, message)
     (keyboard.input.folder / PROMPT_SENDER).write_text(str(ProcessId.of(os.getpid())))
     with delivery.first_in_line(context, keyboard, message):

@@ -5,28 +5,27 @@ is unread. While the lock is held here, then, input that vanishes has been read 
 """
 
 import contextlib
-import os
 import termios
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from muxcore.context import Context
 from muxcore.errors import BackendError, PaneGone, Refused, TimedOut
 from muxcore.launches import panes
 from muxcore.launches.folder import LaunchFolder
+from muxcore.messages.listener import Listener, opened
 from muxcore.model.launches import LaunchRecord
 from muxcore.protocol import Captures, ReadsScreen
 from muxcore.screen import Screen
 from muxcore.system import processes, terminal
 from muxcore.system.deadline import Deadline
 from muxcore.system.facts import Process
-from muxcore.system.gate import Modes
 from muxcore.system.locks import file_lock
 from muxcore.system.processes import ProcessId, kernel
 
 _ARRIVAL = 0.03  # for bytes that a backend has accepted to reach the terminal
 _LAST_CHANCE = 1.0  # to read a piece after time is up, so that a message being read is not cut
 _DRAINING = 1.0  # for a multiplexer to pass on all that it was holding back
+_SCREENFUL = 50  # lines, where a backend cannot tell the screen from its history
 
 
 class NotListening(Refused):
@@ -35,18 +34,6 @@ class NotListening(Refused):
 
 # Once typing has begun, these mean that the outcome is unknown. They must not reach the sender.
 TYPING_FAULTS = (NotListening, BackendError, OSError, termios.error)
-
-
-class Listener(NamedTuple):
-    process: Process
-    modes: Modes
-    blocked_on_read: bool
-    busy: bool
-    inner_modes: Modes | None = None  # of the terminal that a wrapper such as `script` has made
-
-    @property
-    def reads_lines(self) -> bool:
-        return self.modes.line_mode or bool(self.inner_modes and self.inner_modes.line_mode)
 
 
 class Input:
@@ -69,11 +56,7 @@ class Input:
         )
         if in_front and self.folder.runner_lives():
             with contextlib.suppress(OSError, termios.error):
-                members = list(terminal.group_members(process))
-                reading = any(kernel.waiting_for(p.pid) == "terminal" for p in members)
-                busy = any(p.state != "S" for p in members)
-                modes = terminal.read_modes(process.terminal)
-                return Listener(process, modes, reading, busy, _inner_modes(members))
+                return Listener(process)
         raise NotListening(
             f"{name} is not in the foreground of its pane, so nothing was sent. Look at the pane."
         )
@@ -122,7 +105,7 @@ class Input:
 
     def discard(self, device: int) -> None:
         """Throw away what is unread, and also what did not yet fit into the terminal."""
-        with _opened(device) as descriptor:
+        with opened(device) as descriptor:
             limit = self.deadline.regardless(_DRAINING)
             limit.until(lambda: termios.tcflush(descriptor, termios.TCIFLUSH), every=0.002)
 
@@ -147,34 +130,14 @@ class Input:
         except PaneGone:
             raise self._pane_gone() from None
 
+    def view(self) -> Screen | None:
+        """The screen, or the nearest thing to it that the backend has: the end of its text."""
+        if (screen := self.screen()) or not isinstance(self._backend, Captures):
+            return screen
+        rows = self.capture().rstrip().split("\n")[-_SCREENFUL:]
+        return Screen("\n".join(rows), (len(rows) - 1, len(rows[-1]) + 1))
+
     def _pane_gone(self) -> NotListening:
         return NotListening(
             f"the pane of {self.name} is gone, so nothing was sent. Launch it again."
         )
-
-
-def is_line_editor(device: int) -> bool:
-    """Is the terminal as readline sets it: neither raw, nor merely without echo and line mode?"""
-    with _opened(device) as descriptor:
-        input_flags, _, _, local_flags, *_ = termios.tcgetattr(descriptor)
-    keeps_signals = local_flags & termios.ISIG and not input_flags & termios.ICRNL
-    return bool(keeps_signals) and terminal.read_modes(device).line_editor
-
-
-@contextlib.contextmanager
-def _opened(device: int) -> Iterator[int]:
-    descriptor = os.open(kernel.terminal_path(device), os.O_RDONLY | os.O_NOCTTY | os.O_NONBLOCK)
-    try:
-        yield descriptor
-    finally:
-        os.close(descriptor)
-
-
-def _inner_modes(members: list[Process]) -> Modes | None:
-    """A program that draws on its terminal may keep others for its tools: only a relay counts."""
-    for member in members:
-        if member.name in ("script", "sudo", "su", "asciinema", "expect", "socat", "unbuffer"):
-            for child in kernel.children(member.pid):
-                if child.terminal not in (0, member.terminal):
-                    return terminal.read_modes(child.terminal)
-    return None

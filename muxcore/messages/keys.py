@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import re
 from collections.abc import Sequence
 
 from muxcore.agents.observing import observe
@@ -9,14 +10,14 @@ from muxcore.context import Context
 from muxcore.errors import BadInput, MuxcoreError, Refused
 from muxcore.messages import delivery
 from muxcore.messages.input import TYPING_FAULTS, Input, NotListening
-from muxcore.messages.keyboard import squeezed
+from muxcore.model.carets import squeezed
+from muxcore.model.events import gist
 from muxcore.model.keys import sequence
-from muxcore.screen import Screen
 
 _LOCK_WAIT = 30.0
 _AFTER_ESCAPE = 0.6  # or readline would take it for the start of the next key, for up to 0.5 s
 _NEW_DIALOG = 0.5  # an agent may ignore keys just after it opens one, lest they were typed ahead
-_SCREENFUL = 50  # lines, where a backend cannot tell the screen from its history
+_MOVES = re.compile(r"\x1b[\[O][A-DHFZ]|\t")  # keys that choose, and cannot confirm
 
 
 def press(
@@ -38,38 +39,42 @@ def press(
             if done.read_text() != _digest(*keys):
                 raise Refused("that `key` belongs to other keys. Choose another.")
             return
-        device, screen = to.listener().process.terminal, to.screen()
-        if expect is not None and not _shows(to, screen, expect):
-            raise Refused(
-                f"the screen of {to.name} does not show the expected text, so nothing was pressed. "
-                f"Look at `muxcore capture {launch_id}`."
-            )
+        screen = to.view()
+        if expect is not None and (absence := _absence(to, expect)):
+            raise Refused(f"{absence}, so nothing was pressed. See `muxcore status {launch_id}`.")
         if done:
             done.write_text(_digest(*keys))
-        _press_each(
-            to, device, [sequence(k, bool(screen and screen.application_keys)) for k in keys]
-        )
+        application_keys = bool(screen and screen.application_keys)
+        _press_each(to, [sequence(key, application_keys) for key in keys], expect)
 
 
 def _digest(*texts: str) -> str:
     return hashlib.sha256(ascii(texts).encode()).hexdigest()[:16]
 
 
-def _shows(to: Input, screen: Screen | None, text: str) -> bool:
-    rows = screen.rows if screen else to.capture().split("\n")[-_SCREENFUL:]
-    if squeezed(text) in squeezed("".join(rows)):
-        return True
+def _absence(to: Input, text: str) -> str | None:
+    """Why the text does not count as shown. An agent's screen also has all that was said before."""
+    launch = observe(to.context, to.launch.id)
+    if launch.activity is None:
+        is_shown = (screen := to.view()) and squeezed(text) in squeezed("".join(screen.rows))
+        return None if is_shown else f"the screen of {to.name} does not show the expected text"
+    if launch.activity != "blocked":
+        return f"the agent of {to.name} is {launch.activity}, and at no dialog"
     # It may be a whole `dialog` from an earlier status, with the selection at another choice.
-    dialog = observe(to.context, to.launch.id).dialog or ""
-    return bool(wanted := _without_marks(text)) and wanted in _without_marks(dialog)
+    dialog, wanted = launch.dialog or "", gist(text)
+    if squeezed(text) in squeezed(dialog) or (wanted and wanted in gist(dialog)):
+        return None
+    return f"the dialog of {to.name} does not have the expected text"
 
 
-def _without_marks(text: str) -> str:
-    return "".join(c for c in squeezed(text) if c.isascii() or c.isalnum())
-
-
-def _press_each(to: Input, device: int, sequences: Sequence[str]) -> None:
+def _press_each(to: Input, sequences: Sequence[str], expect: str | None) -> None:
+    device = to.listener().device
     for count, keys in enumerate(sequences):
+        may_have_answered = count and to.launch.activity and not _MOVES.match(sequences[count - 1])
+        if expect is not None and may_have_answered:
+            to.sleep(_NEW_DIALOG)
+            if absence := _absence(to, expect):
+                raise MuxcoreError(f"{absence} after {count} key(s), so the rest were not pressed.")
         try:
             to.send(keys)
         except NotListening:

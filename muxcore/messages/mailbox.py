@@ -74,7 +74,8 @@ def under_key(
             continue
         if not found or found.state not in ("withdrawn", "refused"):
             break
-    if found and (found.recipient, found.text) != (recipient, text):
+    # The text of a password is not kept.
+    if found and (found.recipient, found.text or text) != (recipient, text):
         other = "of another text" if found.recipient == recipient else f"to {found.recipient}"
         raise Refused(
             f"the key belongs to message {message_id}, {other}, so nothing was sent. "

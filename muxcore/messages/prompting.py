@@ -6,8 +6,7 @@ So whatever opens in between can get a paste at worst, and never the key that wo
 
 import contextlib
 import time
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
 
 from muxcore.agent_protocol import (
     ConfirmsPrompts,
@@ -16,38 +15,21 @@ from muxcore.agent_protocol import (
     ShapesText,
     Turn,
 )
+from muxcore.agents.finding import find
 from muxcore.agents.looking import Look
 from muxcore.agents.observing import observe_closely
-from muxcore.errors import MuxcoreError, TimedOut
-from muxcore.messages import mailbox
+from muxcore.errors import BadInput, MuxcoreError, TimedOut
+from muxcore.messages import mailbox, pastes
 from muxcore.messages.input import TYPING_FAULTS, Input, NotListening
-from muxcore.messages.keyboard import as_keystrokes, squeezed
+from muxcore.messages.keyboard import as_keystrokes
+from muxcore.messages.pastes import Paste
 from muxcore.model.messages import MessageRecord
+from muxcore.system.paths import storage_errors
 
 _POLL = 0.1
 _PATIENCE = 30.0  # for an agent on a busy machine to show a paste, or to record a prompt
 _REACTION = 3.0  # for it to act on a key that it has read
 _REST = 0.2  # an agent that does nothing for this long has caught up
-
-
-class Prompt(NamedTuple):
-    """A text that is pasted, and where the agent's transcript ended just before."""
-
-    text: str
-    transcript: str | None
-    mark: str | None
-    time: float = 0.0
-
-    def turns(self, look: Look, transcript: str | None) -> Sequence[Turn]:
-        """Its own turn and those after it. There are none until the agent has recorded it."""
-        if transcript == self.transcript:
-            turns = look.turns(transcript, self.mark)
-        else:  # it was found only later, or the agent has begun another
-            turns = look.turns(transcript, None)
-            turns = [turn for turn in turns if turn.began is None or turn.began >= self.time - 0.01]
-        text = squeezed(self.text)
-        own = (index for index, turn in enumerate(turns) if text in squeezed(turn.prompt))
-        return turns[next(own, len(turns)) :]
 
 
 class Prompter:
@@ -61,7 +43,7 @@ class Prompter:
         self._deadline, self._journal = to.deadline, to.context.journal
         self._last = self._look()
         self._keys = keystrokes_for(self._last, message)
-        self.prompt = Prompt(self._keys.paste, None, None)
+        self.paste = Paste(self._keys.paste, None, None)
 
     def deliver(self) -> bool:
         """Whether the agent took it. If this raises, nothing was typed."""
@@ -69,42 +51,62 @@ class Prompter:
         while True:
             if not self._wants_answer or self._last.seen.activity in ("starting", "working"):
                 held_up = self._deadline.regardless(_PATIENCE)
-            if self._is_free() and not self._deadline.cancelled:
-                # A lock of its own, so that `keys` can answer a dialog that opens meanwhile.
-                with self._input.lock("message.lock") as held:
-                    if held and self._paste():
-                        return self._submit()
+            # A lock of its own, so that `keys` can answer a dialog that opens meanwhile.
+            with self._input.lock("message.lock") as held:
+                is_clear = held and pastes.clear_leftover(self._input)
+                if is_clear and self._is_free() and not self._deadline.cancelled:
+                    with self._erasing_if_interrupted():
+                        if self._paste():
+                            return self._submit()
             if self._deadline.over or held_up.over:
                 raise not_ready(self._input, self._last)
             self._deadline.pause(_POLL)
             self._look()
+
+    @contextlib.contextmanager
+    def _erasing_if_interrupted(self) -> Iterator[None]:
+        try:
+            yield
+        except KeyboardInterrupt:
+            with contextlib.suppress(MuxcoreError, *TYPING_FAULTS):
+                limit = self._deadline.regardless(2 * _REACTION)
+                limit.until(lambda: pastes.clear_leftover(self._input), every=_POLL)
+            raise
 
     def _paste(self) -> bool:
         """False if the agent is no longer free. The message then waits as before."""
         with self._input.lock() as held:
             if not held:
                 return False
+            self._note()
             mailbox.commit(self._journal, self._message)  # it is slow, so the last look follows it
             try:
-                self._mark()
                 self._look()
-                device, is_free = self._input.listener().process.terminal, self._is_free()
+                device, is_free = self._input.listener().device, self._is_free()
             except MuxcoreError:
-                mailbox.put_back(self._journal, self._message)
+                self._put_back()
                 raise
             if not is_free:
-                mailbox.put_back(self._journal, self._message)
+                self._put_back()
                 return False
             with contextlib.suppress(*TYPING_FAULTS):
                 self._send_whole(device)
         return True
 
-    def _mark(self) -> None:
-        look = self._last
+    def _put_back(self) -> None:
+        mailbox.put_back(self._journal, self._message)
+        pastes.forget(self._input)
+
+    def _note(self) -> None:
+        look, keys = self._last, self._keys
         agent, transcript, mark = look.agent, look.transcript, None
         if transcript and isinstance(agent, KeepsTranscript):
             mark = agent.mark(transcript)
-        self.prompt = Prompt(self._keys.paste, transcript, mark, time.time())
+        self.paste = Paste(
+            keys.paste, transcript, mark, time.time(), self._message.id, keys.erase, keys.is_command
+        )
+        with storage_errors():
+            pastes.note(self._input, self.paste)
 
     def _send_whole(self, device: int) -> None:
         """As one paste, since an agent makes a block of each. No shell may get a remainder."""
@@ -124,10 +126,12 @@ class Prompter:
             if self._keys.is_command and self._last.seen.activity == "idle":
                 # It may still be loading its commands, and a command gets no second Enter.
                 self._input.await_rest(_REST, at_most=_PATIENCE / 3)
-            is_entered = self._until(lambda: self._press_if_filled("\r"), _PATIENCE)
+            is_entered = self._until(self._press_enter, _PATIENCE)
             if not is_entered or not self._leaves_box(is_recorded):
                 return False
-            return not is_recorded or self._until(self._is_confirmed, _PATIENCE)
+            is_taken = not is_recorded or self._until(self._is_confirmed, _PATIENCE)
+            pastes.forget(self._input)
+            return is_taken
         except (MuxcoreError, *TYPING_FAULTS):  # it may have ended, as it does after `/quit`
             if not is_entered or observe_closely(self._input.context, self._input.launch.id)[1]:
                 return False
@@ -142,12 +146,17 @@ class Prompter:
         if self._until(has_left, _REACTION):
             return True
         if is_recorded and self._last.seen.activity == "idle":  # no dialog can be waiting
-            self._press_if_filled("\r")
+            self._press_enter()
         if self._until(has_left, _REACTION if self._keys.is_command else _PATIENCE):
             return True
-        if self._keys.erase:
-            self._until(lambda: not self._press_if_filled(self._keys.erase), _REACTION)
+        if self._keys.erase and pastes.erase(self._input, self.paste):
+            pastes.forget(self._input)
         return False
+
+    def _press_enter(self) -> bool:
+        if self._last.seen.box == "filled":
+            pastes.note(self._input, self.paste._replace(stage="entering"))
+        return pastes.press_if_filled(self._input, self._last, "\r")
 
     def _is_confirmed(self) -> bool:
         look = self._last
@@ -165,20 +174,6 @@ class Prompter:
             t.state != "working" for t in self._turns()
         )
 
-    def _press_if_filled(self, key: str) -> bool:
-        if not (self._last.seen.takes_prompt and self._last.seen.box == "filled"):
-            return False
-        with self._input.lock() as held:
-            listener = self._input.listener()
-            if not held or listener.modes.unread:
-                return False
-            self._input.send(key)
-            if not self._input.is_read(
-                listener.process.terminal, self._deadline.regardless(_PATIENCE)
-            ):
-                self._input.discard(listener.process.terminal)  # who knows what would read it later
-        return True
-
     def _is_free(self) -> bool:
         seen = self._last.seen
         in_turn = self._wants_answer and seen.activity != "idle"
@@ -186,7 +181,7 @@ class Prompter:
         return seen.takes_prompt and seen.box == "empty" and not in_turn and not unread
 
     def _turns(self) -> Sequence[Turn]:
-        return self.prompt.turns(self._last, self._last.transcript)
+        return self.paste.turns(self._last, self._last.transcript)
 
     def _until(self, condition: Callable[[], bool], seconds: float) -> bool:
         """Look again and again. Once typing has begun, the deadline does not cut that short."""
@@ -198,11 +193,18 @@ class Prompter:
         look = observe_closely(self._input.context, self._input.launch.id)[1]
         if look is None:
             raise NotListening(
-                f"the agent of {self._input.name} has ended, or its plugin is gone, so nothing was "
-                "sent. `send --force` types at whatever runs there now."
+                f"nothing was sent to {self._input.name}, as {self._absence()} Use `keys`, or "
+                "`send --force`, which types at whatever runs there now."
             )
         self._last = look
         return look
+
+    def _absence(self) -> str:
+        try:
+            find(self._input.context, self._input.launch)
+        except BadInput as error:
+            return str(error)
+        return "its agent has ended."
 
 
 def keystrokes_for(look: Look, message: MessageRecord) -> Keystrokes:

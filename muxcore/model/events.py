@@ -1,5 +1,6 @@
 """What an event says about the record that changed."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, get_args
@@ -47,11 +48,15 @@ def event_types(names: Sequence[str]) -> list[str]:
 
 def has_new_activity(before: LaunchRecord, after: LaunchRecord) -> bool:
     """A dialog that blinks, counts or has its selection moved is still the same dialog."""
+    is_same_dialog = gist(before.dialog or "") == gist(after.dialog or "")
+    return after.activity is not None and not (after.activity == before.activity and is_same_dialog)
 
-    def gist(launch: LaunchRecord) -> tuple[str | None, str]:
-        return launch.activity, "".join(filter(str.isalpha, launch.dialog or ""))
 
-    return after.activity is not None and gist(after) != gist(before)
+def gist(dialog: str) -> str:
+    """What stays of a dialog's text when it is wrapped, its selection moves or its clock ticks."""
+    text = re.sub(r"(?m)^[ │┃]*[>*] |[\[(][ x*][])]", "", dialog)
+    text = re.sub(r"(?<=..\(|.[,\u00b7] |in )(\d+[hm] ?)*\d+s\b", "", text)
+    return "".join(c for c in "".join(text.split()) if c.isascii() or c.isalnum())
 
 
 def particulars(subject: Subject) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Attends to a launch in flight: its timeout, its messages, its readiness and its agent's turn."""
 
+import contextlib
 import math
 from collections.abc import Callable
 
@@ -7,8 +8,10 @@ from muxcore.agents.observing import observe
 from muxcore.errors import BackendError, BadInput, TimedOut
 from muxcore.journal import messages, writer
 from muxcore.launches import observing
-from muxcore.messages import delivery
-from muxcore.messages.keyboard import LineTooLong, NotListening
+from muxcore.launches.folder import LaunchFolder
+from muxcore.messages import delivery, pastes
+from muxcore.messages.input import TYPING_FAULTS, Input, NotListening
+from muxcore.messages.keyboard import Keyboard, LineTooLong
 from muxcore.model.launches import LaunchRecord, StopReason
 from muxcore.model.messages import MessageRecord
 from muxcore.model.runs import AttemptRecord
@@ -19,8 +22,9 @@ from muxcore.runs.driven import DrivenRun
 from muxcore.runs.services import Probe
 
 _AGENT_POLL = 0.4
-_AGENT_PATIENCE = 1.0  # then the mailbox is read again, as the message may have been withdrawn
+_PATIENCE = 2.0  # then the mailbox is read again, as the message may have been withdrawn
 _TURN_SETTLES = 1.0  # an agent may go straight on to a prompt that it had queued
+_TURN_BEGINS = 30.0  # an idle agent that has recorded no turn by then never got its prompt
 
 
 class Watch:
@@ -46,6 +50,7 @@ class Watch:
             return 0
         if attempt.kind == "verify":
             return left
+        self._clear_leftover(launch)
         message = self._to_type(current, attempt)
         left_to_look = math.inf
         if message or (step.has_agent and (step.interactive or launch.transcript is None)):
@@ -67,6 +72,15 @@ class Watch:
             left_to_look = 1.0
         return min(left, left_to_look)
 
+    def _clear_leftover(self, launch: LaunchRecord) -> None:
+        """An earlier driver may have died between a paste and its Enter."""
+        if (LaunchFolder(self._journal.root, launch.id) / pastes.NOTE).exists():
+            with contextlib.suppress(*TYPING_FAULTS):
+                to = Input(self._driven.context._replace(journal=self._journal), launch)
+                with to.lock("message.lock") as held:
+                    if held:
+                        pastes.clear_leftover(to, sends_again=True)
+
     def _to_type(self, current: Current, attempt: AttemptRecord) -> MessageRecord | None:
         prompt = attempt.typed and messages.find(self._journal, attempt.message or "")
         if prompt and prompt.state == "queued":
@@ -83,10 +97,10 @@ class Watch:
         if current.step.has_agent and not launch.activity and not message.force:
             return False  # its process is not to be seen yet, so nothing shows that typing is safe
         if launch.activity and not message.force:
-            longest = min(longest, _AGENT_PATIENCE)
+            longest = min(longest, _PATIENCE)
         context = self._driven.context.within(longest)._replace(journal=self._journal)
         try:
-            delivery.deliver(context, delivery.keyboard_for(context, launch), message)
+            delivery.deliver(context, Keyboard(context, launch, _PATIENCE), message)
         except LineTooLong as error:  # its sender may have left
             self._report_once(current, f"message {message.id} is dropped: {error}")
         except (NotListening, TimedOut, BackendError):
@@ -102,15 +116,21 @@ class Watch:
         """End an agent whose turn is over. After an interruption, a person is at it: wait."""
         is_busy = launch.activity in ("starting", "working", "blocked")
         turn = None if is_busy else StepAgent(self._driven.context, current).last_turn()
-        if turn is None or turn.state not in ("done", "failed"):
+        never_begins = not (is_busy or turn) and self._has_lost_prompt(attempt)
+        if not (never_begins or (turn and turn.state in ("done", "failed"))):
             self._turn_ended = None
             return
         self._turn_ended = self._turn_ended or clock.moment()
-        reason: StopReason = "answered" if turn.state == "done" else "unanswered"
-        if clock.seconds_since(self._turn_ended) >= _TURN_SETTLES:
+        reason: StopReason = "answered" if turn and turn.state == "done" else "unanswered"
+        if clock.seconds_since(self._turn_ended) >= (_TURN_SETTLES if turn else _TURN_BEGINS):
             with self._journal.transaction(synced=True):
                 if not self._to_type(current, attempt):  # one that comes later is a follow-up
                     observing.ask_to_stop(self._journal, launch.id, reason)
+
+    def _has_lost_prompt(self, attempt: AttemptRecord) -> bool:
+        """One that was not seen to arrive is not sent again, so the try fails for want of it."""
+        prompt = attempt.typed and messages.find(self._journal, attempt.message or "")
+        return bool(prompt and prompt.state in ("unknown", "withdrawn", "refused"))
 
     def _report_once(self, current: Current, text: str) -> None:
         if text != self._last_said:

@@ -1,6 +1,7 @@
 """A real agent in a pane, talking to the mock model, as the tests of every agent use it."""
 
 import os
+import subprocess
 
 from support import real_agents
 from support.harness import cli
@@ -26,16 +27,24 @@ class Stage:
         self.program.configure(self.sandbox, self.model, trusted)
         require(self.program.COMMAND[0])
 
-    def start(self, backend="tmux", trusted=True, command=None):
+    def start(self, backend="tmux", trusted=True, command=None, size=None):
         if backend != "pty":
             require(backend)
         if not self.launch:
             self.configure(trusted)
         command = command or self.program.COMMAND
         self.launch = muxcore.launch(command, backend=backend, cwd=self.work)
+        if size:
+            self.resize(*size)
         if trusted:
             self.reach("idle")
         return self.launch
+
+    def resize(self, columns, rows):
+        size = [f"-x{columns}", f"-y{rows}"]
+        subprocess.run(
+            ["tmux", "resize-window", "-t", self.launch.status().pane, *size], check=True
+        )
 
     def cli(self, verb, *words, **options):
         return cli(verb, self.launch.id, *words, timeout=180, **options)

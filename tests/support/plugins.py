@@ -10,8 +10,8 @@ def muxcore_backend():
 """
 
 
-def install(sandbox, name, source):
+def install(sandbox, name, source, group="muxcore"):
     sandbox.write("site/stand_in.py", source)
     sandbox.write("site/stand_in-1.dist-info/METADATA", "Name: stand-in\nVersion: 1\n")
-    sandbox.write("site/stand_in-1.dist-info/entry_points.txt", f"[muxcore]\n{name} = stand_in\n")
+    sandbox.write("site/stand_in-1.dist-info/entry_points.txt", f"[{group}]\n{name} = stand_in\n")
     os.environ["PYTHONPATH"] = str(sandbox.home / "site")

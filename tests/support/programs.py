@@ -1,6 +1,7 @@
 """The small programs that tests launch."""
 
-# A stand-in for an agent's full-screen editor. It logs each submitted text as a line of JSON.
+# A stand-in for an agent's full-screen editor. It shows the end of its draft, and logs each
+# submitted text as a line of JSON.
 EDITOR = r"""
 import codecs, json, os, sys, time, tty
 
@@ -42,6 +43,7 @@ while data := os.read(0, 65536):
                 os.write(1, b"\x1b[?2004l")
                 sys.exit()
             draft = ""
+    os.write(1, ("\r\x1b[K> " + " ".join(draft[-30:].split())).encode())
 """
 
 # A stand-in for an agent's one-shot mode: it logs its last argument.

@@ -48,11 +48,14 @@ def test_a_message_waits_at_each_dialog_and_behind_a_draft(stage):
 
 def test_keys_approves_only_what_was_expected(stage):
     stage.start()
+    assert stage.launch.ask("Please run make test").turn == "done"
+    assert stage.cli("keys", "x", "--expect", "make test").returncode == 3  # there is no dialog
     dialog = stage.open_dialog("permission")
-    assert stage.cli("keys", *dialog.approve, "--expect", "rm -rf").returncode == 3
+    for elsewhere in ("rm -rf", "make test", "Bring up"):
+        assert stage.cli("keys", *dialog.approve, "--expect", elsewhere).returncode == 3
     assert stage.launch.status().activity == "blocked"
     assert not stage.made("approved")
-    stage.answer(dialog.approve)
+    assert stage.cli("keys", *dialog.approve, "--expect", "touch approved").returncode == 0
     wait_until(lambda: stage.made("approved"), "the command to run")
 
     stage.reach("idle")

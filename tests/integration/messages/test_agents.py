@@ -6,6 +6,7 @@ import sys
 import time
 
 import pytest
+from support.plugins import install
 from support.programs import EDITOR
 
 import muxcore
@@ -78,6 +79,13 @@ def test_a_strange_version_is_unknown_and_gets_text_only_by_force(harness, stran
     assert harness.await_log(1) == ["forced"]
 
 
+BLIND_PLUGIN = """
+import muxcore, muxcore.agent_protocol as protocol
+class Odd:
+    def recognises(self, argv): 1 / 0
+@muxcore.hookimpl
+def muxcore_agent(): return protocol.AgentSpec("odd", 1, Odd, "odd")
+"""
 IDLE = "Done\n\n\u203a Ask Codex to do anything\n\n  model · folder"
 ASKING = "[ ! ] Action Required"
 SCREENS = {
@@ -87,6 +95,8 @@ SCREENS = {
     "half": Screen("Run", (0, 0), ASKING),
     "run": Screen("Run it?", (0, 0), ASKING),
     "edit": Screen("Edit it?", (0, 0), ASKING),
+    "11": Screen("Close issue-11?", (0, 0), ASKING),
+    "12": Screen("Close issue-12?", (0, 0), ASKING),
 }
 
 
@@ -96,6 +106,7 @@ SCREENS = {
         (["run", "run", "old title", "idle"], ["Run it?"]),
         (["idle", "old title", "half", "run"], ["Run it?"]),
         (["run", "run", "half", "edit"], ["Run it?", "Edit it?"]),
+        (["11", "11", "12", "12"], ["Close issue-11?", "Close issue-12?"]),
     ],
 )
 def test_a_screen_caught_between_two_states_calls_nobody(
@@ -122,6 +133,21 @@ def test_an_agent_that_fell_silent_at_work_is_looked_at_again(harness, monkeypat
     wait_until(lambda: muxcore.index().launches[0].activity == "working", "it to be at work")
     monkeypatch.setattr(looking, "screen_of", lambda *_: SCREENS["run"])
     assert muxcore.index().launches[0].activity == "blocked"
+
+
+@pytest.mark.parametrize("fault", ["1 / 0", BLIND_PLUGIN], ids=["import", "recognises"])
+@pytest.mark.parametrize("named", [True, False])
+def test_an_agent_whose_plugin_is_broken_gets_text_only_by_force(harness, fault, named):
+    harness.sandbox.python_script("odd", EDITOR)
+    install(harness.sandbox, "odd", BLIND_PLUGIN, group="muxcore.agents")
+    agent = ["--agent", "odd"] if named else []
+    assert harness.cli("launch", "--name", "a", *agent, "--", "odd", "log").returncode == 0
+    install(harness.sandbox, "odd", fault, group="muxcore.agents")
+    done = harness.cli("send", "a", "refused", "--timeout", "3s")
+    assert done.returncode in (3, 124), done.stderr
+    assert "odd" in done.stderr and "--force" in done.stderr
+    assert harness.cli("send", "a", "forced", "--force").returncode == 0
+    assert harness.await_log(1) == ["forced"]
 
 
 def test_agent_none_is_typed_at_like_any_program(harness, strange_codex):

@@ -53,12 +53,10 @@ def test_what_a_program_leaves_unread_is_discarded(each_harness, lines):
     each_harness.assert_shell_ran_nothing(launch)
 
 
-def test_it_is_discarded_after_its_sender_has_given_up_too(harness):
+def test_it_is_taken_back_when_its_sender_gives_up(harness):
     launch = deaf(harness)
     assert launch.send(LEAK, timeout=6).state == "unknown"
-    with pytest.raises(muxcore.TimedOut, match="nothing was sent"):
-        launch.send(LEAK, timeout=0.2)  # nothing is piled on top of it
-    assert stored(launch) == ["unknown"]
+    assert (stored(launch), unread(launch)) == (["unknown"], 0)
     launch.abort()
     harness.assert_shell_ran_nothing(launch)
 
@@ -66,7 +64,8 @@ def test_it_is_discarded_after_its_sender_has_given_up_too(harness):
 def test_it_is_discarded_when_a_child_that_outlives_the_program_has_the_terminal(harness):
     launch = harness.launch("bash", "-mc", "sh -c 'echo > up; exec sleep 600'; true")
     wait_until(lambda: harness.sandbox.read("up"), "the child")
-    assert launch.send(LEAK, timeout=6).state == "unknown"
+    harness.type(launch, f"{LEAK}\r")
+    await_unread(launch)
     psutil.Process(launch.status().pid).kill()
     harness.assert_shell_ran_nothing(launch)
 
@@ -88,7 +87,7 @@ def test_a_program_that_exits_just_then_leaks_nothing(each_harness):
         "quitter", "import os, tty; tty.setcbreak(0); print('up', flush=True); os.read(0, 1)"
     )
     launch = each_harness.launch("quitter")
-    assert launch.send(f"\n{LEAK}" * 1000, when_ready=True).state == "unknown"
+    assert launch.send(f"\n{LEAK}" * 1000, when_ready=True, force=True).state == "unknown"
     each_harness.assert_shell_ran_nothing(launch)
 
 
@@ -140,13 +139,12 @@ def test_a_program_that_works_hard_at_starting_is_given_longer(harness):
     assert harness.await_log(1) == ["early"]
 
 
-def test_text_that_a_late_starter_throws_away_is_not_called_delivered(harness):
+def test_a_late_starter_gets_nothing_that_it_could_throw_away(harness):
     launch = harness.editor("start")
-    sender = harness.start_cli("send", launch.id, "too early", "--timeout", "60")
-    await_unread(launch)
+    with pytest.raises(muxcore.TimedOut, match="not reading its input"):
+        launch.send("too early", timeout=7)
     harness.allow("start")
-    assert finish(sender).stdout.split()[1] == "unknown"
-    assert launch.send("in time", when_ready=True).state == "delivered"
+    assert launch.send("in time").state == "delivered"
     assert harness.await_log(1) == ["in time"]
 
 

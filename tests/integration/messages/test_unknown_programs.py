@@ -30,20 +30,6 @@ def await_got(harness, text):
     wait_until(lambda: harness.sandbox.read("got") == text, f"{text!r} in ~/got")
 
 
-@pytest.mark.parametrize("shows", [r"\x1b[?25lTrust it?  Yes  No", "Delete it? [y/N] "])
-def test_when_ready_does_not_answer_a_one_key_question(harness, shows):
-    launch = raw_program(harness, shows)
-    with pytest.raises(muxcore.TimedOut):
-        launch.send("yes", when_ready=True, timeout=3)
-    launch.keys("n")
-    await_got(harness, "n")
-
-
-def test_when_ready_takes_a_drawn_cursor_for_a_place_to_type(harness):
-    launch = raw_program(harness, r"\x1b[?25l> \x1b[7m \x1b[m")
-    assert launch.send("hello", when_ready=True).state == "delivered"
-
-
 @pytest.mark.skipif("libedit" in readline.__doc__, reason="this Python has no GNU readline")
 def test_text_that_vi_mode_takes_for_commands_is_not_delivered(harness):
     harness.sandbox.write(".inputrc", "set editing-mode vi\n")
@@ -57,14 +43,37 @@ def test_text_that_vi_mode_takes_for_commands_is_not_delivered(harness):
     await_got(harness, "first\nlast\n")
 
 
-def test_a_line_too_long_for_an_inner_terminal_is_refused(harness):
-    require("script")
-    launch = harness.launch("script", "-qc", "cat > got", "/dev/null")
+# A stand-in for ssh: it passes bytes through a socket, to a terminal of no descendant of its own.
+FAR_SHELL = """
+import os, pty, select, socket, sys, tty
+near, far = socket.socketpair()
+if not os.fork():
+    if not os.fork():
+        os.setsid(), os.dup2(far.fileno(), 0), os.dup2(far.fileno(), 1)
+        pty.spawn(["sh", "-c", sys.argv[-1]])
+    os._exit(0)
+os.wait(), tty.setraw(0)
+while True:
+    for source in select.select([0, near.fileno()], [], [])[0]:
+        os.write(1 if source else near.fileno(), os.read(source, 9999))
+"""
+WRAPPERS = {
+    "script": ["script", "/dev/null", "-qc"],
+    "rlwrap": ["rlwrap", "sh", "-c"],
+    "unheard-of": [sys.executable, "-c", "import pty, sys; pty.spawn(['sh', '-c', sys.argv[1]])"],
+    "far": [sys.executable, "-c", FAR_SHELL],
+}
+
+
+@pytest.mark.parametrize("wrapper", WRAPPERS.values(), ids=WRAPPERS)
+def test_a_line_too_long_for_an_inner_terminal_is_refused(harness, wrapper):
+    require(wrapper[0])
+    launch = harness.launch(*wrapper, "cat > got")
     harness.await_file("got")
     with pytest.raises(muxcore.Refused, match="line mode"):
         launch.send("x" * 6000)
-    assert launch.send("short").state == "delivered"
-    await_got(harness, "short\n")
+    assert launch.send("short\nand sweet").state == "delivered"
+    await_got(harness, "short\nand sweet\n")
 
 
 def test_a_program_in_line_mode_gets_no_paste_brackets(harness):
@@ -75,7 +84,7 @@ def test_a_program_in_line_mode_gets_no_paste_brackets(harness):
 
 def test_keys_ends_a_block_that_wants_a_second_enter(harness):
     launch = harness.launch(sys.executable, "-q")
-    launch.send("for n in (1, 2): print(n, file=open('got', 'a'))", when_ready=True)
+    launch.send("for n in (1, 2): print(n, file=open('got', 'a'))")
     assert harness.cli("keys", launch.id, "Enter", "--expect", "...").returncode == 0
     await_got(harness, "1\n2\n")
 
