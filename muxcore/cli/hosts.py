@@ -26,6 +26,9 @@ def serve(client: Client, args: argparse.Namespace) -> int:
     if args.request is None:
         from muxcore.client.serving import Server
 
+        lasting = threading.Timer(1, _hold_code)  # most connections end sooner, and are spared it
+        lasting.daemon = True
+        lasting.start()
         Server().serve()
         return 0
     try:
@@ -34,6 +37,12 @@ def serve(client: Client, args: argparse.Namespace) -> int:
         raise BadInput("that is no request. `serve` is for --host to run, not people.") from None
     Client(document.get("state_dir")).call(Request.from_json(document))
     return 0
+
+
+def _hold_code() -> None:
+    from muxcore.client.hosting import hold_code
+
+    hold_code()
 
 
 def ask_each(

@@ -7,6 +7,9 @@ from muxcore.client.request import Request
 from muxcore.context import Context
 from muxcore.journal import runs
 from muxcore.model.documents import RunStatus
+from muxcore.system.code import hold as hold_code
+
+__all__ = ["JobRun", "hold_code"]
 
 
 class JobRun(Request[RunStatus | None]):

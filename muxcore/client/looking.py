@@ -21,7 +21,7 @@ from muxcore.plugins import agents, backends
 from muxcore.plugins.agents import AgentReport as AgentReport
 from muxcore.plugins.backends import BackendReport as BackendReport
 from muxcore.protocol import Pane
-from muxcore.runs.lookout import refresh
+from muxcore.runs.lookout import enforce_ready_limit, refresh
 
 RECENT_LAUNCHES, RECENT_RUNS = 50, 10
 
@@ -163,6 +163,7 @@ def no_match_in(reports: Iterable[Report]) -> str:
 def report_on(context: Context, ref: str, found: refs.Named) -> Report:
     journal = context.journal
     if isinstance(found, LaunchRecord):
+        enforce_ready_limit(context, found)
         return Report("launch", ref, status_of(journal, observe(context, found.id)))
     refresh(context, launches.belonging_to(journal, found))
     if isinstance(found, RunRecord):

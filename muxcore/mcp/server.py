@@ -13,6 +13,7 @@ from mcp.server.stdio import stdio_server
 
 from muxcore import __version__
 from muxcore.client import Client
+from muxcore.client.hosting import hold_code
 from muxcore.errors import BadInput, LaunchFailed, MuxcoreError, NoOutcome, TimedOut
 from muxcore.mcp import acting, looking, pages, schemas
 from muxcore.mcp.calls import Call, Calls, Document, new_key
@@ -39,6 +40,7 @@ class ToolServer:
         self._limit, self._calls = limit, Calls()
 
     async def serve(self) -> None:
+        hold_code()
         server = Server(
             "muxcore",
             version=__version__,

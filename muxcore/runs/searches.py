@@ -70,14 +70,16 @@ class OutputSearch:
         if not logs.is_recorded(log):
             self._reach_end(reading, self._screen(launch), ended)
             return
-        page = logs.read_page(log, reading.cursor, ended=ended, follow=True)
+        deadline = self._context.deadline
+        page = logs.read_page(log, reading.cursor, ended=ended, follow=True, deadline=deadline)
         has_caught_up = page.at_end or page.cursor == reading.cursor
         reading.cursor = page.cursor
         if page.text:
             reading.matcher.add(text := reading.earlier + page.text)
             start = text.rfind("\n", 0, -_OVERLAP) + 1  # of a line, or `^` would match in mid-line
             reading.earlier, reading.unsettled = text[start:], ""
-        if has_caught_up:
+        may_lack_its_end = ended and deadline.over and not page.complete
+        if has_caught_up and not may_lack_its_end:
             # A follower is not given lines that may yet change, such as a prompt's.
             rest = "" if ended else logs.read_page(log, page.cursor, ended=False).text
             self._reach_end(reading, rest, ended)

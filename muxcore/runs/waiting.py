@@ -15,6 +15,7 @@ from muxcore.model.launches import LaunchRecord
 from muxcore.model.runs import AttemptRecord, JobRecord, RunRecord
 from muxcore.runs.conditions import Condition
 from muxcore.runs.lease import Lease
+from muxcore.runs.lookout import enforce_ready_limit
 
 Awaited = LaunchRecord | RunRecord | JobRecord
 _RUN_POLL = 0.1  # the end of a launch wakes its waiters, but that of a run or job does not
@@ -84,6 +85,7 @@ def _judge(ref: str, seen: Progress, condition: Condition) -> Verdict | None:
 def _look(context: Context, thing: Awaited, with_output: bool) -> Progress:
     journal = context.journal
     if isinstance(thing, LaunchRecord):
+        enforce_ready_limit(context, journal.reread(thing) or thing)
         launch = observing.settle(journal, thing.id)
         if not launch.is_live:
             panes.keep_last_screen(context, launch)

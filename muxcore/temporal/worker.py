@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 from temporalio.worker import PollerBehaviorSimpleMaximum, UnsandboxedWorkflowRunner, Worker
 
 from muxcore.client import Client
+from muxcore.client.hosting import hold_code
 from muxcore.errors import BadInput, MuxcoreError, Unreachable
 from muxcore.temporal import records, submitting
 from muxcore.temporal.host import Jobs
@@ -48,6 +49,7 @@ class Settings(NamedTuple):
 def serve(client: Client, settings: Settings, say: Callable[[str], None]) -> bool:
     """Work until drained by a signal. False if that has left jobs unfinished."""
     settings.check()
+    hold_code()
     client.index()  # a state directory that cannot be used is an error now, and not for each job
     with _lock(client, settings, say):
         return asyncio.run(_serve(client, settings, say))

@@ -70,7 +70,7 @@ def test_launch_prints_the_id_alone_and_status_has_every_field(sandbox):
     status, launch = cli_json("status", "job")
     assert (status, done.stdout, launch["state"]) == (0, f"{launch['id']}\n", "running")
     assert launch.keys() >= LAUNCH_FIELDS
-    assert cli_json("status") == (0, {"launches": [launch], "runs": []})
+    assert cli_json("status") == (0, {"launches": [launch], "runs": [], "action": None})
     for verb in ("status", "capture"):
         assert "hunter2" not in cli(verb, "job").stdout
     stored = [path.read_bytes() for path in sandbox.state_dir.rglob("*") if path.is_file()]
