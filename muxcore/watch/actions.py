@@ -11,7 +11,6 @@ from muxcore.client.driving import Resume
 from muxcore.client.queueing import Retry
 from muxcore.client.talking import Keys, Send
 from muxcore.errors import MuxcoreError, TimedOut, Unreachable
-from muxcore.model.keys import sequence
 from muxcore.watch.faults import explained
 from muxcore.watch.rows import Row
 
@@ -61,18 +60,8 @@ def send(message: str, client: Client, row: Row, cancel: threading.Event) -> Out
 
 
 def answer(keys: Sequence[str], client: Client, row: Row, cancel: threading.Event) -> Outcome:
-    """Each key is checked against the dialog, since the key before it may have opened the next."""
-    for key in keys:
-        sequence(key)  # so that a misspelt name presses nothing
-    for count, key in enumerate(keys):
-        try:
-            client.call(Keys(row.launch or row.ref, (key,), expect=row.dialog), cancel=cancel)
-        except MuxcoreError as error:
-            if not count:
-                raise
-            pressed, rest = " ".join(keys[:count]), " ".join(keys[count:])
-            text = f"Pressed {pressed} in {row.title}, and stopped at {rest}: {error}"
-            return Outcome("failed", text)
+    # `expect` keeps the keys from any dialog but the one that was shown.
+    client.call(Keys(row.launch or row.ref, tuple(keys), expect=row.dialog), cancel=cancel)
     return Outcome("done", f"Keys pressed in {row.title}: {' '.join(keys)}")
 
 

@@ -160,9 +160,10 @@ class Dashboard(App[None], inherit_bindings=False):  # Textual's Ctrl-Q would dr
 
         if not (row and earlier and row.launch == earlier.launch) or row.dialog:
             show((row and row.dialog) or "")
-        if row and not row.dialog:
+        if row:
+            follow = output.follow_dialog if row.dialog else output.follow
             publish = partial(self.call_later, show)
-            _in_thread(partial(output.follow, self._clients[row.host], row, publish, deselected))
+            _in_thread(partial(follow, self._clients[row.host], row, publish, deselected))
 
     def _show_outcomes(self) -> None:
         if self.is_running:
@@ -253,7 +254,8 @@ class Dashboard(App[None], inherit_bindings=False):  # Textual's Ctrl-Q would dr
         return [each for each in self._actions if each.message and each.row.key == row.key]
 
     async def action_answer(self) -> None:
-        row = self._row
+        self.on_data_table_row_highlighted()  # the selection may have only just moved
+        row = self._row._replace(dialog=self._detail.output)
         question = DialogQuestion(row)
 
         def decide(confirmed: bool | None) -> None:

@@ -1,5 +1,6 @@
-"""Follows what the selected row prints."""
+"""Follows what the selected row prints, or the dialog that it is at."""
 
+import contextlib
 import re
 import threading
 import time
@@ -7,13 +8,15 @@ from collections.abc import Callable
 
 from muxcore.client import Client
 from muxcore.client.logs import ReadLog, pages
-from muxcore.client.looking import Capture
+from muxcore.client.looking import Capture, Status
+from muxcore.model.documents import LaunchStatus
 from muxcore.watch.faults import explained
 from muxcore.watch.rows import Row
 
 _LINES, _CHARACTERS = 200, 20_000
 _SETTLING = 0.05  # seconds on a row before it is read, so that scrolling past costs nothing
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.3, 3.0
+_DIALOG_PAUSE = 1.0
 
 
 def follow(client: Client, row: Row, show: Callable[[str], object], stop: threading.Event) -> None:
@@ -32,6 +35,18 @@ def follow(client: Client, row: Row, show: Callable[[str], object], stop: thread
             pause = max(_SHORTEST_PAUSE, min(5 * (time.monotonic() - began), _LONGEST_PAUSE))
         if not row.is_live:
             return
+
+
+def follow_dialog(
+    client: Client, row: Row, show: Callable[[str], object], stop: threading.Event
+) -> None:
+    """Until `stop`. No event tells of a mark that has moved to another choice."""
+    while row.launch and not stop.is_set():
+        with contextlib.suppress(Exception):  # the feed reports a host that fails
+            status = client.call(Status(row.launch), cancel=stop).status
+            if isinstance(status, LaunchStatus) and status.dialog:
+                show(status.dialog)
+        stop.wait(_DIALOG_PAUSE)
 
 
 def _read(client: Client, launch: str, is_agent: bool, stop: threading.Event) -> str:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
-from muxcore.model.documents import JobStatus, LaunchStatus, RunStatus
+from muxcore.model.documents import AttemptStatus, JobStatus, LaunchStatus, RunStatus
 from muxcore.watch.feed import Snapshot
 
 MOST_ENDED = 500  # rows; those that are live or need a person are always listed
@@ -61,20 +61,22 @@ def _groups(snapshot: Snapshot) -> Iterator[list[Row]]:
         yield [row._replace(is_live=True, needs_person=is_down, notes=tuple(stale))]
     runs = [each for each in snapshot.statuses if isinstance(each, RunStatus)]
     newest = {run.plan: run for run in sorted(runs, key=lambda run: run.created_at)}
-    steps: dict[str, tuple[str, str]] = {}
+    steps: dict[str, tuple[str, AttemptStatus]] = {}
     for run in runs:
         group = [_run(run, host), *(_job(run, job, host) for job in run.jobs)]
         is_replaced = newest[run.plan] is not run
         yield [row._replace(needs_person=False) for row in group] if is_replaced else group
         for job in run.jobs:
             for attempt in job.attempts:
-                steps[attempt.launch] = f"{run.id}:{job.name}", f"{job.name}:{attempt.step}"
+                steps[attempt.launch] = f"{run.id}:{job.name}", attempt
     for status in snapshot.statuses:
         if isinstance(status, LaunchStatus):
             row = _launch(status, host)
             if status.id in steps:  # its job speaks for it
-                job_ref, name = steps[status.id]
-                row = row._replace(name=name, job=job_ref, needs_person=False)
+                job_ref, attempt = steps[status.id]
+                name = f"{job_ref.partition(':')[2]}:{attempt.step}"
+                state = "succeeded" if attempt.state == "succeeded" else row.state
+                row = row._replace(name=name, state=state, job=job_ref, needs_person=False)
             yield [row]
 
 
@@ -103,7 +105,7 @@ def _job(run: RunStatus, job: JobStatus, host: str | None) -> Row:
         needs_person=job.state == "parked" or job.activity == "blocked",
         created_at=run.created_at,
         notes=tuple(f"{label}: {text}" for label, text in facts.items() if text),
-        launch=job.attempts[-1].launch if job.attempts else None,
+        launch=job.attempts[-1].launch if job.attempts and not run.pruned else None,
         activity=job.activity,
         dialog=job.dialog,
         job=ref,

@@ -21,7 +21,7 @@ from muxcore.watch.rows import Row
 _STATE_WIDTH, _HOST_WIDTH, _NAME_WIDTH = 11, 10, 24
 _FAILURE = "#ff8787"  # a pure red is too dark to read once it is turned to grey
 _COLOURS = {
-    "green": ("running", "working", "idle", "done", "exited 0"),
+    "green": ("running", "working", "idle", "done", "succeeded", "exited 0"),
     "yellow": ("blocked", "parked", "interrupted", "unknown"),
     "default": ("not started", "pending", "starting", "connecting"),
 }
@@ -95,6 +95,8 @@ class Listing(DataTable[Text]):
 
 
 class Detail(Vertical):
+    output = ""
+
     def compose(self) -> ComposeResult:
         yield Static(id="facts")
         with VerticalScroll(id="scroll"):
@@ -116,7 +118,9 @@ class Detail(Vertical):
         self.query_one("#facts", Static).update(Text("\n").join(lines))
 
     def show_output(self, output: str) -> None:
-        self.query_one("#output", Static).update(text(output))
+        if output != self.output:
+            self.output = output
+            self.query_one("#output", Static).update(text(output))
 
 
 class Outcomes(VerticalScroll):

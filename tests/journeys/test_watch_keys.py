@@ -142,8 +142,13 @@ def test_an_answer_goes_to_one_dialog_and_quitting_withdraws_a_message(model, us
     model.script(Run("touch first"), Run("touch second"))
     user.run("muxcore launch --name fix --agent claude --prompt 'Make two files'")
     terminal.sees("1 needs you", "touch first")
-    terminal.press("d", *"1 Enter", "Enter")  # 1 approves, so Enter would reach the next dialog
-    terminal.sees("Pressed 1 in fix, and stopped at Enter", "touch second")
+    for choice in (2, 3):  # no event tells of a mark that has moved
+        terminal.press("d", *"Down", "Enter")
+        terminal.sees("Keys pressed", f"\u276f {choice}. Yes")
+    terminal.press("d")
+    terminal.sees("Answer fix", "\u276f 3. Yes")
+    terminal.press(*"1 Enter", "Enter")  # 1 approves, so Enter would reach the next dialog
+    terminal.sees("the rest were not pressed", "touch second")
 
     terminal.press("s", *"Not now", "Enter")
     terminal.sees("Waiting until fix can take the message", "> Not now")

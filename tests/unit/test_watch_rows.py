@@ -52,3 +52,10 @@ def test_only_ended_rows_are_ever_left_out():
     ended = [launch(f"e{at}", "lost", at) for at in range(1, MOST_ENDED + 2)]
     found = listed(launch("live", "running", 0), *ended)
     assert (found[0], found[-1], len(found)) == ("live", "e2", MOST_ENDED + 1)
+
+
+def test_an_agent_that_was_ended_after_its_turn_reads_as_a_success():
+    attempt = AttemptStatus("step", "command", "agent", 1, 1, "succeeded")
+    done = JobStatus("j", "done", None, None, None, (attempt,), (), None)
+    *_, step = rows_of(run("r", "done", 2, done), launch("agent", "aborted", 1))
+    assert (step.name, step.state) == ("j:step", "succeeded")
