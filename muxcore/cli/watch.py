@@ -21,7 +21,9 @@ def watch(client: Client, args: argparse.Namespace) -> int:
     from muxcore.watch.app import Dashboard
 
     dashboard = Dashboard(clients(args))
-    dashboard.run()
-    for line in dashboard.loose_ends():
-        output.note(line)
+    try:
+        dashboard.run()
+    finally:
+        for line in dashboard.loose_ends():
+            output.note(line)
     return dashboard.return_code or 0

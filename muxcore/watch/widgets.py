@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from rich.text import Text
-from textual import events
+from textual import events, on
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical, VerticalScroll
@@ -19,6 +19,7 @@ from muxcore.watch.actions import Action
 from muxcore.watch.rows import Row
 
 _STATE_WIDTH, _HOST_WIDTH, _NAME_WIDTH = 11, 10, 24
+_AROUND_DIALOG = 7  # rows of the answer box: its borders, title, line and hint
 _FAILURE = "#ff8787"  # a pure red is too dark to read once it is turned to grey
 _COLOURS = {
     "green": ("running", "working", "idle", "done", "succeeded", "exited 0"),
@@ -197,6 +198,11 @@ class DialogQuestion(Question):
             "Then Enter presses them. Up and Down scroll the dialog. Esc goes back."
         )
         super().__init__(f"Answer {row.title}", hint, row.dialog or "")
+
+    @on(events.Mount)
+    @on(events.Resize)
+    def _fit(self) -> None:
+        self._body.styles.max_height = max(1, self.app.size.height - _AROUND_DIALOG)
 
     def action_move(self, lines: int) -> None:
         self._body.scroll_relative(y=lines, animate=False)

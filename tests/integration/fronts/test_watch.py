@@ -21,6 +21,8 @@ from muxcore.client.talking import Send
 from muxcore.model.documents import Message
 from muxcore.testing import wait_until
 from muxcore.watch import feed
+from muxcore.watch.rows import Row
+from muxcore.watch.widgets import DialogQuestion
 
 
 def test_it_follows_changes_and_output_after_listing_once(harness):
@@ -217,6 +219,20 @@ def test_abort_asks_first_and_acts_on_the_row_that_it_named(harness):
         await person.press("y")
         await person.until(lambda: ("first", "aborted") in person.rows)
         assert second.status().state == "running"
+
+    watch(act)
+
+
+def test_the_answer_box_fits_a_small_screen_and_scrolls_a_long_dialog(sandbox):
+    dialog = "\n".join(f"line {number}." for number in range(25))
+    row = Row("launch", None, "id", "fix", "blocked", "", dialog=dialog)
+
+    async def act(person):
+        await person.app.push_screen(DialogQuestion(row))
+        await person.sees("line 0.")
+        await person.until(lambda: "Esc goes back" in person.screen.split("\n")[-2])
+        await person.press("pagedown")
+        await person.sees("line 24.")
 
     watch(act)
 
