@@ -223,8 +223,8 @@ class MessageQuestion(Question):
         self.line.action_end()
 
 
-class Notice(ModalScreen[None]):
-    BINDINGS: ClassVar = at_once(("enter,escape,ctrl+c", "dismiss"))
+class _Statement(ModalScreen[bool]):
+    HINT: ClassVar[str]
 
     def __init__(self, words: str) -> None:
         super().__init__()
@@ -233,17 +233,14 @@ class Notice(ModalScreen[None]):
     def compose(self) -> ComposeResult:
         with Vertical(classes="box"):
             yield Static(text(self._words, "bold"))
-            yield Static(text("Press Enter or Esc to go back.", "dim"))
+            yield Static(text(self.HINT, "dim"))
 
 
-class Confirmation(ModalScreen[bool]):
+class Notice(_Statement):
+    BINDINGS: ClassVar = at_once(("enter,escape,ctrl+c", "dismiss"))
+    HINT = "Press Enter or Esc to go back."
+
+
+class Confirmation(_Statement):
     BINDINGS: ClassVar = at_once(("y", "dismiss(True)"), ("n,escape,ctrl+c", "dismiss(False)"))
-
-    def __init__(self, question: str) -> None:
-        super().__init__()
-        self._question = question
-
-    def compose(self) -> ComposeResult:
-        with Vertical(classes="box"):
-            yield Static(text(self._question, "bold"))
-            yield Static(text("Press y for yes, or n for no.", "dim"))
+    HINT = "Press y for yes, or n for no."
