@@ -147,6 +147,9 @@ def test_an_answer_goes_to_one_dialog_and_quitting_withdraws_a_message(model, us
         terminal.sees("Keys pressed", f"\u276f {choice}. Yes")
     terminal.press("d")
     terminal.sees("Answer fix", "\u276f 3. Yes")
+    terminal.enter("Up Up")
+    terminal.sees("Keys pressed in fix: Up Up", "\u276f 1. Yes")
+    terminal.press("d")
     terminal.press(*"1 Enter", "Enter")  # 1 approves, so Enter would reach the next dialog
     terminal.sees("the rest were not pressed", "touch second")
 
