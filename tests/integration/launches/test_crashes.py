@@ -76,9 +76,9 @@ def test_killed_before_typing(harness, when, function):
 def test_killed_with_its_line_unread(harness):
     harness.sandbox.use_shell("bash", HOLD)
     die(harness, "after", SUBMIT, ("launch", "--no-gate", *LAUNCH[1:]))
-    assert states(harness) == ["failed"]
-    harness.sandbox.write("go", "")
-    harness.retype(muxcore.get("job"))
+    assert (states(harness), harness.panes()) == (["failed"], [])
+    script = muxcore.get("job").status().script
+    subprocess.run([script], stdin=subprocess.DEVNULL, check=True, timeout=60)
     assert (states(harness), harness.starts()) == (["failed"], [])
 
 
