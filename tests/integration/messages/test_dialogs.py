@@ -1,5 +1,6 @@
 """M1 for programs that have no plugin: a message answers no dialog, and still reaches a prompt."""
 
+import os
 import sys
 
 import pytest
@@ -70,11 +71,12 @@ def test_force_answers_a_dialog(harness):
     await_got(harness, f"{NO}\n")
 
 
-@pytest.mark.parametrize("waits", ["await asking", "read -t 60 < <(await asking)"])
+@pytest.mark.parametrize("waits", ["read <> asking", "read -t 60 <> asking"])
 def test_nothing_is_typed_ahead_of_a_later_question(harness, waits):
+    os.mkfifo(harness.home / "asking")
     launch = shell(harness, f"{waits}; read -p 'Delete? [y/N] ' a; echo $a > got")
     assert harness.cli("send", launch.id, NO, "--timeout", "7s").returncode in (1, 124)
-    harness.allow("asking")
+    (harness.home / "asking").write_text("\n")
     assert launch.send("n").state == "delivered"
     await_got(harness, "n\n")
 
