@@ -135,7 +135,8 @@ class PaneHolder(Handle[Document]):
         return self.client.call(Ask(self.ref, text, timeout, key), cancel=cancel)
 
     def keys(self, *keys: str, expect: str | None = None) -> None:
-        """Press keys, such as "Enter" or "y". With `expect`, only if the screen shows that text."""
+        """Press keys, such as "Enter" or "y". With `expect`, only if an agent's open dialog, or
+        another program's screen, shows that text."""
         self.client.call(Keys(self.ref, keys, expect))
 
     def attach(self) -> None:

@@ -98,13 +98,13 @@ def _no_answer(call: Call, answer: Answer) -> Document:
     text=_TEXT,
     key=_KEY,
     literal="A leading / or ! is not to act as a command",
-    when_ready="First wait for a full-screen program to take the terminal",
+    when_ready="Also wait while it reads plain lines, until it takes the terminal",
     follow_up="For a job: hold it until its step's command has succeeded",
     timeout="Withdraw it if it cannot be typed by then (30s)",
 )
 def send(call: Call, request: Send) -> Document:
-    """Type a message and Enter at a running command or job, without waiting for an answer. At a
-    known agent it waits for an empty input box, and never answers a dialog.
+    """Type a message and Enter at a running command or job, without waiting for an answer. It waits
+    for a place for text, and never answers a dialog.
     """
     message = call.perform(request)
     document: Document = pages.plain(message) | {"key": request.key}
@@ -120,7 +120,7 @@ def send(call: Call, request: Send) -> Document:
     required=["ref", "keys", "expect"],
     ref="",
     keys="Each is a character, or Enter, Escape, Tab, Up, Down, C-c and the like",
-    expect="Text that the screen must show, such as `dialog`, or nothing is pressed",
+    expect="Text that an agent's open dialog, or another program's screen, must show",
     key=_KEY,
 )
 def keys(call: Call, request: Keys) -> Document:
