@@ -24,6 +24,8 @@ _GLANCE = 0.05  # shorter, for when a person may be waiting to hear of a dialog
 _FURTHER_LOOKS = 3
 _NOTHING_KNOWN = ("unknown", "starting")  # an agent with no known sign is "starting" at first
 _FIRST_PROMPT = 15.0  # an agent that is idle for this long is not going to take its prompt
+_GUESSED_PROMPT = 4.0  # less, as the argument may have been the value of a flag
+_STARTING = 60.0  # by then, an agent has taken any prompt in its command
 
 
 def observe(context: Context, launch_id: str) -> LaunchRecord:
@@ -80,7 +82,8 @@ def _steady_look(context: Context, launch: LaunchRecord) -> Look | None:
 
 
 def _as_seen(context: Context, before: LaunchRecord, now: Look) -> LaunchRecord:
-    pending = before.prompt_pending and _is_yet_to_take_prompt(context, before, now)
+    may_be_pending = before.prompt_pending or _notices_prompt(context, before, now)
+    pending = may_be_pending and _is_yet_to_take_prompt(context, before, now)
     if pending and now.seen.activity == "idle":
         now.seen = now.seen._replace(activity="starting", takes_prompt=False)
     activity, dialog = now.seen.activity, now.seen.dialog
@@ -98,17 +101,31 @@ def _as_seen(context: Context, before: LaunchRecord, now: Look) -> LaunchRecord:
     )
 
 
+def _notices_prompt(context: Context, launch: LaunchRecord, now: Look) -> bool:
+    """At the first look at a user's own command: does one of its arguments seem to be a prompt?"""
+    argv = now.process.argv
+    has_sentence = any(" " in word for word in argv[1:])
+    has_operand = len(argv) > 1 and not any(word.startswith("-") for word in argv[-2:])
+    is_new = launch.activity is None and time.time() - now.process.started_at < _STARTING
+    if is_noticed := is_new and (has_sentence or has_operand):
+        with contextlib.suppress(OSError):
+            (LaunchFolder(context.journal.root, launch.id) / "prompt-guessed").touch()
+    return is_noticed
+
+
 def _is_yet_to_take_prompt(context: Context, launch: LaunchRecord, now: Look) -> bool:
     """An agent shows an empty box for a moment before it takes the prompt in its command."""
     turns = now.turns(now.transcript, None)
     turns = [turn for turn in turns if turn.began is None or turn.began >= launch.created_at]
     if now.seen.activity != "idle":
         return not turns
-    first_idle = LaunchFolder(context.journal.root, launch.id) / "first-idle"
+    folder = LaunchFolder(context.journal.root, launch.id)
+    first_idle = folder / "first-idle"
+    patience = _GUESSED_PROMPT if (folder / "prompt-guessed").exists() else _FIRST_PROMPT
     with contextlib.suppress(OSError):
         if not first_idle.exists():
             first_idle.touch()
-        if time.time() - first_idle.stat().st_mtime > _FIRST_PROMPT:
+        if time.time() - first_idle.stat().st_mtime > patience:
             return False
     return all(turn.state == "working" for turn in turns)
 

@@ -122,6 +122,18 @@ def test_a_screen_caught_between_two_states_calls_nobody(
     assert [event.dialog for event in events] == reported
 
 
+@pytest.mark.parametrize(
+    ("words", "first"), [(["Fix it"], "starting"), (["--model", "large"], "idle")]
+)
+def test_an_agent_is_not_idle_before_it_takes_the_prompt_in_a_users_command(
+    harness, strange_codex, monkeypatch, words, first
+):
+    monkeypatch.setattr(looking, "screen_of", lambda *_: SCREENS["idle"])
+    launch = harness.launch("codex", *words)
+    assert launch.wait(60, until="idle").activity == "idle"
+    assert next(muxcore.events(launch.id, only=["agent"])).type == f"agent.{first}"
+
+
 def test_an_agent_that_fell_silent_at_work_is_looked_at_again(harness, monkeypatch):
     """A plugin may give a dialog some seconds to be drawn, and report it only then."""
     harness.sandbox.script("codex", "echo up; sleep 999")
