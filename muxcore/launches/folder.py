@@ -8,6 +8,9 @@ ending         a copy of the last of those, which is synced first
 alive          a FIFO that the runner holds open, so that its end can be awaited without polling
 launcher.lock  held by the launcher
 input.lock     held while anyone types, and by the runner while it discards input
+message.lock   held from a paste into an agent's box until its Enter
+unsubmitted    a note of that paste, for the next sender if this one dies
+last-text      the last text typed at any other program; `half-typed` is there until its Enter
 screen         the pane's text, saved before muxcore closes it
 about          JSON that says what the launch is, for when the journal cannot
 time-limit     the seconds that a step may run; `ready-limit` has those for a service to get ready

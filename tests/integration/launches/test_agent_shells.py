@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 
 import psutil
 import pytest
@@ -22,9 +23,10 @@ OWN = {"NO_COLOR": "1", "PAGER": "mine", "GIT_EDITOR": "mine"}
 
 
 def in_shell_tool(*words):
-    """The shell stands for the agent, which was started with the user's own settings."""
+    """The Python stands for the agent, which was started with the user's own settings."""
     added = [f"{name}={value}" for name, value in ADDED.items()]
-    argv = ["sh", "-c", '"$@" && :', "sh", "env", *added, "muxcore", *words]
+    agent = "import subprocess, sys; subprocess.check_call(sys.argv[1:])"
+    argv = [sys.executable, "-c", agent, "env", *added, "muxcore", *words]
     subprocess.run(argv, env=os.environ | OWN, check=True, timeout=PATIENCE)
 
 

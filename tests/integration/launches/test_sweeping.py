@@ -9,7 +9,10 @@ import pytest
 from support.harness import FAULTY, FULL, HOLD, PATIENCE, cli
 
 from muxcore.system.processes import PANE_VARIABLE
+from muxcore.system.switch import IS_LINUX
 from muxcore.testing import wait_until
+
+finds_shells = pytest.mark.skipif(not IS_LINUX, reason="macOS hides the environment of /bin/bash")
 
 DIE_AFTER_SPLIT = """
 import os, muxcore_{0}.backend as module
@@ -43,6 +46,7 @@ def await_no_pane(harness):
         raise
 
 
+@finds_shells
 def test_at_every_point_before_the_shell_has_the_line(harness):
     os.environ["OF_THE_CALLER"] = "hush-hush"
     harness.sandbox.use_shell("bash", HOLD)
@@ -58,6 +62,7 @@ def test_at_every_point_before_the_shell_has_the_line(harness):
     assert point > 8
 
 
+@finds_shells
 @pytest.mark.parametrize("startup", ["", HOLD], ids=["idle", "starting"])
 def test_between_the_split_and_its_record(each_harness, startup):
     each_harness.sandbox.use_shell("bash", startup)
