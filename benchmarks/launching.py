@@ -15,7 +15,7 @@ from stage import ROUNDS, Stage, compared, milliseconds, run, stage, write_plan
 import muxcore
 from muxcore import aio
 from muxcore.testing import wait_until
-from muxcore.testing.startups import STARTUPS
+from muxcore.testing.launch_checks import STARTUPS
 
 
 def one_launch(launcher: str, shell: str, startup: str) -> tuple[float, float] | None:

@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 
 from muxcore.testing import Sandbox
-from muxcore.testing.startups import PROGRAMS
+from muxcore.testing.launch_checks import PROGRAMS
 
 ROUNDS = 21
 

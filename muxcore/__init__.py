@@ -36,8 +36,7 @@ if TYPE_CHECKING:
         Unreachable,
     )  # fmt: skip
     from muxcore.hookspecs import hookimpl
-    from muxcore.model.answers import Answer
-    from muxcore.model.documents import Index, JobStatus, LaunchStatus, Message, RunStatus
+    from muxcore.model.documents import Answer, Index, JobStatus, LaunchStatus, Message, RunStatus
     from muxcore.model.events import Event
     from muxcore.protocol import (
         PROTOCOL_VERSION,

@@ -11,7 +11,7 @@ from muxcore.system.deadline import time_limit
 from muxcore.system.locks import file_lock, queued_lock
 from muxcore.system.paths import runtime_dir
 from muxcore.system.processes import LAUNCH_VARIABLE, ProcessId, kernel, server_environment
-from muxcore.system.terminal import complete_hang_up, first_process_on, inspect_terminal
+from muxcore.system.tty import complete_hang_up, first_process_on, inspect_terminal
 
 __all__ = [
     "LAUNCH_VARIABLE",

@@ -9,8 +9,7 @@ from muxcore.cli.parser import JSON, argument, flag, ref, verb
 from muxcore.client import Client
 from muxcore.client.looking import Find, Status
 from muxcore.client.talking import Ask, Keys, Send
-from muxcore.model.answers import Answer
-from muxcore.model.documents import RunStatus
+from muxcore.model.documents import Answer, RunStatus
 from muxcore.model.messages import LARGEST_MESSAGE
 
 BLOCKED = 5

@@ -10,7 +10,7 @@ from muxcore.client.request import Request
 from muxcore.context import Context
 from muxcore.errors import Refused
 from muxcore.journal import Journal, launches, runs
-from muxcore.launches import observing, panes
+from muxcore.launches import evidence, panes
 from muxcore.model.documents import Pruned
 from muxcore.model.durations import Duration, seconds
 from muxcore.model.launches import LaunchRecord
@@ -35,8 +35,8 @@ class Abort(Request[tuple[Report, ...]]):
     def perform(self, context: Context) -> tuple[Report, ...]:
         from concurrent.futures import ThreadPoolExecutor
 
-        from muxcore.launches.families import children
-        from muxcore.runs.aborting import abort
+        from muxcore.launches.launcher import children
+        from muxcore.runs.aborts import abort
 
         journal = context.journal
         named = [(ref, refs.resolve(journal, ref)) for ref in self.refs]
@@ -114,6 +114,6 @@ def _with_earlier_runs(journal: Journal, ref: str) -> list[refs.Named]:
 def _close(context: Context, named: list[refs.Named]) -> None:
     for found in named:
         for record in launches.belonging_to(context.journal, found):
-            record = observing.settle(context.journal, record.id)
+            record = evidence.reconcile(context.journal, record.id)
             if isinstance(found, LaunchRecord) or not (record.is_live or record.pane_closed):
                 panes.close(context, record)

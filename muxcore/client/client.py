@@ -12,11 +12,11 @@ from muxcore.client.request import Request, Result
 from muxcore.context import Context
 from muxcore.errors import BadInput, StorageError
 from muxcore.journal import Journal, launches
-from muxcore.launches.spec import DEFAULT_TIMEOUT
-from muxcore.launches.sweeping import sweep
+from muxcore.launches.launcher import DEFAULT_TIMEOUT
+from muxcore.launches.remains import sweep
 from muxcore.model.durations import Duration
 from muxcore.plugins import Plugins
-from muxcore.runs.control import DEFAULT_GRACE
+from muxcore.runs.lease import DEFAULT_GRACE
 from muxcore.system import paths
 from muxcore.system.deadline import Clock, Deadline
 

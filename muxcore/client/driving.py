@@ -13,7 +13,7 @@ from muxcore.errors import MuxcoreError
 from muxcore.journal import runs
 from muxcore.model.documents import RunStatus
 from muxcore.model.durations import Duration, seconds, seconds_or_none
-from muxcore.runs.control import DEFAULT_GRACE, Control, obey_signals
+from muxcore.runs.lease import DEFAULT_GRACE, Control, obey_signals
 
 
 class RunPlan(Request[RunStatus]):
@@ -25,8 +25,8 @@ class RunPlan(Request[RunStatus]):
     dedicated: bool = False
 
     def perform(self, context: Context) -> RunStatus:
-        from muxcore.runs.driving import Options, drive
-        from muxcore.runs.plan import load_plan
+        from muxcore.plans.loader import load_plan
+        from muxcore.runs.admission import Options, drive
 
         [control] = _controls(context, self, 1)
         options = Options(self.backend, self.fresh, detach=self.detach, killable=self.dedicated)
@@ -52,7 +52,7 @@ class Resume(Request[Resumed]):
     def perform(self, context: Context) -> Resumed:
         from concurrent import futures
 
-        from muxcore.runs.driving import Options, resumable, resume
+        from muxcore.runs.admission import Options, resumable, resume
         from muxcore.runs.status import run_status
 
         journal = context.journal

@@ -17,7 +17,7 @@ from muxcore.model.durations import Duration, seconds
 from muxcore.model.events import Event, event_types
 from muxcore.model.launches import LaunchRecord
 from muxcore.model.runs import RunRecord
-from muxcore.system.hooks import run_hook
+from muxcore.system.commands import run_hook
 
 if TYPE_CHECKING:
     from muxcore.client.client import Client

@@ -20,12 +20,11 @@ from muxcore.client.looking import (
 )
 from muxcore.client.talking import SEND_TIMEOUT, Ask, Keys, Send
 from muxcore.errors import BadInput, NoMatch
-from muxcore.model.answers import Answer
-from muxcore.model.documents import JobStatus, LaunchStatus, Message, RunStatus
+from muxcore.model.documents import Answer, JobStatus, LaunchStatus, Message, RunStatus
 from muxcore.model.durations import Duration
 from muxcore.model.transitions import JobState, LaunchState, RunState
 from muxcore.protocol import Pane
-from muxcore.runs.control import DEFAULT_GRACE
+from muxcore.runs.lease import DEFAULT_GRACE
 
 if TYPE_CHECKING:
     from muxcore.client.client import Client

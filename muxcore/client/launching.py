@@ -6,12 +6,12 @@ import os
 import time
 from collections.abc import Mapping, Sequence
 
-from muxcore.agents.observing import observe
+from muxcore.agents.activity import observe
 from muxcore.client.request import Request
 from muxcore.context import Context
 from muxcore.errors import BadInput, LaunchFailed, MuxcoreError
-from muxcore.launches.spec import DEFAULT_TIMEOUT, LaunchSpec
-from muxcore.launches.status import status_of
+from muxcore.launches.evidence import status_of
+from muxcore.launches.launcher import DEFAULT_TIMEOUT, LaunchSpec
 from muxcore.model.documents import LaunchStatus
 from muxcore.model.durations import Duration, seconds, seconds_or_none
 from muxcore.model.launches import NO_AGENT

@@ -14,8 +14,8 @@ from muxcore.client.request import Request
 from muxcore.context import Context
 from muxcore.errors import BadInput, PaneGone
 from muxcore.launches import panes
+from muxcore.launches.evidence import reconcile
 from muxcore.launches.folder import LaunchFolder
-from muxcore.launches.observing import settle
 from muxcore.model.launches import LaunchRecord
 
 if TYPE_CHECKING:
@@ -67,7 +67,7 @@ class ReadLog(Request[LogPage]):
             if page.cursor == cursor:  # it has caught up
                 while record.is_live and logs.size_of(log) == size and not limit.over:
                     limit.pause(0.05)
-                    record = settle(context.journal, record.id)
+                    record = reconcile(context.journal, record.id)
             cursor = page.cursor
 
     def _page(self, context: Context, record: LaunchRecord, cursor: str | int | None) -> LogPage:

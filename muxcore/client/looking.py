@@ -4,15 +4,15 @@ import contextlib
 from collections.abc import Iterable
 from typing import ClassVar, Literal, NamedTuple
 
-from muxcore.agents.observing import observe
+from muxcore.agents.activity import observe
 from muxcore.client import refs
 from muxcore.client.request import Request
 from muxcore.context import Context
 from muxcore.errors import BadInput
 from muxcore.journal import Journal, launches, runs
-from muxcore.journal.clutter import piled_up
+from muxcore.journal.launches import piled_up
 from muxcore.launches import panes
-from muxcore.launches.status import status_of
+from muxcore.launches.evidence import status_of
 from muxcore.model.documents import Index, LaunchStatus, RunStatus
 from muxcore.model.durations import Duration, seconds_or_none
 from muxcore.model.launches import LaunchRecord
@@ -96,8 +96,7 @@ class Wait(Request[tuple[Report, ...]]):
     output: str | None = None
 
     def perform(self, context: Context) -> tuple[Report, ...]:
-        from muxcore.runs.conditions import Condition
-        from muxcore.runs.waiting import wait
+        from muxcore.runs.waits import Condition, wait
 
         needs_pane = self.until or self.output is not None
         find = refs.launch_or_job if needs_pane else refs.resolve

@@ -11,7 +11,7 @@ from muxcore.client.request import Request
 from muxcore.context import Context
 from muxcore.errors import BadInput
 from muxcore.journal import Journal, runs
-from muxcore.launches.spec import DEFAULT_TIMEOUT, LaunchSpec, is_good_name
+from muxcore.launches.launcher import DEFAULT_TIMEOUT, LaunchSpec, is_good_name
 from muxcore.model.documents import RunStatus
 from muxcore.model.durations import Duration, seconds, seconds_or_none
 from muxcore.model.launches import NO_AGENT
@@ -48,23 +48,23 @@ class Add(Request[RunStatus]):
     log: bool = True
 
     def perform(self, context: Context) -> RunStatus:
-        from muxcore.runs import queueing
-        from muxcore.runs.plan import keys
-        from muxcore.runs.plan.values import read_table
+        from muxcore.plans import schema
+        from muxcore.plans.schema import read_table
+        from muxcore.runs import admission
         from muxcore.runs.status import run_status
 
         path, job = _plan_or_queue(context.journal, self.run), self._job(context)
         if self.parallel is not None:
-            read_table({"parallel": self.parallel}, keys.TOP, path)
+            read_table({"parallel": self.parallel}, schema.TOP, path)
         if self.backend:
             backends.create(context.plugins, self.backend)
-        run = queueing.add(context, path, job, self.parallel)
+        run = admission.add(context, path, job, self.parallel)
         return run_status(context.journal, run, self.name)
 
     def _job(self, context: Context) -> JobDefinition:
-        from muxcore.runs.plan import keys
-        from muxcore.runs.plan.building import check_job
-        from muxcore.runs.plan.values import quoted, read_table
+        from muxcore.plans import schema
+        from muxcore.plans.loader import check_job
+        from muxcore.plans.schema import quoted, read_table
 
         cwd, env = absolute("." if self.cwd is None else self.cwd), dict(self.env or {})
         if not self.command and self.agent in (None, NO_AGENT):
@@ -79,7 +79,7 @@ class Add(Request[RunStatus]):
         ).check()  # fmt: skip
         place = f"job {quoted(self.name)}"
         branch = {} if self.worktree is None else {"worktree": self.worktree}
-        read_table({"needs": list(self.needs), **branch}, keys.JOB, place)
+        read_table({"needs": list(self.needs), **branch}, schema.JOB, place)
         step = self._step(self._agent(context), place)
         job = JobDefinition(
             self.name, cwd, env, tuple(dict.fromkeys(self.needs)), (step,),
@@ -99,8 +99,8 @@ class Add(Request[RunStatus]):
         raise BadInput("a prompt needs an agent. Name one with --agent; see `muxcore agents`.")
 
     def _step(self, agent: str | None, place: str) -> Step:
-        from muxcore.runs.plan import keys
-        from muxcore.runs.plan.values import read_table
+        from muxcore.plans import schema
+        from muxcore.plans.schema import read_table
 
         verify = list(self.verify) if isinstance(self.verify, tuple) else self.verify
         given = {"retries": self.retries} | ({} if verify is None else {"verify": verify})
@@ -116,7 +116,7 @@ class Add(Request[RunStatus]):
             ready_delay=seconds_or_none(self.ready_delay, "ready delay"),
             agent=agent,
             prompt=None if self.prompt is None else checked(self.prompt),
-            **read_table(given, keys.STEP, place),
+            **read_table(given, schema.STEP, place),
         )
 
 
@@ -127,17 +127,17 @@ class Up(Request[RunStatus]):
     backend: str | None = None
 
     def perform(self, context: Context) -> RunStatus:
-        from muxcore.runs import driving, queueing
-        from muxcore.runs.plan import load_plan
+        from muxcore.plans.loader import load_plan
+        from muxcore.runs import admission
         from muxcore.runs.status import run_status
 
         journal = context.journal
         if run := refs.find_run(journal, self.plan):
-            driving.check_may_drive(journal, run)
-            run = queueing.up(context, run.plan, driving.plan_of(journal, run), self.backend)
+            admission.check_may_drive(journal, run)
+            run = admission.up(context, run.plan, admission.plan_of(journal, run), self.backend)
         else:
             plan = load_plan(self.plan)
-            run = queueing.up(context, plan.path, plan, self.backend)
+            run = admission.up(context, plan.path, plan, self.backend)
         return run_status(journal, run)
 
 
@@ -149,7 +149,7 @@ class Retry(Request[RunStatus]):
     key: str | None = None  # a repeat with the same key does nothing again
 
     def perform(self, context: Context) -> RunStatus:
-        from muxcore.runs import driving, queueing
+        from muxcore.runs import admission
         from muxcore.runs.status import run_status
 
         journal = context.journal
@@ -158,8 +158,8 @@ class Retry(Request[RunStatus]):
                 f"{self.ref} is a launch. Name a job as RUN:JOB, and a step with --from."
             )
         run = runs.stored_run(journal, job.run)
-        driving.check_may_drive(journal, run)
-        run = queueing.retry(context, run, job, self.from_step, self.key)
+        admission.check_may_drive(journal, run)
+        run = admission.retry(context, run, job, self.from_step, self.key)
         return run_status(journal, run, job.name)
 
 
@@ -172,7 +172,7 @@ class ReadPlan(Request[Plan]):
     portable: bool = False
 
     def perform(self, context: Context) -> Plan:
-        from muxcore.runs.plan import load_plan
+        from muxcore.plans.loader import load_plan
 
         return load_plan(self.plan, portable=self.portable)
 
@@ -187,8 +187,8 @@ class RunManaged(Request[RunStatus]):
     from_step: str | None = None
 
     def perform(self, context: Context) -> RunStatus:
-        from muxcore.runs.control import Control
-        from muxcore.runs.driving import Options, drive
+        from muxcore.runs.admission import Options, drive
+        from muxcore.runs.lease import Control
 
         jobs = {
             name: job._replace(cwd=os.path.expanduser(job.cwd))
@@ -205,14 +205,14 @@ class PlanSchema(Request[str]):
     uses_journal: ClassVar = False
 
     def perform(self, context: Context) -> str:
-        from muxcore.runs.plan.keys import json_schema
+        from muxcore.plans.schema import json_schema
 
         return json.dumps(json_schema(), indent=2)
 
 
 def _plan_or_queue(journal: Journal, given: str) -> str:
     """A run's, if there is one. Else what looks like a file is a plan, and the rest is a queue."""
-    from muxcore.runs.driving import check_may_drive
+    from muxcore.runs.admission import check_may_drive
 
     if run := refs.find_run(journal, given):
         check_may_drive(journal, run)

@@ -6,7 +6,7 @@ import re
 
 from muxcore.errors import BadInput, Refused
 from muxcore.journal import Journal, launches, runs
-from muxcore.launches.observing import settle
+from muxcore.launches.evidence import reconcile
 from muxcore.model.launches import LaunchRecord
 from muxcore.model.runs import JobRecord, RunRecord
 
@@ -45,10 +45,10 @@ def one_launch(journal: Journal, ref: str) -> LaunchRecord:
     """A job stands for its newest launch."""
     found = launch_or_job(journal, ref)
     if isinstance(found, LaunchRecord):
-        return settle(journal, found.id)
+        return reconcile(journal, found.id)
     if not (attempts := runs.attempts(journal, found)):
         raise Refused(f"job {found.ref} has started nothing. See `muxcore status {found.run}`.")
-    return settle(journal, attempts[-1].launch)
+    return reconcile(journal, attempts[-1].launch)
 
 
 def one_run(journal: Journal, ref: str) -> RunRecord:
@@ -87,7 +87,7 @@ def _launch_of_step(journal: Journal, job: JobRecord, step: str) -> LaunchRecord
     step = step.removesuffix(":verify") if of_verify else step
     for attempt in reversed(tried):
         if attempt.step == step and (attempt.kind == "verify") == of_verify:
-            return settle(journal, attempt.launch)
+            return reconcile(journal, attempt.launch)
     if step in names:
         fault = "has started no verify" if of_verify else "has not started"
         raise Refused(f"step {job.ref}:{step} {fault}. See `muxcore status {job.run}`.")

@@ -7,8 +7,7 @@ from muxcore.client.request import Request
 from muxcore.context import Context
 from muxcore.errors import BadInput
 from muxcore.journal import new_id
-from muxcore.model.answers import Answer
-from muxcore.model.documents import Message
+from muxcore.model.documents import Answer, Message
 from muxcore.model.durations import Duration, seconds_or_none
 from muxcore.model.messages import MessageKind, MessageRecord, checked
 from muxcore.model.runs import JobRecord
@@ -28,7 +27,7 @@ class Send(Request[Message]):
 
     def perform(self, context: Context) -> Message:
         from muxcore.messages.delivery import send_to_launch
-        from muxcore.runs.messaging import send_to_job
+        from muxcore.runs.mail import send_to_job
 
         to = refs.launch_or_job(context.journal, self.ref)
         context = context.within(seconds_or_none(self.timeout, "timeout"))
@@ -53,7 +52,7 @@ class Ask(Request[Answer]):
     key: str | None = None  # a repeat under the same key only waits for the answer
 
     def perform(self, context: Context) -> Answer:
-        from muxcore.messages.asking import ask, ask_again
+        from muxcore.messages.answers import ask, ask_again
 
         launch, text = refs.one_launch(context.journal, self.ref), checked(self.text)
         context = context.within(seconds_or_none(self.timeout, "timeout"))
@@ -84,7 +83,7 @@ class AgentWarning(Request[str | None]):
 
     def perform(self, context: Context) -> str | None:
         from muxcore.agent_protocol import Warns
-        from muxcore.agents.finding import find
+        from muxcore.agents.detection import find
 
         found = find(context, refs.one_launch(context.journal, self.ref))
         if found and isinstance(found.agent, Warns):

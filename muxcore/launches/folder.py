@@ -14,7 +14,7 @@ last-text      the last text typed at any other program; `half-typed` is there u
 screen         the pane's text, saved before muxcore closes it
 about          JSON that says what the launch is, for when the journal cannot
 time-limit     the seconds that a step may run; `ready-limit` has those for a service to get ready
-port-*         a service's port, and whether that was taken; see `runs/ports.py`
+port-*         a service's port, and whether that was taken; see `runs/services.py`
 survivors      the processes that outlived SIGKILL
 observed       touched when its agent was last observed
 log, log.*     what the command printed; see `logs/`

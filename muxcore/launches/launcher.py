@@ -1,30 +1,106 @@
-"""One verified launch: record it, open a pane, have it claimed, or revoke it."""
+"""One verified launch: check it, record it, open a pane, and have it claimed or revoke it."""
 
 import contextlib
 import json
 import os
+import shlex
 import time
-from typing import Self
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple, Self, get_args
 
 from muxcore import logs
 from muxcore.context import Context
-from muxcore.errors import BackendError, LaunchFailed, MuxcoreError, NoOutcome, PaneGone, Refused
-from muxcore.journal import launches, new_id, writer
-from muxcore.launches import starting
-from muxcore.launches.families import enclosing_launch
+from muxcore.errors import (
+    BackendError,
+    BadInput,
+    LaunchFailed,
+    MuxcoreError,
+    NoOutcome,
+    PaneGone,
+    Refused,
+)
+from muxcore.journal import Journal, launches, new_id, writer
+from muxcore.launches import remains
+from muxcore.launches.evidence import as_it_is, reconcile, status_of
 from muxcore.launches.folder import LaunchFolder
-from muxcore.launches.observing import as_it_is, settle
+from muxcore.launches.gate import Typist
 from muxcore.launches.panes import handle_of
-from muxcore.launches.spec import LaunchSpec, ready_delay_from_environment
-from muxcore.launches.status import status_of
-from muxcore.launches.typist import Typist
 from muxcore.model.durations import spell
 from muxcore.model.launches import LaunchRecord
 from muxcore.plugins import backends
-from muxcore.protocol import Pane, RecordsOutput, SplitRequest
+from muxcore.protocol import Pane, Place, RecordsOutput, SplitRequest
 from muxcore.system.locks import try_lock
 from muxcore.system.paths import state_dir, storage_errors
-from muxcore.system.processes import PANE_VARIABLE, kernel
+from muxcore.system.processes import LAUNCH_VARIABLE, PANE_VARIABLE, ancestors, kernel
+
+DEFAULT_TIMEOUT = 60.0
+LONGEST_NAME = 200
+_SHOWN_COMMAND = 300
+
+
+class LaunchSpec(NamedTuple):
+    argv: Sequence[str]
+    backend: str
+    cwd: str
+    env: Mapping[str, str]
+    name: str | None = None
+    title: str | None = None
+    timeout: float = DEFAULT_TIMEOUT
+    ready_delay: float | None = None
+    gate: bool = True
+    close: bool = False  # after a success
+    agent: str | None = None  # as in the launch's record, like the next three
+    prompt_pending: bool = False
+    key: str | None = None
+    digest: str | None = None
+    place: Place | None = None
+    session: str | None = None
+    log: bool = True
+    about: Mapping[str, str] | None = None  # for a step: its run, job, step and kind
+
+    def check(self) -> None:
+        if not self.argv or not self.argv[0]:
+            raise BadInput("no command was given. For example: muxcore launch -- make test")
+        if any("\0" in word for word in (*self.argv, *self.env, *self.env.values(), self.cwd)):
+            raise BadInput(
+                "an argument or variable holds a NUL byte, which no program can receive."
+            )
+        for variable in self.env:
+            if not variable or "=" in variable:
+                raise BadInput("a variable's name is empty or holds '='. Write it as NAME=VALUE.")
+        for what, name in (("name", self.name), ("key", self.key), ("session", self.session)):
+            if name is not None and not (isinstance(name, str) and is_good_name(name)):
+                shown = repr(name)[:LONGEST_NAME]
+                raise BadInput(f"bad {what} {shown}. Use 1 to {LONGEST_NAME} printable characters.")
+        if self.place not in (None, *get_args(Place)):
+            raise BadInput(f"bad place {self.place!r}. Use one of: {', '.join(get_args(Place))}.")
+        if not os.path.isdir(self.cwd):
+            if os.path.exists(self.cwd):
+                raise BadInput(f"{self.cwd} is not a directory. Name one.")
+            raise BadInput(f"the directory {self.cwd} does not exist. Create it, or name another.")
+        if self.timeout <= 0:
+            raise BadInput(
+                "a timeout of 0 leaves no time to start. Give a longer one, such as 60s."
+            )
+
+    def shown_command(self) -> str:
+        line = shlex.join(word[:_SHOWN_COMMAND] for word in self.argv[:_SHOWN_COMMAND])
+        return line if len(line) <= _SHOWN_COMMAND else line[: _SHOWN_COMMAND - 3] + "..."
+
+
+def is_good_name(name: str) -> bool:
+    # Not `isprintable`, which refuses the joiners in emoji and in Persian.
+    unfit = any(unicodedata.category(c) in ("Cc", "Cs", "Zl", "Zp") for c in name)
+    return 0 < len(name) <= LONGEST_NAME and not unfit
+
+
+def ready_delay_from_environment() -> float:
+    milliseconds = os.environ.get("MUXCORE_READY_DELAY_MS") or "500"
+    if not milliseconds.isdecimal() or len(milliseconds) > 9:
+        raise BadInput(f"MUXCORE_READY_DELAY_MS is {milliseconds!r}. Set it to a whole number.")
+    return int(milliseconds) / 1000
+
 
 _PANE_ENV = {
     "DISABLE_AUTO_UPDATE": "true",  # or oh-my-zsh may stop to ask a question
@@ -49,8 +125,8 @@ def launch(context: Context, spec: LaunchSpec) -> LaunchRecord:
 def _await_start(context: Context, launch_id: str) -> LaunchRecord:
     """For a launch that another process is making, or has made."""
     journal = context.journal
-    context.deadline.until(lambda: settle(journal, launch_id).state != "pending", every=0.02)
-    if (record := settle(journal, launch_id)).state == "failed":
+    context.deadline.until(lambda: reconcile(journal, launch_id).state != "pending", every=0.02)
+    if (record := reconcile(journal, launch_id)).state == "failed":
         raise LaunchFailed(status_of(journal, record), "")
     if record.started_at is None:
         raise no_outcome(launch_id, f"is {record.state}, and was not seen to start")
@@ -66,7 +142,7 @@ def _start(context: Context, spec: LaunchSpec) -> LaunchRecord:
     journal = context.journal
     with Launcher(context, spec) as launcher:
         if spec.name and (namesake := launches.newest_named(journal, spec.name)):
-            settle(journal, namesake.id)
+            reconcile(journal, namesake.id)
         with journal.transaction(synced=bool(spec.key)):
             if spec.key and (earlier := launches.with_key(journal, spec.key)):
                 return earlier  # a repeat of this request got in first
@@ -101,7 +177,7 @@ class Launcher:
 
     def __enter__(self) -> Self:
         spec = self._spec
-        self._held.enter_context(starting.listed(self._journal.root, self.id))
+        self._held.enter_context(remains.listed(self._journal.root, self.id))
         self._held.callback(self._folder.drop_link)
         try:
             self._line = self._folder.create(spec.argv, spec.cwd, spec.env, spec.close)
@@ -226,7 +302,7 @@ class Launcher:
     def _settled(self) -> LaunchRecord:
         """Once it is claimed, no fault of the journal's may make it look as if it had failed."""
         try:
-            return settle(self._journal, self.id)
+            return reconcile(self._journal, self.id)
         except MuxcoreError:
             return as_it_is(self._folder, self._record)
 
@@ -246,7 +322,7 @@ class Launcher:
             if record.state in ("pending", "failed") and not record.stop_reason:
                 ending = {"state": "failed", "error": cause, "ended_at": time.time()}
                 writer.change(self._journal, record, **ending)
-        return settle(self._journal, self.id)
+        return reconcile(self._journal, self.id)
 
     def _screen(self) -> str:
         return self._typist.screen() if self._typist else ""
@@ -258,3 +334,14 @@ class Launcher:
         record = record._replace(error=record.error or "it was aborted before the shell ran it")
         lines = [line.rstrip() for line in screen.splitlines() if line.strip()]
         return LaunchFailed(status_of(self._journal, record), "\n".join(lines[-_SCREEN_LINES:]))
+
+
+def enclosing_launch(journal: Journal) -> str | None:
+    """Ancestors count too, as an agent may give its tools an environment of their own."""
+    inherited = (kernel.variable(each.pid, LAUNCH_VARIABLE) for each in ancestors(os.getppid()))
+    found = os.environ.get(LAUNCH_VARIABLE) or next(filter(None, inherited), None)
+    return found if found and launches.find(journal, found) else None
+
+
+def children(journal: Journal, parents: Iterable[LaunchRecord]) -> list[LaunchRecord]:
+    return [child for parent in parents for child in launches.children(journal, parent.id)]

@@ -1,8 +1,8 @@
 """A launch's log: what its command printed, on disk, as bytes or as plain text."""
 
-from muxcore.logs.modes import asked_for_brackets
-from muxcore.logs.paging import PAGE_SIZE, Cursor, Page, pages, read_page
+from muxcore.logs.reader import PAGE_SIZE, Cursor, Page, pages, read_page
 from muxcore.logs.stored import (
+    asked_for_brackets,
     await_end,
     begin,
     is_recorded,

@@ -11,7 +11,7 @@ from muxcore.mcp import pages
 from muxcore.mcp.calls import Call, Document
 from muxcore.mcp.schemas import OFFSET, ONE_OR_MORE
 from muxcore.mcp.tool import tool
-from muxcore.model.answers import Answer
+from muxcore.model.documents import Answer
 
 _KEY = "Give a unique one: a repeat with it does nothing twice"
 _TEXT = "Required, unless `key` is an earlier call's"

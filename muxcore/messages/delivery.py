@@ -9,15 +9,14 @@ import os
 import time
 from collections.abc import Callable, Iterator
 
-from muxcore.agents.looking import Look
-from muxcore.agents.observing import observe, observe_closely
+from muxcore.agents.activity import Look, observe, observe_closely
 from muxcore.context import Context
 from muxcore.errors import MuxcoreError, Refused
 from muxcore.journal import writer
-from muxcore.launches.observing import settle
+from muxcore.launches.evidence import reconcile
 from muxcore.messages import mailbox
-from muxcore.messages.keyboard import Keyboard, LineTooLong
-from muxcore.messages.prompting import Prompter, not_ready
+from muxcore.messages.to_agent import Prompter, not_ready
+from muxcore.messages.to_program import Keyboard, LineTooLong
 from muxcore.model.launches import NO_AGENT, LaunchRecord
 from muxcore.model.messages import MessageRecord
 from muxcore.system.processes import ProcessId
@@ -41,8 +40,8 @@ def send_to_launch(context: Context, message: MessageRecord) -> MessageRecord:
 def running(context: Context, launch_id: str) -> LaunchRecord:
     """The launch, once it has started. Raises `Refused` if it has ended."""
     journal = context.journal
-    context.deadline.until(lambda: settle(journal, launch_id).state != "pending", every=0.02)
-    if (launch := settle(journal, launch_id)).state != "running":
+    context.deadline.until(lambda: reconcile(journal, launch_id).state != "pending", every=0.02)
+    if (launch := reconcile(journal, launch_id)).state != "running":
         raise Refused(
             f"launch {launch_id} is {launch.state}, so there is nothing to send to. "
             f"See `muxcore status {launch_id}`."

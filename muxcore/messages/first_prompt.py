@@ -8,14 +8,14 @@ import contextlib
 import os
 import sys
 
-from muxcore.agents.observing import PROMPT_SENDER, has_prompt_sender, observe
+from muxcore.agents.activity import PROMPT_SENDER, has_prompt_sender, observe
 from muxcore.context import Context
 from muxcore.errors import MuxcoreError
 from muxcore.journal import Journal
 from muxcore.launches.folder import LaunchFolder
 from muxcore.messages import delivery, mailbox
-from muxcore.messages.keyboard import Keyboard
-from muxcore.messages.prompting import Prompter
+from muxcore.messages.to_agent import Prompter
+from muxcore.messages.to_program import Keyboard
 from muxcore.model.messages import MessageRecord
 from muxcore.plugins import Plugins
 from muxcore.system.deadline import Deadline

@@ -112,3 +112,17 @@ class Kept:
 class Pruned:
     pruned: tuple[str, ...]
     kept: tuple[Kept, ...]
+
+
+TurnState = Literal["working", "done", "failed", "interrupted"]
+
+
+@dataclass(frozen=True)
+class Answer:
+    id: str  # of the message
+    state: MessageState  # of the message, as `send` reports it
+    answer: str | None = None  # None unless the turn is done
+    activity: Activity | None = None
+    dialog: str | None = None
+    turn: TurnState | None = None  # None if the agent was not seen to begin one
+    error: str | None = None  # the agent's, for a turn that failed

@@ -15,7 +15,7 @@ from muxcore.screen import Screen
 from muxcore.system import processes
 from muxcore.system.deadline import time_limit
 from muxcore.system.processes import ProcessId
-from muxcore.system.terminal import inspect_terminal
+from muxcore.system.tty import inspect_terminal
 
 
 class RelayBackend:

@@ -1,22 +1,32 @@
-"""Readies a run for a new driver: checks its records, applies a change, takes a generation."""
+"""How a request changes a run, whether or not that has a driver, and how the run gets one.
+
+A live driver ends its run in the same transaction as its last look for work. So a change that is
+written while the run is still `running` is seen by that driver. In any other case the request
+waits for the lease, makes its change, and starts a driver of its own.
+"""
 
 import contextlib
 import os
+import shlex
 import time
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
+from muxcore import worktrees
 from muxcore.context import Context
-from muxcore.errors import BadInput, Refused
+from muxcore.errors import BadInput, Refused, TimedOut
 from muxcore.journal import Journal, messages, new_id, runs, writer
-from muxcore.model import recovery
+from muxcore.model import plans, recovery
+from muxcore.model.documents import RunStatus
 from muxcore.model.plans import JobDefinition, Plan
-from muxcore.model.runs import RunRecord
-from muxcore.model.transitions import RunState
+from muxcore.model.runs import OUTLINE, JobRecord, RunRecord
+from muxcore.plans.loader import load_plan
 from muxcore.plugins import backends
-from muxcore.runs import aborting, callers, conversations, worktrees
-from muxcore.runs.checking import check_journal, check_records
-from muxcore.runs.status import record_ending
+from muxcore.runs import aborts, edits, steps
+from muxcore.runs.damage import check_journal, check_records
+from muxcore.runs.driver import detach
+from muxcore.runs.lease import DEFAULT_GRACE, Control, Lease
+from muxcore.runs.status import record_ending, run_status, state_without_driver
 
 
 class Change(NamedTuple):
@@ -31,7 +41,7 @@ class Change(NamedTuple):
 
 def check_jobs(context: Context, place: str, jobs: Collection[JobDefinition]) -> None:
     """Refuse what reading a plan cannot know to be wrong: its agents and its repositories."""
-    conversations.check_agents(context.plugins, place, jobs)
+    steps.check_agents(context.plugins, place, jobs)
     worktrees.check(place, jobs)
 
 
@@ -60,10 +70,10 @@ def admit(
     earlier = None if fresh else newest
     backend, asked = usable_backend(context, change, earlier)
     if newest and fresh:
-        aborting.abort_run(context, newest)
+        aborts.abort_run(context, newest)
     if earlier:
         check_records(journal, earlier)
-        aborting.complete_aborts(context, earlier.id)
+        aborts.complete_aborts(context, earlier.id)
     with journal.transaction(synced=True):
         if earlier is None:
             run = RunRecord(
@@ -89,13 +99,6 @@ def newest_run(journal: Journal, plan: str) -> RunRecord | None:
     """
     with journal.transaction():
         return runs.newest_of_plan(journal, plan)
-
-
-def state_without_driver(journal: Journal, run_id: str) -> RunState:
-    """A parked job that a message is to wake counts as work."""
-    jobs, mail = runs.jobs(journal, run_id), messages.jobs_with_mail(journal, run_id)
-    woken = any(job.state == "parked" and mail.get(job.name) for job in jobs)
-    return "interrupted" if woken else recovery.ending(jobs)
 
 
 def usable_backend(context: Context, change: Change, earlier: RunRecord | None) -> tuple[str, bool]:
@@ -129,5 +132,254 @@ def _take_generation(journal: Journal, run: RunRecord, backend: str, asked: bool
     for message in messages.returned(journal, run.id):
         with contextlib.suppress(Refused):  # it waits for a caller that has the job's variables
             name = message.recipient.partition(":")[2]
-            callers.stand_in_for_adder(journal, runs.job_and_needs(journal, run.id, name)[0])
+            edits.stand_in_for_adder(journal, runs.job_and_needs(journal, run.id, name)[0])
             writer.change(journal, message, wakes=True)  # so that it gets another try
+
+
+_STUCK = ("parked", "aborted")
+
+
+class Options(NamedTuple):
+    backend: str | None = None
+    fresh: bool = False
+    retry: tuple[str, ...] = ()
+    takeover: bool = False
+    detach: bool = False
+    killable: bool = False  # this process is a driver and nothing else
+    from_step: str | None = None
+
+
+def drive(context: Context, plan: Plan | str, control: Control, options: Options) -> RunStatus:
+    """Returns once the run has ended or been left, or has its detached driver.
+
+    Given only a plan's path or name, it drives the jobs as the journal defines them.
+    """
+    journal, edited = context.journal, plan if isinstance(plan, Plan) else None
+    change = _change(journal, plan if isinstance(plan, str) else plan.path, edited, options)
+    lease = Lease(journal.root, change.plan)
+    if options.takeover:  # a request that will be refused must not cost the run its driver
+        _check_request(context, change, edited, options)
+    try:
+        lease.take(context.deadline.clock, killable=options.killable, takeover=options.takeover)
+        run = None if options.fresh else newest_run(journal, change.plan)
+        if run is None or options.retry or not _is_over(journal, run, edited):
+            if edited:
+                check_plan(context, edited, fresh=options.fresh)
+            run = admit(
+                context, change, fresh=options.fresh, if_needed=plans.is_managed(change.plan)
+            )
+        if run.state == "running" and options.detach:
+            detach(journal, run, lease, control.grace)
+        elif run.state == "running":
+            from muxcore.runs.driver import Driver
+            from muxcore.runs.lease import DrivenRun
+
+            Driver(DrivenRun(context, run, lease, control)).drive()
+        if runs.stored_run(journal, run.id).ended_at:
+            return run_status(journal, run)  # while the lease keeps `prune` away
+    finally:
+        lease.leave()
+    return run_status(journal, run)  # which records an interruption, if there was one
+
+
+def _is_over(journal: Journal, run: RunRecord, plan: Plan | None) -> bool:
+    if run.state == "done" and plan and plans.is_file(run.plan):
+        return not edits.has_gained_work(journal, run, plan)
+    return run.state in ("done", "aborted")
+
+
+def resume(context: Context, run: RunRecord, control: Control, options: Options) -> RunStatus:
+    if not options.retry and run.state in ("done", "aborted"):
+        return run_status(context.journal, run)
+    check_may_drive(context.journal, run)
+    return drive(context, plan_of(context.journal, run) or run.plan, control, options)
+
+
+def plan_of(journal: Journal, run: RunRecord) -> Plan | None:
+    """From its file. None if it has no file, and the journal has all that one would say."""
+    has_file = plans.is_file(run.plan) and os.path.exists(run.plan)
+    return load_plan(run.plan) if has_file or runs.tally(journal, run.id).undefined else None
+
+
+def check_may_drive(journal: Journal, run: RunRecord) -> None:
+    if plans.is_managed(run.plan):
+        raise Refused(
+            f"run {run.id} is a job of a Temporal run, and only that starts it. Use "
+            f"`muxcore retry {shlex.quote(run.plan)} --temporal ADDRESS`."
+        )
+    if not runs.is_newest(journal, run):
+        raise Refused(
+            f"run {run.id} was replaced by a fresh run. "
+            f"See `muxcore status {shlex.quote(run.plan)}`."
+        )
+
+
+def resumable(journal: Journal, options: Options) -> dict[str, tuple[str, ...]]:
+    """Every run with work to do and no driver, and which of the jobs to retry are in each."""
+    chosen = {}
+    for run in runs.unfinished_and_recent(journal, 0):
+        stuck = [job.name for job in runs.jobs(journal, run.id) if job.state in _STUCK]
+        retry = tuple(name for name in options.retry if name in stuck)
+        free = options.takeover or not Lease(journal.root, run.plan).is_taken()
+        has_work = run.state != "parked" or state_without_driver(journal, run.id) != "parked"
+        if (retry or (free and has_work)) and not plans.is_managed(run.plan):
+            chosen[run.id] = retry
+    if unknown := set(options.retry).difference(*chosen.values()):
+        raise BadInput(
+            f"no unfinished run has a parked job {min(unknown)!r}. See `muxcore status`."
+        )
+    return chosen
+
+
+def _change(journal: Journal, path: str, plan: Plan | None, options: Options) -> Change:
+    def apply(run: RunRecord) -> None:
+        for name in dict.fromkeys(options.retry):
+            if not plans.is_managed(path):
+                _check_retry(journal, run, name)
+            edits.retry(
+                journal, run, name, options.from_step, plan.jobs.get(name) if plan else None
+            )
+        if plan:
+            edits.apply_plan(journal, run, plan)
+        for name in options.retry:
+            edits.forget(journal.root, run.id, name)  # this caller is the driver
+        if options.retry:
+            edits.ready_waiting_jobs(journal, run, plan)
+
+    planned_backend = plan.backend if plan else None
+    return Change(path, apply, options.backend, planned_backend, bool(options.retry))
+
+
+def _check_request(context: Context, change: Change, plan: Plan | None, options: Options) -> None:
+    """Refuse now, without the lease and without a write, what the admission would refuse."""
+    journal = context.journal
+    if run := runs.newest_of_plan(journal, change.plan):
+        usable_backend(context, change, run)
+        check_records(journal, run)
+        for name in options.retry:
+            _check_retry(journal, run, name)
+        if plan:
+            check_plan(context, plan)
+            with journal.snapshot():
+                edits.check_edits(journal, run, plan)
+
+
+def _check_retry(journal: Journal, run: RunRecord, name: str) -> None:
+    job = runs.find_job(journal, run.id, name)
+    if job is None or job.state not in _STUCK:
+        raise BadInput(
+            f"--retry takes a parked or aborted job, and {name!r} "
+            f"{'is neither' if job else 'is not in the run'}. See `muxcore status {run.id}`."
+        )
+
+
+_CHANGING_HANDS = 120.0  # seconds for a driver to finish coming or going
+
+
+def up(context: Context, path: str, plan: Plan | None, backend: str | None) -> RunRecord:
+    def apply(run: RunRecord) -> None:
+        if plan:
+            edits.apply_plan(context.journal, run, plan)
+
+    if plan:
+        check_plan(context, plan)
+    change = Change(path, apply, backend, plan.backend if plan else None)
+    return _hand_over(context, change, changes_backend=True)
+
+
+def add(context: Context, path: str, job: JobDefinition, parallel: int | None) -> RunRecord:
+    """A plan that has no run yet starts too. Later edits of its file are left for `up`."""
+    journal = context.journal
+    earlier = runs.newest_of_plan(journal, path)
+    is_stored = earlier and not runs.tally(journal, earlier.id).undefined
+    plan = load_plan(path) if plans.is_file(path) and not is_stored else None
+
+    def apply(run: RunRecord) -> None:
+        if plan and (run.generation == 0 or runs.tally(journal, run.id).undefined):
+            edits.apply_plan(journal, run, plan)
+        edits.add_job(journal, run, job)
+        if parallel:
+            writer.change(journal, run, parallel=parallel)
+
+    check_jobs(context, path, [*(plan.jobs.values() if plan else ()), job])
+    backend = None if earlier or plan else job.backend  # a queue's first job sets the queue's
+    planned_backend = plan.backend if plan else None
+    return _hand_over(context, Change(path, apply, backend, planned_backend, ends_abort=True))
+
+
+def retry(
+    context: Context, run: RunRecord, job: JobRecord, from_step: str | None, key: str | None
+) -> RunRecord:
+    """The job is read again from its plan, where its fault may have been mended."""
+    journal = context.journal
+    stored = runs.definition(journal, job)
+    pruned = any(each.has_work and each.version == OUTLINE for each in runs.jobs(journal, run.id))
+    plan = None if stored and stored.added and not pruned else plan_of(journal, run)
+    edited = plan.jobs.get(job.name) if plan else None
+
+    def apply(newest: RunRecord) -> None:
+        runs.stored_run(journal, run.id)  # if that was pruned meanwhile, `newest` is a new run
+        if key and (journal.reread(job) or job).retry_key == key:
+            return
+        edits.retry(journal, newest, job.name, from_step, edited)
+        writer.change(journal, job, retry_key=key)
+        if plan and runs.tally(journal, newest.id).undefined:
+            edits.apply_plan(journal, newest, plan)
+        elif edited and list(edited.needs) != job.needed:
+            edits.check_stored_needs(journal, newest)
+        edits.remember(journal, runs.job_and_needs(journal, newest.id, job.name)[0])
+        edits.ready_waiting_jobs(journal, newest, plan)
+
+    if definition := edited or stored:
+        check_jobs(context, run.plan, [definition])
+    aborts.complete_aborts(context, run.id)  # so that no two tries overlap
+    return _hand_over(context, Change(run.plan, apply, ends_abort=True))
+
+
+def _hand_over(context: Context, change: Change, *, changes_backend: bool = False) -> RunRecord:
+    journal, limit = context.journal, context.deadline.within(_CHANGING_HANDS)
+    lease = Lease(journal.root, change.plan)
+    while not limit.over:
+        if lease.try_to_take():
+            return _start_driver(context, change, lease)
+        if run := _driven_run(journal, lease):
+            backend = (run.backend, run.backend_asked)
+            if changes_backend:
+                backend = usable_backend(context, change, run)
+            with journal.transaction(synced=True):
+                if run := _driven_run(journal, lease):
+                    _check_driver_is_current(journal, run)
+                    change.apply(run)
+                    writer.change(journal, run, backend=backend[0], backend_asked=backend[1])
+                    return run
+        limit.pause(0.05)
+    if limit.cancelled:
+        raise TimedOut("the request was cancelled, so nothing was changed.")
+    raise Refused(
+        f"a process holds the lease of {change.plan} without driving it, so nothing was changed. "
+        "Look for a suspended muxcore process, resume or end it, then try again."
+    )
+
+
+def _start_driver(context: Context, change: Change, lease: Lease) -> RunRecord:
+    try:
+        run = admit(context, change, if_needed=True)
+        if run.state == "running":
+            detach(context.journal, run, lease, DEFAULT_GRACE)
+        return run
+    finally:
+        lease.leave()
+
+
+def _driven_run(journal: Journal, lease: Lease) -> RunRecord | None:
+    """The plan's run, if the lease's owner has been admitted to it and has not ended it."""
+    run, owner = runs.newest_of_plan(journal, lease.plan), lease.owner()
+    return run if run and owner and (run.state, run.owner) == ("running", owner.pid) else None
+
+
+def _check_driver_is_current(journal: Journal, run: RunRecord) -> None:
+    if runs.tally(journal, run.id).undefined:
+        raise Refused(
+            f"run {run.id} has a driver of an earlier muxcore, which takes no changes. Replace "
+            f"it with `muxcore resume --takeover --detach {run.id}`, then try again."
+        )

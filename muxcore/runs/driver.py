@@ -4,18 +4,30 @@ import contextlib
 import json
 import os
 import queue
+import sys
 import threading
+import time
+from collections.abc import Sequence
+from typing import Self
 
-from muxcore.journal import messages, runs, writer
-from muxcore.model import recovery
-from muxcore.model.runs import JobRecord
-from muxcore.runs.admission import state_without_driver
-from muxcore.runs.closing import PaneCloser
-from muxcore.runs.driven import DrivenRun
-from muxcore.runs.notifying import Notifier
-from muxcore.runs.status import record_ending
+from muxcore.context import Context
+from muxcore.errors import MuxcoreError
+from muxcore.journal import Journal, events, messages, runs, writer
+from muxcore.launches import panes
+from muxcore.launches.evidence import reconcile
+from muxcore.model import recovery, wire
+from muxcore.model.events import Event
+from muxcore.model.runs import JobRecord, RunRecord
+from muxcore.plugins import Plugins
+from muxcore.runs.lease import Control, DrivenRun, Lease, obey_signals
+from muxcore.runs.lookout import Lookout
+from muxcore.runs.status import record_ending, state_without_driver
 from muxcore.runs.worker import Worker
 from muxcore.system import code
+from muxcore.system.commands import run_hook
+from muxcore.system.deadline import Deadline
+from muxcore.system.paths import state_dir, storage_errors
+from muxcore.system.processes import server_environment
 
 _TICK = 0.1  # how soon the driver notices a request or a message
 _PARTING = 0.4  # for workers to revoke their pending launches, when it must leave
@@ -209,3 +221,158 @@ class Driver:
 
 def _outline(job: JobRecord | None) -> object:
     return job and (job.state, job.version, job.position, job.meets_needs, job.is_serving)
+
+
+class PaneCloser(threading.Thread):
+    def __init__(self, driven: DrivenRun) -> None:
+        super().__init__(name="muxcore-closer", daemon=True)
+        self._driven = driven
+        self._wanted = threading.Event()
+        self._waiters: list[threading.Event] = []
+
+    def wake(self) -> None:
+        self._wanted.set()
+
+    def catch_up(self) -> threading.Event:
+        """The event is set after a round that began later than this call."""
+        self._waiters.append(closed := threading.Event())
+        self.wake()
+        return closed
+
+    def run(self) -> None:
+        while not self._driven.has_left:
+            self._wanted.wait()
+            self._wanted.clear()
+            waiters = self._waiters[:]
+            with contextlib.suppress(MuxcoreError):
+                self._close_finished_panes()
+            for closed in waiters:
+                closed.set()
+
+    def _close_finished_panes(self) -> None:
+        """Found in the journal, so that those a dead driver left open are closed too."""
+        context, journal = self._driven.context, self._driven.context.journal
+        for launch_id in runs.with_panes_to_close(journal, self._driven.run.id):
+            if not self._driven.has_left:
+                with contextlib.suppress(MuxcoreError):  # tried again at the next round
+                    panes.close(context, reconcile(journal, launch_id))
+
+
+_NOTIFIED = ("job.parked", "agent.blocked", "run.done", "run.parked", "run.aborted")
+_POLL = 0.25
+_TURN = 2.0  # seconds that a hook has to itself, before the next one starts or the driver leaves
+
+
+class Notifier:
+    """While it is entered, `argv` is run for each of the run's events that calls for a person."""
+
+    def __init__(self, context: Context, run_id: str, argv: Sequence[str]) -> None:
+        self._context = context._replace(deadline=Deadline())
+        self._run, self._argv = runs.stored_run(context.journal, run_id), argv
+        self._seen = events.bounds(context.journal).newest
+        self._leaving = threading.Event()
+        self._watcher = threading.Thread(target=self._watch, name="muxcore-notify", daemon=True)
+        self._hooks: list[threading.Thread] = []
+
+    def __enter__(self) -> Self:
+        self._watcher.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._leaving.set()
+        self._watcher.join()
+        if any(hook.is_alive() for hook in self._hooks):
+            self._context.report("notify has not returned, and is left running")
+
+    def _watch(self) -> None:
+        journal, last = self._context.journal, False
+        with Lookout(self._context, self._run.id) as lookout:
+            while not last:
+                last = self._leaving.wait(_POLL)
+                with contextlib.suppress(MuxcoreError):  # the driver meets it too, and says so
+                    if not last:
+                        lookout.look()
+                    self._notify(events.after(journal, self._seen, run=self._run.id))
+
+    def _notify(self, news: list[Event]) -> None:
+        patience = self._context.deadline.regardless(_TURN)
+        for event in news:
+            self._seen = event.seq
+            if event.type in _NOTIFIED:
+                hook = threading.Thread(target=self._call, args=[event], daemon=True)
+                self._hooks = [*filter(threading.Thread.is_alive, self._hooks), hook]
+                hook.start()
+                hook.join(max(patience.left, 0.1))
+
+    def _call(self, event: Event) -> None:
+        log = self._context.journal.root / "drivers" / f"{self._run.id}.log"
+        directory = os.path.dirname(self._run.plan) or None
+        with contextlib.suppress(OSError), log.open("ab") as output:
+            if fault := run_hook(self._argv, wire.to_plain(event), directory, output):
+                self._context.report(f"notify {fault}, for {event.type}. Its output is in {log}")
+
+
+_READY = b"ready"
+
+
+def detach(journal: Journal, run: RunRecord, lease: Lease, grace: float) -> None:
+    import subprocess
+
+    assert lease.descriptor is not None
+    log_path = journal.root / "drivers" / f"{run.id}.log"
+    env = server_environment() | {"MUXCORE_STATE_DIR": str(journal.root)}
+    env.pop("MUXCORE_ITEM", None)  # its starter may be a step of another run
+    with storage_errors(), log_path.open("ab") as log:
+        starter = subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__, run.id, str(lease.descriptor), str(grace)],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=log,
+            cwd="/",
+            env=env,
+            pass_fds=[lease.descriptor],
+            start_new_session=True,
+        )
+    lease.hand_over()
+    if starter.communicate()[0] != _READY:
+        raise MuxcoreError(
+            f"the driver of run {run.id} did not start, and {log_path} may say why. Its jobs are "
+            f"stored, so this starts another: `muxcore up {run.id}`"
+        )
+
+
+def _serve(run_id: str, descriptor: int, grace: float) -> None:
+    if os.fork():  # so that the starter has no child left to reap
+        os._exit(0)
+    os.set_inheritable(descriptor, False)
+    context = Context(Journal(state_dir()), Plugins(), Deadline(), _log)
+    control = Control(context.deadline, grace)
+    obey_signals([control])
+    run = runs.stored_run(context.journal, run_id)
+    lease = Lease(context.journal.root, run.plan)
+    lease.name_owner(descriptor, killable=True)
+    writer.change(context.journal, run, owner=os.getpid())
+    code.hold()  # its starter may go straight on to reinstall muxcore
+    with contextlib.suppress(BrokenPipeError):  # a starter that has left stops nothing
+        os.write(1, _READY)
+    os.dup2(2, 1)  # closes the pipe, which lets the starter go
+    # Imported only now, so that the starter has not had to wait for it.
+    from muxcore.runs.lease import DrivenRun
+    from muxcore.runs.status import notice_dead_driver
+
+    Driver(DrivenRun(context, run, lease, control)).drive()
+    lease.leave()
+    notice_dead_driver(context.journal, runs.find_run(context.journal, run.id) or run)
+
+
+def _log(text: str) -> None:
+    with contextlib.suppress(OSError):
+        print(time.strftime("%Y-%m-%d %H:%M:%S"), text, file=sys.stderr)
+
+
+if __name__ == "__main__":
+    try:
+        _serve(sys.argv[1], int(sys.argv[2]), float(sys.argv[3]))
+    except MuxcoreError as error:
+        _log(f"muxcore: {error}")
+        sys.exit(error.exit_status)

@@ -1,4 +1,4 @@
-"""Who drives a plan, and how to ask them to drain or stop.
+"""A driver's hold on its run: who drives a plan, and how to ask them to drain or stop.
 
 All of it goes through files beside the journal, because the owner to be replaced may be suspended
 in the middle of a journal write.
@@ -8,18 +8,65 @@ import contextlib
 import fcntl
 import hashlib
 import json
+import math
 import os
 import shlex
 import signal
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from muxcore.context import Context
 from muxcore.errors import Refused
-from muxcore.system.deadline import Clock
+from muxcore.journal import runs
+from muxcore.model.plans import is_managed
+from muxcore.model.runs import RunRecord
+from muxcore.system.deadline import Clock, Deadline
 from muxcore.system.locks import is_locked, try_lock
 from muxcore.system.paths import storage_errors
 from muxcore.system.processes import ProcessId
+
+DEFAULT_GRACE = 15 * 60.0
+
+
+class Control:
+    """`drain` takes no lock, so a signal handler may call it."""
+
+    def __init__(self, caller: Deadline, grace: float = DEFAULT_GRACE) -> None:
+        self.grace = grace
+        self.deadline = caller.within(None)  # once it is over, the driver must leave
+        self.hang_ups = 0  # how often its terminal has been closed
+
+    @property
+    def draining(self) -> bool:
+        return self.deadline.at < math.inf or self.deadline.over
+
+    def drain(self, grace: float | None = None, ago: float = 0.0) -> None:
+        """A later request can bring the deadline forward, but never put it off."""
+        grace = self.grace if grace is None else grace
+        kept_back = min(grace / 2, max(1.0, grace / 10), 10.0)  # for the final save
+        self.deadline.shorten(grace - kept_back - ago)
+
+
+def obey_signals(controls: Sequence[Control]) -> None:
+    """For a process that does nothing but drive: drain on a first signal, and leave on a second."""
+    received = 0
+
+    def drain(*_: object) -> None:
+        nonlocal received
+        received += 1
+        for control in controls:
+            control.drain(None if received == 1 else 0)
+
+    def note_hang_up(*_: object) -> None:
+        for control in controls:
+            control.hang_ups += 1
+
+    signal.signal(signal.SIGTERM, drain)
+    signal.signal(signal.SIGINT, drain)
+    signal.signal(signal.SIGHUP, note_hang_up)
+
 
 ANSWER_SECONDS = 3.0  # for an owner to leave when asked, before it counts as hung
 
@@ -143,3 +190,45 @@ class Lease:
             f"replace it with `muxcore resume --takeover {plan}`, or see it out with "
             f"`muxcore wait {plan}`."
         )
+
+
+class Replaced(Refused):
+    """This driver no longer owns the run."""
+
+
+class DrivenRun:
+    def __init__(self, context: Context, run: RunRecord, lease: Lease, control: Control) -> None:
+        self.run, self.control, self._lease = run, control, lease
+        self.context = context._replace(deadline=control.deadline)
+        # A driver's decisions are written through this, so they fail once it has been replaced.
+        self.journal = context.journal.guarded_by(self._check_owner)
+        self.run_ref = run.plan.partition(":")[0] if is_managed(run.plan) else run.id
+        self.has_left = False
+        self._last_listened = control.deadline.clock.now()
+
+    def stay_reachable(self) -> None:
+        with contextlib.suppress(OSError):
+            self._lease.keep_name()
+
+    def hear_requests(self) -> None:
+        earlier, self._last_listened = self._last_listened, self.control.deadline.clock.now()
+        if request := self._lease.asked("drain"):
+            when, grace = request
+            # It came after the last look, whatever the wall clock has done since.
+            ago = min(time.time() - when, self._last_listened - earlier)
+            self.control.drain(grace, ago=max(0.0, ago))
+        if self._lease.asked("stop"):
+            self.control.drain(0)
+
+    def is_aborted(self) -> bool:
+        stored = runs.find_run(self.journal, self.run.id)
+        return stored is None or stored.state == "aborted"
+
+    def settings(self) -> RunRecord:
+        """The run as it is stored now, since `up` and `add` may change it."""
+        return runs.find_run(self.journal, self.run.id) or self.run
+
+    def _check_owner(self) -> None:
+        stored = runs.find_run(self.journal, self.run.id)
+        if self.has_left or stored is None or stored.generation != self.run.generation:
+            raise Replaced(f"run {self.run.id} has another driver now, so this one has stopped.")

@@ -11,12 +11,12 @@ from collections.abc import Iterable
 from typing import NamedTuple, Self
 
 from muxcore import logs
-from muxcore.agents.observing import observe
+from muxcore.agents.activity import observe
 from muxcore.context import Context
 from muxcore.errors import BadInput
 from muxcore.journal import launches, runs
+from muxcore.launches.evidence import reconcile
 from muxcore.launches.folder import READY_LIMIT, TIME_LIMIT, LaunchFolder
-from muxcore.launches.observing import settle
 from muxcore.model.launches import NO_AGENT, LaunchRecord
 from muxcore.system import code
 from muxcore.system.deadline import Deadline
@@ -40,7 +40,7 @@ def refresh(context: Context, records: Iterable[LaunchRecord]) -> None:
 def refreshed(context: Context, record: LaunchRecord) -> LaunchRecord:
     enforce_ready_limit(context, record)
     if not _is_due(context, record):
-        return settle(context.journal, record.id)
+        return reconcile(context.journal, record.id)
     began = time.time()
     record = observe(context, record.id)
     _mark_observed(context, record, began)  # only now, as others take it that the record is true
@@ -48,12 +48,12 @@ def refreshed(context: Context, record: LaunchRecord) -> LaunchRecord:
 
 
 def enforce_ready_limit(context: Context, record: LaunchRecord) -> None:
-    """`settle` enforces any other step's timeout, but cannot tell whether a service is ready."""
+    """`reconcile` enforces any other step's timeout, but cannot tell whether a service is ready."""
     folder = LaunchFolder(context.journal.root, record.id)
     if record.is_live and folder.time_left(READY_LIMIT, record.process) <= 0:
         from muxcore.runs.services import enforce_timeout
 
-        if (record := settle(context.journal, record.id)).is_live:
+        if (record := reconcile(context.journal, record.id)).is_live:
             enforce_timeout(context, record)
 
 
@@ -116,7 +116,7 @@ class Lookout:
                 if sleep(0, [watch.descriptor]):
                     self._unwatch(launch_id)
                     with contextlib.suppress(BadInput):
-                        settle(self._context.journal, launch_id)
+                        reconcile(self._context.journal, launch_id)
 
     def _reread(self) -> bool:
         journal = self._context.journal

@@ -14,15 +14,15 @@ from muxcore.context import Context
 from muxcore.errors import BackendError, BadInput, Refused
 from muxcore.journal import Journal, environments, launches, runs, writer
 from muxcore.launches import panes
+from muxcore.launches.evidence import reconcile
 from muxcore.launches.folder import LaunchFolder
-from muxcore.launches.observing import settle
 from muxcore.model import plans
 from muxcore.model.documents import Kept, Pruned, WhyKept
 from muxcore.model.launches import LaunchRecord
 from muxcore.model.runs import JobRecord, RunRecord
 from muxcore.protocol import ReportsCommand
-from muxcore.runs import editing
-from muxcore.runs.checking import PRUNE_LOCK
+from muxcore.runs import edits
+from muxcore.runs.damage import PRUNE_LOCK
 from muxcore.runs.lease import Lease
 from muxcore.system.locks import file_lock, is_locked
 
@@ -39,7 +39,7 @@ def prune(
     journal = context.journal
     with file_lock(journal.root / PRUNE_LOCK, context.deadline.within(_OTHER_PRUNE)):
         for record in launches.live(journal):
-            settle(journal, record.id)
+            reconcile(journal, record.id)
         pruner = _Pruner(context, ended_by, close=close, by_name=named is not None)
         if named is None:
             pruner.prune_everything()
@@ -105,7 +105,7 @@ class _Pruner:
                 if run.pruned:
                     return
                 for job in runs.jobs(journal, run.id):
-                    editing.note_phase_to_retry(journal, job)
+                    edits.note_phase_to_retry(journal, job)
                 writer.reduce_to_outline(journal, run)
             elif run == newest != oldest:
                 return  # an earlier run is kept, and must not become the newest
@@ -129,7 +129,7 @@ class _Pruner:
         with journal.transaction():
             if job:
                 _check_has_ended(journal, job)  # it may have been retried meanwhile
-                editing.note_phase_to_retry(journal, job)
+                edits.note_phase_to_retry(journal, job)
             writer.forget_launches(journal, [record.id for record in over])
         self._remove_folders(over)
 

@@ -1,23 +1,116 @@
-"""Whether a service is ready."""
+"""Whether a service is ready, and whether it is the service that answers at its port.
+
+A container runtime publishes a port from outside the service's family. So a listener outside the
+family counts too, but only if the port has been free since the service was dispatched.
+"""
 
 import contextlib
+import ipaddress
 import math
+import socket
+from typing import NamedTuple
 
 from muxcore.context import Context
 from muxcore.errors import BackendError, BadInput
 from muxcore.journal import Journal, launches, runs, writer
+from muxcore.launches.evidence import ask_to_stop, reconcile
+from muxcore.launches.family import Family
 from muxcore.launches.folder import READY_LIMIT, LaunchFolder
-from muxcore.launches.observing import ask_to_stop, settle
+from muxcore.launches.search import OutputSearch
 from muxcore.model.launches import LaunchRecord
 from muxcore.model.plans import Argv, Ready
 from muxcore.model.runs import JobRecord, RunRecord
-from muxcore.runs import callers
-from muxcore.runs.current import Current
+from muxcore.runs import edits
 from muxcore.runs.lease import Lease
-from muxcore.runs.ports import Port
-from muxcore.runs.searches import OutputSearch
-from muxcore.system import checks
-from muxcore.system.processes import LAUNCH_VARIABLE, acting_for, server_environment
+from muxcore.runs.steps import Current
+from muxcore.system import commands
+from muxcore.system.paths import storage_errors
+from muxcore.system.processes import (
+    LAUNCH_VARIABLE,
+    ProcessId,
+    acting_for,
+    kernel,
+    server_environment,
+)
+
+_LOOPBACK = ("127.0.0.1", "::1")  # a client of `localhost` may reach either
+
+
+class Sighting(NamedTuple):
+    is_served: bool = False
+    obstacle: str | None = None
+
+
+class Port:
+    def __init__(self, folder: LaunchFolder, number: int) -> None:
+        self._folder, self._number = folder, number
+
+    def note_before_start(self) -> None:
+        with storage_errors():
+            (self._folder / f"port-{self._number}").touch()
+            if self._answers():
+                (self._folder / "port-taken").touch()
+
+    def look(self, launch: LaunchRecord) -> Sighting:
+        taken = self._folder / "port-taken"
+        if not self._answers():
+            with storage_errors():
+                taken.unlink(missing_ok=True)
+            return Sighting()
+        holders = _listeners(self._number)
+        family = Family(self._folder, ProcessId.parse(launch.process) if launch.process else None)
+        family.find()
+        others = holders - {member.pid for member in family.members}
+        if holders and not others:
+            return Sighting(is_served=True)
+        if others != holders or taken.exists() or any(map(self._is_rival, others)):
+            return Sighting(obstacle=self._held_by(others))
+        # With nobody in sight, either the kernel forwards the port or its holder has just left.
+        return Sighting(is_served=bool(holders) or self._answers())
+
+    def _answers(self) -> bool:
+        for address in _LOOPBACK:
+            with contextlib.suppress(OSError), socket.create_connection((address, self._number), 1):
+                return True
+        return False
+
+    def _is_rival(self, pid: int | None) -> bool:
+        """Does it belong to another service that was given the same port?"""
+        launch_id = pid and kernel.variable(pid, LAUNCH_VARIABLE)
+        if not launch_id or launch_id == self._folder.id:
+            return False
+        return (LaunchFolder(self._folder.root, launch_id) / f"port-{self._number}").exists()
+
+    def _held_by(self, pids: set[int | None]) -> str:
+        found = filter(None, map(kernel.describe, sorted(filter(None, pids))))
+        names = "".join(f", {process.pid} ({process.name})" for process in found)
+        return f"port {self._number} is held by another process{names}"
+
+
+def _listeners(port: int) -> set[int | None]:
+    """The pids that take this port's connections on loopback. None is one that is out of sight."""
+    import psutil
+
+    try:
+        sockets = [(each.pid, each.status, each.laddr) for each in psutil.net_connections("tcp")]
+    except psutil.AccessDenied:  # macOS lists them only process by process
+        sockets = [
+            (process.pid, each.status, each.laddr)
+            for process in psutil.process_iter(["net_connections"])
+            for each in process.info["net_connections"] or ()
+        ]
+    return {
+        pid
+        for pid, status, local in sockets
+        if status == psutil.CONN_LISTEN and local and local.port == port and _is_local(local.ip)
+    }
+
+
+def _is_local(text: str) -> bool:
+    address = ipaddress.ip_address(text)
+    address = getattr(address, "ipv4_mapped", None) or address
+    return address.is_unspecified or str(address) in _LOOPBACK
+
 
 LONGEST_CHECK = 30.0  # seconds for one run of a `ready` command
 
@@ -29,7 +122,7 @@ def needs_are_met(journal: Journal, job: JobRecord) -> bool:
         if need is None or not need.meets_needs:
             return False
         attempt = runs.in_flight(journal, need)
-        if attempt and not settle(journal, attempt.launch).is_live:
+        if attempt and not reconcile(journal, attempt.launch).is_live:
             return False
     return True
 
@@ -75,7 +168,7 @@ class Probe:
         env = {**server_environment(), **current.env, LAUNCH_VARIABLE: launch.id}
         limit = context.deadline.within(LONGEST_CHECK)
         try:
-            return checks.succeeds(argv, current.cwd, env, limit, is_wanted)
+            return commands.succeeds(argv, current.cwd, env, limit, is_wanted)
         except OSError as error:
             raise BadInput(f"its `ready` command cannot be run: {error}") from None
 
@@ -99,7 +192,7 @@ def _is_ready_by_now(
     if not definition or not (ready := definition.steps[-1].ready):
         return True
     current = Current(run.id, job, definition, launch.cwd, launch.cwd)
-    probe, caller = Probe(context, ready), callers.recall(context.journal.root, run.id, job.name)
+    probe, caller = Probe(context, ready), edits.recall(context.journal.root, run.id, job.name)
     with acting_for(caller), contextlib.suppress(BadInput, BackendError):
         while not probe.is_ready(context, current, launch):
             if context.deadline.over or not probe.is_searching(launch):

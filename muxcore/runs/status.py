@@ -6,14 +6,13 @@ from collections.abc import Mapping
 
 from muxcore.errors import BadInput, MuxcoreError
 from muxcore.journal import Journal, launches, messages, runs, writer
-from muxcore.launches.observing import settle
-from muxcore.launches.status import status_of
-from muxcore.model import advice
+from muxcore.launches.evidence import reconcile, status_of
+from muxcore.model import advice, recovery
 from muxcore.model.documents import AttemptStatus, JobStatus, MessageStatus, RunStatus
 from muxcore.model.launches import LaunchRecord
 from muxcore.model.runs import AttemptRecord, JobRecord, RunRecord
 from muxcore.model.transitions import RunState
-from muxcore.runs.checking import check_records, fault_in, fault_in_job
+from muxcore.runs.damage import check_records, fault_in, fault_in_job
 from muxcore.runs.lease import Lease
 
 
@@ -42,7 +41,7 @@ def run_status(journal: Journal, run: RunRecord, only_job: str | None = None) ->
     for record in launches.of_run(journal, run.id, **chosen):
         if record.is_live:
             with contextlib.suppress(BadInput):  # it has been pruned meanwhile
-                settle(journal, record.id)
+                reconcile(journal, record.id)
     notice_dead_driver(journal, journal.reread(run) or run)
     lease = Lease(journal.root, run.plan)
     driven = lease.is_taken()  # on both sides of the reading, as a driver may be coming or going
@@ -112,3 +111,10 @@ def _attempt_status(
     answered = not record.is_live and record.stop_reason == "answered"
     facts = (seen.pane, seen.exit_code, seen.started_at, seen.ended_at)
     return AttemptStatus(*dispatch, "succeeded" if answered else seen.state, *facts)
+
+
+def state_without_driver(journal: Journal, run_id: str) -> RunState:
+    """A parked job that a message is to wake counts as work."""
+    jobs, mail = runs.jobs(journal, run_id), messages.jobs_with_mail(journal, run_id)
+    woken = any(job.state == "parked" and mail.get(job.name) for job in jobs)
+    return "interrupted" if woken else recovery.ending(jobs)

@@ -4,25 +4,28 @@ import contextlib
 import os
 from collections.abc import Callable
 
-from muxcore.errors import BackendError, BadInput
-from muxcore.journal import launches, messages, runs, writer
-from muxcore.launches import observing, panes
-from muxcore.launches.folder import LaunchFolder
-from muxcore.launches.sleeping import pause_until_change
-from muxcore.launches.stopping import name_survivors
+from muxcore import worktrees
+from muxcore.errors import BackendError, BadInput, LaunchFailed, NoOutcome
+from muxcore.journal import launches, messages, new_id, runs, writer
+from muxcore.launches import evidence, panes
+from muxcore.launches.family import name_survivors
+from muxcore.launches.folder import READY_LIMIT, TIME_LIMIT, LaunchFolder
+from muxcore.launches.launcher import DEFAULT_TIMEOUT, Launcher, LaunchSpec
+from muxcore.messages import mailbox
 from muxcore.model import recovery
 from muxcore.model.launches import LaunchRecord
+from muxcore.model.messages import MessageRecord
 from muxcore.model.plans import JobDefinition
-from muxcore.model.runs import AttemptRecord, JobRecord, Outcome
-from muxcore.runs import callers, clock, services, worktrees
-from muxcore.runs.checking import damaged, missing_folder
-from muxcore.runs.conversations import StepAgent
-from muxcore.runs.current import Current
-from muxcore.runs.dispatching import Dispatch
-from muxcore.runs.driven import DrivenRun
-from muxcore.runs.ports import Port
-from muxcore.runs.watching import Watch
-from muxcore.system.processes import acting_for, kernel
+from muxcore.model.runs import AttemptRecord, JobRecord, Kind, Outcome
+from muxcore.monitor import pause_until_change
+from muxcore.runs import edits, services
+from muxcore.runs.attendant import Watch
+from muxcore.runs.damage import damaged, missing_folder
+from muxcore.runs.lease import DrivenRun
+from muxcore.runs.services import Port
+from muxcore.runs.steps import Command, Current, StepAgent, feedback
+from muxcore.system import processes
+from muxcore.system.processes import ProcessId, acting_for, kernel
 
 _SIGNAL_PAUSE = 0.5  # what cut a launch off may be a signal that is about to reach the driver
 
@@ -42,7 +45,7 @@ class Worker:
 
     def work(self) -> None:
         while not self._control.deadline.over and (current := self._read()):
-            with acting_for(callers.recall(self._journal.root, current.job.run, self._name)):
+            with acting_for(edits.recall(self._journal.root, current.job.run, self._name)):
                 if not self._take_next_action(current):
                     return
 
@@ -51,7 +54,7 @@ class Worker:
         job, journal = current.job, self._journal
         attempt = runs.in_flight(journal, job)
         launch = launches.find(journal, attempt.launch) if attempt else None
-        launch = observing.settle(self._driven.context.journal, launch.id) if launch else None
+        launch = evidence.reconcile(self._driven.context.journal, launch.id) if launch else None
         if launch and (fault := missing_folder(journal, launch)):
             raise damaged(self._driven.run, f"job {job.name!r} {fault}")
         revoked = bool(launch and LaunchFolder(journal.root, launch.id).claim() == "revoked")
@@ -114,7 +117,10 @@ class Worker:
         self._driven.hear_requests()
         if self._control.draining or self._driven.is_aborted():
             return False
-        if job.failed_at and (left := step.retry_delay - clock.seconds_since(job.failed_at)) > 0:
+        if (
+            job.failed_at
+            and (left := step.retry_delay - processes.seconds_since(job.failed_at)) > 0
+        ):
             self._pause([], left)
             return True
         if not services.needs_are_met(self._driven.context.journal, job):
@@ -128,7 +134,7 @@ class Worker:
         except (BadInput, BackendError) as error:
             cause = f"could not start: {error}"
             failed = recovery.after_failure(job, step, cause, ran=False)
-            writer.replace(journal, job, failed._replace(failed_at=clock.moment()))
+            writer.replace(journal, job, failed._replace(failed_at=processes.moment()))
             self._driven.context.report(f"{current.label(kind)}: {cause}")
             return True
         self._hang_ups = self._control.hang_ups
@@ -180,17 +186,17 @@ class Worker:
         elif outcome == "failed" or (outcome == "succeeded" and step.ready):
             outcome, cause = "failed", cause + self._port_obstacle(current, launch)
             after = recovery.after_failure(after, step, cause, ran=launch.started_at is not None)
-            after = after._replace(failed_at=clock.moment())
+            after = after._replace(failed_at=processes.moment())
         elif outcome == "succeeded":
             after = recovery.after_success(after, attempt.kind)._replace(failed_at=None)
         elif outcome == "aborted":
             after = recovery.after_abort(after, f"step {step.name} was aborted")
         elif outcome == "lost":
-            observing.end_survivors(self._journal, launch)
+            evidence.end_survivors(self._journal, launch)
             judged = StepAgent(self._driven.context, current).judge(launch)
             after = recovery.after_loss(after, step, attempt.kind, judged, witnessed)
         if step.ready and outcome == "failed":
-            observing.end_survivors(self._journal, launch)  # they may still hold its port
+            evidence.end_survivors(self._journal, launch)  # they may still hold its port
         survivors = name_survivors(LaunchFolder(self._journal.root, launch.id))
         if survivors and outcome in ("failed", "lost"):
             after = recovery.after_survival(after, step, survivors)
@@ -239,3 +245,108 @@ class Worker:
             writer.change(self._journal, message, state="queued")
         elif not message.finished and launch.started_at is not None:
             writer.change(self._journal, message, state="delivered", finished=True)
+
+
+class Dispatch:
+    """Making one raises `BadInput` or `BackendError` if its command cannot be started."""
+
+    def __init__(
+        self, driven: DrivenRun, current: Current, kind: Kind, waiting: MessageRecord | None
+    ) -> None:
+        agent = StepAgent(driven.context, current)
+        if kind == "continue" and not agent.can_resume():
+            kind = "command"  # the agent had recorded nothing, so a message follows a new start
+        takes_message = kind in ("continue", "follow_up") and current.job.phase != "feedback"
+        self._driven, self._current, self._kind = driven, current, kind
+        self._message = waiting if takes_message else None
+        self._command, self._job = self._prepare(agent)
+        label = current.label(kind)
+        self._context = driven.context._replace(
+            progress=lambda text: driven.context.report(f"{label}: {text}")
+        )
+        self._launcher = Launcher(self._context, self._spec())
+
+    def start(self) -> str | None:
+        """The launch's id, if it started. All else is read back from the journal."""
+        with self._launcher as launcher:
+            self._inform_observers()
+            with self._driven.journal.transaction(synced=True):
+                if not self._record():
+                    return None
+            with contextlib.suppress(LaunchFailed, NoOutcome):
+                launcher.start()
+                self._context.report(f"started as launch {launcher.id}")
+                return launcher.id
+        return None
+
+    def _inform_observers(self) -> None:
+        """They may have to judge the launch when this driver has gone."""
+        step, folder = (
+            self._current.step,
+            LaunchFolder(self._driven.journal.root, self._launcher.id),
+        )
+        folder.set_limit(READY_LIMIT if step.ready else TIME_LIMIT, step.timeout)
+        if step.ready and step.ready.port:
+            Port(folder, step.ready.port).note_before_start()
+
+    def _prepare(self, agent: StepAgent) -> tuple[Command, JobRecord]:
+        job, step, kind = self._current.job, self._current.step, self._kind
+        if kind == "verify":
+            return Command(step.verify or ()), job
+        if kind == "command":
+            command, job = agent.start()
+        elif job.phase == "feedback":
+            command = agent.resume(feedback(self._driven.context, self._current))
+        else:
+            command = agent.resume(self._message.text if self._message else "continue")
+        if recovery.moves_mark(job, step, kind):
+            job = agent.marked(job, starts_anew=kind == "command")
+        return command, job
+
+    def _spec(self) -> LaunchSpec:
+        current, run = self._current, self._driven.settings()
+        definition, step = current.definition, current.step
+        agent = None if self._kind == "verify" else step.agent
+        holds_prompt = self._command.prompt is not None and not self._command.typed
+        return LaunchSpec(
+            self._command.argv,
+            definition.backend or run.backend,
+            current.cwd,
+            current.env,
+            title=current.label(self._kind),
+            timeout=step.start_timeout or DEFAULT_TIMEOUT,
+            ready_delay=step.ready_delay,
+            gate=step.gate,
+            agent=agent,
+            prompt_pending=step.has_agent and holds_prompt,
+            place=definition.place or run.place,
+            session=definition.session or run.session,
+            log=definition.log,
+            about={"run": run.id, "job": definition.name, "step": step.name, "kind": self._kind},
+        )
+
+    def _record(self) -> bool:
+        """False if the job, or its message, has changed since it was read."""
+        driven, journal, job = self._driven, self._driven.journal, self._current.job
+        message, command, launch_id = self._message, self._command, self._launcher.id
+        if journal.reread(job) != job or driven.is_aborted():
+            return False
+        if message and not command.typed and not mailbox.take(journal, message):
+            return False
+        own_prompt = None
+        if command.typed and not message:
+            message = own_prompt = MessageRecord(
+                new_id(), launch_id, "steer", command.prompt or "",
+                sender=str(ProcessId.of(os.getpid())), literal=True,
+            )  # fmt: skip
+        attempt = AttemptRecord(
+            None, job.run, job.name, self._current.step.name, self._kind, launch_id,
+            driven.run.generation, os.getpid(), message.id if message else None,
+            typed=command.typed,
+        )  # fmt: skip
+        number = writer.add(journal, attempt)
+        writer.replace(journal, job, self._job._replace(state="running", in_flight=number))
+        self._launcher.record()
+        if own_prompt:
+            writer.add(journal, own_prompt)
+        return True

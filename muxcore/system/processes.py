@@ -1,15 +1,25 @@
-"""Other processes: naming one safely, and finding its relatives. `kernel` has the plain facts."""
+"""Other processes: naming one safely, finding its relatives, and the environment to give it.
+
+`kernel` has the plain facts.
+
+Plugins declare the names as entry points, in which `*` stands for any text:
+
+muxcore.agent_variables       an agent's marks, ids and tokens, which are never passed on
+muxcore.agent_settings.MARK   what users set too, and the agent that sets MARK overrides
+"""
 
 import contextlib
 import contextvars
+import fnmatch
+import math
 import os
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
-from muxcore.system.agent_shells import without_agent
 from muxcore.system.deadline import Deadline
 from muxcore.system.facts import LONGEST_UPTIME, Process
+from muxcore.system.installed import declared, declared_under
 from muxcore.system.switch import IS_LINUX
 
 if TYPE_CHECKING or IS_LINUX:
@@ -119,3 +129,31 @@ def ancestors(pid: int) -> Iterator[Process]:
     while pid > 1 and (process := kernel.describe(pid)):
         yield process
         pid = process.parent
+
+
+def without_agent(env: Mapping[str, str], outer: Iterable[Mapping[str, str]]) -> dict[str, str]:
+    """`outer` has the environments of the caller's ancestors, nearest first.
+
+    The first of them with no agent's mark has the user's own settings, which are put back.
+    """
+    marks = declared_under("agent_settings") & env.keys()
+    overridden = {name for mark in marks for name in declared(f"agent_settings.{mark}")}
+    dropped = _matching(env, overridden | declared("agent_variables"))
+    kept = {name: value for name, value in env.items() if name not in dropped}
+    own = next((each for each in outer if each and not marks & each.keys()), {}) if marks else {}
+    return kept | {name: own[name] for name in _matching(own, overridden)}
+
+
+def _matching(names: Collection[str], patterns: Collection[str]) -> set[str]:
+    families = (fnmatch.filter(names, pattern) for pattern in patterns if "*" in pattern)
+    return {name for name in names if name in patterns}.union(*families)
+
+
+def moment() -> str:
+    return str(ProcessId.of(os.getpid()))
+
+
+def seconds_since(then: str) -> float:
+    """Takes a `moment`, or a launch's process. One from before a reboot is long past."""
+    stamp = ProcessId.parse(then)
+    return math.inf if rebooted_since(stamp.boot) else stamp.age()

@@ -9,7 +9,7 @@ from muxcore.client import Client, Request
 from muxcore.client.request import Result
 from muxcore.errors import BadInput, TimedOut
 from muxcore.temporal.server import Server
-from muxcore.temporal.serving import Session
+from muxcore.temporal.transport import Session
 
 
 class Fleet(Client):

@@ -1,23 +1,222 @@
-"""This machine's jobs: the activities that bring them, and those that no driver has any more."""
+"""This machine's jobs: the activities that bring them, and driving each as a local run."""
 
 import asyncio
 import contextlib
+import dataclasses
+import logging
+import math
+import threading
 import time
 import weakref
 from collections.abc import Callable
 
 from temporalio import activity
+from temporalio.client import AsyncActivityCancelledError, AsyncActivityHandle
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.service import RPCError
 
 from muxcore.client import Client
 from muxcore.client.acting import Abort
+from muxcore.client.driving import Drain
 from muxcore.client.hosting import JobRun
-from muxcore.errors import MuxcoreError
+from muxcore.client.queueing import RunManaged
+from muxcore.errors import BadInput, MuxcoreError, Refused
+from muxcore.model.documents import RunStatus
+from muxcore.model.plans import JobDefinition
 from muxcore.temporal import records
-from muxcore.temporal.driving import Assignment
-from muxcore.temporal.records import Answer, Host, Order, Run, pack, unpack
-from muxcore.temporal.server import CALL_TIME, Server
+from muxcore.temporal.records import (
+    Answer,
+    Host,
+    Order,
+    Outcome,
+    Run,
+    from_json,
+    pack,
+    to_json,
+    unpack,
+)
+from muxcore.temporal.server import CALL_TIME, Server, is_gone
+
+_TICK = 0.25
+_LONGEST_REASON = 500
+
+log = logging.getLogger(__name__)
+
+
+class Permit(threading.Event):
+    """Cancels the driver, also by itself if it is not renewed in time.
+
+    The driver looks at it before it starts anything. No timer is involved, so a process that wakes
+    from a pause finds it expired. The wall clock is there because the other stops in a suspend.
+    """
+
+    def __init__(self, seconds: float) -> None:
+        super().__init__()
+        self._seconds, self._expiry = seconds, (math.inf, math.inf)
+
+    def renew(self, asked_at: tuple[float, float]) -> None:
+        if not self.is_set():
+            self._expiry = (asked_at[0] + self._seconds, asked_at[1] + self._seconds)
+
+    def is_set(self) -> bool:
+        if any(now >= end for now, end in zip(clocks(), self._expiry, strict=True)):
+            self.set()
+        return super().is_set()
+
+
+def clocks() -> tuple[float, float]:
+    return time.monotonic(), time.time()
+
+
+class Assignment:
+    """One delivery of an order."""
+
+    def __init__(
+        self, client: Client, order: Order, task: AsyncActivityHandle, say: Callable[[str], None]
+    ) -> None:
+        self.key = f"{order.run}:{order.job.name}"
+        self.permit = Permit(order.silence)
+        self.grace: float | None = None  # once the worker drains
+        self._client, self._order, self._task, self._say = client, order, task, say
+        self._seen = order.job.seen
+        self._beat_at = -math.inf
+
+    async def see_through(self, slots: asyncio.Semaphore) -> bool:
+        """False if the job is left unfinished, or Temporal has not heard of its end."""
+        try:
+            try:
+                outcome = await self._drive_and_beat(slots)
+            except AsyncActivityCancelledError as error:
+                # The SDK raises the same error for a pause and a reset, which must stop nothing.
+                if (details := error.details) and not details.cancel_requested:
+                    cause = f"its activity was {'paused' if details.paused else 'reset'}"
+                    await self._task.fail(MuxcoreError(cause), rpc_timeout=CALL_TIME)
+                    raise MuxcoreError(cause) from None
+                outcome = await asyncio.to_thread(self._abort)
+            if outcome:
+                await self._task.complete(pack(outcome), rpc_timeout=CALL_TIME)
+                return True
+            await self._beat()  # so that `status` shows where it stopped
+            await self._task.fail(MuxcoreError("its driver has left"), rpc_timeout=CALL_TIME)
+        except (RPCError, AsyncActivityCancelledError, MuxcoreError) as error:
+            name = self._order.job.name
+            self._say(f"{self._order.run} {name}: on hold until Temporal sends it again: {error}")
+        return False
+
+    async def _drive_and_beat(self, slots: asyncio.Semaphore) -> Outcome | None:
+        await self._beat()  # first, as the order may have waited in a paused process
+        driver = asyncio.create_task(self._drive_in_turn(slots))
+        try:
+            while (await asyncio.wait([driver], timeout=_TICK))[1]:
+                if time.monotonic() - self._beat_at >= self._order.silence / 4:
+                    await self._beat_or_go_on()
+        finally:
+            self.permit.set()
+            await asyncio.wait([driver])
+        return driver.result()
+
+    async def _beat(self) -> None:
+        if local := await asyncio.to_thread(self._local_run):
+            self._seen = self._shortened(local)
+        asked_at = clocks()
+        self._beat_at = asked_at[0]
+        await self._task.heartbeat(pack(Outcome(None, self._seen)), rpc_timeout=CALL_TIME)
+        self.permit.renew(asked_at)
+
+    async def _beat_or_go_on(self) -> None:
+        try:
+            await self._beat()
+        except RPCError as error:
+            if is_gone(error) or self.permit.is_set():
+                raise
+
+    async def _drive_in_turn(self, slots: asyncio.Semaphore) -> Outcome | None:
+        while slots.locked():  # not in `acquire`, which a lapsed permit could not end
+            if self.permit.is_set() or self.grace is not None:
+                return None if await asyncio.to_thread(self._local_run) else Outcome(None)
+            await asyncio.sleep(_TICK)
+        async with slots:
+            driver = asyncio.create_task(asyncio.to_thread(self._drive))
+            asked = False
+            while (await asyncio.wait([driver], timeout=_TICK))[1]:
+                if self.grace is not None and not asked:
+                    asked = await asyncio.to_thread(self.drain)
+            return driver.result()
+
+    def drain(self) -> bool:
+        """False if there is no driver yet."""
+        with contextlib.suppress(BadInput):
+            return self._client.call(Drain(self.key, self.grace))
+        return False
+
+    def _drive(self) -> Outcome | None:
+        job, local = self._order.job, self._local_run()
+        if local is None and self._seen:
+            return Outcome("parked", self._seen, "its records were pruned on its host meanwhile")
+        if self.grace is not None:
+            return None if local else Outcome(None)
+        retry = local is not None and local.generation == job.retry_at
+        try:
+            if local and retry and local.state == "interrupted":  # an abort never reached it
+                self._client.call(Abort((local.id,)))
+            definition = self._definition()
+            request = RunManaged(
+                self._order.plan._replace(path=self.key, jobs={job.name: definition}),
+                backend=self._order.backend,
+                fresh=local is None,
+                retry=(job.name,) if retry else (),
+                from_step=job.retry_from if retry else None,
+            )
+            local = self._client.call(request, progress=self._report, cancel=self.permit)
+        except Exception as error:  # it must reach a person, or the order would come for ever
+            log.debug("could not drive %s", self.key, exc_info=True)
+            self._say(f"{self._order.run} {job.name}: {error}")
+            if self.permit.is_set() or (isinstance(error, Refused) and local and not retry):
+                return None  # such as a busy journal, which is no reason to park a job under way
+            reason = str(error)[:_LONGEST_REASON]
+            return Outcome("parked", self._seen, reason, started=self._local_run() is not None)
+        match state := local.jobs[0].state:
+            case "done" | "parked" | "aborted":
+                started = bool(local.jobs[0].attempts)
+                return Outcome(state, self._shortened(local), started=started)
+        return None
+
+    def _definition(self) -> JobDefinition:
+        definition = from_json(JobDefinition, self._order.definition)
+        if to_json(definition) != self._order.definition:
+            raise BadInput("its host has another version of muxcore. Install the same everywhere.")
+        names, first = [step.name for step in definition.steps], self._order.job.first_step
+        steps = definition.steps[names.index(first) if first in names else 0 :]
+        return definition._replace(needs=(), steps=steps)
+
+    def _abort(self) -> Outcome:
+        if (local := self._local_run()) is None:
+            return Outcome("aborted", started=False)
+        self._client.call(Abort((local.id,)))
+        local = self._local_run() or local
+        return Outcome("done" if local.state == "done" else "aborted", self._shortened(local))
+
+    def _local_run(self) -> RunStatus | None:
+        found = self._client.call(JobRun(self.key))
+        return found if found and found.id != self._order.job.replaces else None
+
+    def _report(self, text: str) -> None:
+        self._say(f"{self._order.run} {text}")
+        self._beat_at = -math.inf  # so that `status` is up to date
+
+    def _shortened(self, local: RunStatus) -> str:
+        """Without a dialog's text, and with no more than fits in the run's record."""
+        job, most = local.jobs[0], self._order.most_attempts
+        job = dataclasses.replace(
+            job,
+            reason=job.reason and job.reason[:_LONGEST_REASON],
+            action=None,
+            dialog=None,
+            attempts=job.attempts[-most:],
+            messages=job.messages[-3:],
+        )
+        return to_json(dataclasses.replace(local, jobs=(job,)))
+
 
 _CLAIM_TIME = 15.0  # a slot is kept this long for a claimed job's order
 _SWEEP_EVERY = 3.0

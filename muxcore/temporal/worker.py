@@ -7,23 +7,56 @@ import hashlib
 import os
 import secrets
 import signal
+import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from typing import Any, NamedTuple
 
+from temporalio import worker
 from temporalio.worker import PollerBehaviorSimpleMaximum, UnsandboxedWorkflowRunner, Worker
 
 from muxcore.client import Client
 from muxcore.client.hosting import hold_code
 from muxcore.errors import BadInput, MuxcoreError, Unreachable
-from muxcore.temporal import records, submitting
+from muxcore.temporal import records, submission
 from muxcore.temporal.host import Jobs
 from muxcore.temporal.records import Host
 from muxcore.temporal.server import Server, forget_secrets
-from muxcore.temporal.slots import WhileFree
 from muxcore.temporal.workflow import RunWorkflow
+
+
+class WhileFree(worker.CustomSlotSupplier):
+    """Allows one poll at a time. A claim takes its slot before the next poll is allowed."""
+
+    def __init__(self, has_room: Callable[[], bool]) -> None:
+        self._has_room = has_room
+        self._polling = threading.Lock()  # Temporal releases it from a thread of its own
+
+    def tuner(self) -> worker.WorkerTuner:
+        unused = worker.FixedSizeSlotSupplier(2)
+        return worker.WorkerTuner.create_composite(
+            workflow_supplier=unused,
+            activity_supplier=self,
+            local_activity_supplier=unused,
+            nexus_supplier=unused,
+        )
+
+    async def reserve_slot(self, ctx: worker.SlotReserveContext) -> worker.SlotPermit:
+        while not (self._has_room() and self._polling.acquire(blocking=False)):
+            await asyncio.sleep(0.05)
+        return worker.SlotPermit()
+
+    def try_reserve_slot(self, ctx: worker.SlotReserveContext) -> None:
+        return None
+
+    def mark_slot_used(self, ctx: worker.SlotMarkUsedContext) -> None:
+        pass
+
+    def release_slot(self, ctx: worker.SlotReleaseContext) -> None:
+        self._polling.release()
+
 
 MOST_SLOTS = 200
 _START_PATIENCE = 10.0  # for a server that is starting at the same time
@@ -38,7 +71,7 @@ class Settings(NamedTuple):
     grace: float
 
     def check(self) -> None:
-        submitting.check_queue(self.queue, "--queue")
+        submission.check_queue(self.queue, "--queue")
         if not 1 <= self.slots <= MOST_SLOTS:
             raise BadInput(f"--slots must be a whole number from 1 to {MOST_SLOTS}.")
         name = self.name

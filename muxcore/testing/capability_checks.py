@@ -18,11 +18,10 @@ from muxcore.protocol import (
 )
 from muxcore.screen import Screen
 from muxcore.system.processes import kernel
-from muxcore.testing.conditions import require, wait_until
+from muxcore.testing.isolation import require, wait_until
 from muxcore.testing.protocol_checks import BRACKETS_ON, bracketed, wait_for_brackets
 from muxcore.testing.report import rule
-from muxcore.testing.rig import HOLD, Rig
-from muxcore.testing.viewer import Viewer
+from muxcore.testing.rig import HOLD, Rig, Viewer
 
 T = TypeVar("T")
 

@@ -8,8 +8,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from muxcore.testing.conditions import wait_until
-from muxcore.testing.isolation import Sandbox
+from muxcore.testing.isolation import Sandbox, wait_until
 
 MUXCORE = (sys.executable, "-m", "muxcore")
 

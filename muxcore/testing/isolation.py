@@ -1,4 +1,6 @@
-"""A private home for one test, so that it meets none of the user's multiplexers or settings."""
+"""A private home for one test, so that it meets none of the user's multiplexers or windows,
+and what a test waits for and needs.
+"""
 
 import contextlib
 import os
@@ -6,11 +8,13 @@ import secrets
 import shlex
 import shutil
 import site
+import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Self
+from typing import NoReturn, Self, TypeVar
 from unittest import mock
 
 import psutil
@@ -19,7 +23,40 @@ import pytest
 from muxcore.relay.environment import describes_terminal
 from muxcore.system.installed import declared
 from muxcore.system.processes import ProcessId, kernel
-from muxcore.testing.conditions import require, wait_until
+
+T = TypeVar("T")
+
+# Seconds. Only a failing test waits this long, so it can allow for a busy machine.
+PATIENCE = float(os.environ.get("MUXCORE_TEST_PATIENCE", 60))
+
+
+def wait_until(condition: Callable[[], T | None], what: str, timeout: float = PATIENCE) -> T:
+    """Poll until `condition` gives something true, and return that. Fail the test otherwise."""
+    __tracebackhide__ = True
+    began = time.monotonic()
+    while True:
+        elapsed = time.monotonic() - began
+        if value := condition():
+            return value
+        if elapsed >= timeout:
+            raise AssertionError(f"waited {timeout:g} s in vain for: {what}")
+        time.sleep(min(0.005 + elapsed / 20, 0.1))
+
+
+def require(*programs: str) -> None:
+    """Skip the test if a program is not on PATH; with MUXCORE_TEST_STRICT=1, fail it."""
+    __tracebackhide__ = True
+    if absent := [program for program in programs if not shutil.which(program)]:
+        unavailable(f"not on PATH: {', '.join(absent)}")
+
+
+def unavailable(reason: str) -> NoReturn:
+    """Skip the test because something is not installed; with MUXCORE_TEST_STRICT=1, fail it."""
+    __tracebackhide__ = True
+    if os.environ.get("MUXCORE_TEST_STRICT") == "1":
+        pytest.fail(f"{reason} (MUXCORE_TEST_STRICT=1 forbids skipping)", pytrace=False)
+    pytest.skip(reason)
+
 
 STARTUP_FILES = {
     "bash": ".bashrc",
@@ -217,3 +254,24 @@ def _is_alive(process: psutil.Process) -> bool:
         return process.status() != psutil.STATUS_ZOMBIE
     except psutil.Error:
         return False
+
+
+@pytest.fixture(scope="module")
+def display(tmp_path_factory: pytest.TempPathFactory) -> Iterator[str]:
+    """An Xvfb that the tests of one file share, named in DISPLAY."""
+    require("Xvfb")
+    argv = ["Xvfb", "-displayfd", "1", "-nolisten", "tcp", "-noreset", "-screen", "0"]
+    with subprocess.Popen(
+        [*argv, "1920x1200x24"], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
+    ) as server:
+        try:
+            assert server.stdout
+            number = server.stdout.readline().strip()
+            assert number, "Xvfb did not start"
+            # Or each sandbox, with its new home, would compile the terminal's shaders again.
+            shaders = str(tmp_path_factory.getbasetemp() / "shaders")
+            with mock.patch.dict(os.environ, DISPLAY=f":{number}", MESA_SHADER_CACHE_DIR=shaders):
+                os.environ.pop("WAYLAND_DISPLAY", None)
+                yield f":{number}"
+        finally:
+            server.terminate()

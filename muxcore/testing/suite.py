@@ -8,9 +8,7 @@ from muxcore.testing import report
 from muxcore.testing.capability_checks import CapabilityChecks
 from muxcore.testing.isolation import Sandbox
 from muxcore.testing.launch_checks import LaunchChecks
-from muxcore.testing.lifetime_checks import LifetimeChecks
-from muxcore.testing.placement_checks import PlacementChecks
-from muxcore.testing.protocol_checks import ProtocolChecks
+from muxcore.testing.protocol_checks import LifetimeChecks, PlacementChecks, ProtocolChecks
 from muxcore.testing.rig import Rig
 
 

@@ -11,7 +11,7 @@ from muxcore.client.driving import Resume
 from muxcore.client.queueing import Retry
 from muxcore.client.talking import Keys, Send
 from muxcore.errors import MuxcoreError, TimedOut, Unreachable
-from muxcore.watch.faults import explained
+from muxcore.watch.feed import explained
 from muxcore.watch.rows import Row
 
 _SEND_TIMEOUT = "10m"

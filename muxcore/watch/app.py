@@ -16,10 +16,9 @@ from textual.widgets import Footer, Static
 
 from muxcore.client import Client
 from muxcore.client.acting import Attach
-from muxcore.watch import actions, output, rows
+from muxcore.watch import actions, preview, rows
 from muxcore.watch.actions import Action, Outcome
-from muxcore.watch.faults import explained
-from muxcore.watch.feed import Feed, Snapshot
+from muxcore.watch.feed import Feed, Snapshot, explained
 from muxcore.watch.rows import Row
 from muxcore.watch.widgets import (
     Confirmation,
@@ -161,7 +160,7 @@ class Dashboard(App[None], inherit_bindings=False):  # Textual's Ctrl-Q would dr
         if not (row and earlier and row.launch == earlier.launch) or row.dialog:
             show((row and row.dialog) or "")
         if row:
-            follow = output.follow_dialog if row.dialog else output.follow
+            follow = preview.follow_dialog if row.dialog else preview.follow
             publish = partial(self.call_later, show)
             _in_thread(partial(follow, self._clients[row.host], row, publish, deselected))
 

@@ -9,9 +9,8 @@ from typing import NamedTuple
 from muxcore.client import Client
 from muxcore.client.events import EventPage, ReadEvents
 from muxcore.client.looking import List, Status
-from muxcore.errors import BadInput
+from muxcore.errors import BadInput, MuxcoreError
 from muxcore.model.documents import LaunchStatus, RunStatus
-from muxcore.watch.faults import explained
 
 _POLL = 10.0  # seconds that one request waits for an event
 _OVERDUE = 5.0  # after that much longer, the host is shown as down
@@ -94,3 +93,9 @@ class Feed:
 
     def _show(self, state: str, error: str = "") -> None:
         self._publish(Snapshot(self._client.host, tuple(self._known.values()), state, error))
+
+
+def explained(error: Exception) -> str:
+    if isinstance(error, MuxcoreError | OSError):
+        return str(error)
+    return f"unexpected {type(error).__name__}: {error}. This is a fault in muxcore or a plugin."

@@ -10,7 +10,7 @@ import threading
 import muxcore_tmux.backend  # noqa: F401 (imported now, so that no fault is spent on imports)
 
 import muxcore.cli.driving
-import muxcore.runs.driving
+import muxcore.runs.admission
 from muxcore.journal import Journal
 from muxcore.system.processes import kernel
 

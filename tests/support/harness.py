@@ -15,7 +15,7 @@ from support.programs import PYTHON_PROGRAMS, SHELL_PROGRAMS
 
 import muxcore
 from muxcore.journal import Journal, messages
-from muxcore.system import terminal
+from muxcore.system import tty
 from muxcore.system.paths import state_dir
 from muxcore.system.processes import kernel
 from muxcore.testing import require, wait_until
@@ -268,7 +268,7 @@ def stored(target):
 
 def unread(launch):
     """How many bytes wait in the launch's terminal."""
-    return terminal.read_modes(kernel.describe(launch.status().pid).terminal).unread
+    return tty.read_modes(kernel.describe(launch.status().pid).terminal).unread
 
 
 def ending(launch):

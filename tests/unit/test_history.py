@@ -19,7 +19,7 @@ from muxcore.model.launches import LaunchRecord
 from muxcore.model.plans import JobDefinition, Plan, Step
 from muxcore.plugins import Plugins
 from muxcore.runs.admission import Change, admit
-from muxcore.runs.editing import apply_plan
+from muxcore.runs.edits import apply_plan
 from muxcore.system.deadline import Deadline
 from muxcore.system.processes import kernel
 

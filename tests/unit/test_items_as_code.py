@@ -6,7 +6,7 @@ import pytest
 from support.plans import job, step, toml
 
 import muxcore
-from muxcore.runs.plan import load_plan
+from muxcore.plans.loader import load_plan
 
 AS_CODE = """
 python3 -c "print('{item}')"

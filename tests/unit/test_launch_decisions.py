@@ -4,8 +4,8 @@ import pytest
 
 from muxcore.launches.panes import cut_output
 from muxcore.model.launches import Evidence, Notes, judge
-from muxcore.system.gate import Modes, Shell, is_idle
 from muxcore.system.processes import ProcessId
+from muxcore.system.tty import Modes, Shell, is_idle
 
 READING = Shell(sleeping=True, waiting_for="terminal", child_reads_terminal=False)
 EDITOR = Modes(line_mode=False, echo=False, literal_next=False, unread=0)

@@ -8,10 +8,10 @@ import pytest
 
 from muxcore import logs
 from muxcore.errors import BadInput, TimedOut
-from muxcore.logs.plain import MOST_STEPS, PlainText
 from muxcore.logs.recorder import Recorder
-from muxcore.logs.sheet import Sheet
 from muxcore.system.deadline import Deadline
+from muxcore.terminal.plain import MOST_STEPS, PlainText
+from muxcore.terminal.sheet import Sheet
 
 
 def mark(word):

@@ -5,7 +5,7 @@ import warnings
 
 import pytest
 
-from muxcore.runs.patterns import Matcher, compiled
+from muxcore.launches.search import Matcher, compiled
 
 TEXTS = ["café 12\n", "GET /u/{id}\n", "GET /u/x\n", "a]\n", "one\ntwo two\n", "aaa{\n"]
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from muxcore.launches.prompt import contents
+from muxcore.launches.gate import contents
 
 LINES = {
     "empty": ["me@host:~/src$ ", "host% ", "#", "PS /home/me> ", "\u276f ", "λ", "Name: ", "Go? "],

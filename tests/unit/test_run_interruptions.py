@@ -9,7 +9,7 @@ from muxcore.agent_protocol import Judgement, Turn
 from muxcore.journal import events
 from muxcore.model.plans import Step
 from muxcore.model.runs import JobRecord
-from muxcore.runs.conversations import StepAgent
+from muxcore.runs.steps import StepAgent
 
 ENDED = 1000.0
 

@@ -12,7 +12,8 @@ from support.plans import job, step, toml
 import muxcore
 from muxcore.client.queueing import PlanSchema
 from muxcore.model.plans import Ready, Step
-from muxcore.runs.plan import keys, load_plan
+from muxcore.plans import schema
+from muxcore.plans.loader import load_plan
 
 AGENT = {"name": "s", "agent": "claude", "prompt": "Go"}
 MANUAL = Path(__file__).parents[2] / "docs/plans.md"
@@ -148,7 +149,7 @@ SAMPLES = [
     {},
     {"port": 1},
 ]
-TABLES = {"TOP": keys.TOP, "JOB": keys.JOB, "STEP": keys.STEP, "READY": keys.READY}
+TABLES = {"TOP": schema.TOP, "JOB": schema.JOB, "STEP": schema.STEP, "READY": schema.READY}
 
 
 @pytest.mark.parametrize("table", TABLES.values(), ids=TABLES)
@@ -171,7 +172,7 @@ def test_the_manual_lists_each_tables_keys_and_no_others():
     for where, names in rows("Where"):
         listed += [[]] if where.strip() else []
         listed[-1] += re.findall(r"`(\w+)`", names)
-    tables = (keys.READY, keys.TOP, keys.JOB, keys.STEP)
+    tables = (schema.READY, schema.TOP, schema.JOB, schema.STEP)
     assert list(map(sorted, listed)) == list(map(sorted, tables))
 
 

@@ -6,7 +6,8 @@ import re
 import pytest
 
 import muxcore
-from muxcore.runs.plan import building, file, load_plan
+from muxcore.plans import loader
+from muxcore.plans.loader import load_plan
 
 GOOD = '''\
 parallel = 2
@@ -105,9 +106,9 @@ def many(jobs, steps):
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: many(building.MOST_JOBS + 1, 1).encode(), "over 2,000 jobs"),
-        (lambda: many(1, building.MOST_STEPS + 1).encode(), "over 20,000 steps"),
-        (lambda: b"#" * (file.LARGEST_FILE + 1), "over 8 MiB"),
+        (lambda: many(loader.MOST_JOBS + 1, 1).encode(), "over 2,000 jobs"),
+        (lambda: many(1, loader.MOST_STEPS + 1).encode(), "over 20,000 steps"),
+        (lambda: b"#" * (loader.LARGEST_FILE + 1), "over 8 MiB"),
         (lambda: b"a = " + b"[" * 100_000, "not valid TOML"),
         (lambda: GOOD.encode("utf-16"), "not UTF-8"),
         (lambda: b"a." * 40_000 + b"a = 1", "a dotted key"),

@@ -8,7 +8,7 @@ from muxcore.model import recovery
 from muxcore.model.launches import LaunchRecord
 from muxcore.model.plans import Step
 from muxcore.model.runs import AttemptRecord, JobRecord
-from muxcore.runs.control import Control
+from muxcore.runs.lease import Control
 from muxcore.system.deadline import Deadline
 
 STEP = Step("s", ("true",), verify=("true",))

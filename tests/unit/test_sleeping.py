@@ -2,7 +2,7 @@ import pytest
 from support.clock import StoppedClock
 
 from muxcore.context import Context
-from muxcore.launches.sleeping import pause_until_change
+from muxcore.monitor import pause_until_change
 from muxcore.system.deadline import Deadline
 
 

@@ -15,9 +15,8 @@ from typing import NamedTuple
 
 import psutil
 
-from muxcore.agent_matching import shown
 from muxcore.agent_protocol import AgentProcess, Conversation
-from muxcore.agent_toolkit import entries, option
+from muxcore.agent_toolkit import entries, option, shown
 from muxcore_codex import rollouts
 
 _LOCK = re.compile(r".*/thread-writer-locks/[0-9a-f-]{36}\.lock")

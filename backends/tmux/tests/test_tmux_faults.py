@@ -11,8 +11,8 @@ import pytest
 from support.harness import HOLD, await_end, command_of, ending
 
 import muxcore
-from muxcore.system import terminal
 from muxcore.system.processes import ProcessId, kernel
+from muxcore.system.tty import read_modes
 from muxcore.testing import require, wait_until
 
 
@@ -164,5 +164,5 @@ def test_keys_are_in_the_terminal_when_the_call_returns(harness):
     with open(os.open(kernel.terminal_path(device), os.O_RDONLY | os.O_NOCTTY)) as tty:
         for _ in range(30):  # tmux chooses by chance whether to write or to answer first
             harness.backend.enter_line(pane, "x")
-            assert terminal.read_modes(device).unread == len("x\n")
+            assert read_modes(device).unread == len("x\n")
             termios.tcflush(tty, termios.TCIFLUSH)  # Linux may count late if there is older input

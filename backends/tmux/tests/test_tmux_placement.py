@@ -12,7 +12,7 @@ from support.harness import HOLD, await_end
 
 import muxcore
 from muxcore.testing import wait_until
-from muxcore.testing.conditions import unavailable
+from muxcore.testing.isolation import unavailable
 
 WHERE = "#{pane_id} #{session_name}:#{window_index}"
 

@@ -11,7 +11,7 @@ from support.plans import kinds
 from support.real_agents import pi
 
 import muxcore
-from muxcore.messages import keyboard
+from muxcore.messages import to_program
 from muxcore.system.processes import ProcessId
 from muxcore.testing import wait_until
 
@@ -89,7 +89,7 @@ def test_an_interactive_pi_is_steered_and_awaited(model, harness, monkeypatch):
 
     # With pieces as small as on macOS, pi would put a space before one that began with the slash.
     # It would also take an Enter straight after the backslash for a newline.
-    monkeypatch.setattr(keyboard, "PIECE_BYTES", 992)
+    monkeypatch.setattr(to_program, "PIECE_BYTES", 992)
     path = "a" * 992 + "/b\\"
     assert launch.send(path).state == "delivered"
     wait_until(lambda: len(model.requests) == 3, "the third request")

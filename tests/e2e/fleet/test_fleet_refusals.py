@@ -12,8 +12,8 @@ from support.plans import job, step
 
 from muxcore.model.documents import AttemptStatus, JobStatus, RunStatus
 from muxcore.model.plans import JobDefinition, Plan, Step
-from muxcore.temporal import records, submitting
-from muxcore.temporal.driving import Permit, clocks
+from muxcore.temporal import records, submission
+from muxcore.temporal.host import Permit, clocks
 from muxcore.temporal.workflow import MOST_ATTEMPTS
 from muxcore.testing import require
 
@@ -98,8 +98,8 @@ def test_the_largest_run_fits_in_one_payload(sandbox):
     names = [f"job-{number}" for number in range(2000)]
     jobs = {n: JobDefinition(n, "/", {}, (), (Step("s", (noise(310),)),)) for n in names}
     plan = Plan("/plan.toml", 200, None, jobs)
-    assert len(records.pack(plan)) > 0.9 * submitting.LARGEST_PLAN
-    run = submitting.new_run(plan, None)
+    assert len(records.pack(plan)) > 0.9 * submission.LARGEST_PLAN
+    run = submission.new_run(plan, None)
     for name in names:
         host = records.Host(noise(6), noise(16))
         run.jobs[name] = run.jobs[name]._replace(host=host, seen=records.to_json(seen(name)))

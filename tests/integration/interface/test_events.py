@@ -11,7 +11,7 @@ from support.plans import job, step
 
 import muxcore
 from muxcore import aio
-from muxcore.system import hooks
+from muxcore.system import commands
 from muxcore.testing import wait_until
 
 
@@ -94,8 +94,8 @@ def test_exec_gets_json_on_its_input_and_a_failure_stops_nothing(harness):
 
 
 def test_a_hook_that_hangs_is_stopped_with_its_children(sandbox, monkeypatch):
-    monkeypatch.setattr(hooks, "TIME_LIMIT", 0.3)
-    assert "was stopped" in hooks.run_hook(["sh", "-c", "sleep 600; sleep 600"], {})
+    monkeypatch.setattr(commands, "TIME_LIMIT", 0.3)
+    assert "was stopped" in commands.run_hook(["sh", "-c", "sleep 600; sleep 600"], {})
     wait_until(lambda: not sandbox.processes(), "the hook's processes to end")
 
 

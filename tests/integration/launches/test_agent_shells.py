@@ -8,7 +8,7 @@ import psutil
 import pytest
 from support.harness import PATIENCE
 
-from muxcore.system.agent_shells import without_agent
+from muxcore.system.processes import without_agent
 from muxcore.testing import wait_until
 
 ADDED = {

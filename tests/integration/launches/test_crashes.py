@@ -15,7 +15,7 @@ from muxcore.testing import wait_until
 
 LAUNCH = ("launch", "--backend", "tmux", "--name", "job", "--", "witness")
 SPLIT = "muxcore_tmux.backend:TmuxBackend.split"
-SUBMIT = "muxcore.launches.prompt:Prompt.submit"
+SUBMIT = "muxcore.launches.gate:Prompt.submit"
 
 
 def signal_at(when, function, number=signal.SIGKILL):
@@ -86,8 +86,8 @@ def test_killed_with_its_line_unread(harness):
     ("when", "function"),
     [
         ("after", SUBMIT),
-        ("after", "muxcore.launches.typist:Typist.type_until_claimed"),
-        ("before", "muxcore.launches.launcher.settle"),
+        ("after", "muxcore.launches.gate:Typist.type_until_claimed"),
+        ("before", "muxcore.launches.launcher.reconcile"),
         ("after", "muxcore.launches.launcher:Launcher.start"),
     ],
 )
@@ -159,9 +159,9 @@ def test_suspended_launcher_is_overruled_at_its_deadline(harness):
 @pytest.mark.parametrize(
     ("when", "function"),
     [
-        ("before", "muxcore.launches.observing.settle"),
+        ("before", "muxcore.launches.evidence.reconcile"),
         ("after", "muxcore.system.processes:ProcessId.signal"),
-        ("after", "muxcore.launches.stopping.end_family"),
+        ("after", "muxcore.launches.family.end_family"),
     ],
 )
 def test_killed_aborter_is_finished_for(harness, when, function):

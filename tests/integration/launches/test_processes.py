@@ -10,9 +10,9 @@ import pytest
 from support.harness import HOLD
 
 import muxcore
-from muxcore.launches import stopping
+from muxcore.launches import family
 from muxcore.launches.folder import LaunchFolder
-from muxcore.system import processes, terminal
+from muxcore.system import processes, tty
 from muxcore.system.processes import LAUNCH_VARIABLE, ProcessId, kernel
 from muxcore.system.switch import IS_LINUX
 from muxcore.testing import wait_until
@@ -79,7 +79,7 @@ def test_family_is_found_by_parent_and_by_variable(sandbox):
     program = shutil.copy(shutil.which("sleep"), sandbox.home)  # macOS would hide the original's
     orphan = subprocess.Popen([program, "300"], env={**os.environ, LAUNCH_VARIABLE: name})
     wait_until(lambda: kernel.variable(orphan.pid, LAUNCH_VARIABLE), "its exec to finish")
-    stopping.end_family(LaunchFolder(sandbox.state_dir, name), ProcessId.of(command.pid))
+    family.end_family(LaunchFolder(sandbox.state_dir, name), ProcessId.of(command.pid))
     assert [command.wait(60), orphan.wait(60)] == [-signal.SIGTERM] * 2
     assert stranger.poll() is None
 
@@ -91,7 +91,7 @@ def test_group_of_an_ended_command_is_ended_only_in_its_session(sandbox, is_ours
     leader.kill()
     leader.wait()
     sandbox.write("state/launches/a/events", f"session {os.getsid(0) if is_ours else 1}\n")
-    stopping.end_family(LaunchFolder(sandbox.state_dir, "a"), command)
+    family.end_family(LaunchFolder(sandbox.state_dir, "a"), command)
     orphan.kill()
     assert orphan.wait() == (-signal.SIGTERM if is_ours else -signal.SIGKILL)
 
@@ -101,21 +101,21 @@ def test_terminal_is_not_taken_for_a_containers_of_the_same_number(sandbox, requ
         pytest.skip("only Linux has containers")
     master, ours = os.openpty()
     request.addfinalizer(lambda: (os.close(master), os.close(ours)))
-    tty = os.ttyname(ours)
+    device = os.ttyname(ours)
     sandbox.python_script(
         "twin",
         "import os, signal, sys\n"
         "while os.ttyname(terminal := os.openpty()[1]) != sys.argv[1]: pass\n"
         "os.login_tty(terminal)\nopen('ready', 'w')\nsignal.pause()",
     )
-    script = f"mount -t devpts -o newinstance none /dev/pts && exec twin {tty}"
+    script = f"mount -t devpts -o newinstance none /dev/pts && exec twin {device}"
     twin = subprocess.Popen(["unshare", "-rm", "sh", "-c", script], cwd=sandbox.home)
     request.addfinalizer(lambda: (twin.kill(), twin.wait()))  # before the number is free again
     wait_until(lambda: (sandbox.home / "ready").exists() or twin.poll(), "the container")
     if twin.poll():
         pytest.skip("cannot mount a private /dev/pts")
-    assert kernel.describe(twin.pid).terminal == os.stat(tty).st_rdev
-    assert terminal.first_process_on(tty) is None
+    assert kernel.describe(twin.pid).terminal == os.stat(device).st_rdev
+    assert tty.first_process_on(device) is None
 
 
 def open_pane(harness):
@@ -137,8 +137,8 @@ def test_gate_follows_the_terminal_of_each_new_pane(harness, shell):
     wait_until(
         lambda: harness.backend.current_command(pane) == muxcore.CurrentCommand("cat", False), "cat"
     )
-    tty, pid = harness.panes("#{pane_tty} #{pane_pid}")[-1].split()
-    assert terminal.first_process_on(tty).pid == int(pid)
+    device, pid = harness.panes("#{pane_tty} #{pane_pid}")[-1].split()
+    assert tty.first_process_on(device).pid == int(pid)
 
 
 def test_gate_stays_shut_if_a_secret_is_asked_for_while_it_looks(harness):
@@ -150,12 +150,12 @@ def test_gate_stays_shut_if_a_secret_is_asked_for_while_it_looks(harness):
     def question_appears():
         harness.backend.send_keys(pane, "\r")
         wait_until(lambda: "Unlock #" in harness.backend.capture(pane), "the question")
-        wait_until(lambda: not terminal.read_modes(shell.find().terminal).echo, "echo to go off")
+        wait_until(lambda: not tty.read_modes(shell.find().terminal).echo, "echo to go off")
         asked.append(True)
         return "Unlock #"
 
     def looked_at_the_screen():
-        assert not terminal.inspect_terminal(shell, question_appears).idle_shell
+        assert not tty.inspect_terminal(shell, question_appears).idle_shell
         return asked
 
     shell = ProcessId.parse(pane.details["shell"])

@@ -10,7 +10,7 @@ import pytest
 from support.harness import HOLD
 
 import muxcore
-from muxcore.launches import typist
+from muxcore.launches import gate
 from muxcore.plugins import backends
 from muxcore.system.deadline import Deadline, time_limit
 from muxcore.testing import wait_until
@@ -53,7 +53,7 @@ def test_swallowed_line_is_resent(harness, blind):
 
 @pytest.mark.parametrize("shell", ["bash", "dash", "zsh"])
 def test_queued_resends_are_discarded(harness, blind, shell, monkeypatch):
-    monkeypatch.setattr(typist, "BLIND_PAUSES", (0.05, 0.05))
+    monkeypatch.setattr(gate, "BLIND_PAUSES", (0.05, 0.05))
     harness.sandbox.use_shell(shell, HOLD)
     reports = []
     with ThreadPoolExecutor() as pool:
@@ -82,7 +82,7 @@ def test_resend_on_its_way_as_the_runner_starts_is_discarded(harness, monkeypatc
                 wait_until(lambda: harness.starts() or runner_waits(harness), "the runner")
             harness.backend.send_keys(pane, text, paste=paste)
 
-    monkeypatch.setattr(typist, "BLIND_PAUSES", (0.05, 30))
+    monkeypatch.setattr(gate, "BLIND_PAUSES", (0.05, 30))
     monkeypatch.setattr(backends, "create", lambda *_: Slow(harness.backend))
     harness.sandbox.use_shell("bash", HOLD)
     harness.finish(harness.launch(ready_delay=0))
@@ -118,7 +118,7 @@ def test_resend_that_arrives_after_its_call_has_returned_is_discarded(harness, m
 
     late, pause = Late(harness.backend), Deadline.pause
     monkeypatch.setattr(Deadline, "pause", deliver_and_pause)
-    monkeypatch.setattr(typist, "BLIND_PAUSES", (0.05, 30))
+    monkeypatch.setattr(gate, "BLIND_PAUSES", (0.05, 30))
     monkeypatch.setattr(backends, "create", lambda *_: late)
     harness.sandbox.use_shell("bash", HOLD)
     launch = harness.launch(ready_delay=0)

@@ -11,8 +11,8 @@ from support.programs import EDITOR
 
 import muxcore
 from muxcore.agent_protocol import Observation
-from muxcore.agents import looking
-from muxcore.agents.finding import recognised
+from muxcore.agents import activity
+from muxcore.agents.detection import recognised
 from muxcore.client.talking import Keys, Send
 from muxcore.plugins import Plugins, agents
 from muxcore.screen import Screen
@@ -115,7 +115,7 @@ def test_a_screen_caught_between_two_states_calls_nobody(
     launch = harness.launch("codex", "log")
     wait_until(lambda: launch.status().agent, "the agent to be found")
     screens = itertools.chain(shown, itertools.repeat(shown[-1]))  # a stand-in for its pane
-    monkeypatch.setattr(looking, "screen_of", lambda *_: SCREENS[next(screens)])
+    monkeypatch.setattr(activity, "screen_of", lambda *_: SCREENS[next(screens)])
     for _ in shown:
         launch.status()
     events = muxcore.events(launch.id, only=["agent.blocked"])
@@ -128,7 +128,7 @@ def test_a_screen_caught_between_two_states_calls_nobody(
 def test_an_agent_is_not_idle_before_it_takes_the_prompt_in_a_users_command(
     harness, strange_codex, monkeypatch, words, first
 ):
-    monkeypatch.setattr(looking, "screen_of", lambda *_: SCREENS["idle"])
+    monkeypatch.setattr(activity, "screen_of", lambda *_: SCREENS["idle"])
     launch = harness.launch("codex", *words)
     assert launch.wait(60, until="idle").activity == "idle"
     assert next(muxcore.events(launch.id, only=["agent"])).type == f"agent.{first}"
@@ -141,9 +141,9 @@ def test_an_agent_that_fell_silent_at_work_is_looked_at_again(harness, monkeypat
     wait_until(lambda: launch.logs().output == "up\n", "its last output")
     log = harness.sandbox.state_dir / "launches" / launch.id / "log"
     os.utime(log, (time.time() - 3,) * 2)
-    monkeypatch.setattr(looking, "screen_of", lambda *_: SCREENS["working"])
+    monkeypatch.setattr(activity, "screen_of", lambda *_: SCREENS["working"])
     wait_until(lambda: muxcore.index().launches[0].activity == "working", "it to be at work")
-    monkeypatch.setattr(looking, "screen_of", lambda *_: SCREENS["run"])
+    monkeypatch.setattr(activity, "screen_of", lambda *_: SCREENS["run"])
     assert muxcore.index().launches[0].activity == "blocked"
 
 

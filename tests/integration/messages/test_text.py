@@ -10,7 +10,7 @@ from support.harness import finish, stored
 
 import muxcore
 from muxcore import aio
-from muxcore.messages.keyboard import LONGEST_LINE
+from muxcore.messages.to_program import LONGEST_LINE
 from muxcore.model.messages import LARGEST_MESSAGE
 from muxcore.testing import wait_until
 

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 import muxcore
-from muxcore.model.keys import sequence
+from muxcore.messages.keys import sequence
 from muxcore.testing import require, wait_until
 
 ONE_KEY = """

@@ -29,7 +29,7 @@ runpy.run_path(str(folder / "runner.00"))
 """
 # A stand-in for another user's process, which may not be signalled.
 FORBID = """
-import os, muxcore.launches.stopping as stopping
+import os, muxcore.launches.family as stopping
 stopping.GRACE_SECONDS = stopping._KILL_SECONDS = 0.2
 kill = os.kill
 def forbidding(pid, number):

@@ -170,7 +170,7 @@ def test_a_jump_of_the_wall_clock_revokes_no_launch(harness):
 
 def test_prune_leaves_a_run_alone_until_its_driver_has_its_summary(harness):
     prune_first = """
-import subprocess, muxcore.runs.driving as driving
+import subprocess, muxcore.runs.admission as driving
 real = driving.run_status
 driving.run_status = lambda *given: (subprocess.run(["muxcore", "prune"]), real(*given))[1]
 """

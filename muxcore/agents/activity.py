@@ -1,0 +1,228 @@
+"""Looks at a launch's agent, and brings its `agent`, `activity` and `dialog` up to date.
+
+Any process may do this.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import functools
+import logging
+import time
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from muxcore.agent_protocol import KeepsTranscript, Observation, Observes, Turn
+from muxcore.agents.detection import Found, find
+from muxcore.context import Context
+from muxcore.errors import BackendError, BadInput, Refused, StorageError
+from muxcore.journal import writer
+from muxcore.launches import panes
+from muxcore.launches.evidence import reconcile
+from muxcore.launches.folder import LaunchFolder
+from muxcore.model.events import has_new_activity
+from muxcore.model.launches import NO_AGENT, LaunchRecord
+from muxcore.plugins import agents
+from muxcore.plugins.faults import blamed_on
+from muxcore.protocol import ReadsScreen
+from muxcore.screen import Screen
+from muxcore.system.processes import ProcessId
+
+log = logging.getLogger(__name__)
+
+
+class Look:
+    """A fault of the plugin or of the backend gives `unknown`, and no transcript."""
+
+    def __init__(self, context: Context, launch: LaunchRecord, found: Found) -> None:
+        self._context = context
+        self.name, self.agent, self.process = found.name, found.agent, found.process
+        self.seen = Observation("unknown")
+        self.screen: Screen | None = None
+        self._fault: str | None = None
+        try:
+            self.screen = screen_of(context, launch)
+            self.process = dataclasses.replace(self.process, screen=self.screen)
+            if self.screen is None:
+                self._fault = f"backend {launch.backend} cannot read a pane's screen"
+            elif isinstance(self.agent, Observes) and not found.suspended:
+                self.seen = self.agent.observe(self.process, self.screen)
+        except BackendError as error:
+            log.debug("launch %s cannot be observed: %s", launch.id, error)
+            self._fault = str(error).rstrip(".")
+
+    @functools.cached_property
+    def transcript(self) -> str | None:
+        with contextlib.suppress(BackendError):
+            if isinstance(self.agent, KeepsTranscript):
+                return self.agent.transcript(self.process)
+        return None
+
+    def turns(self, transcript: str | None, since: str | None) -> Sequence[Turn]:
+        with contextlib.suppress(BackendError):
+            if transcript and isinstance(self.agent, KeepsTranscript):
+                return self.agent.turns(transcript, since)
+        return ()
+
+    def hindrance(self) -> str:
+        """Why it takes no message now, and what to do about that."""
+        ref = self.process.launch
+        match self.seen:
+            case Observation(activity="unknown"):
+                cause = self._fault or f"{self.plugin()} does not recognise what it shows"
+                return f"{cause}. Look at `muxcore capture {ref}`; `send --force` types regardless."
+            case Observation(activity="blocked"):
+                return (
+                    f"it is at a dialog. See `muxcore status {ref}`, and answer with `keys`; "
+                    "`send --force` types regardless, and can answer it."
+                )
+            case Observation(box="filled"):
+                return f"its input box holds a draft. Look at `muxcore capture {ref}`."
+        return f"it is {self.seen.activity}. Allow more time with --timeout."
+
+    def plugin(self) -> str:
+        """The plugin's name, with the versions that explain why it may be at a loss."""
+        spec, version = agents.spec_of(self._context.plugins, self.name), ""
+        with contextlib.suppress(BadInput), blamed_on(f"agent {self.name}"):
+            version = spec.version()
+        tested = f", tested with {spec.tested_with}" if spec.tested_with else ""
+        return f"the {self.name} plugin (found version {version or 'unknown'}{tested})"
+
+
+def look(context: Context, launch: LaunchRecord) -> Look | None:
+    """None if the launch is running no known agent now."""
+    found = find(context, launch)
+    return found and Look(context, launch, found)
+
+
+def screen_of(context: Context, launch: LaunchRecord) -> Screen | None:
+    """None if its backend cannot tell."""
+    try:
+        backend, pane = panes.locate(context, launch)
+    except BadInput:  # its backend has been uninstalled
+        return None
+    return backend.screen(pane) if isinstance(backend, ReadsScreen) else None
+
+
+if TYPE_CHECKING:
+    pass
+
+PROMPT_SENDER = "prompt-sender"  # a file that names the process that is to type the first prompt
+_REDRAW = 0.15  # seconds, after which a half-drawn screen is whole
+_GLANCE = 0.05  # shorter, for when a person may be waiting to hear of a dialog
+_FURTHER_LOOKS = 3
+_NOTHING_KNOWN = ("unknown", "starting")  # an agent with no known sign is "starting" at first
+_FIRST_PROMPT = 15.0  # an agent that is idle for this long is not going to take its prompt
+_GUESSED_PROMPT = 4.0  # less, as the argument may have been the value of a flag
+_STARTING = 60.0  # by then, an agent has taken any prompt in its command
+
+
+def observe(context: Context, launch_id: str) -> LaunchRecord:
+    """The launch's record, brought up to date."""
+    return observe_closely(context, launch_id)[0]
+
+
+def observe_closely(context: Context, launch_id: str) -> tuple[LaunchRecord, Look | None]:
+    """The record, and the look that it comes from. There is none if no agent is running."""
+    before = reconcile(context.journal, launch_id)
+    if before.state != "running" or before.agent == NO_AGENT:
+        return before, None
+    try:
+        now = _steady_look(context, before)
+    except BadInput:  # its plugin has been uninstalled, or is broken
+        return _saved(context, before, before._replace(activity="unknown", dialog=None)), None
+    if now is None:
+        return _saved(context, before, before._replace(activity=None, dialog=None)), None
+    return _saved(context, before, _as_seen(context, before, now)), now
+
+
+def has_prompt_sender(context: Context, launch_id: str) -> bool:
+    with contextlib.suppress(OSError, ValueError):
+        sender = (LaunchFolder(context.journal.root, launch_id) / PROMPT_SENDER).read_text()
+        return ProcessId.parse(sender).find() is not None
+    return False
+
+
+def _steady_look(context: Context, launch: LaunchRecord) -> Look | None:
+    """A screen caught between two states can pass for a new dialog, or for nothing known.
+
+    So that nobody is called in vain, a dialog is believed only once the next look agrees, and
+    nothing known only if every further look does.
+    """
+
+    now, earlier = look(context, launch), launch
+    for _ in range(_FURTHER_LOOKS):
+        if now is None:
+            break
+        later = launch._replace(activity=now.seen.activity, dialog=now.seen.dialog)
+        is_doubtful = later.activity == "blocked" or (
+            later.activity in _NOTHING_KNOWN and earlier.activity not in (None, *_NOTHING_KNOWN)
+        )
+        if not is_doubtful or not has_new_activity(earlier, later):
+            break
+        is_first_dialog = later.activity == "blocked" and launch.activity != "blocked"
+        pause = _GLANCE if is_first_dialog else _REDRAW
+        context.deadline.regardless(pause).pause(pause)
+        if later.activity == "blocked" or now.screen is None:  # a stuck multiplexer is slow to fail
+            earlier = later
+        now = look(context, launch)
+    return now
+
+
+def _as_seen(context: Context, before: LaunchRecord, now: Look) -> LaunchRecord:
+    may_be_pending = before.prompt_pending or _notices_prompt(context, before, now)
+    pending = may_be_pending and _is_yet_to_take_prompt(context, before, now)
+    if pending and now.seen.activity == "idle":
+        now.seen = now.seen._replace(activity="starting", takes_prompt=False)
+    activity, dialog = now.seen.activity, now.seen.dialog
+    if activity == "idle" and has_prompt_sender(context, before.id):
+        activity = "starting"
+    transcript = before.transcript
+    if not transcript or activity != before.activity:  # or else it is hardly worth the search
+        transcript = now.transcript or transcript
+    return before._replace(
+        agent=now.name,
+        activity=activity,
+        dialog=dialog if activity == "blocked" else None,
+        transcript=transcript,
+        prompt_pending=pending,
+    )
+
+
+def _notices_prompt(context: Context, launch: LaunchRecord, now: Look) -> bool:
+    """At the first look at a user's own command: does one of its arguments seem to be a prompt?"""
+    argv = now.process.argv
+    has_sentence = any(" " in word for word in argv[1:])
+    has_operand = len(argv) > 1 and not any(word.startswith("-") for word in argv[-2:])
+    is_new = launch.activity is None and time.time() - now.process.started_at < _STARTING
+    if is_noticed := is_new and (has_sentence or has_operand):
+        with contextlib.suppress(OSError):
+            (LaunchFolder(context.journal.root, launch.id) / "prompt-guessed").touch()
+    return is_noticed
+
+
+def _is_yet_to_take_prompt(context: Context, launch: LaunchRecord, now: Look) -> bool:
+    """An agent shows an empty box for a moment before it takes the prompt in its command."""
+    turns = now.turns(now.transcript, None)
+    turns = [turn for turn in turns if turn.began is None or turn.began >= launch.created_at]
+    if now.seen.activity != "idle":
+        return not turns
+    folder = LaunchFolder(context.journal.root, launch.id)
+    first_idle = folder / "first-idle"
+    patience = _GUESSED_PROMPT if (folder / "prompt-guessed").exists() else _FIRST_PROMPT
+    with contextlib.suppress(OSError):
+        if not first_idle.exists():
+            first_idle.touch()
+        if time.time() - first_idle.stat().st_mtime > patience:
+            return False
+    return all(turn.state == "working" for turn in turns)
+
+
+def _saved(context: Context, before: LaunchRecord, after: LaunchRecord) -> LaunchRecord:
+    # If another observer has written meanwhile, its look may be the newer one, and it stands.
+    with contextlib.suppress(StorageError, Refused):
+        if after != before and not writer.replace(context.journal, before, after):
+            stored = reconcile(context.journal, before.id)
+            return after if stored.is_live else stored
+    return after

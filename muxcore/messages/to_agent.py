@@ -1,0 +1,354 @@
+"""Gives a message to a known agent. It looks at the agent before each key, and guesses nothing.
+
+A sender may die in between. So it first leaves a note in the launch's directory, from which the
+next sender, or the run's driver, can tell that text from a person's draft, and erase it.
+
+The text is pasted only into an empty input box, and Enter is pressed only once the box has filled.
+So whatever opens in between can get a paste at worst, and never the key that would confirm it.
+"""
+
+import contextlib
+import json
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Literal, NamedTuple
+
+from muxcore.agent_protocol import (
+    ConfirmsPrompts,
+    KeepsTranscript,
+    Keystrokes,
+    ShapesText,
+    Turn,
+)
+from muxcore.agents.activity import Look, observe_closely
+from muxcore.agents.detection import find
+from muxcore.errors import BadInput, MuxcoreError, TimedOut
+from muxcore.journal import messages, writer
+from muxcore.messages import mailbox
+from muxcore.messages.input import TYPING_FAULTS, Input, NotListening
+from muxcore.messages.to_program import as_keystrokes
+from muxcore.model import carets
+from muxcore.model.messages import MessageRecord
+from muxcore.system.paths import storage_errors
+
+NOTE = "unsubmitted"
+
+_REACTION = 3.0  # for an agent to show a paste, or to act on a key that it has read
+_PATIENCE = 30.0  # for an agent on a busy machine to read a key, or to record a prompt
+_ERASE_LINE = "\x15"
+
+
+class Paste(NamedTuple):
+    """A text that is pasted, and where the agent's transcript ended just before."""
+
+    text: str
+    transcript: str | None
+    mark: str | None
+    time: float = 0.0
+    message: str = ""  # its id
+    erase: str = ""  # the agent's keys for that
+    is_command: bool = False
+    stage: Literal["pasting", "entering", "erasing"] = "pasting"
+
+    def turns(self, look: Look, transcript: str | None) -> Sequence[Turn]:
+        """Its own turn and those after it. There are none until the agent has recorded it."""
+        if transcript == self.transcript:
+            turns = look.turns(transcript, self.mark)
+        else:  # it was found only later, or the agent has begun another
+            turns = look.turns(transcript, None)
+            turns = [turn for turn in turns if turn.began is None or turn.began >= self.time - 0.01]
+        text = carets.squeezed(self.text)
+        own = (index for index, turn in enumerate(turns) if text in carets.squeezed(turn.prompt))
+        return turns[next(own, len(turns)) :]
+
+
+def note(to: Input, paste: Paste) -> None:
+    """The caller holds the launch's message lock, as for all that follows."""
+    draft = to.folder / f"{NOTE}.new"
+    draft.touch(mode=0o600)
+    draft.write_text(json.dumps(paste))
+    draft.replace(to.folder / NOTE)
+
+
+def forget(to: Input) -> None:
+    (to.folder / NOTE).unlink(missing_ok=True)
+
+
+def press_if_filled(to: Input, look: Look, key: str) -> bool:
+    """Only while the box holds text can no dialog take the key."""
+    if not (look.seen.takes_prompt and look.seen.box == "filled"):
+        return False
+    with to.lock() as held:
+        listener = to.listener()
+        if not held or listener.modes.unread:
+            return False
+        to.send(key)
+        if not to.is_read(listener.device, to.deadline.regardless(_PATIENCE)):
+            to.discard(listener.device)  # who knows what would read it later
+    return True
+
+
+def erase(to: Input, paste: Paste) -> bool:
+    """Whether the box is empty now. It goes on for as long as the keys have an effect."""
+    note(to, paste._replace(stage="erasing"))
+    shown, effect = None, to.deadline.regardless(_REACTION)
+    while (look := _look(to)) and look.seen.box != "empty" and not effect.over:
+        if press_if_filled(to, look, paste.erase or _ERASE_LINE) and look.screen:
+            now = carets.caret_of(look.screen)[:2], look.screen.rows
+            effect = effect if now == shown else to.deadline.regardless(_REACTION)
+            shown = now
+        to.sleep(0.02)
+    return bool(look and look.seen.box == "empty")
+
+
+def clear_leftover(to: Input, *, sends_again: bool = False) -> bool:
+    """Deal with what an earlier sender has left. False if that cannot be settled yet.
+
+    With `sends_again`, the caller will type a message that the agent never got, as a driver does.
+    """
+    try:
+        paste = Paste(*json.loads((to.folder / NOTE).read_bytes()))
+        age = abs(time.time() - (to.folder / NOTE).stat().st_mtime)
+    except (FileNotFoundError, ValueError, TypeError):
+        return True
+    if not (look := _look(to)) or to.listener().modes.unread:
+        return False
+    if not paste.is_command and paste.turns(look, look.transcript):
+        _record_arrival(to, paste)
+    elif look.seen.box == "filled" and _is_in_box(look, paste):
+        if paste.stage == "entering" and age < _REACTION:
+            return False  # the agent may be yet to act on the Enter
+        if not (look.seen.takes_prompt and erase(to, paste)):
+            return False
+        _give_back(to, paste, sends_again)
+    elif look.seen.box != "empty" or age < _REACTION:
+        return False
+    elif _was_never_submitted(look, paste):
+        _give_back(to, paste, sends_again)
+    forget(to)
+    return True
+
+
+def _look(to: Input) -> Look | None:
+    return observe_closely(to.context, to.launch.id)[1]
+
+
+def _is_in_box(look: Look, paste: Paste) -> bool:
+    """If a person has added to it, it is their draft."""
+    is_shown = carets.ends_with_part_of if paste.stage == "erasing" else carets.holds_only
+    return bool(look.screen and is_shown(look.screen, paste.text))
+
+
+def _was_never_submitted(look: Look, paste: Paste) -> bool:
+    """A person may have pressed Enter, which only a transcript would show."""
+    would_show = isinstance(look.agent, KeepsTranscript) and not paste.is_command
+    return paste.stage != "entering" and would_show and look.seen.activity == "idle"
+
+
+def _record_arrival(to: Input, paste: Paste) -> None:
+    if (message := messages.find(to.context.journal, paste.message)) and message.state == "unknown":
+        found = {"transcript": paste.transcript, "mark": paste.mark}
+        writer.change(to.context.journal, message, state="delivered", finished=True, **found)
+
+
+def _give_back(to: Input, paste: Paste, sends_again: bool) -> None:
+    """One whose sender was told `unknown` is never sent again."""
+    journal = to.context.journal
+    with journal.transaction():
+        message = messages.find(journal, paste.message)
+        if message and message.state == "unknown" and not message.finished:
+            mailbox.put_back(journal, message)
+            if message.sender and not sends_again:
+                mailbox.withdraw(journal, message)
+
+
+_POLL = 0.1
+_REST = 0.2  # an agent that does nothing for this long has caught up
+
+
+class Prompter:
+    """Gives one message. One that `wants_answer` does not steer a turn, but waits for its own.
+
+    Since that wait may have no time limit, it is given up when only a person could end it.
+    """
+
+    def __init__(self, to: Input, message: MessageRecord, wants_answer: bool = False) -> None:
+        self._input, self._message, self._wants_answer = to, message, wants_answer
+        self._deadline, self._journal = to.deadline, to.context.journal
+        self._last = self._look()
+        self._keys = keystrokes_for(self._last, message)
+        self.paste = Paste(self._keys.paste, None, None)
+
+    def deliver(self) -> bool:
+        """Whether the agent took it. If this raises, nothing was typed."""
+        held_up = self._deadline.regardless(_PATIENCE)
+        while True:
+            if not self._wants_answer or self._last.seen.activity in ("starting", "working"):
+                held_up = self._deadline.regardless(_PATIENCE)
+            # A lock of its own, so that `keys` can answer a dialog that opens meanwhile.
+            with self._input.lock("message.lock") as held:
+                is_clear = held and clear_leftover(self._input)
+                if is_clear and self._is_free() and not self._deadline.cancelled:
+                    with self._erasing_if_interrupted():
+                        if self._paste():
+                            return self._submit()
+            if self._deadline.over or held_up.over:
+                raise not_ready(self._input, self._last)
+            self._deadline.pause(_POLL)
+            self._look()
+
+    @contextlib.contextmanager
+    def _erasing_if_interrupted(self) -> Iterator[None]:
+        try:
+            yield
+        except KeyboardInterrupt:
+            with contextlib.suppress(MuxcoreError, *TYPING_FAULTS):
+                limit = self._deadline.regardless(2 * _REACTION)
+                limit.until(lambda: clear_leftover(self._input), every=_POLL)
+            raise
+
+    def _paste(self) -> bool:
+        """False if the agent is no longer free. The message then waits as before."""
+        with self._input.lock() as held:
+            if not held:
+                return False
+            self._note()
+            mailbox.commit(self._journal, self._message)  # it is slow, so the last look follows it
+            try:
+                self._look()
+                device, is_free = self._input.listener().device, self._is_free()
+            except MuxcoreError:
+                self._put_back()
+                raise
+            if not is_free:
+                self._put_back()
+                return False
+            with contextlib.suppress(*TYPING_FAULTS):
+                self._send_whole(device)
+        return True
+
+    def _put_back(self) -> None:
+        mailbox.put_back(self._journal, self._message)
+        forget(self._input)
+
+    def _note(self) -> None:
+        look, keys = self._last, self._keys
+        agent, transcript, mark = look.agent, look.transcript, None
+        if transcript and isinstance(agent, KeepsTranscript):
+            mark = agent.mark(transcript)
+        self.paste = Paste(
+            keys.paste, transcript, mark, time.time(), self._message.id, keys.erase, keys.is_command
+        )
+        with storage_errors():
+            note(self._input, self.paste)
+
+    def _send_whole(self, device: int) -> None:
+        """As one paste, since an agent makes a block of each. No shell may get a remainder."""
+        is_read = False
+        try:
+            self._input.send(self._keys.paste, paste=True)
+            is_read = self._input.is_read(device, self._deadline.regardless(_PATIENCE))
+        finally:
+            if not is_read:
+                self._input.discard(device)
+
+    def _submit(self) -> bool:
+        is_recorded = isinstance(self._last.agent, KeepsTranscript) and not self._keys.is_command
+        is_entered = False
+        try:
+            self._input.sleep(self._keys.pause)
+            if self._keys.is_command and self._last.seen.activity == "idle":
+                # It may still be loading its commands, and a command gets no second Enter.
+                self._input.await_rest(_REST, at_most=_PATIENCE / 3)
+            is_entered = self._until(self._press_enter, _PATIENCE)
+            if not is_entered or not self._leaves_box(is_recorded):
+                return False
+            is_taken = not is_recorded or self._until(self._is_confirmed, _PATIENCE)
+            forget(self._input)
+            return is_taken
+        except (MuxcoreError, *TYPING_FAULTS):  # it may have ended, as it does after `/quit`
+            if not is_entered or observe_closely(self._input.context, self._input.launch.id)[1]:
+                return False
+            return not is_recorded or bool(self._turns())
+
+    def _leaves_box(self, is_recorded: bool) -> bool:
+        """An agent may want a second Enter for a prompt, or refuse a command and keep its text."""
+
+        def has_left() -> bool:
+            return self._last.seen.box != "filled" or (is_recorded and bool(self._turns()))
+
+        if self._until(has_left, _REACTION):
+            return True
+        if is_recorded and self._last.seen.activity == "idle":  # no dialog can be waiting
+            self._press_enter()
+        if self._until(has_left, _REACTION if self._keys.is_command else _PATIENCE):
+            return True
+        if self._keys.erase and erase(self._input, self.paste):
+            forget(self._input)
+        return False
+
+    def _press_enter(self) -> bool:
+        if self._last.seen.box == "filled":
+            note(self._input, self.paste._replace(stage="entering"))
+        return press_if_filled(self._input, self._last, "\r")
+
+    def _is_confirmed(self) -> bool:
+        look = self._last
+        if self._turns():
+            # Whoever waits for `idle` next must not be answered by the idleness from before.
+            if not self._has_begun():
+                self._until(self._has_begun, _REACTION)
+            return True
+        if look.screen and isinstance(look.agent, ConfirmsPrompts):
+            return look.agent.took_prompt(look.process, look.screen, self._keys.paste)
+        return False
+
+    def _has_begun(self) -> bool:
+        return self._last.seen.activity != "idle" or any(
+            t.state != "working" for t in self._turns()
+        )
+
+    def _is_free(self) -> bool:
+        seen = self._last.seen
+        in_turn = self._wants_answer and seen.activity != "idle"
+        unread = self._input.listener().modes.unread  # keys that the screen does not show yet
+        return seen.takes_prompt and seen.box == "empty" and not in_turn and not unread
+
+    def _turns(self) -> Sequence[Turn]:
+        return self.paste.turns(self._last, self._last.transcript)
+
+    def _until(self, condition: Callable[[], bool], seconds: float) -> bool:
+        """Look again and again. Once typing has begun, the deadline does not cut that short."""
+        limit = self._deadline.regardless(seconds)
+        return limit.until(lambda: bool(self._look()) and condition(), every=_POLL / 5)
+
+    def _look(self) -> Look:
+        self._input.listener()
+        look = observe_closely(self._input.context, self._input.launch.id)[1]
+        if look is None:
+            raise NotListening(
+                f"nothing was sent to {self._input.name}, as {self._absence()} Use `keys`, or "
+                "`send --force`, which types at whatever runs there now."
+            )
+        self._last = look
+        return look
+
+    def _absence(self) -> str:
+        try:
+            find(self._input.context, self._input.launch)
+        except BadInput as error:
+            return str(error)
+        return "its agent has ended."
+
+
+def keystrokes_for(look: Look, message: MessageRecord) -> Keystrokes:
+    text = as_keystrokes(message.text)
+    if isinstance(look.agent, ShapesText):
+        return look.agent.keystrokes(text, literal=message.literal)
+    return Keystrokes(text)
+
+
+def not_ready(to: Input, look: Look) -> TimedOut:
+    return TimedOut(
+        f"nothing was sent, as the agent of {to.name} was not ready: {look.hindrance()}"
+    )

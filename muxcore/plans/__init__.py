@@ -1,0 +1,1 @@
+"""Plans: their schema, and loading one."""

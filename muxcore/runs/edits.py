@@ -1,0 +1,265 @@
+"""Changes to a run's jobs: an edited plan, one more job, a retry.
+
+Each is made inside its caller's transaction, so a refusal changes nothing. A live driver and a
+later one both find the result in the journal.
+
+A driver outlives its starter and serves later callers, so its own would give them the first one's
+secrets. `journal/environments.py` stores each, and erases it when its job stops.
+"""
+
+import contextlib
+import json
+import os
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+
+from muxcore.errors import BadInput, Refused
+from muxcore.journal import Journal, environments, launches, runs, writer
+from muxcore.model import advice, recovery
+from muxcore.model.plans import JobDefinition, Plan
+from muxcore.model.runs import OUTLINE, JobRecord, Phase, RunRecord
+from muxcore.plans.loader import MOST_JOBS, check_needs
+from muxcore.plans.schema import quoted
+from muxcore.system.installed import declared
+from muxcore.system.processes import server_environment
+
+
+def apply_plan(journal: Journal, run: RunRecord, plan: Plan) -> None:
+    """Writes only what differs. Jobs that `add` made stay, behind those of the plan."""
+    notify = json.dumps(plan.notify) if plan.notify else None
+    settings = {"parallel": plan.parallel, "place": plan.place, "session": plan.session}
+    writer.change(journal, run, notify=notify, **settings)
+    stored = {job.name: job for job in runs.jobs(journal, run.id)}
+    order = list(plan.jobs)
+    for job in stored.values():
+        if job.name in plan.jobs:
+            redefine(journal, run, job, plan.jobs[job.name])
+        elif _was_added(journal, job):
+            order.append(job.name)
+        else:
+            _check_edit(journal, run, job, None)
+            writer.forget_job(journal, job)
+    for position, name in enumerate(order):
+        if name not in stored:
+            _add(journal, run, plan.jobs[name], position)
+        elif stored[name].position != position:
+            writer.change(journal, stored[name], position=position)
+    if len(order) > len(plan.jobs):
+        check_stored_needs(journal, run)
+
+
+def has_gained_work(journal: Journal, run: RunRecord, plan: Plan) -> bool:
+    """Whether the plan has a job or a step more than this run has done."""
+    done = {job.name: job.steps_done for job in runs.jobs(journal, run.id)}
+    return any(len(job.steps) > done.get(name, 0) for name, job in plan.jobs.items())
+
+
+def check_edits(journal: Journal, run: RunRecord, plan: Plan) -> None:
+    """Refuse, without a write, the edits that `apply_plan` would refuse."""
+    for job in runs.jobs(journal, run.id):
+        if job.name in plan.jobs or not _was_added(journal, job):
+            _check_edit(journal, run, job, plan.jobs.get(job.name))
+
+
+def redefine(journal: Journal, run: RunRecord, job: JobRecord, definition: JobDefinition) -> None:
+    if job.version != definition.digest():
+        _check_edit(journal, run, job, definition)
+        after = recovery.redefined(job, len(definition.steps))
+        writer.replace(journal, job, after)
+        # What was pruned comes back only when it is needed. See `ready_waiting_jobs`.
+        is_idle = after.state == job.state and (run.state == "aborted" or not job.has_work)
+        if job.version == OUTLINE and is_idle:
+            writer.change(journal, job, needs="\n".join(definition.needs))
+        else:
+            writer.define(journal, job, definition)
+
+
+def ready_waiting_jobs(journal: Journal, run: RunRecord, plan: Plan | None) -> None:
+    """After a retry, give back to the jobs with work what a prune or an abort took from them."""
+    for job in runs.jobs(journal, run.id):
+        if job.has_work and job.version != OUTLINE:
+            stand_in_for_adder(journal, job)
+        elif job.has_work:
+            if plan is None or job.name not in plan.jobs:
+                raise BadInput(
+                    f"job {job.ref} has been pruned, and cannot be read from {run.plan} again. "
+                    "Nothing was changed. Put the job back in that file, then try again."
+                )
+            _check_edit(journal, run, job, plan.jobs[job.name])
+            writer.replace(journal, job, recovery.redefined(job, len(plan.jobs[job.name].steps)))
+            writer.define(journal, job, plan.jobs[job.name])
+
+
+def note_phase_to_retry(journal: Journal, job: JobRecord) -> None:
+    """Before its launches are pruned, as they show whether its command had succeeded."""
+    if job.state == "aborted":
+        writer.change(journal, job, phase=_phase_to_retry(journal, job, None))
+
+
+def check_stored_needs(journal: Journal, run: RunRecord) -> None:
+    check_needs(run.plan, {job.name: job.needed for job in runs.jobs(journal, run.id)})
+
+
+def add_job(journal: Journal, run: RunRecord, definition: JobDefinition) -> None:
+    name = definition.name
+    if definition.key and (earlier := runs.job_with_key(journal, run.id, definition.key)):
+        if earlier.version == definition.digest():
+            return
+        raise Refused(
+            f"the key {definition.key!r} belongs to job {earlier.ref}, which was added with "
+            "another name, command or flags. Choose another key."
+        )
+    if namesake := runs.find_job(journal, run.id, name):
+        again = "" if namesake.has_work else f", or repeat it: `{advice.retry_command(namesake)}`"
+        raise Refused(f"{run.plan} already has a job {name!r}. Choose another name{again}.")
+    for need in definition.needs:
+        if need == name:
+            raise BadInput(f"job {name!r}: `needs` is circular: it names itself. Remove that.")
+        if runs.find_job(journal, run.id, need) is None:
+            raise BadInput(f"job {name!r}: `needs` names the unknown job {quoted(need)}. Add it.")
+    tally = runs.tally(journal, run.id)
+    if tally.unfinished >= MOST_JOBS:
+        raise Refused(f"{run.plan} has {MOST_JOBS:,} unfinished jobs. Wait, or use another queue.")
+    if run.state == "aborted":  # what the abort kept from starting must not start with this job
+        for job in recovery.startable(runs.jobs(journal, run.id)):
+            writer.replace(journal, job, recovery.after_abort(job, "the run was aborted"))
+    passed = " ".join(passed_on(definition.env))
+    remember(journal, _add(journal, run, definition, tally.next_position, passed))
+
+
+def retry(
+    journal: Journal,
+    run: RunRecord,
+    name: str,
+    from_step: str | None = None,
+    edited: JobDefinition | None = None,
+) -> None:
+    """Reopen a job at the step where it stopped, or at the first if it is done."""
+    [job, *_] = runs.job_and_needs(journal, run.id, name)
+    if job.has_work:
+        if job.state == "not_started" and run.state == "aborted":
+            return  # the run's new driver starts it
+        ref = shlex.quote(job.ref)
+        raise Refused(
+            f"job {job.ref} is {job.state.replace('_', ' ')}, and only a parked, aborted or done "
+            f"job can be retried. To start its step again: `muxcore abort {ref} && "
+            f"{advice.retry_command(job)}`"
+        )
+    if from_step is None and job.state != "done":
+        after = recovery.reopened(job, _phase_to_retry(journal, job, edited))
+    else:
+        after = recovery.reopened(job)._replace(steps_done=_position_of(journal, job, from_step))
+    writer.replace(journal, job, after)
+    if edited:
+        redefine(journal, run, after, edited)
+
+
+def _add(
+    journal: Journal, run: RunRecord, definition: JobDefinition, position: int, passed: str = ""
+) -> JobRecord:
+    writer.add(journal, job := JobRecord(run.id, definition.name, position, "", passed=passed))
+    writer.define(journal, job, definition)
+    return job
+
+
+def _check_edit(
+    journal: Journal, run: RunRecord, job: JobRecord, new: JobDefinition | None
+) -> None:
+    if new and _was_added(journal, job):
+        raise BadInput(
+            f"{run.plan}: job {job.name!r} has the name of one that `add` made. Nothing was "
+            "changed. Rename it in the plan."
+        )
+    under_way = job.in_flight is not None or (job.has_work and job.phase != "command")
+    steps, begun = new.steps if new else (), runs.steps(journal, job)[: job.steps_done + under_way]
+    fault = None
+    if begun and new and new.worktree != _worktree(journal, job):
+        fault = "has begun, and its `worktree` has been changed"
+    for old in reversed(begun):
+        if old.position >= len(steps) or steps[old.position].digest() != old.digest:
+            state = "done" if old.position < job.steps_done else "in flight"
+            fault = f"step {old.name!r} is already {state}, and has been changed, moved or removed"
+    if fault:
+        comma = "," if fault.startswith("step") else ""
+        raise BadInput(
+            f"{run.plan}: job {job.name!r}{comma} {fault}. Nothing was changed. Undo that edit, "
+            f"or {advice.to_start_anew(run)}"
+        )
+
+
+def _was_added(journal: Journal, job: JobRecord) -> bool:
+    definition = runs.definition(journal, job)
+    return definition is not None and definition.added
+
+
+def _worktree(journal: Journal, job: JobRecord) -> str | None:
+    definition = runs.definition(journal, job)
+    return definition.worktree if definition else None
+
+
+def _position_of(journal: Journal, job: JobRecord, step: str | None) -> int:
+    reached = [each.name for each in runs.steps(journal, job)[: job.steps_done + 1]]
+    if step is not None and step not in reached:
+        raise BadInput(
+            f"job {job.ref} has reached no step {quoted(step)}. "
+            f"Name one of: {', '.join(reached[-10:])}"
+        )
+    return 0 if step is None else reached.index(step)
+
+
+def _phase_to_retry(journal: Journal, job: JobRecord, edited: JobDefinition | None) -> Phase:
+    """An abort undoes no launch that had succeeded, unless its step has been edited since."""
+    step = runs.current_step(journal, job)
+    if job.state != "aborted" or step is None or job.is_serving:
+        return "command"
+    if edited and step.digest not in (each.digest() for each in edited.steps[job.steps_done :][:1]):
+        return "command"
+    for last in runs.attempts(journal, job)[-1:]:
+        if (launch := launches.find(journal, last.launch)) is None:
+            return job.phase  # as `note_phase_to_retry` left it
+        is_current = last.outcome == "aborted" or job.phase != "command"  # not of an earlier round
+        if last.step == step.name and is_current and recovery.has_succeeded(launch):
+            return recovery.after_success(job, last.kind).phase
+    return "command"
+
+
+def passed_on(env: Mapping[str, str]) -> list[str]:
+    """The variables that only pass on the caller's own values, as `--env NAME` does."""
+    return [name for name in env if name.isidentifier() and os.environ.get(name) == env[name]]
+
+
+def remember(journal: Journal, job: JobRecord) -> None:
+    if missing := [name for name in job.passed.split() if name not in os.environ]:
+        raise Refused(
+            f"job {job.ref} was added with variables from its caller's environment, which are "
+            f"erased when a job stops. Nothing was changed. Set {', '.join(missing)} in your "
+            "environment, then try again."
+        )
+    env = server_environment()
+    env.pop("MUXCORE_ITEM", None)  # the caller may be a step of another run
+    env |= {name: os.environ[name] for name in job.passed.split()}
+    environments.write(journal.root, job.run, job.name, env)
+
+
+def stand_in_for_adder(journal: Journal, job: JobRecord) -> None:
+    """An added job that is set going again gets this caller's environment, if its own is gone."""
+    if not environments.path_of(journal.root, job.run, job.name).exists():
+        definition = runs.definition(journal, job)
+        if definition and definition.added:
+            remember(journal, job)
+
+
+def recall(root: Path, run: str, job: str) -> dict[str, str] | None:
+    """None if there is none, or it cannot be read. The driver's own then serves."""
+    if (stored := environments.read(root, run, job)) is None:
+        return None
+    # It is the driver that talks to the multiplexer, so it says where that is.
+    own = {*declared("pane_variables"), *declared("socket_directories"), "XDG_RUNTIME_DIR"}
+    theirs = {name: value for name, value in stored.items() if name not in own}
+    return theirs | {name: os.environ[name] for name in own & os.environ.keys()}
+
+
+def forget(root: Path, run: str, job: str) -> None:
+    with contextlib.suppress(OSError):
+        environments.path_of(root, run, job).unlink()

@@ -1,0 +1,256 @@
+"""A job at its current step, with that step's directory, variables, commands and agent."""
+
+import contextlib
+import functools
+import os
+import shlex
+import uuid
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+from muxcore import logs
+from muxcore.agent_protocol import (
+    Agent,
+    BuildsCommands,
+    Conversation,
+    Judgement,
+    KeepsTranscript,
+    Turn,
+)
+from muxcore.context import Context
+from muxcore.errors import BackendError, BadInput, MuxcoreError
+from muxcore.journal import events, launches, runs
+from muxcore.launches import panes
+from muxcore.launches.folder import LaunchFolder
+from muxcore.model import recovery
+from muxcore.model.launches import LaunchRecord
+from muxcore.model.plans import Argv, JobDefinition, Step
+from muxcore.model.runs import JobRecord, Kind
+from muxcore.plugins import Plugins, agents
+from muxcore.system.installed import declared
+from muxcore.system.processes import server_environment
+
+
+class Current(NamedTuple):
+    run: str  # the REF by which its commands know its run
+    job: JobRecord
+    definition: JobDefinition
+    directory: str  # the job's, which may be its worktree
+    launched_in: str | None = None  # that of the launch in flight, whatever has been edited since
+
+    @property
+    def step(self) -> Step:
+        return self.definition.steps[self.job.steps_done]
+
+    @property
+    def cwd(self) -> str:
+        if self.launched_in or self.step.cwd is None:
+            return self.launched_in or self.directory
+        return os.path.realpath(os.path.join(self.directory, os.path.expanduser(self.step.cwd)))
+
+    @property
+    def env(self) -> Mapping[str, str]:
+        job, item = self.job, self.definition.item
+        own = {"MUXCORE_RUN": self.run, "MUXCORE_JOB": job.name, "MUXCORE_STEP": self.step.name}
+        own |= {} if item is None else {"MUXCORE_ITEM": item}
+        return {**own, **self.definition.env, **(self.step.env or {})}
+
+    def label(self, kind: Kind = "command") -> str:
+        suffix = "" if kind == "command" else f" ({kind.replace('_', '-')})"
+        return f"{self.job.name}/{self.step.name}{suffix}"
+
+
+_LAST_WORDS = 5.0  # seconds between an agent's last record and its end, if one cause made both
+
+
+class Command(NamedTuple):
+    argv: Argv
+    prompt: str | None = None
+    typed: bool = False  # the argv lacks the prompt, which is to be typed after the start
+
+
+def check_agents(plugins: Plugins, place: str, jobs: Collection[JobDefinition]) -> None:
+    load = functools.cache(functools.partial(agents.load, plugins))
+    for job in jobs:
+        for step in job.steps:
+            try:
+                if step.has_agent:
+                    _check_able(load(step.agent), step)
+            except BadInput as error:
+                raise BadInput(
+                    f"{place}: job {job.name!r}, step {step.name!r}: `agent`: {error}"
+                ) from None
+
+
+def _check_able(plugin: Agent, step: Step) -> None:
+    if not step.command and not isinstance(plugin, BuildsCommands):
+        raise BadInput(f"the plugin of {step.agent} builds no commands. Give a `command`.")
+    if step.ends_with_turn and not isinstance(plugin, KeepsTranscript):
+        raise BadInput(
+            f"the plugin of {step.agent} cannot tell when a turn ends. Remove `interactive`."
+        )
+
+
+class StepAgent:
+    """It also serves a step that has no `agent`, where most of its answers are None.
+
+    Its methods raise `BadInput` for a plugin that is gone, and `BackendError` for one that fails.
+    """
+
+    def __init__(self, context: Context, current: Current) -> None:
+        self._context, self._current = context, current
+        self._job, self._step = current.job, current.step
+
+    def start(self) -> tuple[Command, JobRecord]:
+        """The step's command, and the job with the conversation that this begins."""
+        step, job = self._step, self._job._replace(conversation=None)
+        if step.command:
+            return Command(step.command, step.prompt, typed=step.prompt is not None), job
+        job = job._replace(conversation=str(uuid.uuid4()))
+        builder = self._builder()
+        typed = step.interactive and getattr(builder, "starts_without_prompt", False)
+        argv = builder.start(self._conversation(job), None if typed else step.prompt)
+        return Command(tuple(argv), step.prompt, typed and step.prompt is not None), job
+
+    def resume(self, text: str) -> Command:
+        if self._step.continue_with:
+            # The space keeps the program from taking it for an option or a file to include.
+            word = f" {text}" if text.startswith(("-", "@")) else text
+            return Command((*self._step.continue_with, word), text)
+        if self.transcript is None:
+            raise BadInput(f"the conversation of {self._step.agent} cannot be found.")
+        builder = self._builder()
+        argv = builder.resume(self._conversation(self._job, self.transcript), text)
+        typed = self._step.interactive and getattr(builder, "resumes_without_prompt", False)
+        return Command(tuple(argv), text, typed)
+
+    def can_resume(self) -> bool:
+        return bool(self._step.continue_with or self.transcript)
+
+    def marked(self, job: JobRecord, *, starts_anew: bool) -> JobRecord:
+        """The job, with a note of where its transcript ends now."""
+        transcript = self._named_transcript() if starts_anew else self.transcript
+        reader = self._reader() if transcript else None
+        mark = reader.mark(transcript) if reader and transcript else None
+        return job._replace(transcript=transcript, transcript_mark=mark)
+
+    def judge(self, launch: LaunchRecord) -> Judgement | None:
+        """What should become of the step, now that it is lost. None if nothing can tell."""
+        try:
+            if not (self._step.transcript or self._step.has_agent) or not (
+                reader := self._reader()
+            ):
+                return None
+            if self.transcript is None:
+                return None if self._step.command else Judgement("restart")
+            judged = reader.judge(self.transcript, self._mark_in(self.transcript))
+            if judged.verdict == "park" and self._gave_up_as_it_ended(launch):
+                return Judgement("continue")
+            return judged
+        except (BadInput, BackendError) as error:
+            return Judgement("park", f"its transcript cannot be judged: {error}")
+
+    def last_turn(self) -> Turn | None:
+        """Of those since the launch in flight began."""
+        if self.transcript is None or (reader := self._reader()) is None:
+            return None
+        turns = reader.turns(self.transcript, self._mark_in(self.transcript))
+        return turns[-1] if turns else None
+
+    @functools.cached_property
+    def transcript(self) -> str | None:
+        if self._step.transcript or not self._step.has_agent:
+            return self._named_transcript()
+        history = self._launches()
+        if seen := next(filter(None, (launch.transcript for launch in reversed(history))), None):
+            return seen
+        if self._job.transcript or not (history and self._job.conversation):
+            return self._job.transcript
+        conversation, prompt = self._conversation(self._job), self._step.prompt or ""
+        return self._builder().find_transcript(conversation, prompt, history[0].created_at)
+
+    def _gave_up_as_it_ended(self, launch: LaunchRecord) -> bool:
+        """On a hang-up, an agent may record its turn as interrupted, as it does for a person."""
+        turn = self.last_turn() if self._step.has_agent else None
+        if not (turn and turn.state == "interrupted" and self.transcript and launch.ended_at):
+            return False
+        with contextlib.suppress(OSError):
+            return abs(launch.ended_at - os.path.getmtime(self.transcript)) < _LAST_WORDS
+        # It is no file. After a person's interruption, the agent would have been seen to rest.
+        seen = events.activities(self._context.journal, launch.id)
+        return not (seen[-1:] == ["idle"] and {"working", "blocked"}.intersection(seen))
+
+    def _named_transcript(self) -> str | None:
+        name = self._step.transcript
+        return name and os.path.join(self._current.cwd, os.path.expanduser(name))
+
+    def _mark_in(self, transcript: str) -> str | None:
+        return self._job.transcript_mark if self._job.transcript in (None, transcript) else None
+
+    def _launches(self) -> list[LaunchRecord]:
+        """Those of the conversation, from the one that began it."""
+        journal, found = self._context.journal, []
+        for attempt in reversed(runs.attempts(journal, self._job)):
+            if attempt.step != self._step.name:
+                break
+            if attempt.kind != "verify" and (launch := launches.find(journal, attempt.launch)):
+                found.append(launch)
+            if attempt.kind == "command":
+                break
+        return found[::-1]
+
+    def _conversation(self, job: JobRecord, transcript: str | None = None) -> Conversation:
+        step, env = self._step, {**server_environment(), **self._current.env}
+        return Conversation(
+            job.conversation or "", step.args, step.interactive, self._current.cwd, env, transcript
+        )
+
+    def _builder(self) -> BuildsCommands:
+        plugin = agents.load(self._context.plugins, self._step.agent or "")
+        if not isinstance(plugin, BuildsCommands):
+            raise BadInput(f"the plugin of {self._step.agent} builds no commands.")
+        return plugin
+
+    def _reader(self) -> KeepsTranscript | None:
+        """The step's agent; else the one that its command runs; else the declared default."""
+        plugins, step = self._context.plugins, self._step
+        if step.agent and step.has_agent:
+            candidates = [agents.load(plugins, step.agent)]
+        else:
+            installed = agents.load_all(plugins)
+            candidates = [each for each in installed.values() if each.recognises(step.command)]
+            candidates += [
+                installed[n] for n in sorted(declared("default_transcript") & {*installed})
+            ]
+        return next((each for each in candidates if isinstance(each, KeepsTranscript)), None)
+
+
+LAST_LINES = 200
+LAST_CHARACTERS = 16_000  # at four bytes each, this still fits in one argument
+
+
+def feedback(context: Context, current: Current) -> str:
+    journal = context.journal
+    for attempt in reversed(runs.attempts(journal, current.job)):
+        launch = launches.find(journal, attempt.launch) if attempt.outcome == "failed" else None
+        if launch is None or launch.started_at is None:
+            continue
+        if attempt.kind != "verify" and current.step.ends_with_turn:
+            return "Your last turn did not finish. Continue."  # its output is only a screen
+        verify = current.step.verify or ()
+        shown = verify[2] if verify[:2] == ("sh", "-c") and len(verify) == 3 else shlex.join(verify)
+        what = f"The check `{shown[:500]}`" if attempt.kind == "verify" else "The last try"
+        said = f"{what} {recovery.failure_of('command', launch)}."
+        output = _end_of_output(context, launch)[-LAST_CHARACTERS:].replace("\0", "").strip("\n")
+        return f"{said} The end of its output:\n\n{output}" if output.strip() else said
+    return "continue"
+
+
+def _end_of_output(context: Context, launch: LaunchRecord) -> str:
+    log = LaunchFolder(context.journal.root, launch.id) / "log"
+    try:
+        if logs.is_recorded(log):
+            return "".join(page.text for page in logs.pages(log, ended=True, tail=LAST_LINES))
+        return panes.screen_output(context, launch).text
+    except MuxcoreError:
+        return ""  # the retry is still told that it failed

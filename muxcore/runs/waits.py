@@ -1,0 +1,212 @@
+"""Waiting for launches, runs and jobs. A caller that stops waiting stops nothing else."""
+
+import contextlib
+import shlex
+import time
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, get_args
+
+from muxcore.agent_protocol import Activity
+from muxcore.agents.activity import observe
+from muxcore.context import Context
+from muxcore.errors import BackendError, BadInput, PaneGone, TimedOut
+from muxcore.journal import Journal, launches, messages, runs
+from muxcore.launches import evidence, panes
+from muxcore.launches.search import OutputSearch
+from muxcore.model.launches import NO_AGENT, LaunchRecord
+from muxcore.model.runs import AttemptRecord, JobRecord, RunRecord
+from muxcore.monitor import pause_until_change
+from muxcore.runs.lease import Lease
+from muxcore.runs.lookout import enforce_ready_limit, refreshed
+from muxcore.system.processes import ProcessId
+
+_POLL = 0.1
+_WRAPPER = 5.0  # seconds that a command has to turn out to be an agent
+
+
+class Condition:
+    def __init__(
+        self, context: Context, until: Sequence[str], output: str | None, idle: float | None
+    ) -> None:
+        if unknown := set(until) - set(get_args(Activity)):
+            choices = ", ".join(get_args(Activity))
+            raise BadInput(f"{min(unknown)!r} is no activity. Choose from: {choices}.")
+        self._context, self._until, self._idle = context, until, idle
+        self._output = None if output is None else OutputSearch(context, output)
+        self._last: dict[str, tuple[int, float]] = {}
+        self.reads_output = output is not None
+
+    @property
+    def interval(self) -> float:
+        """Seconds until it is worth checking again."""
+        longest = _POLL if self._until or self._output else 60.0
+        return longest if self._idle is None else min(longest, 0.5, max(0.02, self._idle / 8))
+
+    def check_applies(self, launch: LaunchRecord) -> None:
+        if not self._until or launch.agent not in (None, NO_AGENT):
+            return
+        if launch.agent is None and launch.is_live and not self._context.deadline.over:
+            young = not launch.process or ProcessId.parse(launch.process).age() < _WRAPPER
+            if young or observe(self._context, launch.id).agent:
+                return
+        raise BadInput(
+            f"launch {launch.id} is no known agent, so it has no activity. Wait with --idle or "
+            "--output instead, or name the agent with `launch --agent`."
+        )
+
+    def has_printed(self, launches: Sequence[LaunchRecord]) -> bool:
+        return any(self._output and self._output.finds_it(launch) for launch in launches)
+
+    def is_searching(self, launches: Sequence[LaunchRecord]) -> bool:
+        """Whether some of what they have printed is yet to be searched."""
+        return any(self._output and self._output.is_behind(launch) for launch in launches)
+
+    def is_met(self, launch: LaunchRecord) -> bool:
+        """By its activity or its stillness."""
+        if launch.state != "running" or not (self._until or self._idle is not None):
+            return False
+        deadline = self._context.deadline
+        try:
+            with deadline.for_plugins():
+                launch = refreshed(self._context, launch)
+                return launch.activity in self._until or self._is_still(launch)
+        except BackendError as error:
+            if isinstance(error, PaneGone) or deadline.over:
+                return False
+            raise
+
+    def missed_by_ending(self) -> str | None:
+        """What an ending leaves unmet, worded to follow "it ended". What has ended is idle."""
+        if self._idle is not None or "idle" in self._until:
+            return None
+        missed = [f"with no match of {self._output.pattern[:80]!r}"] if self._output else []
+        missed += [f"while it was not {' or '.join(self._until)}"] if self._until else []
+        return " and ".join(missed) or None
+
+    def caveat(self) -> str:
+        """A sentence to add to the news that there was no match."""
+        if self._output and self._output.gave_up():
+            return " The pattern was too slow to be tried on all of the output, so simplify it."
+        return ""
+
+    def _is_still(self, launch: LaunchRecord) -> bool:
+        if self._idle is None:
+            return False
+        if launch.activity in ("starting", "working"):
+            self._last.pop(launch.id, None)
+            return False
+        at_rest = launch.activity in ("idle", "blocked")
+        seen = hash(launch.activity if at_rest else panes.capture(self._context, launch))
+        now = self._context.deadline.clock.now()
+        if self._last.setdefault(launch.id, (seen, now))[0] != seen:
+            self._last[launch.id] = (seen, now)
+        return now - self._last[launch.id][1] >= self._idle
+
+
+Awaited = LaunchRecord | RunRecord | JobRecord
+_RUN_POLL = 0.1  # the end of a launch wakes its waiters, but that of a run or job does not
+
+
+class Progress(NamedTuple):
+    ended_at: float | None
+    launch: LaunchRecord | None = None  # the one that may meet the condition
+    printers: tuple[LaunchRecord, ...] = ()  # those whose output counts
+
+
+class Verdict(NamedTuple):
+    at: float
+    matched: bool = False  # it met the condition
+    no_match: str | None = None  # says that it ended, and what it left unmet
+
+
+def wait(
+    context: Context, awaited: Mapping[str, Awaited], first: bool, condition: Condition
+) -> dict[str, Verdict]:
+    """For all, once each has ended or met the condition; or for the first alone.
+
+    One that ends with the condition unmet is not the first, so the others are still waited for.
+    """
+    verdicts: dict[str, Verdict] = {}
+    while True:
+        left = {
+            ref: _look(context, thing, condition.reads_output)
+            for ref, thing in awaited.items()
+            if ref not in verdicts
+        }
+        for ref, seen in list(left.items()):
+            if seen.launch and isinstance(awaited[ref], LaunchRecord):
+                condition.check_applies(seen.launch)
+            if verdict := _judge(ref, seen, condition):
+                verdicts[ref] = verdict
+                del left[ref]
+        if first and (good := [ref for ref in verdicts if not verdicts[ref].no_match]):
+            earliest = min(good, key=lambda ref: verdicts[ref].at)
+            return {earliest: verdicts[earliest]}
+        if not left:
+            return verdicts
+        if context.deadline.over:
+            raise TimedOut(
+                f"gave up waiting for {', '.join(left)}. Nothing was stopped; you can wait again."
+                f"{condition.caveat()}"
+            )
+        if any(condition.is_searching(seen.printers) for seen in left.values()):
+            continue
+        watched = [seen.launch for seen in left.values() if seen.launch and seen.launch.is_live]
+        only_launches = all(isinstance(awaited[ref], LaunchRecord) for ref in left)
+        longest = min(condition.interval, 60 if only_launches else _RUN_POLL)
+        pause_until_change(context, watched, longest)
+
+
+def _judge(ref: str, seen: Progress, condition: Condition) -> Verdict | None:
+    if condition.has_printed(seen.printers) or (seen.launch and condition.is_met(seen.launch)):
+        return Verdict(seen.ended_at or time.time(), matched=True)
+    if not seen.ended_at or condition.is_searching(seen.printers):
+        return None
+    if missed := condition.missed_by_ending():
+        advice = f"See `muxcore status {shlex.quote(ref)}`.{condition.caveat()}"
+        return Verdict(seen.ended_at, no_match=f"{ref} ended {missed}. {advice}")
+    return Verdict(seen.ended_at)
+
+
+def _look(context: Context, thing: Awaited, with_output: bool) -> Progress:
+    journal = context.journal
+    if isinstance(thing, LaunchRecord):
+        enforce_ready_limit(context, journal.reread(thing) or thing)
+        launch = evidence.reconcile(journal, thing.id)
+        if not launch.is_live:
+            panes.keep_last_screen(context, launch)
+        if launch.succeeded and launch.close_on_success and not launch.pane_closed:
+            with contextlib.suppress(BackendError):  # its runner is seeing to it too
+                panes.close(context, launch)
+        return Progress(launch.ended_at, launch, (launch,))
+    seen = _look_at_run(journal, thing)
+    if with_output and isinstance(thing, JobRecord) and (seen.ended_at or seen.launch):
+        return seen._replace(printers=_latest_launches(journal, thing))
+    return seen
+
+
+def _latest_launches(journal: Journal, job: JobRecord) -> tuple[LaunchRecord, ...]:
+    """A step that is started again makes its earlier output, and that of later steps, stale."""
+    kept: list[AttemptRecord] = []
+    for attempt in runs.attempts(journal, job):
+        if attempt.kind == "command":
+            kept = kept[: [*(each.step for each in kept), attempt.step].index(attempt.step)]
+        kept.append(attempt)
+    found = (launches.find(journal, attempt.launch) for attempt in kept)
+    return tuple(evidence.reconcile(journal, launch.id) for launch in found if launch)
+
+
+def _look_at_run(journal: Journal, thing: RunRecord | JobRecord) -> Progress:
+    run = thing if isinstance(thing, RunRecord) else runs.stored_run(journal, thing.run)
+    lease = Lease(journal.root, run.plan)
+    if not (lease.is_taken_or_changing_hands() and runs.is_newest(journal, run)):
+        return Progress((journal.reread(run) or run).ended_at or time.time())
+    if isinstance(thing, RunRecord):
+        return Progress(None)
+    # Read before the job, as the driver clears this when it reopens a parked job.
+    will_wake = messages.jobs_with_mail(journal, run.id).get(thing.name)
+    job = journal.reread(thing)
+    if job is None or not (job.has_work or (job.state == "parked" and will_wake)):
+        return Progress(time.time())
+    attempt = runs.in_flight(journal, job)
+    return Progress(None, evidence.reconcile(journal, attempt.launch) if attempt else None)

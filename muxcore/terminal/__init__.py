@@ -1,0 +1,1 @@
+"""What a terminal makes of bytes: escape sequences, the screen, and plain text."""
