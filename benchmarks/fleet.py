@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from statistics import median
 
 from stage import compared, milliseconds, run
+from support.fleet import LocalFleet
 from support.hosts import Host
 
 from muxcore.testing import Sandbox
-from muxcore.testing.fleet import LocalFleet
 
 JOBS, SLEEP, SLOTS = 12, 5, 2
 

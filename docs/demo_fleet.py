@@ -4,9 +4,12 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 from muxcore.testing import Sandbox
-from muxcore.testing.fleet import LocalFleet
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from support.fleet import LocalFleet
 
 PLAN = """\
 parallel = 4

@@ -1,6 +1,7 @@
 """Every check of the programs and of the state directory, and their order in the report."""
 
 import contextlib
+import importlib.metadata
 import json
 import os
 import platform
@@ -21,7 +22,6 @@ from muxcore.runs.damage import check_journal, check_records
 from muxcore.system.facts import UNKNOWN, UNKNOWN_GROUP
 from muxcore.system.installed import installer
 from muxcore.system.processes import kernel
-from muxcore.system.switch import STAND_IN
 
 
 def examine(context: Context, asked_backend: str | None, timeout: float) -> Diagnosis:
@@ -51,14 +51,12 @@ def _try_default_backend(
 
 
 def check_system() -> Iterator[Check]:
-    import importlib.metadata
-
     version = importlib.metadata.version("muxcore")
     yield Check("muxcore", "ok", f"{version}, installed by {installer()}")
     python = f"{platform.python_version()} at {sys.executable}"
     yield Check("python", "ok", f"{python}, with SQLite {SQLITE_VERSION}")
     system = f"{platform.system()} {platform.release()} on {platform.machine()}"
-    yield Check("system", "ok", system + (", as a stand-in for macOS" if STAND_IN else ""))
+    yield Check("system", "ok", system)
     yield _check_process_facts()
     yield _check_shell()
 
@@ -114,7 +112,7 @@ _LITTLE_SPACE = 10 * 2**20
 
 
 def check_state(journal: Journal) -> tuple[list[Check], tuple[Trace, ...]]:
-    """The traces are empty unless the journal cannot be believed."""
+    """The checks, and if the journal is damaged, what each launch's directory shows."""
     root = journal.root
     if not any(root.glob("journal.db*")) and not any(root.glob("launches/*")):
         return [Check("state", "ok", f"{root} holds nothing yet"), *_check_space(root)], ()
@@ -193,5 +191,5 @@ def _outcome(folder: LaunchFolder) -> str:
         return "running"
     if notes.process or notes.started_at:
         return "started, and left no status"
-    # The claim is not synced, so after a power cut an open one proves nothing.
+    # The claim is not synced, so after a power cut a missing claim proves nothing.
     return "never started" if folder.claim() == "revoked" else "may have run"

@@ -1,7 +1,7 @@
 """Writes a command's output to its log. It runs as a script under `python -SI`, or in a relay.
 
 It is given all that a pane prints, and keeps what lies between the marks that the runner prints
-around the command (`runner/log_marks.py`). It makes these files in the launch's directory:
+around the command (the runner's `LogMarks`). It makes these files in the launch's directory:
 
 log         the output, from its first byte
 log.N       a further piece, from byte N of the output; bytes that are in no piece are missing

@@ -1,7 +1,7 @@
 """What `linux` offers, for macOS. It starts no program, so it is quick and works in a sandbox.
 
-Where `libsystem` is refused or fails its check, a process is only there or gone, and the rest
-cannot be told.
+If the kernel refuses the calls of `libsystem`, or their answers fail its check, muxcore knows only
+whether a process exists.
 """
 
 import contextlib
@@ -11,18 +11,10 @@ import time
 from collections.abc import Iterator
 
 from muxcore.system import libsystem
-from muxcore.system.facts import (
-    LONGEST_UPTIME,
-    UNKNOWN_GROUP,
-    Process,
-    Wait,
-    as_variables,
-    undescribed,
-)
-from muxcore.system.switch import STAND_IN
+from muxcore.system.facts import UNKNOWN_GROUP, Process, Wait, as_variables, undescribed
 
 TERMINAL_BYTES = 1024
-UTF8_LOCALE = "C.UTF-8" if STAND_IN else "en_US.UTF-8"
+UTF8_LOCALE = "en_US.UTF-8"
 
 
 def now() -> float:
@@ -53,11 +45,7 @@ def start_of(pid: int) -> int:
 
 
 def is_same(process: Process, seen: float, start: int) -> bool | None:
-    if process.start and start:
-        return process.start == start
-    if process.start and seen > LONGEST_UPTIME:  # stored by muxcore 0.1
-        return process.start / 1e6 <= seen
-    return None
+    return process.start == start if process.start and start else None
 
 
 def foreground_group(pid: int) -> int:
@@ -125,12 +113,13 @@ def sees_same_file(pid: int, path: str) -> bool:
 
 
 def terminal_path(device: int) -> str:
-    return f"/dev/pts/{os.minor(device)}" if STAND_IN else f"/dev/ttys{os.minor(device):03}"
+    return f"/dev/ttys{os.minor(device):03}"
 
 
 @contextlib.contextmanager
 def watching(fifo: int, pid: int, notes: os.PathLike[str]) -> Iterator[int | None]:
-    # Here, closing a FIFO wakes nobody. The notes are watched too, as a writer may linger.
+    # On macOS, closing a FIFO wakes no reader, so this watches the process. It watches the notes
+    # too, because the runner may live on for a while after it has noted the command's end.
     with contextlib.ExitStack() as held:
         try:
             file = held.enter_context(open(notes, "rb"))
@@ -150,7 +139,7 @@ def _process(record: libsystem.Record) -> Process | None:
 
 
 def _is_asleep(pid: int) -> bool:
-    """The process's own status never says so, and its threads have to be counted."""
+    """macOS never reports a process as sleeping, so this counts its running threads."""
     try:
         return libsystem.running_threads(pid) == 0
     except OSError:

@@ -9,9 +9,6 @@ Wait = Literal["terminal", "poll", "other", "unknown"]
 UNKNOWN = "?"  # the state of a process that is there, and of which nothing more can be told
 UNKNOWN_GROUP = 0  # a foreground group that cannot be told; -1 means that there is none
 
-# No machine has been up for this many seconds, so a later moment is a wall time.
-LONGEST_UPTIME = 1e9
-
 
 class Process(NamedTuple):
     pid: int

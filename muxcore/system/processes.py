@@ -13,16 +13,15 @@ import contextvars
 import fnmatch
 import math
 import os
-import time
+import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from muxcore.system.deadline import Deadline
-from muxcore.system.facts import LONGEST_UPTIME, Process
+from muxcore.system.facts import Process
 from muxcore.system.installed import declared, declared_under
-from muxcore.system.switch import IS_LINUX
 
-if TYPE_CHECKING or IS_LINUX:
+if TYPE_CHECKING or sys.platform == "linux":
     from muxcore.system import linux as kernel
 else:
     from muxcore.system import darwin as kernel
@@ -71,8 +70,8 @@ class ProcessId(NamedTuple):
         return f"{self.pid}/{self.seen!r}{start}/{self.boot}"
 
     def age(self) -> float:
-        """Seconds since it was seen. On macOS, muxcore 0.1 stored a wall time."""
-        return (time.time() if self.seen > LONGEST_UPTIME else kernel.now()) - self.seen
+        """Seconds since the process was seen."""
+        return kernel.now() - self.seen
 
     def find(self) -> Process | None:
         """The process, or None if it is known to have ended. "Cannot tell" never means that."""
@@ -104,7 +103,7 @@ def ends_within(
 
 @contextlib.contextmanager
 def acting_for(caller: Mapping[str, str] | None) -> Iterator[None]:
-    """Meanwhile, in this thread, that is the caller's environment. None means the process's own."""
+    """Within the block, `server_environment` returns `caller`, unless that is None."""
     earlier = _of_caller.set(caller)
     try:
         yield
@@ -113,7 +112,7 @@ def acting_for(caller: Mapping[str, str] | None) -> Iterator[None]:
 
 
 def server_environment() -> dict[str, str]:
-    """The caller's environment, for what must outlive the caller, or an agent around it."""
+    """The caller's environment, without the marks of the launch or agent that it runs in."""
     if (caller := _of_caller.get()) is not None:
         return dict(caller)
     env = {k: v for k, v in os.environ.items() if k not in (LAUNCH_VARIABLE, PANE_VARIABLE)}
@@ -132,9 +131,10 @@ def ancestors(pid: int) -> Iterator[Process]:
 
 
 def without_agent(env: Mapping[str, str], outer: Iterable[Mapping[str, str]]) -> dict[str, str]:
-    """`outer` has the environments of the caller's ancestors, nearest first.
+    """`env` without an agent's variables, and with the settings that the agent overrode.
 
-    The first of them with no agent's mark has the user's own settings, which are put back.
+    `outer` has the environments of the caller's ancestors, nearest first. The user's own settings
+    are taken from the first ancestor that has no agent's mark.
     """
     marks = declared_under("agent_settings") & env.keys()
     overridden = {name for mark in marks for name in declared(f"agent_settings.{mark}")}
@@ -150,10 +150,11 @@ def _matching(names: Collection[str], patterns: Collection[str]) -> set[str]:
 
 
 def moment() -> str:
+    """The present time, in a form that can be stored and that setting the clock leaves right."""
     return str(ProcessId.of(os.getpid()))
 
 
 def seconds_since(then: str) -> float:
-    """Takes a `moment`, or a launch's process. One from before a reboot is long past."""
+    """`then` is a `moment` or a stored `ProcessId`. The result is infinite after a reboot."""
     stamp = ProcessId.parse(then)
     return math.inf if rebooted_since(stamp.boot) else stamp.age()

@@ -1,0 +1,3 @@
+from support import system
+
+system.use_selected()

@@ -5,10 +5,10 @@ import os
 import subprocess
 
 import pytest
+from support.fleet import LocalFleet
 from support.harness import MUXCORE, PATIENCE
 
 from muxcore.testing import require, wait_until
-from muxcore.testing.fleet import LocalFleet
 
 # Both run in the plan's directory, which all hosts share, and note which host they are on.
 NOTE = 'echo "$1 ${HOME##*/}" >> noted; echo "output of $1"'

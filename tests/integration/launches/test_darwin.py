@@ -2,13 +2,13 @@
 
 import fcntl
 import json
-import os
 import sys
 import time
 
 import psutil
 import pytest
 from support.harness import await_end, finish, is_alive, until_released
+from support.system import use_darwin
 
 from muxcore.testing import wait_until
 
@@ -38,7 +38,7 @@ sys.addaudithook(lambda event, _: event in starts and os._exit(99))
 
 @pytest.fixture(autouse=True)
 def darwin(sandbox):
-    os.environ["MUXCORE_TEST_SYSTEM"] = "darwin"
+    use_darwin()
 
 
 def launch(harness, *argv):
@@ -60,7 +60,7 @@ def folder(harness, launched):
     return harness.sandbox.state_dir / "launches" / launched["id"]
 
 
-def test_runner_obeys_the_switch(each_harness):
+def test_runner_uses_the_macos_layer_too(each_harness):
     launched = launch(each_harness, "sleep", "300")
     start = int((folder(each_harness, launched) / ".started").read_text().partition("@")[2])
     assert start / 1e6 == pytest.approx(time.time(), abs=300)
@@ -127,19 +127,6 @@ def test_layer_starts_no_program(harness):
     assert harness.cli("abort", launched["id"], preamble=NO_PROGRAMS).returncode == 0
 
 
-def test_identity_stored_by_the_first_release_is_read(harness):
-    check = """
-import os, time
-from muxcore.system.processes import ProcessId, kernel
-def stored(when):
-    return ProcessId.parse(f"{os.getpid()}/{when!r}/{kernel.boot_id()}")
-assert stored(time.time()).find() and 0 <= stored(time.time() - 5).age() - 5 < 60
-assert not stored(time.time() - 3600).find()
-exit(0)
-"""
-    assert harness.cli(preamble=check).stderr == ""
-
-
 @ON_LINUX
 def test_cannot_tell_is_not_dead(harness):
     launched = launch(harness, "sh", "-c", "trap '' HUP; : > ready; exec sleep 300")
@@ -148,7 +135,7 @@ def test_cannot_tell_is_not_dead(harness):
     runner = command.parent()
     runner.kill()
     await_end(runner)
-    os.environ["MUXCORE_TEST_SYSTEM"] = "darwin-sandboxed"
+    use_darwin("darwin-sandboxed")
     assert state(harness, launched) == "running"
     command.kill()
     wait_until(lambda: state(harness, launched) == "lost", "its end to be seen")
@@ -156,7 +143,7 @@ def test_cannot_tell_is_not_dead(harness):
 
 @ON_LINUX
 def test_launch_wait_and_abort_work_where_every_question_is_refused(each_harness):
-    os.environ["MUXCORE_TEST_SYSTEM"] = "darwin-sandboxed"
+    use_darwin("darwin-sandboxed")
     ends = launch(each_harness, "sh", "-c", "exit 7")
     assert each_harness.cli("wait", ends["id"]).returncode == 7
     stays = launch(each_harness, "sleep", "300")
@@ -170,7 +157,7 @@ def test_launch_wait_and_abort_work_where_every_question_is_refused(each_harness
 def test_records_of_another_layout_are_not_believed(harness, fault):
     check = f"""
 import os
-from muxcore.system.libsystem import stand_in
+import darwin_kernel as stand_in
 stand_in._kinfo_proc = lambda pid, real=stand_in._kinfo_proc: (lambda record: {fault})(real(pid))
 from muxcore.system.processes import ProcessId, kernel
 assert ProcessId.of(os.getpid()).find().state == "?" and not list(kernel.everyone())

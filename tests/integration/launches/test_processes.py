@@ -8,13 +8,13 @@ import time
 
 import pytest
 from support.harness import HOLD
+from support.system import IS_LINUX
 
 import muxcore
 from muxcore.launches import family
 from muxcore.launches.folder import LaunchFolder
 from muxcore.system import processes, tty
 from muxcore.system.processes import LAUNCH_VARIABLE, ProcessId, kernel
-from muxcore.system.switch import IS_LINUX
 from muxcore.testing import wait_until
 
 pytestmark = pytest.mark.usefixtures("sandbox")

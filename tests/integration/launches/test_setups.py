@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support.harness import Harness, ending
+from support.system import IS_LINUX
 
 import muxcore
 from muxcore.system import linux
-from muxcore.system.switch import IS_LINUX
 from muxcore.testing import require, wait_until
 
 FORGET_IN_FISH = (

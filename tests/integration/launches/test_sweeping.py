@@ -7,9 +7,9 @@ import subprocess
 
 import pytest
 from support.harness import FAULTY, FULL, HOLD, PATIENCE, cli
+from support.system import IS_LINUX
 
 from muxcore.system.processes import PANE_VARIABLE
-from muxcore.system.switch import IS_LINUX
 from muxcore.testing import wait_until
 
 finds_shells = pytest.mark.skipif(not IS_LINUX, reason="macOS hides the environment of /bin/bash")

@@ -26,14 +26,8 @@ _PROC_VNODEPATHINFO = struct.Struct("=152x1024s1176x")  # pvi_cdir.vip_path
 _VNODE_FDINFOWITHPATH = struct.Struct("=176x1024s")  # pvip.vip_path
 _NOTHING_TO_SET = (None, ctypes.c_size_t(0))
 
-_libc: Any
-_select: Any
-if sys.platform == "linux":
-    from . import stand_in
-
-    _libc = _select = stand_in
-else:
-    _libc, _select = ctypes.CDLL(None, use_errno=True), select
+_libc: Any = ctypes.CDLL(None, use_errno=True)
+_select: Any = select  # its kqueue names exist only on macOS
 
 
 class Record(NamedTuple):

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from muxcore.testing.isolation import Sandbox, wait_until
+from muxcore.testing import Sandbox, wait_until
 
 MUXCORE = (sys.executable, "-m", "muxcore")
 
