@@ -4,7 +4,7 @@ import os
 import signal
 
 import pytest
-from support.harness import Harness
+from support.harness import FULL, Harness
 
 from muxcore.testing import sandbox
 
@@ -16,6 +16,8 @@ pytest_plugins = ["muxcore.testing.report"]  # so that a parallel run prints its
 signal.signal(signal.SIGINT, signal.default_int_handler)
 # Tests start muxcore thousands of times, and each would compile all of it again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+if FULL:  # a stress test at its full size needs more than the limit in pyproject.toml
+    os.environ.setdefault("PYTEST_TIMEOUT", "7200")
 
 
 @pytest.fixture(autouse=True, scope="session")

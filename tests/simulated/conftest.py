@@ -1,0 +1,3 @@
+from support.simulation.world import world
+
+__all__ = ["world"]

@@ -1,0 +1,100 @@
+"""A stand-in for a coding agent, `robot`, that follows a script; and the plugin for it.
+
+robot [--once] [--session=ID] [PROMPT]
+
+Each prompt takes the next `Reply` from `world.replies`. With none left, the robot answers at once.
+"""
+
+from typing import NamedTuple
+
+from muxcore.agent_protocol import Judgement, Observation, Turn
+
+
+class Reply(NamedTuple):
+    answer: str = "Done"
+    seconds: float = 1.0  # of work, before the dialog or the answer
+    dialog: str | None = None  # it is approved by any key
+    fails: bool = False
+
+
+def robot(world, process, *words):
+    terminal = process.terminal
+    terminal.line_mode, draft = False, ""
+    turns = world.transcripts.setdefault(_session(process.pid, words), [])
+
+    def show(activity, last_row):
+        terminal.text = f"robot is {activity}\n{last_row}"
+
+    def take_turn(prompt):
+        reply = world.replies.pop(0) if world.replies else Reply()
+        world.heard.append(prompt)
+        turns.append(Turn(prompt, "working", began=world.clock.wall_time()))
+        show("working", "> ")
+        world.clock.sleep(reply.seconds)
+        if reply.dialog:
+            show("blocked", reply.dialog)
+            world.approvals.append(terminal.read())
+        state = "failed" if reply.fails else "done"
+        turns[-1] = turns[-1]._replace(state=state, answer=reply.answer)
+        return int(reply.fails)
+
+    show("starting", "")
+    world.clock.sleep(0.5)
+    if words and not words[-1].startswith("--"):
+        status = take_turn(words[-1])
+        if "--once" in words:
+            return status
+    while True:
+        show("idle", f"> {draft}")
+        for key in terminal.read():
+            if key == "\r":
+                take_turn(draft)
+            draft = "" if key in "\r\x15" else draft + key
+
+
+def _session(pid, words):
+    named = (word.removeprefix("--session=") for word in words if word.startswith("--session="))
+    return next(named, f"process-{pid}")
+
+
+class RobotPlugin:
+    def __init__(self, world):
+        self._transcripts, self._processes = world.transcripts, world.machine.processes
+
+    def recognises(self, argv):
+        return argv[0] == "robot"
+
+    def observe(self, process, screen):
+        activity, last_row = screen.rows[0].removeprefix("robot is "), screen.rows[-1]
+        if activity == "blocked":
+            return Observation("blocked", last_row)
+        if activity in ("idle", "working"):
+            box = "empty" if last_row == ">" else "filled"
+            return Observation(activity, box=box, takes_prompt=activity == "idle")
+        return Observation("starting" if activity == "starting" else "unknown")
+
+    def transcript(self, process):
+        session = _session(process.pid, self._processes[process.pid].argv)
+        return session if self._transcripts.get(session) else None
+
+    def mark(self, transcript):
+        return str(len(self._transcripts[transcript]))
+
+    def turns(self, transcript, since):
+        return self._transcripts[transcript][int(since or 0) :]
+
+    def judge(self, transcript, since):
+        if not (turns := self.turns(transcript, since)):
+            return Judgement("restart")
+        verdicts = {"working": "continue", "done": "finished", "failed": "park"}
+        return Judgement(verdicts[turns[-1].state], "its last turn failed")
+
+    def start(self, conversation, prompt):
+        mode = [] if conversation.interactive else ["--once"]
+        return ["robot", *mode, f"--session={conversation.id}", *([prompt] if prompt else [])]
+
+    def resume(self, conversation, prompt):
+        return self.start(conversation._replace(id=conversation.transcript), prompt)
+
+    def find_transcript(self, conversation, prompt, since):
+        return conversation.id if self._transcripts.get(conversation.id) else None
