@@ -7,7 +7,7 @@ from pathlib import Path
 
 from muxcore import logs
 from muxcore.logs.recorder import Recorder
-from muxcore.relay.host.terminal import Terminal
+from muxcore.terminal.emulator import Terminal
 
 SIZE = 60_000  # bytes, and then ten times as many
 ROWS, COLUMNS = 50, 200

@@ -5,8 +5,9 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
-_ESCAPE = re.compile(r"\x1b\[([\d;:]*)m|\x1b\][^\a\x1b]*(?:\a|\x1b\\)|\x1b[\[(][0-?]*[@-~]")
-_COLOUR_LENGTHS = {"5": 2, "2": 4}  # how many arguments follow 38, 48 or 58
+from muxcore.terminal import escapes
+
+_TOKEN = re.compile(escapes.token_pattern(r"[^\x1b\a]+", escapes.STRING_BODY_IN_LINE))
 
 
 class Cell(NamedTuple):
@@ -27,20 +28,21 @@ class Screen:
     @functools.cached_property
     def rows(self) -> list[str]:
         """The rows as plain text."""
-        return [row.rstrip(" ") for row in _ESCAPE.sub("", self.styled).split("\n")]
+        texts = [token[0] for token in _TOKEN.finditer(self.styled) if token.lastgroup == "text"]
+        return [row.rstrip(" ") for row in "".join(texts).split("\n")]
 
     @functools.cached_property
     def cells(self) -> list[list[Cell]]:
         """The rows with their styles. A wide character is one cell."""
         rows: list[list[Cell]] = [[]]
         style = Cell("")
-        parts = _ESCAPE.split(self.styled)  # texts, with SGR arguments or None between them
-        for text, arguments in zip(parts[::2], [*parts[1::2], None], strict=True):
-            first, *others = (_cells_of(line, style) for line in text.split("\n"))
-            rows[-1] += first
-            rows += map(list, others)
-            if arguments is not None:
-                style = _restyled(style, arguments)
+        for token in _TOKEN.finditer(self.styled):
+            if token.lastgroup == "text":
+                first, *others = (_cells_of(line, style) for line in token[0].split("\n"))
+                rows[-1] += first
+                rows += map(list, others)
+            elif token["csi"] == "m" and not token["prefix"]:
+                style = _restyled(style, token["arguments"])
         return rows
 
 
@@ -51,14 +53,9 @@ def _cells_of(text: str, style: Cell) -> tuple[Cell, ...]:
 
 
 @functools.lru_cache(256)
-def _restyled(style: Cell, parameters: str) -> Cell:
-    arguments = parameters.split(";")
-    while arguments:
-        code = arguments.pop(0)
-        if code in ("38", "48", "58") and arguments:
-            length = _COLOUR_LENGTHS.get(arguments[0], 0)
-            code, arguments = ";".join([code, *arguments[:length]]), arguments[length:]
-        if code in ("", "0"):
+def _restyled(style: Cell, arguments: str) -> Cell:
+    for code in escapes.style_codes(arguments):
+        if not code:
             style = Cell("")
         elif code in ("2", "22"):
             style = style._replace(dim=code == "2")

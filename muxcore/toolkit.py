@@ -4,7 +4,7 @@ import contextlib
 import os
 from typing import Literal
 
-from muxcore.logs.stored import recorder_command
+from muxcore.logs.files import recorder_command
 from muxcore.protocol import Place
 from muxcore.screen import Screen
 from muxcore.system.deadline import time_limit

@@ -1,7 +1,6 @@
 """A launch's log: what its command printed, on disk, as bytes or as plain text."""
 
-from muxcore.logs.reader import PAGE_SIZE, Cursor, Page, pages, read_page
-from muxcore.logs.stored import (
+from muxcore.logs.files import (
     asked_for_brackets,
     await_end,
     begin,
@@ -10,6 +9,7 @@ from muxcore.logs.stored import (
     size_of,
     still_grows,
 )
+from muxcore.logs.reader import PAGE_SIZE, Cursor, Page, pages, read_page
 
 __all__ = [
     "PAGE_SIZE",

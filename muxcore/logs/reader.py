@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from muxcore.errors import BadInput, TimedOut
-from muxcore.logs.stored import Size, Stored, await_end
+from muxcore.logs.files import Size, Stored, await_end
 from muxcore.system.deadline import Deadline
-from muxcore.terminal.plain import PlainText
+from muxcore.terminal.playback import PlainText
 from muxcore.terminal.sheet import Sheet
 
 _STRIDE = 256 << 10  # bytes, in the search for the last lines

@@ -7,12 +7,12 @@ log         the output, from its first byte
 log.N       a further piece, from byte N of the output; bytes that are in no piece are missing
 log.notes   locked while the recorder lives. Its lines: `recording`; `gap`, for anything missing;
             `size N ROWS COLUMNS`, the pane's from byte N on, or `resumed N ROWS COLUMNS` after
-            `fg`; and `end N`, once all N bytes have been seen. With no width known, there is
-            `rows ROWS` instead of any size
+            `fg`; and `end N`, once all N bytes have been seen
 """
 
 import fcntl
 import os
+import select
 import sys
 import termios
 import time
@@ -98,8 +98,8 @@ class Recorder:
         self._note("recording")  # this takes the disk block that later notes need
         self._runner: int | None = None  # a FIFO that the runner holds open
         self._held = b""  # what may be the beginning of a mark
-        self._is_commands = False
-        self._terminal = ""  # the path of the command's
+        self._is_keeping = False
+        self._terminal = ""  # the path of the command's terminal
         self._size: tuple[int, int] | None = None  # as last noted
         self.is_behind = False  # the bytes that it is given were printed a while ago
         self.is_done = False
@@ -124,7 +124,7 @@ class Recorder:
             self._obey(word.decode(errors="replace"))
 
     def runner_was_killed(self) -> bool:
-        """If so, no mark will tell where the shell's bytes begin. Ask after reading them."""
+        """A killed runner prints no end mark. Ask this after a read, and before `take`."""
         return self._runner_has_gone() and not self.command_has_ended()
 
     def _runner_has_gone(self) -> bool:
@@ -134,7 +134,7 @@ class Recorder:
             return False
 
     def command_has_ended(self) -> bool:
-        """As its runner has noted."""
+        """Has the runner noted the command's end?"""
         try:
             with open(f"{self._folder}/events", "rb") as events:
                 return any(
@@ -153,7 +153,7 @@ class Recorder:
                     os.close(descriptor)
 
     def _keep(self, output: bytes) -> None:
-        if self._is_commands and output:
+        if self._is_keeping and output:
             self._look_at_size()
             self._pieces.append(output)
             if self._pieces.has_gap:
@@ -162,21 +162,17 @@ class Recorder:
     def _obey(self, mark: str) -> None:
         match mark.split():
             case ["start", rows, columns, terminal] if (rows + columns).isdecimal():
-                self._is_commands, self._terminal = True, terminal
+                self._is_keeping, self._terminal = True, terminal
                 self._note_size("resumed" if self._size else "size", (int(rows), int(columns)))
                 self._watch_runner()
-            case ["start", rows]:
-                self._is_commands = True
-                self._note(f"rows {rows}")
-                self._watch_runner()
             case ["pause"]:
-                self._is_commands = False
+                self._is_keeping = False
             case ["gap"]:
-                self._is_commands = False
+                self._is_keeping = False
                 self._note("gap")
             case ["end"]:
                 self._pieces.close()
-                if self._is_commands and not self._pieces.has_gap and not self._lost_a_note:
+                if self._is_keeping and not self._pieces.has_gap and not self._lost_a_note:
                     self._note(f"end {self._pieces.size}")
                 self.close()
 
@@ -236,7 +232,7 @@ def main(log: str) -> None:
 
 
 def _let_output_gather(recorder: Recorder) -> None:
-    """For a fifth of a second. Fewer and larger reads cost both sides far less."""
+    """Pause in a flood, because fewer and larger reads cost both sides far less."""
     for _ in range(20):
         if recorder.is_done or recorder.command_has_ended():
             return
@@ -244,9 +240,10 @@ def _let_output_gather(recorder: Recorder) -> None:
 
 
 def _if_the_pane_ends(data: bytes) -> bytes:
-    """`data` and the rest, if the pane went with the runner. Else they may be the shell's."""
-    import select
+    """The last output, if the pane closed when the runner was killed.
 
+    If the pane stays open, the output may be the shell's, and none of it is kept.
+    """
     deadline, parts = time.monotonic() + 0.25, [data]
     while (left := deadline - time.monotonic()) > 0 and select.select([0], [], [], left)[0]:
         parts.append(os.read(0, _READ_SIZE))

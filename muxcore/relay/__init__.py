@@ -11,9 +11,6 @@ typed or read through the multiplexer, so nothing depends on focus:
 """
 
 from muxcore.relay.backend import RelayBackend
-from muxcore.relay.environment import outside_environment
-from muxcore.relay.starter import RelayStarter, start_detached
+from muxcore.relay.starter import RelayStarter, outside_environment, start_detached
 
-Invitation = RelayStarter  # its first name, which plugins still use
-
-__all__ = ["Invitation", "RelayBackend", "RelayStarter", "outside_environment", "start_detached"]
+__all__ = ["RelayBackend", "RelayStarter", "outside_environment", "start_detached"]

@@ -2,20 +2,29 @@
 
 import contextlib
 import os
+import re
+import select
 import signal
 import socket
+import termios
 import time
+import tty
 from collections.abc import Iterator
 from pathlib import Path
 
 from muxcore.errors import BackendError, BadInput, PaneGone
 from muxcore.protocol import CurrentCommand, Pane
-from muxcore.relay.host import wire
+from muxcore.relay import wire
 from muxcore.screen import Screen
 from muxcore.system import processes
 from muxcore.system.deadline import time_limit
 from muxcore.system.processes import ProcessId
 from muxcore.system.tty import inspect_terminal
+from muxcore.terminal.emulator import RESET
+
+# Ctrl-], also as the two extended keyboard protocols spell it.
+_DETACH_KEY = re.compile(rb"\x1d|\x1b\[93;5(?::1)?u|\x1b\[27;5;93~")
+_SIZE_POLL = 0.1  # seconds; a library may not install a handler for SIGWINCH
 
 
 class RelayBackend:
@@ -23,9 +32,6 @@ class RelayBackend:
 
     def send_keys(self, pane: Pane, text: str, *, paste: bool = False) -> None:
         _ask(pane, do="send", parts=[(text, paste)])
-
-    def submit_line(self, pane: Pane, line: str) -> None:
-        _ask(pane, do="send", parts=[("\x15", False), (line, True), ("\r", False)])
 
     def enter_line(self, pane: Pane, line: str) -> None:
         _ask(pane, do="send", parts=[(line, True), ("\r", False)])
@@ -50,21 +56,13 @@ class RelayBackend:
         return str(_ask(pane, do="capture")["text"])
 
     def screen(self, pane: Pane) -> Screen:
-        if _is_first_version(pane):  # it can give only text
-            rows = self.capture(pane).split("\n")[-wire.HEADLESS_SIZE[0] :]
-            column = len(_ask(pane, do="cursor_line")["text"])
-            return Screen("\n".join(rows), (len(rows) - 1, column))
         reply = _ask(pane, do="screen")
         return Screen(cursor=tuple(reply.pop("cursor")), **reply)
 
     def record(self, pane: Pane, log: str) -> None:
-        if _is_first_version(pane):
-            raise BackendError(f"pane {pane.id} was opened by a muxcore that kept no logs.")
         _ask(pane, do="record", log=wire.to_text(os.fsencode(log)))
 
     def attach(self, pane: Pane) -> None:
-        from muxcore.relay.viewer import view
-
         if not self.exists(pane):
             raise _gone(pane)
         if not (os.isatty(0) and os.isatty(1)):
@@ -72,7 +70,7 @@ class RelayBackend:
         if _relay(pane).pid in (process.pid for process in processes.ancestors(os.getpid())):
             raise BadInput(f"this is pane {pane.id} already. Attach from another terminal.")
         with _connection(pane) as connection:
-            view(connection)
+            _view(connection)
 
 
 def _relay(pane: Pane) -> ProcessId:
@@ -81,11 +79,6 @@ def _relay(pane: Pane) -> ProcessId:
 
 def _shell(pane: Pane) -> ProcessId:
     return ProcessId.parse(pane.details["shell"])
-
-
-def _is_first_version(pane: Pane) -> bool:
-    """Such a relay never answers a request that it does not know."""
-    return "relay" not in pane.details
 
 
 def _gone(pane: Pane) -> PaneGone:
@@ -125,3 +118,39 @@ def _connection(pane: Pane) -> Iterator[socket.socket]:
             f"cannot reach pane {pane.id} at {pane.details['socket']}: {error.strerror}. "
             "Its command is unaffected; `muxcore abort` and `muxcore close` still work."
         ) from error
+
+
+def _view(relay: socket.socket) -> None:
+    """Pass keys and output through until the detach key, or until the relay hangs up."""
+    modes = termios.tcgetattr(0)
+    tty.setraw(0, termios.TCSANOW)
+    try:
+        with contextlib.suppress(ConnectionError):
+            _pass_through(relay)
+    finally:
+        with contextlib.suppress(OSError, termios.error):  # the terminal itself may have gone
+            _show(RESET + b"\r\n")
+            termios.tcsetattr(0, termios.TCSADRAIN, modes)
+
+
+def _pass_through(relay: socket.socket) -> None:
+    size = termios.tcgetwinsize(1)
+    relay.sendall(wire.pack(do="attach", size=size))
+    while True:
+        ready = select.select([0, relay.fileno()], [], [], _SIZE_POLL)[0]
+        if size != (size := termios.tcgetwinsize(1)):
+            relay.sendall(wire.pack(do="resize", size=size))
+        if relay.fileno() in ready:
+            if not (output := relay.recv(wire.CHUNK)):
+                return
+            _show(output)
+        if 0 in ready:
+            keys, *after_detach = _DETACH_KEY.split(os.read(0, wire.CHUNK))
+            relay.sendall(wire.pack(do="keys", text=wire.to_text(keys)))
+            if after_detach or not keys:
+                return
+
+
+def _show(output: bytes) -> None:
+    while output:
+        output = output[os.write(1, output) :]

@@ -1,4 +1,4 @@
-"""Starting a relay.
+"""Starts a relay, and chooses the environment of its shell.
 
 The launcher listens, the relay calls back, and only then does it learn what to run. So the
 environment is in no file or argv, and of all the relays that retries start, one gets a shell.
@@ -18,13 +18,18 @@ from typing import Self
 
 from muxcore.errors import BackendError
 from muxcore.protocol import Pane, SplitRequest
-from muxcore.relay.environment import outside_environment, shell_environment
-from muxcore.relay.host import wire
+from muxcore.relay import wire
 from muxcore.system import code
+from muxcore.system.installed import declared
 from muxcore.system.paths import runtime_dir, storage_errors
-from muxcore.system.processes import ProcessId
+from muxcore.system.processes import ProcessId, server_environment
 
-_BOOT = Path(__file__).with_name("boot.py")
+_BOOTSTRAP = Path(__file__).with_name("bootstrap.py")
+# These describe the terminal that a process is on, so they are false anywhere else.
+_OF_ANY_TERMINAL = frozenset(
+    {"TERM", "TERMCAP", "TERM_PROGRAM", "TERM_PROGRAM_VERSION", "COLORTERM", "COLUMNS", "LINES"}
+    | {"GPG_TTY"}
+)
 
 
 class RelayStarter:
@@ -43,7 +48,7 @@ class RelayStarter:
         self._greeting: wire.Message = {}
         place = "mirrored" if mirrored else "headless"
         python = [code.PYTHON, "-I", "-S", "-Xutf8"]
-        self.command = [*python, str(code.path_of(_BOOT)), place, str(self._path)]
+        self.command = [*python, str(code.path_of(_BOOTSTRAP)), place, str(self._path)]
 
     def __enter__(self) -> Self:
         with storage_errors():
@@ -74,7 +79,7 @@ class RelayStarter:
         pane_environment = self.wait(self._request.deadline)
         if pane_environment is None or self._relay is None:
             raise BackendError("the pane's relay did not start in time. Try a longer timeout.")
-        env = shell_environment(pane_environment) | dict(self._request.env)
+        env = _shell_environment(pane_environment) | dict(self._request.env)
         env["PWD"] = self._request.cwd
         argv = program or [env.get("SHELL") or pwd.getpwuid(os.getuid()).pw_shell or "/bin/sh"]
         path = str(self._path.with_suffix(".pane"))
@@ -96,7 +101,7 @@ class RelayStarter:
                 f"cannot start {argv[0]} in {self._request.cwd}: {reply['error'].rstrip('.')}. "
                 "Check SHELL and the directory."
             )
-        details = {"socket": path, "shell": str(ProcessId.of(reply["shell"])), "relay": "2"}
+        details = {"socket": path, "shell": str(ProcessId.of(reply["shell"]))}
         return Pane(pane_id or f"pty-{self._name[:6]}", str(relay), details)
 
 
@@ -117,6 +122,25 @@ def start_detached(request: SplitRequest, program: Sequence[str] = ()) -> Pane:
         except (OSError, subprocess.SubprocessError) as error:
             raise BackendError(f"cannot start the pane's relay: {error}") from error
         return starter.start_shell(program=program)
+
+
+def describes_terminal(name: str) -> bool:
+    return name in _OF_ANY_TERMINAL or name in declared("pane_variables")
+
+
+def outside_environment() -> dict[str, str]:
+    """The caller's environment on a plain xterm, with no sign of a multiplexer or an agent."""
+    kept = {
+        name: value
+        for name, value in server_environment().items()
+        if not (describes_terminal(name) or name in declared("agent_variables"))
+    }
+    return kept | {"TERM": "xterm-256color"}
+
+
+def _shell_environment(pane: Mapping[str, str]) -> dict[str, str]:
+    """The caller's environment, with what a multiplexer told its new pane about the terminal."""
+    return outside_environment() | {k: v for k, v in pane.items() if describes_terminal(k)}
 
 
 def _portable(text: str) -> str:

@@ -1,1 +1,1 @@
-"""What a terminal makes of bytes: escape sequences, the screen, and plain text."""
+"""What a program prints to a terminal: escape sequences, plain text, and an emulator."""

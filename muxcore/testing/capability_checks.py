@@ -14,7 +14,6 @@ from muxcore.protocol import (
     RecordsOutput,
     ReportsCommand,
     ReportsViewers,
-    SubmitsLines,
 )
 from muxcore.screen import Screen
 from muxcore.system.processes import kernel
@@ -188,18 +187,6 @@ class CapabilityChecks:
         if rig.spec.inside():
             pytest.skip(f"inside {rig.name}, the kit cannot tell who is looking")
         assert not backend.is_viewed(rig.recorder().pane)
-
-    @rule("Typing")
-    def test_submit_line(self, rig: Rig) -> None:
-        """`submit_line` must deliver Ctrl-U, the line as a paste, and a carriage return."""
-        backend = offering(rig, SubmitsLines)
-        line = " -x #{a} $HOME 'é' Enter;"
-        plain, asking = rig.recorder(), rig.recorder(BRACKETS_ON)
-        wait_for_brackets(asking)
-        backend.submit_line(plain.pane, line)
-        backend.submit_line(asking.pane, line)
-        assert plain.take() == f"\x15{line}\r"
-        assert asking.take() == f"\x15{bracketed(line)}\r"
 
     @rule("Typing")
     def test_enter_line(self, rig: Rig) -> None:

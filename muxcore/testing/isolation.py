@@ -20,7 +20,7 @@ from unittest import mock
 import psutil
 import pytest
 
-from muxcore.relay.environment import describes_terminal
+from muxcore.relay.starter import describes_terminal
 from muxcore.system.installed import declared
 from muxcore.system.processes import ProcessId, kernel
 

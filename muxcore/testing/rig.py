@@ -28,7 +28,6 @@ from muxcore.protocol import (
     ReadsScreen,
     ReportsCommand,
     SplitRequest,
-    SubmitsLines,
 )
 from muxcore.relay import outside_environment
 from muxcore.testing.isolation import PATIENCE, Sandbox, wait_until
@@ -185,8 +184,6 @@ class Rig:
             calls["screen"] = lambda: backend.screen(pane)
         if isinstance(backend, EntersLines):
             calls["enter_line"] = lambda: backend.enter_line(pane, "stray")
-        if isinstance(backend, SubmitsLines):
-            calls["submit_line"] = lambda: backend.submit_line(pane, "stray")
         return calls
 
     def methods_that_accept(self, pane: Pane) -> list[str]:

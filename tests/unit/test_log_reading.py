@@ -10,7 +10,7 @@ from muxcore import logs
 from muxcore.errors import BadInput, TimedOut
 from muxcore.logs.recorder import Recorder
 from muxcore.system.deadline import Deadline
-from muxcore.terminal.plain import MOST_STEPS, PlainText
+from muxcore.terminal.playback import MOST_STEPS, PlainText
 from muxcore.terminal.sheet import Sheet
 
 
@@ -19,7 +19,7 @@ def mark(word):
 
 
 START, END = mark("start 5 40 /dev/null"), mark("end")
-START_WITH_NO_WIDTH = mark("start 5")  # as in logs that an earlier muxcore stored
+START_WITH_NO_WIDTH = mark("start 5 0 /dev/null")
 
 
 @pytest.fixture
@@ -34,6 +34,9 @@ def record(log, data, step=4096, **sizes):
     for start in range(0, len(data), step):
         recorder.take(data[start : start + step])
     recorder.close()
+    if START_WITH_NO_WIDTH in data:  # then leave the notes as muxcore 0.1 wrote them
+        notes = log.with_name("log.notes")
+        notes.write_text(notes.read_text().replace("size 0 5 0", "rows 5"))
 
 
 def printed(log, text, start=START, **sizes):

@@ -1,7 +1,6 @@
 """What the conformance kit does not ask of a relay."""
 
 import contextlib
-import dataclasses
 import os
 import signal
 import subprocess
@@ -111,7 +110,7 @@ def test_last_screen_of_a_shell_that_dies_at_start_up(rig):
 def test_pane_ends_although_a_background_job_holds_its_terminal(rig):
     pane = rig.shell()
     wait_until(lambda: rig.backend.current_command(pane).idle_shell, "a prompt")
-    rig.backend.submit_line(pane, "sleep 600 & disown; exit")
+    rig.backend.enter_line(pane, "sleep 600 & disown; exit")
     wait_until(lambda: not ProcessId.parse(pane.server).find(), "the relay to end")
 
 
@@ -161,18 +160,6 @@ def test_pane_outlives_a_fault_in_its_screen(rig, monkeypatch):
     with pytest.raises(BackendError, match="no pyte"):
         rig.backend.capture(recorder.pane)
     assert recorder.echo("alive") == "alive"
-
-
-def test_first_version_is_asked_only_what_it_knows(rig):
-    """Its handle is all that tells such a relay apart, so a later relay stands in for it."""
-    pane = rig.recorder("\x1b[2mone\r\ntwo").pane
-    details = {name: pane.details[name] for name in ("socket", "shell")}
-    first = dataclasses.replace(pane, details=details)
-    wait_for_text(rig, pane, "two")
-    screen = rig.backend.screen(first)
-    assert screen.rows[-2:] == ["one", "two"] and "\x1b" not in screen.styled
-    with pytest.raises(BackendError, match="kept no logs"):
-        rig.backend.record(first, str(rig.sandbox.home / "log"))
 
 
 def test_shell_gets_no_mark_of_an_enclosing_agent(rig):
@@ -257,7 +244,7 @@ def test_attach_refuses_a_pipe_and_its_own_pane(rig):
     assert "needs a terminal" in subprocess.run(argv, capture_output=True, text=True).stderr
     script = rig.sandbox.write("attach.py", argv[-1])
     wait_until(lambda: rig.backend.current_command(pane).idle_shell, "a prompt")
-    rig.backend.submit_line(pane, f"{sys.executable} {script}")
+    rig.backend.enter_line(pane, f"{sys.executable} {script}")
     wait_for_text(rig, pane, "Attach from another terminal")
 
 

@@ -4,9 +4,8 @@ import random
 
 import pytest
 
-from muxcore.relay.host.backlog import SCROLLBACK, Backlog
-from muxcore.relay.host.terminal import Terminal
 from muxcore.screen import Cell, Screen
+from muxcore.terminal.emulator import SCROLLBACK, Backlog, Terminal
 
 
 def fed(output, size=(5, 10), step=None):

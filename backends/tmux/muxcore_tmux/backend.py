@@ -51,9 +51,6 @@ class TmuxBackend:
         with private_file(text) as path:
             self._type(pane, [(["load-buffer", path], paste)] if text else [], through_libtmux)
 
-    def submit_line(self, pane: Pane, line: str) -> None:
-        self._type_short(pane, ("\x15", False), (line, True), ("\r", False))
-
     def enter_line(self, pane: Pane, line: str) -> None:
         self._type_short(pane, (line, True), ("\r", False))
 

@@ -21,7 +21,7 @@ from pathlib import Path
 
 import pyte
 
-from muxcore.relay.host.styles import restyled, sequence
+from muxcore.terminal.grid import restyled, sequence
 
 BRACKETED_PASTE = 2004 << 5  # pyte's number for that mode
 MISSING = {"split-pane": "pane_id {} invalid", "activate-pane": "pane {} not found"}

@@ -1,4 +1,4 @@
-"""A log's files, from outside. `recorder.py` describes them."""
+"""Starts a log's recorder, and reads the files that `recorder.py` describes."""
 
 import contextlib
 import re
@@ -11,9 +11,13 @@ from muxcore.errors import BackendError
 from muxcore.system import code
 from muxcore.system.deadline import Deadline
 from muxcore.system.locks import is_locked
+from muxcore.terminal import escapes
 
 _PATIENCE = 5.0  # seconds for a recorder to start, or to get its next bytes
 _LARGEST_PANE = 10_000  # rows or columns
+_STRIDE = 1 << 20  # bytes that are searched at a time
+_OVERLAP = 256  # more than the longest sequence that switches a mode
+_MODE_SWITCH = re.compile(escapes.MODE_SWITCH.encode())
 
 
 def recorder_command(log: str) -> list[str]:
@@ -60,7 +64,7 @@ def await_end(log: Path, deadline: Deadline | None = None) -> None:
 
 
 class Size(NamedTuple):
-    """The pane's, from that offset of the output on."""
+    """The pane's size, from `offset` of the output on."""
 
     offset: int
     rows: int
@@ -71,7 +75,7 @@ class Size(NamedTuple):
 class Stored(NamedTuple):
     """What is on disk at one moment."""
 
-    pieces: list[tuple[int, int, Path]]  # each one's first offset, and the one after its last
+    pieces: list[tuple[int, int, Path]]  # start offset, end offset and file
     notes: dict[str, str]
     is_recording: bool
     sizes: list[Size]
@@ -87,12 +91,12 @@ class Stored(NamedTuple):
 
     @property
     def size(self) -> int:
-        """Of the output up to the last byte that is kept, with its gaps."""
+        """The length of the output up to the last byte that is kept, with its gaps."""
         return self.pieces[-1][1] if self.pieces else 0
 
     @property
     def rows(self) -> int:
-        """The pane's height, in a log that has no sizes."""
+        """The pane's height in a log of muxcore 0.1, which noted `rows ROWS` and no sizes."""
         rows = self.notes.get("rows", "")
         return min(int(rows) if rows.isdecimal() else 0, _LARGEST_PANE) or 24
 
@@ -155,17 +159,21 @@ def _pieces(log: Path) -> list[tuple[int, int, Path]]:
     return sorted(pieces)
 
 
-_STRIDE = 1 << 20
-_OVERLAP = 256  # more than the longest sequence
-_PASTE_MODE = re.compile(rb"\x1b(?:c|\[\?(?:[0-9;]{0,64};)?2004(?:;[0-9;]{0,64})?([hl]))")
-
-
 def asked_for_brackets(log: Path) -> bool:
     """Has the command turned bracketed paste on, and not off again, in what is kept?"""
     stored = Stored.look(log)
     for first, end, _ in reversed(stored.pieces):
         for start in reversed(range(first, end, _STRIDE)):
             _, data = stored.read(start, _STRIDE + _OVERLAP)
-            if b"\x1b" in data and (switches := _PASTE_MODE.findall(data)):
-                return bool(switches[-1] == b"h")
+            if (is_on := _last_paste_mode(data)) is not None:
+                return is_on
     return False
+
+
+def _last_paste_mode(data: bytes) -> bool | None:
+    paste = escapes.BRACKETED_PASTE_MODE
+    if b"\x1b" in data and (b"%d" % paste in data or b"\x1bc" in data):  # quicker than the pattern
+        for modes, switch in reversed(_MODE_SWITCH.findall(data)):
+            if not modes or paste in escapes.mode_numbers(modes.decode()):
+                return bool(switch == b"h")
+    return None

@@ -6,15 +6,16 @@ screen or the backlog grows large.
 
 import codecs
 import re
+from collections import deque
 from typing import TYPE_CHECKING
 
-from .backlog import Backlog, Event
+from muxcore.terminal import escapes
 
 if TYPE_CHECKING:
-    from .screen import Screen
+    from muxcore.terminal.grid import Grid
 
 PASTE_START, PASTE_END = b"\x1b[200~", b"\x1b[201~"
-_APPLICATION_KEYS, _CURSOR, _BRACKETED_PASTE = 1, 25, 2004
+_APPLICATION_KEYS, _CURSOR, _BRACKETED_PASTE = 1, 25, escapes.BRACKETED_PASTE_MODE
 # Cursor keys, wrapping, cursor, mouse, focus and paste, each with its state on a fresh terminal.
 _DEFAULT_MODES = {_APPLICATION_KEYS: False, 7: True, _CURSOR: True} | dict.fromkeys(
     (1000, 1002, 1003, 1004, 1006, _BRACKETED_PASTE), False
@@ -26,8 +27,18 @@ _ANSWERS = {
     "[>0c": "\x1b[>1;10;0c",
     "[5n": "\x1b[0n",
 }
-_MODE_OR_QUERY = re.compile(r"\x1b(?:\[\?([\d;]{1,64})([hl])|(c|\[>?0?c|\[[56]n|\[18t))", re.ASCII)
-_UNFINISHED = re.compile(r"\x1b(?:\[[0-?]{0,256}[ -/]{0,4}|[ -/]{0,4})\Z")
+_QUERIES = "|".join(map(re.escape, [*_ANSWERS, "[6n", "[18t"]))
+_MODE_OR_QUERY = re.compile(rf"{escapes.MODE_SWITCH}|\x1b(?P<query>{_QUERIES})")
+_UNFINISHED = re.compile(escapes.UNFINISHED)
+
+Event = str | tuple[int, int]  # output, or a new size
+
+SCROLLBACK = 10_000  # rows
+_ENOUGH_LINES = SCROLLBACK + 1000  # the rest is for the screen itself
+_ENOUGH_CHARACTERS = 2_000_000  # for very long lines, or a progress bar
+_MAX_INTRICATE = 65536  # drawing more at once would keep callers waiting
+# Any sequence but those that stay within their line: styles, links, erasing and the like.
+_INTRICATE = re.compile(r"\x1b(?!\[[\d;:]*[mKGCD]|\[\?25[hl]|\(B|\]8;|\\)")
 
 
 def _set_modes(modes: dict[int, bool]) -> bytes:
@@ -49,7 +60,7 @@ class Terminal:
         self._unfinished = ""
         self._backlog = Backlog()
         self._picture: dict[str, object] | None = None  # until there is more output
-        self._screen: Screen | None = None
+        self._screen: Grid | None = None
 
     def feed(self, data: bytes, *, answer: bool) -> bytes:
         """Take the program's output. With `answer`, return the replies that it asked for."""
@@ -61,16 +72,15 @@ class Terminal:
         text, self._unfinished = text[:cut], text[cut:]
         answers, done = [], 0
         for found in _MODE_OR_QUERY.finditer(text):
-            numbers, switch, command = found.groups()
-            if numbers:
-                named = {int(number or 0) for number in numbers.split(";")}
-                self._modes |= dict.fromkeys(named & self._modes.keys(), switch == "h")
-            elif command == "c":
+            if found["modes"]:
+                named = escapes.mode_numbers(found["modes"]) & self._modes.keys()
+                self._modes |= dict.fromkeys(named, found["switch"] == "h")
+            elif not found["query"]:
                 self._modes = dict(_DEFAULT_MODES)
             elif answer:
                 self._defer(text[done : found.end()])
                 done = found.end()
-                answers.append(self._answer(command))
+                answers.append(self._answer(found["query"]))
         self._defer(text[done:])
         return "".join(answers).encode()
 
@@ -82,12 +92,12 @@ class Terminal:
     def keys(self, data: bytes, paste: bool) -> bytes:
         return PASTE_START + data + PASTE_END if paste and self._modes[_BRACKETED_PASTE] else data
 
-    def screen(self) -> "Screen":
+    def screen(self) -> "Grid":
         backlog, self._backlog = self._backlog, Backlog()
         if self._screen is None:
-            from .screen import Screen
+            from muxcore.terminal.grid import Grid  # pyte is slow to import
 
-            self._screen = Screen(*self._first_size)
+            self._screen = Grid(*self._first_size, SCROLLBACK)
         for event in backlog.events():
             if isinstance(event, str):
                 self._screen.feed(event)
@@ -97,12 +107,10 @@ class Terminal:
 
     def picture(self) -> dict[str, object]:
         """The fields of a `muxcore.screen.Screen`."""
-        from .paint import styled_rows
-
         if self._picture is None:
             screen = self.screen()
             self._picture = {
-                "styled": styled_rows(screen),
+                "styled": screen.styled_rows(),
                 "cursor": (screen.cursor.y, min(screen.cursor.x, screen.columns - 1)),
                 "title": screen.title,
                 "application_keys": self._modes[_APPLICATION_KEYS],
@@ -112,9 +120,7 @@ class Terminal:
 
     def redraw(self, overlay: bytes = b"") -> bytes:
         """What makes a real terminal look and behave like this one."""
-        from .paint import paint
-
-        picture = paint(self.screen()).encode()
+        picture = self.screen().paint().encode()
         return RESET + picture + overlay + _set_modes(self._modes) + self._unfinished.encode()
 
     def _answer(self, query: str) -> str:
@@ -131,3 +137,48 @@ class Terminal:
             self._picture = None
         if self._backlog.is_full:
             self.screen()
+
+
+class Backlog:
+    """Output that is yet to be drawn on the screen.
+
+    Drawing is slow, and most of a flood would only scroll through the screen and out of the
+    scrollback. So of output that does nothing but scroll, only the end is kept.
+    """
+
+    def __init__(self) -> None:
+        self._kept: list[Event] = []
+        self._scrolling: deque[str] = deque()  # the output after the last intricate event
+        self._kept_size = self._intricate_size = self._scrolling_size = self._scrolling_lines = 0
+
+    @property
+    def is_full(self) -> bool:
+        return self._intricate_size > _MAX_INTRICATE or self._kept_size > 2 * _ENOUGH_CHARACTERS
+
+    def events(self) -> list[Event]:
+        return [*self._kept, *self._scrolling]
+
+    def add(self, event: Event) -> None:
+        if isinstance(event, str) and not ("\x1b" in event and _INTRICATE.search(event)):
+            self._add_scrolling(event)
+            return
+        self._kept += [*self._scrolling, event]
+        self._kept_size += self._scrolling_size + len(event)
+        self._intricate_size += len(event)
+        self._scrolling.clear()
+        self._scrolling_size = self._scrolling_lines = 0
+
+    def _add_scrolling(self, text: str) -> None:
+        self._scrolling.append(text)
+        self._scrolling_size += len(text)
+        self._scrolling_lines += text.count("\n")
+        while True:
+            oldest = self._scrolling[0]
+            size = self._scrolling_size - len(oldest)
+            if size < _ENOUGH_CHARACTERS and self._scrolling_lines < _ENOUGH_LINES:
+                return
+            lines = self._scrolling_lines - oldest.count("\n")
+            if size < _ENOUGH_CHARACTERS and lines < _ENOUGH_LINES:
+                return
+            self._scrolling.popleft()
+            self._scrolling_size, self._scrolling_lines = size, lines

@@ -1,4 +1,4 @@
-"""The relay's loop. It sleeps in one `select` and never blocks anywhere else."""
+"""The process behind a relayed pane. It starts the shell, and then serves it on a socket."""
 
 import contextlib
 import importlib
@@ -6,24 +6,83 @@ import os
 import select
 import signal
 import socket
+import sys
 import termios
 import time
+import tty
 from collections import deque
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import NamedTuple, Self
 
-from .terminal import PASTE_END, RESET, Terminal
-from .wire import CHUNK, Channel, Message, pack, to_bytes
+from muxcore.logs.recorder import Recorder
+from muxcore.relay.wire import CHUNK, HEADLESS_SIZE, Channel, Message, pack, receive, to_bytes
+from muxcore.terminal.emulator import PASTE_END, RESET, Terminal
 
-if TYPE_CHECKING:
-    from muxcore.logs.recorder import Recorder
-else:
-    from recorder import Recorder
-
+_PATIENCE = 60.0  # seconds to wait for the launcher's order
+_IUTF8 = 0x4000  # the same on Linux and macOS; termios lacks the name
 LINGER = 5.0  # seconds for which the last screen of a shell that died at start-up can be captured
 _SETTLING = 1.0  # seconds after which the launch is over, and a slow import holds nothing up
 _MAX_UNSENT = 4 * CHUNK
 _HINT = b"\x1b7\x1b[1;999H\x1b[16D\x1b[0;7m Ctrl-] detaches \x1b8"  # in the top right corner
 _STOP_SIGNALS = {signal.SIGHUP, signal.SIGINT, signal.SIGTERM}
+
+
+def main(place: str, starter: str) -> None:
+    mirrored = place == "mirrored"
+    if not mirrored and os.fork():
+        os._exit(0)  # the launcher reaps this process, and need not wait for its child
+    os.chdir("/")
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    with contextlib.suppress(OSError):  # another relay came first, or the launcher has left
+        _run(starter, mirrored)
+    os._exit(0)  # pexpect's own clean-up would sleep, then kill the shell
+
+
+def _run(starter: str, mirrored: bool) -> None:
+    if mirrored:
+        tty.setraw(0, termios.TCSANOW)
+    with socket.socket(socket.AF_UNIX) as launcher:
+        launcher.connect(starter)
+        while mirrored and not all(termios.tcgetwinsize(0)):
+            if select.select([launcher], [], [], 0.005)[0]:
+                return  # the pane never got a place, and the launcher has moved on
+        launcher.sendall(pack(pid=os.getpid(), env=dict(os.environ) if mirrored else {}))
+        order = receive(launcher, time.monotonic() + _PATIENCE)
+        sys.path.extend(order["libraries"])
+
+        import pexpect  # only now is it on the path
+
+        size = termios.tcgetwinsize(0) if mirrored else HEADLESS_SIZE
+        try:
+            shell = pexpect.spawn(
+                order["command"],
+                cwd=order["cwd"],
+                env=order["env"],
+                dimensions=size,
+                preexec_fn=_prepare_shell,
+            )
+        except (OSError, pexpect.ExceptionPexpect) as error:
+            launcher.sendall(pack(error=str(error)))
+            return
+
+        if mirrored:
+            os.chdir(order["cwd"])  # multiplexers open a pane's neighbours in its directory
+            # Any keys so far were meant for the pane that had the focus before this one.
+            termios.tcflush(0, termios.TCIFLUSH)
+
+        with Server(order["socket"], shell.child_fd, size, mirrored) as server:
+            launcher.sendall(pack(shell=shell.pid))
+            launcher.close()
+            server.run()
+        os._exit(0)
+
+
+def _prepare_shell() -> None:
+    for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}:
+        signal.signal(number, signal.SIG_DFL)
+    modes = termios.tcgetattr(0)
+    modes[tty.IFLAG] |= _IUTF8
+    termios.tcsetattr(0, termios.TCSANOW, modes)
 
 
 class Typing(NamedTuple):
@@ -35,6 +94,8 @@ class Typing(NamedTuple):
 
 
 class Server:
+    """The relay's loop. It sleeps in one `select` and never blocks anywhere else."""
+
     def __init__(self, path: str, pty: int, size: tuple[int, int], mirrored: bool) -> None:
         self.path = path
         self.pty = Channel(pty)
@@ -85,7 +146,7 @@ class Server:
                 try:
                     for request in caller.messages():
                         self._serve(caller, request)
-                except Exception as error:  # no request is worth the command's life
+                except Exception as error:  # a faulty request must not end the command
                     caller.unsent += pack(fault=repr(error))
             for caller in [caller for caller in self.callers if caller.ended]:
                 self._forget(caller)
@@ -95,17 +156,17 @@ class Server:
             for channel in self._outlets():
                 channel.flush()
             if self.loads_at and time.monotonic() >= self.loads_at:
-                self._load_the_rest()
+                self._import_grid()
             if self.pty.ended:
                 self._shell_ended()
             if self.mirror and self.mirror.ended:
                 return
 
-    def _load_the_rest(self) -> None:
-        """Before its first use, by which time muxcore may have been reinstalled or removed."""
+    def _import_grid(self) -> None:
+        """Import it now, since muxcore may be reinstalled or removed before its first use."""
         self.loads_at = None
         with contextlib.suppress(Exception):  # whoever asks for the screen is told
-            importlib.import_module(".paint", __package__)
+            importlib.import_module("muxcore.terminal.grid")
 
     def _outlets(self) -> list[Channel]:
         return [*self.callers, self.mirror] if self.mirror else self.callers

@@ -5,42 +5,36 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
+from muxcore.terminal import escapes
 from muxcore.terminal.sheet import TAB, Sheet
 
-_CHARACTER = rb"[^\x00-\x08\x0a-\x1f\x7f]"
-_STYLE_OR_NEWLINE = rb"\r\r?\n|\x1b\[[0-9;:]*+m"
-_STRING_BODY = rb"[^\x07\x18\x1a\x1b\r\n]*+"
-_CONTROLS = (
-    rb"|\x1b\[(?P<private>\??)(?P<arguments>[0-9;]{0,64}+)(?P<sequence>[@-~])"
-    rb"|\x1b\[[0-?]*+[ -/]*+[@-~]"
-    rb"|(?P<string>\x1b[]PX^_k]" + _STRING_BODY + rb")"
-    rb"|(?P<control>\x1b[ -/]*+[0-~]|(?s:.))"
-)
+
+def _tokenizer(text: str) -> re.Pattern[bytes]:
+    return re.compile(escapes.token_pattern(text, escapes.STRING_BODY_IN_LINE).encode())
+
+
+_CHARACTER = r"[^\x00-\x08\x0a-\x1f\x7f]"
+_STYLE_OR_NEWLINE = rf"\r\r?\n|{escapes.STYLE}"
 # Text that may overwrite other text is taken in short pieces, so that a page can end between them.
-_TOKEN = re.compile(
-    rb"(?P<text>(?:%s{1,256}+[\x80-\xbf]{0,3}+|%s){1,16}+)%s"
-    % (_CHARACTER, _STYLE_OR_NEWLINE, _CONTROLS)
-)
+_TOKEN = _tokenizer(rf"(?:{_CHARACTER}{{1,256}}+[\x80-\xbf]{{0,3}}+|{_STYLE_OR_NEWLINE}){{1,16}}+")
 # At the end of the text, ESC [ K has nothing to erase, and grep prints it a lot.
-_TOKEN_AT_END = re.compile(
-    rb"(?P<text>(?:%s++|%s|\x1b\[K)++)%s" % (_CHARACTER, _STYLE_OR_NEWLINE, _CONTROLS)
-)
-_REST_OF_STRING = re.compile(rb"(?P<string>%s)" % _STRING_BODY)
-_STYLE = re.compile(rb"\x1b\[[0-9;:]*+[mK]")
+_TOKEN_AT_END = _tokenizer(rf"(?:{_CHARACTER}++|{_STYLE_OR_NEWLINE}|\x1b\[K)++")
+_STYLE_OR_ERASE = re.compile(rf"{escapes.STYLE}|\x1b\[K".encode())
+_REST_OF_STRING = re.compile(escapes.STRING_BODY_IN_LINE.encode())
+_UNFINISHED = re.compile(escapes.UNFINISHED.encode())
 _HIGH_CONTROL = re.compile(r"[\x80-\x9f]")
-_UNFINISHED = re.compile(rb"\x1b(?:\[[0-?]{0,256})?[ -/]{0,4}\Z")
+_LONGEST_ARGUMENTS = 64
 _LONGEST_UNFINISHED = 300
-_ALTERNATE_MODES = (47, 1047, 1049)
 MOST_STEPS = 30_000  # for one page, which is about a tenth of a second
 
 
 @dataclass
 class PlainText:
     sheet: Sheet
-    covered: Sheet | None = None  # by the alternate screen
+    covered: Sheet | None = None  # the main screen, while the alternate screen is shown
     in_string: bool = False  # a title or an image goes on in the next bytes
     counts_from_region: bool = False  # origin mode
-    saved: list[int] = field(default_factory=lambda: [0, 0, 0])  # a screen row, a column, a doubt
+    saved: list[int] = field(default_factory=lambda: [0, 0, 0])  # cursor row, column and doubt
     last_character: str = ""
     # A program that has moved up is likely to do so again, so a follower waits for those rows.
     reach: int = 0  # how far it has moved up
@@ -58,7 +52,7 @@ class PlainText:
 
     @property
     def is_tired(self) -> bool:
-        """It has done one page's work, and takes no more until `sheet.steps` is reset."""
+        """One page's work is done, and `feed` takes no more until `sheet.steps` is reset."""
         return self.sheet.steps >= MOST_STEPS
 
     def feed(self, data: bytes, *, is_last: bool) -> int:
@@ -75,16 +69,10 @@ class PlainText:
             self.in_string = kind == "string"
             if kind == "text":
                 self._write(token[0])
-            elif kind == "control":
+            elif kind in ("control", "escape"):
                 self._control(token[0])
-            elif kind == "sequence":
-                numbers = [int(number or 0) for number in token["arguments"].split(b";")]
-                final = token["sequence"].decode()
-                if final in "hl":
-                    for number in numbers:
-                        self._set_mode(number, bool(token["private"]), final == "h")
-                elif not token["private"]:
-                    self._sequence(final, *[*numbers, 0][:2])
+            elif kind == "csi":
+                self._csi(token["prefix"], token["arguments"], token["csi"].decode())
         return taken
 
     def resize(self, height: int, columns: int) -> None:
@@ -98,7 +86,7 @@ class PlainText:
 
     def _write(self, data: bytes) -> None:
         if b"\x1b" in data:
-            data = _STYLE.sub(b"", data)
+            data = _STYLE_OR_ERASE.sub(b"", data)
         text = data.replace(b"\r", b"").decode(errors="replace")
         if not text.isascii():
             text = _HIGH_CONTROL.sub("", text)
@@ -136,6 +124,16 @@ class PlainText:
                 self.counts_from_region = False
                 sheet.clear()
                 self._go_home()
+
+    def _csi(self, prefix: bytes, arguments: bytes, final: str) -> None:
+        if b":" in arguments or len(arguments) > _LONGEST_ARGUMENTS:
+            return
+        numbers = [int(number or 0) for number in arguments.split(b";")]
+        if final in ("h", "l") and prefix in (b"", b"?"):
+            for number in numbers:
+                self._set_mode(number, bool(prefix), final == "h")
+        elif not prefix:
+            self._sequence(final, *[*numbers, 0][:2])
 
     def _sequence(self, final: str, first: int, second: int) -> None:
         sheet, count = self.sheet, first or 1
@@ -182,7 +180,7 @@ class PlainText:
         elif self.counts_from_region and sheet.region:
             sheet.go_to_screen_row(min(sheet.region[0] + count - 1, sheet.region[1]))
         else:
-            if not sheet.columns and sheet.height < count <= 200:  # nor was a resize recorded
+            if not sheet.columns and sheet.height < count <= 200:  # the log has no sizes
                 sheet.height = count
             sheet.go_to_screen_row(count - 1)
         if final != "d":
@@ -216,8 +214,9 @@ class PlainText:
                 self._change_row("H", 1, 1)
             case True, 7:
                 self.sheet.wraps = is_on
-            case True, _ if number in _ALTERNATE_MODES and is_on != self.sheet.is_alternate:
-                self._switch_screens()
+            case True, _ if number in escapes.ALTERNATE_SCREEN_MODES:
+                if is_on != self.sheet.is_alternate:
+                    self._switch_screens()
 
     def _switch_screens(self) -> None:
         old = self.sheet

@@ -1,11 +1,9 @@
-"""pyte's screen, with scrollback, wrapped lines, the alternate screen and today's sequences.
-
-A relay that was started before an upgrade imports this file late, so its methods keep their forms.
-"""
+"""The emulator's cells: pyte's screen, with scrollback, wrapped lines and the alternate screen."""
 
 import contextlib
 import copy
 import functools
+import itertools
 import re
 import unicodedata
 from collections import deque
@@ -16,25 +14,16 @@ import pyte
 from pyte import modes
 from pyte.screens import Char, Margins, StaticDefaultDict, wcwidth
 
-from .backlog import SCROLLBACK
-from .styles import restyled
+from muxcore.terminal import escapes
 
 _LONGEST_TITLE = 4096
-_ALTERNATE_MODES = {47, 1047, 1049}
-# One would change the width behind the pty's back. For the other, a flash, pyte restyles each cell.
+# Mode 3 would change the width without telling the pty. Mode 5 makes pyte restyle every cell.
 _IGNORED_MODES = {3, 5}
 _WRAPPED = -1  # a row that runs on into the next has this column
 
 # pyte's own parser prints the tails of sequences that it does not know, and mistakes others for
 # ones that it does. This splits output by the general grammar, so the unknown is skipped whole.
-_TOKEN = re.compile(
-    r"(?P<text>[^\x00-\x1f\x7f-\x9f]+)"
-    r"|\x1b\[(?P<prefix>[<-?]?)(?P<arguments>[0-;]*+)[0-?]*+(?P<csi>[ -/]*+[@-~])"
-    r"|\x1b(?P<string>[]PX^_k][^\x07\x18\x1a\x1b]*)"
-    r"|\x1b(?P<escape>[ -/]*[0-~])"
-    r"|(?P<control>.)",
-    re.DOTALL,
-)
+_TOKEN = re.compile(escapes.token_pattern(r"[^\x00-\x1f\x7f-\x9f]+", escapes.STRING_BODY))
 _CONTROLS = {key: name for key, name in pyte.Stream.basic.items() if not name.startswith("shift")}
 _ESCAPES = pyte.Stream.escape | {"E": "next_line"}
 _SEQUENCES = pyte.Stream.csi | {
@@ -47,11 +36,25 @@ _SEQUENCES = pyte.Stream.csi | {
     "u": "restore_cursor",
 }
 
+_PLAIN = Char(" ")
+_EFFECTS = {
+    "1": "bold",
+    "2": "blink",
+    "3": "italics",
+    "4": "underscore",
+    "7": "reverse",
+    "9": "strikethrough",
+}
+_UNDOING = {"22": "12", "23": "3", "24": "4", "4:0": "4", "27": "7", "29": "9"}
+_FOREGROUND = re.compile(r"[39][0-7]|38[;:].*")
+_BACKGROUND = re.compile(r"(?:4|10)[0-7]|48[;:].*")
 
-class Screen(pyte.Screen):
-    def __init__(self, rows: int, columns: int) -> None:
-        self.history: deque[str] = deque(maxlen=SCROLLBACK)
-        self.covered: dict[int, StaticDefaultDict[int, Char]] | None = None  # by the alternate
+
+class Grid(pyte.Screen):
+    def __init__(self, rows: int, columns: int, scrollback: int) -> None:
+        self.history: deque[str] = deque(maxlen=scrollback)
+        # The main screen's rows, while the alternate screen is shown.
+        self.covered: dict[int, StaticDefaultDict[int, Char]] | None = None
         self._covered_cursor = pyte.screens.Cursor(0, 0)
         self._string: str | None = None  # a title or the like, while more of it may come
         self._last_drawn = " "
@@ -73,6 +76,26 @@ class Screen(pyte.Screen):
         y = self.cursor.y
         above = row_text(self.buffer[y - 1]) if y and _WRAPPED in self.buffer[y - 1] else ""
         return above + "".join(self.buffer[y][x].data for x in range(self.cursor.x))
+
+    def paint(self) -> str:
+        """The output that draws this screen on a real terminal."""
+        parts = []
+        if self.covered is not None:
+            parts += [self._page(self.covered), "\x1b[?1049h"]
+        parts.append(self._page(self.buffer))
+        if self.margins:
+            parts.append(f"\x1b[{self.margins.top + 1};{self.margins.bottom + 1}r")
+        cursor = self.cursor
+        parts.append(f"\x1b[{cursor.y + 1};{cursor.x + 1}H{sequence(cursor.attrs)}")
+        return "".join(parts)
+
+    def styled_rows(self) -> str:
+        return "\n".join(_styled_row(self.buffer[y], self.columns) for y in range(self.lines))
+
+    def _page(self, rows: Mapping[int, Mapping[int, Char]]) -> str:
+        shown = sorted(y for y in rows if y < self.lines and rows[y])
+        drawn = (f"\x1b[{y + 1}H{_styled_row(rows[y], self.columns)}" for y in shown)
+        return "\x1b[m\x1b[H\x1b[2J" + "".join(drawn)
 
     def _apply(self, token: re.Match[str]) -> None:
         match token.lastgroup:
@@ -207,13 +230,13 @@ class Screen(pyte.Screen):
         super().reset()
 
     def set_mode(self, *numbers: int, **kind: Any) -> None:
-        if kind and _ALTERNATE_MODES.intersection(numbers) and self.covered is None:
+        if kind and escapes.ALTERNATE_SCREEN_MODES & set(numbers) and self.covered is None:
             self.covered, self._covered_cursor = dict(self.buffer), copy.copy(self.cursor)
             self.buffer.clear()
         super().set_mode(*(number for number in numbers if number not in _IGNORED_MODES), **kind)
 
     def reset_mode(self, *numbers: int, **kind: Any) -> None:
-        if kind and _ALTERNATE_MODES.intersection(numbers) and self.covered is not None:
+        if kind and escapes.ALTERNATE_SCREEN_MODES & set(numbers) and self.covered is not None:
             self.buffer.clear()
             self.buffer.update(self.covered)
             self.covered, self.cursor = None, self._covered_cursor
@@ -256,3 +279,44 @@ def _cell_maker(style: Char) -> Callable[[str], Char]:
 def _numbers(arguments: str) -> list[int]:
     plain = (part for part in arguments.split(";") if ":" not in part)
     return [min(int(part or 0), 9999) for part in plain] if arguments else []
+
+
+@functools.lru_cache(maxsize=1024)
+def restyled(style: Char, arguments: str) -> Char:
+    """The style after an SGR sequence with these arguments.
+
+    pyte would turn each colour into hex digits, but a reader of the screen needs the colour as the
+    program wrote it, so a cell holds the SGR code. pyte has no field for dim, so blink holds that.
+    """
+    for code in escapes.style_codes(arguments):
+        if not code:
+            style = _PLAIN
+        elif code in _UNDOING:
+            style = _with_effects(style, _UNDOING[code], False)
+        elif (effect := code.partition(":")[0]) in _EFFECTS:
+            style = _with_effects(style, effect, True)
+        elif code == "39" or _FOREGROUND.fullmatch(code):
+            style = style._replace(fg=_PLAIN.fg if code == "39" else code)
+        elif code == "49" or _BACKGROUND.fullmatch(code):
+            style = style._replace(bg=_PLAIN.bg if code == "49" else code)
+    return style
+
+
+@functools.lru_cache(maxsize=4096)
+def sequence(cell: Char) -> str:
+    """The SGR sequence that gives the cell's style, whatever came before."""
+    effects = [code for code, name in _EFFECTS.items() if getattr(cell, name)]
+    colours = [
+        c for c in (cell.fg, cell.bg) if _FOREGROUND.fullmatch(c) or _BACKGROUND.fullmatch(c)
+    ]
+    return f"\x1b[{';'.join(['0', *effects, *colours])}m"
+
+
+def _with_effects(style: Char, codes: str, on: bool) -> Char:
+    return Char._make((style._asdict() | {_EFFECTS[code]: on for code in codes}).values())
+
+
+def _styled_row(row: Mapping[int, Char], columns: int) -> str:
+    cells = (row[x] for x in range(min(max(row, default=-1) + 1, columns)))
+    runs = itertools.groupby(cells, sequence)
+    return "".join(style + "".join([cell.data for cell in run]) for style, run in runs)
