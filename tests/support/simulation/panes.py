@@ -138,7 +138,7 @@ class Runner:
         runner.ignored = {signal.SIGHUP, signal.SIGINT}
         with contextlib.suppress(FileNotFoundError, FileExistsError):
             argv, cwd, env, *_ = marshal.loads((self._folder / "command").read_bytes())
-            alive = runner.at_exit.enter_context(open(self._folder / "alive", "r+b", buffering=0))
+            alive = runner.at_exit.enter_context((self._folder / "alive").open("r+b", buffering=0))
             self._world.pass_point("claim")
             with self._discarding_input(terminal), open(self._folder / ".started", "x") as claim:
                 claim.write(self._identity(runner))

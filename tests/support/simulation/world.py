@@ -1,5 +1,6 @@
 """The real muxcore among stand-ins. Where it can, `World` has the methods of the real harness."""
 
+import contextlib
 import importlib.metadata
 import os
 import sys
@@ -151,19 +152,26 @@ class _Distribution(importlib.metadata.Distribution):
         return path
 
 
-@pytest.fixture
-def world(tmp_path):
+@contextlib.contextmanager
+def entered_world(home):
+    home.mkdir()
     with pytest.MonkeyPatch.context() as patch:
         for name in [name for name in os.environ if name.startswith(("MUXCORE_", "XDG_"))]:
             patch.delenv(name)
         for name in ("HOME", "PATH", "XDG_RUNTIME_DIR"):
-            patch.setenv(name, str(tmp_path))
-        patch.setenv("MUXCORE_STATE_DIR", str(tmp_path / "state"))
-        patch.chdir(tmp_path)
-        world = World(tmp_path)
+            patch.setenv(name, str(home))
+        patch.setenv("MUXCORE_STATE_DIR", str(home / "state"))
+        patch.chdir(home)
+        world = World(home)
         world.install(patch)
         try:
             yield world
         finally:
             world.machine.end()
     assert not world.strays, "a shell got a line that was not meant for it"
+
+
+@pytest.fixture
+def world(tmp_path):
+    with entered_world(tmp_path / "home") as entered:
+        yield entered
