@@ -4,8 +4,8 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from muxcore.client import Client
-    from muxcore.client.default import (
+    from muxcore.client import (
+        Client,
         add,
         backends,
         events,
@@ -19,8 +19,6 @@ if TYPE_CHECKING:
         run,
         up,
     )
-    from muxcore.client.handles import Job, Launch, Run, wait
-    from muxcore.client.logs import Log
     from muxcore.errors import (
         BackendError,
         BadInput,
@@ -35,6 +33,7 @@ if TYPE_CHECKING:
         TimedOut,
         Unreachable,
     )  # fmt: skip
+    from muxcore.handles import Job, Launch, Run, wait
     from muxcore.hookspecs import hookimpl
     from muxcore.model.documents import Answer, Index, JobStatus, LaunchStatus, Message, RunStatus
     from muxcore.model.events import Event
@@ -56,6 +55,7 @@ if TYPE_CHECKING:
         SubmitsLines,
     )  # fmt: skip
     from muxcore.screen import Screen
+    from muxcore.verbs.logs import Log
 
 __version__ = "0.2.0"
 __all__ = [
@@ -71,8 +71,7 @@ __all__ = [
 
 # Each name is imported on first use, from the first of these that has it: the cheapest come first.
 _MODULES = (
-    "errors", "protocol", "hookspecs", "model.documents", "model.events", "client.default",
-    "client.handles", "client.logs",
+    "errors", "protocol", "hookspecs", "model.documents", "model.events", "client", "handles",
 )  # fmt: skip
 
 if not TYPE_CHECKING:

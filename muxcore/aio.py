@@ -6,7 +6,6 @@ is called in another thread.
 """
 
 import asyncio
-import concurrent.futures
 import functools
 import inspect
 import itertools
@@ -15,8 +14,10 @@ from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Iterat
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 import muxcore
-from muxcore.client.client import StrPath
 from muxcore.model.durations import Duration
+from muxcore.signatures import described_as
+from muxcore.threads import in_thread
+from muxcore.verbs.request import StrPath
 
 __all__ = [
     "Client",
@@ -38,21 +39,14 @@ __all__ = [
 P = ParamSpec("P")
 R = TypeVar("R")
 W = TypeVar("W")
+F = TypeVar("F", bound=Callable[..., Any])
+_ONLY_WAIT = ("wait", "status", "capture")  # so a cancelled one leaves nothing to see through
+
 Blocking = TypeVar("Blocking", muxcore.Launch, muxcore.Run, muxcore.Job)
 
 
-async def _in_thread(call: Callable[[], R], cancel: threading.Event | None, see_out: bool) -> R:
-    """A thread each, since a pool would queue the later of many launches behind the earlier."""
-    outcome: concurrent.futures.Future[R] = concurrent.futures.Future()
-    outcome.set_running_or_notify_cancel()
-
-    def work() -> None:
-        try:
-            outcome.set_result(call())
-        except BaseException as error:
-            outcome.set_exception(error)
-
-    threading.Thread(target=work, name="muxcore-aio", daemon=True).start()
+async def _awaited(call: Callable[[], R], cancel: threading.Event | None, see_out: bool) -> R:
+    outcome = in_thread(call)
     try:
         return await asyncio.wrap_future(outcome)
     except asyncio.CancelledError:
@@ -71,10 +65,9 @@ def _awaitable(call: Callable[P, R], wrap: Callable[[R], W]) -> Callable[P, Coro
         if "cancel" in signature.parameters:
             cancel = options["cancel"] = threading.Event()
         work = functools.partial(call, *_blocking(args), **options)
-        return wrap(await _in_thread(work, cancel, see_out=call.__name__ != "wait"))
+        return wrap(await _awaited(work, cancel, see_out=call.__name__ not in _ONLY_WAIT))
 
-    _describe_as(call, awaitable)
-    return awaitable
+    return _like(call, awaitable)
 
 
 def _method(
@@ -93,12 +86,11 @@ def _plain(
 def _iterator(call: Callable[P, Iterator[R]]) -> Callable[P, AsyncIterator[R]]:
     async def iterate(*args: Any, **options: Any) -> AsyncIterator[R]:
         cancel = options["cancel"] = threading.Event()
-        items = await _in_thread(functools.partial(call, *_blocking(args), **options), None, False)
-        while found := await _in_thread(lambda: list(itertools.islice(items, 1)), cancel, False):
+        items = await _awaited(functools.partial(call, *_blocking(args), **options), None, False)
+        while found := await _awaited(lambda: list(itertools.islice(items, 1)), cancel, False):
             yield found[0]
 
-    _describe_as(call, iterate)
-    return iterate
+    return _like(call, iterate)
 
 
 def _iterating(
@@ -111,14 +103,9 @@ def _blocking(args: Iterable[Any]) -> list[Any]:
     return [getattr(argument, "blocking", argument) for argument in args]
 
 
-def _describe_as(call: Callable[..., object], function: Callable[..., object]) -> None:
-    """Give `function` the name, docstring, types and signature of `call`, less `cancel`."""
-    functools.update_wrapper(function, call)
-    # From Python 3.14, update_wrapper loses annotations that were assigned and not written.
-    function.__annotations__ = call.__annotations__
-    signature = inspect.signature(call)
-    kept = [parameter for name, parameter in signature.parameters.items() if name != "cancel"]
-    vars(function)["__signature__"] = signature.replace(parameters=kept)
+def _like(call: Callable[..., object], function: F) -> F:
+    function.__name__ = function.__qualname__ = call.__name__
+    return described_as(call, function, without=("cancel",))
 
 
 class _Handle(Generic[Blocking]):
@@ -228,5 +215,5 @@ async def wait(
         output=output,
         timeout=timeout,
     )
-    ended = await _in_thread(lambda: call(cancel=cancel), cancel, see_out=False)
+    ended = await _awaited(lambda: call(cancel=cancel), cancel, see_out=False)
     return [wrappers[blocking] for blocking in ended]

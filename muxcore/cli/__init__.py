@@ -1,56 +1,34 @@
-"""The `muxcore` command. Each verb imports only what it uses."""
+"""The `muxcore` command. Start at `command.py`."""
 
 import gc
-import logging
+import io
 import os
 import sys
 from collections.abc import Sequence
 
-from muxcore.cli import advice, output
-from muxcore.errors import MuxcoreError
-
-
-class _Interrupted(MuxcoreError):
-    exit_status = 130
+from muxcore.transports.dial import dial_early
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
-    as_json = "--json" in (words[: words.index("--")] if "--" in words else words)
-    output.prepare_streams()
-    ssh = None
-    if "--host" in words:
-        from muxcore.dialling import dial_early
-
-        ssh = dial_early(words)
+    _prepare_streams()
     gc.set_threshold(50_000)  # imports make many objects and no garbage
-    from muxcore.cli.parser import VERBS, build_parser, clients, parse
-
+    ssh = dial_early(words) if "--host" in words else None
     try:
-        if "_ARGCOMPLETE" in os.environ:
-            from muxcore.cli.completion import complete
+        from muxcore.cli.command import carry_out  # only now, so that both machines load at once
 
-            complete(build_parser())
-        args = parse(words)
-        as_json = getattr(args, "json", False)
-        advice.address_to(args.hosts, args.state_dir, VERBS)
-        if args.verbose:
-            logging.basicConfig(format="%(relativeCreated)5d ms %(name)s: %(message)s")
-            logging.getLogger("muxcore").setLevel(logging.DEBUG)
-        status: int = args.verb.handler(clients(args, ssh)[0], args)
-        sys.stdout.flush()
-        return status
-    except MuxcoreError as error:
-        return output.fail(error, as_json)
-    except KeyboardInterrupt:
-        return output.fail(
-            _Interrupted("interrupted. Nothing that had started was stopped."), as_json
-        )
-    except BrokenPipeError:
-        output.silence(sys.stdout)
-        return 141
-    except OSError as error:
-        return output.fail(MuxcoreError(f"{error}. Put that right, then try again."), as_json)
+        return carry_out(words, ssh)
     finally:
         if ssh and not ssh.is_in_use:
             ssh.cut()
+
+
+def _prepare_streams() -> None:
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:  # closed; it takes that number, before the journal can
+            descriptor = os.open(os.devnull, os.O_RDWR)
+            os.set_inheritable(descriptor, True)
+            setattr(sys, name, os.fdopen(descriptor, mode))
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")

@@ -1,7 +1,6 @@
 """Writing to the terminal: results to stdout, progress and errors to stderr."""
 
 import contextlib
-import io
 import itertools
 import json
 import os
@@ -22,17 +21,6 @@ _COLOURS = {
     "33": ("pending", "interrupted", "parked", "queued", "unknown", "blocked"),
     "31": ("failed", "lost", "aborted"),
 }
-
-
-def prepare_streams() -> None:
-    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
-        if getattr(sys, name) is None:  # closed; it takes that number, before the journal can
-            descriptor = os.open(os.devnull, os.O_RDWR)
-            os.set_inheritable(descriptor, True)
-            setattr(sys, name, os.fdopen(descriptor, mode))
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
 
 
 def safe(text: str) -> str:

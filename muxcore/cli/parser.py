@@ -1,41 +1,31 @@
-"""The table of verbs, and the parser. A verb's function declares its own flags and help."""
+"""The parser. Each verb's flags are made from the options of its request."""
 
 import argparse
+import difflib
 import importlib
 import itertools
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NoReturn
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, Literal, NoReturn, get_args, get_origin
 
-from muxcore import __version__
-from muxcore.client import Client
+from muxcore import __version__, verbs
+from muxcore.cli.invocation import Argument, Once, Rendering, argument, flag, plainly
+from muxcore.cli.programs import PROGRAMS, Program
 from muxcore.errors import BadInput
+from muxcore.model.options import Declared, declared
+from muxcore.verbs.request import Task, Verb
 
-if TYPE_CHECKING:
-    from muxcore.dialling import Ssh
+VERBS = (*verbs.names(), *PROGRAMS)
 
-# The verbs by task, as `--help` lists them, each with the module that has its function.
-_TASKS = {
-    "start and stop": {
-        "launch": "launching", "abort": "acting", "close": "acting", "prune": "acting",
-    },
-    "talk": {"send": "talking", "ask": "talking", "keys": "talking", "attach": "acting"},
-    "look and wait": {
-        "status": "looking", "wait": "looking", "logs": "logs", "capture": "looking",
-        "events": "events", "watch": "watch",
-    },
-    "plans and queues": {
-        "up": "queueing", "add": "queueing", "retry": "queueing", "run": "driving",
-        "resume": "driving", "drain": "driving", "schema": "queueing",
-    },
-    "for agents and other machines": {
-        "mcp": "mcp", "skill": "mcp", "worker": "fleet", "serve": "hosts",
-    },
-    "set up": {
-        "doctor": "doctor", "backends": "looking", "agents": "looking", "completion": "completion",
-    },
-}  # fmt: skip
-VERBS = {name: module for verbs in _TASKS.values() for name, module in verbs.items()}
+# In the order of `--help`, each with the file of this package that renders its verbs.
+_TASKS: Mapping[Task, str] = {
+    "start and stop": "launches",
+    "talk": "messages",
+    "look and wait": "views",
+    "plans and queues": "runs",
+    "for agents and other machines": "setup",
+    "set up": "setup",
+}
 
 _OVERVIEW = """\
 Start a command in a terminal-multiplexer pane exactly once, or say that it did not start.
@@ -56,62 +46,18 @@ exit status:
   125 the command gave no status, or may yet run. `wait` and `--wait` give the command's own."""
 
 
-class Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise BadInput(f"{message}. See `{self.prog} --help`.")
-
-
-class Once(argparse.Action):
-    """For a flag of which a second would silently undo the first."""
-
-    def __call__(
-        self, parser: Any, namespace: argparse.Namespace, value: Any, option: str | None = None
-    ) -> None:
-        if getattr(namespace, self.dest) is not None:
-            parser.error(f"{option} can be given only once")
-        setattr(namespace, self.dest, value)
-
-
-Handler = Callable[[Client, argparse.Namespace], int]
-Hosts = Literal["one", "many", "none"]  # how many a verb can take
-Argument = tuple[str, dict[str, Any]]
-
-
-class Verb(NamedTuple):
-    handler: Handler  # its docstring is the verb's summary
-    arguments: Sequence[Argument]
-    examples: Sequence[str]
-    hosts: Hosts
-
-
-def verb(
-    *arguments: Argument, examples: Sequence[str], hosts: Hosts = "one"
-) -> Callable[[Handler], Verb]:
-    return lambda handler: Verb(handler, arguments, examples, hosts)
-
-
-def argument(name: str, metavar: str, help: str, **options: Any) -> Argument:
-    return name, {"metavar": metavar, "help": help, **options}
-
-
-def flag(name: str, help: str) -> Argument:
-    return name, {"action": "store_true", "help": help}
-
-
-def ref(count: str | None = None) -> Argument:
-    return argument("ref", "REF", "an id, a name, a plan or RUN:JOB", nargs=count)
-
-
-JSON = flag("--json", "print one JSON document, also on failure")
-BACKEND = argument("--backend", "B", "default: the multiplexer around you; see `muxcore backends`")
 _HOST = argument("--host", "H", "do it on that machine, through ssh", action="append", default=[])
 _TEMPORAL = argument("--temporal", "ADDRESS", "do it on that Temporal server's fleet", dest="fleet")
-_ON_A_FLEET = ("run", "status", "wait", "abort", "retry")
 _PLAIN_FLAGS = ("-h", "--help", "-v", "--version")
 _BEFORE_OR_AFTER_THE_VERB = (
     argument("--state-dir", "D", "where the journal is (default: $MUXCORE_STATE_DIR)"),
     flag("--verbose", "log what muxcore does to standard error; also -v"),
 )
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise BadInput(f"{message}. See `{self.prog} --help`.")
 
 
 def parse(words: Sequence[str]) -> argparse.Namespace:
@@ -121,9 +67,114 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
         raise _slip_in(words) or error from None
 
 
+def as_verb(args: argparse.Namespace) -> Verb:
+    """The request, or the program, that the parsed words stand for."""
+    given = {
+        each.name: getattr(args, each.name) for each in declared(args.verb) if each.name in args
+    }
+    if "env" in given:
+        given["env"] = _variables(given["env"])
+    verb: Verb = args.verb(**given)
+    return verb
+
+
+def load(name: str) -> type[Verb]:
+    return PROGRAMS.get(name) or verbs.load(name)
+
+
+def rendering_of(verb: type[Verb]) -> Rendering:
+    if issubclass(verb, Program):
+        return Rendering(lambda cli, program: int(program.run(cli)), ())
+    found = getattr(importlib.import_module(f"muxcore.cli.{_TASKS[verb.task]}"), verb.verb, None)
+    return found if isinstance(found, Rendering) else plainly
+
+
+def arguments_of(verb: type[Verb]) -> list[Argument]:
+    options = sorted(declared(verb), key=lambda each: each.name == "argv")  # which takes the rest
+    takes_rest = sum(each.option.positional for each in options) == 1
+    own = [_argument(each, takes_rest) for each in options]
+    return [*rendering_of(verb).arguments, *own, *([_TEMPORAL] if verb.spans_fleet else [])]
+
+
+def build_parser(names: Sequence[str] = VERBS) -> Parser:
+    raw = argparse.RawDescriptionHelpFormatter
+    parser = Parser("muxcore", description=_OVERVIEW, epilog=_STATUSES, formatter_class=raw)
+    parser.add_argument("--version", action="version", version=f"muxcore {__version__}")
+    for option, settings in _BEFORE_OR_AFTER_THE_VERB:
+        parser.add_argument(option, **settings)
+    parser.add_argument(_HOST[0], **_HOST[1], dest="hosts")
+    known = list(map(load, names))
+    subparsers = parser.add_subparsers(
+        title="verbs",
+        description="\n".join(_by_task(known)),
+        metavar="VERB",
+        help="one of those; `muxcore VERB --help` has its flags and examples",
+        required=True,
+    )
+    for verb in known:
+        examples = "\n".join(f"  muxcore {verb.verb} {line}".rstrip() for line in verb.examples)
+        sub = subparsers.add_parser(
+            verb.verb,
+            description=_summary(verb),
+            epilog=f"examples:\n{examples}",
+            formatter_class=raw,
+            allow_abbrev=False,
+        )
+        sub.set_defaults(verb=verb, fleet=None, json=False)
+        for option, settings in arguments_of(verb):
+            sub.add_argument(option, **settings)
+        for option, settings in _BEFORE_OR_AFTER_THE_VERB:
+            sub.add_argument(option, **settings, default=argparse.SUPPRESS)
+        sub.add_argument(_HOST[0], **_HOST[1], dest="more_hosts")
+    return parser
+
+
+def _argument(field: Declared, takes_rest: bool) -> Argument:
+    """An option that is not given is left out, so that the request's own default holds."""
+    option, origins = field.option, [get_origin(kind) or kind for kind in field.kinds]
+    name = option.flag or f"--{field.name.replace('_', '-')}"
+    settings: dict[str, Any] = {"default": argparse.SUPPRESS, "help": option.help}
+    if origins == [bool]:
+        if field.default:
+            name, settings["help"] = f"--no-{name[2:]}", f"do not {option.help}"
+        return name, settings | {
+            "action": "store_false" if field.default else "store_true",
+            "dest": field.name,
+        }
+    settings["metavar"] = option.metavar
+    is_list = origins[0] in (Sequence, Mapping)
+    if int in origins:
+        settings["type"] = int if len(origins) == 1 else number
+    if not option.positional:
+        action = Once if option.once else "append" if is_list else "store"
+        return name, settings | {
+            "action": action,
+            "dest": field.name,
+            "required": field.is_required,
+        }
+    if origins == [Literal]:
+        settings["choices"] = get_args(field.kinds[0])
+    if field.name == "argv" and takes_rest:
+        return field.name, settings | {"nargs": argparse.REMAINDER, "default": []}
+    count = ("+" if is_list else None) if field.is_required else ("*" if is_list else "?")
+    return field.name, settings | {"nargs": count}
+
+
+def number(text: str) -> int | Literal["now"]:
+    """argparse uses this function's name in its complaint."""
+    return "now" if text == "now" else int(text)
+
+
+def _variables(pairs: list[str]) -> dict[str, str]:
+    if any("=" not in pair and pair not in os.environ for pair in pairs):
+        # Which one is not said, as it may be a secret that was meant to follow an equals sign.
+        raise BadInput("--env needs NAME=VALUE, or the name of a variable that is set.")
+    parts = (pair.partition("=") for pair in pairs)
+    return {name: value if equals else os.environ[name] for name, equals, value in parts}
+
+
 def _slip_in(words: Sequence[str]) -> BadInput | None:
     """A misspelt verb or flag, of which argparse would report only the consequences."""
-    import difflib
 
     def guess(wrong: str, known: Iterable[str]) -> str:
         close = difflib.get_close_matches(wrong[:100], known, 1, 0.7)
@@ -150,25 +201,23 @@ def _slip_in(words: Sequence[str]) -> BadInput | None:
             return BadInput(f"there is no verb {word[:100]!r}.{advice} See `muxcore --help`.")
         elif not name:
             name = word
-            flags.update(each for each in _load(name).arguments if each[0].startswith("-"))
-            flags.update([_TEMPORAL] if name in _ON_A_FLEET else [])
+            flags.update(each for each in arguments_of(load(name)) if each[0].startswith("-"))
     return None
-
-
-def _load(name: str) -> Verb:
-    found: Verb = getattr(importlib.import_module(f"muxcore.cli.{VERBS[name]}"), name)
-    return found
 
 
 def _parse(words: Sequence[str]) -> argparse.Namespace:
     # Only the verbs that were mentioned are imported, unless all are to be listed.
-    mentioned = [] if words[:1] in (["-h"], ["--help"]) else [w for w in VERBS if w in words]
-    parser = build_parser(mentioned or list(VERBS))
+    before_command = list(itertools.takewhile("--".__ne__, words))
+    is_help = words[:1] in (["-h"], ["--help"])
+    mentioned = [] if is_help else [name for name in VERBS if name in before_command]
+    parser = build_parser(mentioned or VERBS)
     # argparse is not told of -v, or it would take a message such as "-v please" for that flag.
     words, command = _without_command_of_add(words)
     args, others = parser.parse_known_args(words)
     if command:
-        args.command = command
+        args.argv = command
+    elif getattr(args, "argv", [])[:1] == ["--"]:
+        del args.argv[0]
     args.verbose |= "-v" in others
     if unknown := [word for word in others if word != "-v"]:
         parser.error(f"unrecognized arguments: {' '.join(unknown)}")
@@ -196,51 +245,12 @@ def _without_command_of_add(words: Sequence[str]) -> tuple[Sequence[str], Sequen
     return words[:cut], words[cut + 1 :]
 
 
-def clients(args: argparse.Namespace, ssh: "Ssh | None" = None) -> list[Client]:
-    """One for each host that was named, or else one for a fleet or for this machine."""
-    if args.fleet is not None:
-        from muxcore.temporal import Fleet
-
-        return [Fleet(args.fleet)]
-    return [Client(args.state_dir, host=host, _ssh=ssh) for host in args.hosts or [None]]
+def _summary(verb: type[Verb]) -> str:
+    first = (verb.__doc__ or "").partition("\n")[0].rstrip(".")
+    return first[:1].lower() + first[1:]
 
 
-def build_parser(names: Sequence[str] = tuple(VERBS)) -> Parser:
-    raw = argparse.RawDescriptionHelpFormatter
-    parser = Parser("muxcore", description=_OVERVIEW, epilog=_STATUSES, formatter_class=raw)
-    parser.add_argument("--version", action="version", version=f"muxcore {__version__}")
-    for option, settings in _BEFORE_OR_AFTER_THE_VERB:
-        parser.add_argument(option, **settings)
-    parser.add_argument(_HOST[0], **_HOST[1], dest="hosts")
-    known = {name: _load(name) for name in names}
-    verbs = parser.add_subparsers(
-        title="verbs",
-        description="\n".join(_by_task(known)),
-        metavar="VERB",
-        help="one of those; `muxcore VERB --help` has its flags and examples",
-        required=True,
-    )
-    for name, found in known.items():
-        examples = "\n".join(f"  muxcore {name} {line}".rstrip() for line in found.examples)
-        sub = verbs.add_parser(
-            name,
-            description=found.handler.__doc__,
-            epilog=f"examples:\n{examples}",
-            formatter_class=raw,
-            allow_abbrev=False,
-        )
-        sub.set_defaults(verb=found, fleet=None)
-        for option, settings in found.arguments:
-            sub.add_argument(option, **settings)
-        for option, settings in _BEFORE_OR_AFTER_THE_VERB:
-            sub.add_argument(option, **settings, default=argparse.SUPPRESS)
-        sub.add_argument(_HOST[0], **_HOST[1], dest="more_hosts")
-        if name in _ON_A_FLEET:
-            sub.add_argument(_TEMPORAL[0], **_TEMPORAL[1])
-    return parser
-
-
-def _by_task(known: Mapping[str, Verb]) -> Iterator[str]:
-    for task, names in _TASKS.items():
+def _by_task(known: Sequence[type[Verb]]) -> Iterator[str]:
+    for task in _TASKS:
         yield task
-        yield from (f"  {name:12}{known[name].handler.__doc__}" for name in names if name in known)
+        yield from (f"  {verb.verb:12}{_summary(verb)}" for verb in known if verb.task == task)

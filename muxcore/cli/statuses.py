@@ -1,9 +1,9 @@
 """The exit status that stands for a launch, a run or a job."""
 
-from muxcore.client.looking import Report
 from muxcore.errors import NoMatch
-from muxcore.model.documents import LaunchStatus
+from muxcore.model.documents import LaunchStatus, Report
 
+BLOCKED = 5
 INTERRUPTED = 75
 NO_STATUS = 125
 

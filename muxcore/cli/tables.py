@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 
 from muxcore.cli.advice import addressed
 from muxcore.cli.output import paint, safe
-from muxcore.client.looking import AgentReport, BackendReport
-from muxcore.model.documents import AttemptStatus, Index, JobStatus, LaunchStatus, RunStatus
+from muxcore.model.documents import AttemptStatus, Index, JobStatus, LaunchStatus, Report, RunStatus
 from muxcore.model.durations import spell
 from muxcore.model.events import Event
+from muxcore.verbs.agents import AgentReport
+from muxcore.verbs.backends import BackendReport
 
 _OPTIONAL = ("ACTIVITY", "HOST")  # columns that are left out when they are empty
 
@@ -45,6 +46,21 @@ def index(found: Index) -> str:
         found.action and addressed(found.action),
     ]
     return "\n\n".join(filter(None, sections)) or "Nothing yet. Try: muxcore launch -- date"
+
+
+def reports(found: Sequence[Report]) -> str:
+    def summary(report: Report) -> str:
+        if isinstance(report.status, LaunchStatus):
+            return launch_line(report.status)
+        return (job_summary if report.kind == "job" else run_summary)(report.status)
+
+    return "\n".join(map(summary, found))
+
+
+def detail(report: Report) -> str:
+    if isinstance(report.status, LaunchStatus):
+        return launch_detail(report.status)
+    return (job_summary if report.kind == "job" else run_summary)(report.status, attempts=True)
 
 
 def launch_line(status: LaunchStatus) -> str:
@@ -128,7 +144,7 @@ def _about_job(job: JobStatus, attempts: bool) -> list[str]:
     return lines
 
 
-def backends(reports: Sequence[BackendReport]) -> str:
+def backends(found: Sequence[BackendReport]) -> str:
     rows = [
         (
             report.name,
@@ -137,12 +153,12 @@ def backends(reports: Sequence[BackendReport]) -> str:
             report.version,
             report.error or ", ".join(report.capabilities),
         )
-        for report in reports
+        for report in found
     ]
     return _table(("BACKEND", "STATE", "PROGRAM", "VERSION", "CAPABILITIES"), rows)
 
 
-def agents(reports: Sequence[AgentReport]) -> str:
+def agents(found: Sequence[AgentReport]) -> str:
     rows = [
         (
             report.name,
@@ -151,7 +167,7 @@ def agents(reports: Sequence[AgentReport]) -> str:
             report.tested_with,
             report.error or ", ".join(report.capabilities),
         )
-        for report in reports
+        for report in found
     ]
     return _table(("AGENT", "STATE", "VERSION", "TESTED WITH", "CAPABILITIES"), rows)
 
@@ -235,3 +251,11 @@ def _ago(moment: float) -> str:
 
 def _clock(moment: float | None) -> str | None:
     return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(moment)) if moment else None
+
+
+def index_of(reports: Sequence[Report]) -> dict[str, object]:
+    found = [report.status for report in reports]
+    return {
+        "launches": [each for each in found if isinstance(each, LaunchStatus)],
+        "runs": [each for each in found if isinstance(each, RunStatus)],
+    }

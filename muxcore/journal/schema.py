@@ -174,4 +174,14 @@ ALTER TABLE runs ADD pruned INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE jobs ADD passed TEXT NOT NULL DEFAULT ''
 """
 
-MIGRATIONS = (LAUNCHES, RUNS, MESSAGES, HISTORY, AGENTS, QUEUES, PRUNING)
+# An added job's launch options move from the job to its one step.
+OPTIONS = """
+UPDATE jobs SET definition = json_set(definition,
+    '$.steps[0].backend', json_extract(definition, '$.backend'),
+    '$.steps[0].place', json_extract(definition, '$.place'),
+    '$.steps[0].session', json_extract(definition, '$.session'),
+    '$.steps[0].log', json(json_type(definition, '$.log')))
+WHERE json_valid(definition) AND json_extract(definition, '$.added')
+"""
+
+MIGRATIONS = (LAUNCHES, RUNS, MESSAGES, HISTORY, AGENTS, QUEUES, PRUNING, OPTIONS)

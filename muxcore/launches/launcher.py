@@ -5,9 +5,8 @@ import json
 import os
 import shlex
 import time
-import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple, Self, get_args
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Self
 
 from muxcore import logs
 from muxcore.context import Context
@@ -26,37 +25,38 @@ from muxcore.launches.evidence import as_it_is, reconcile, status_of
 from muxcore.launches.folder import LaunchFolder
 from muxcore.launches.gate import Typist
 from muxcore.launches.panes import handle_of
-from muxcore.model.durations import spell
+from muxcore.model.durations import seconds_or_none, spell
 from muxcore.model.launches import LaunchRecord
+from muxcore.model.options import LaunchOptions, check_name
 from muxcore.plugins import backends
-from muxcore.protocol import Pane, Place, RecordsOutput, SplitRequest
+from muxcore.protocol import Pane, RecordsOutput, SplitRequest
 from muxcore.system.locks import try_lock
 from muxcore.system.paths import state_dir, storage_errors
 from muxcore.system.processes import LAUNCH_VARIABLE, PANE_VARIABLE, ancestors, kernel
 
 DEFAULT_TIMEOUT = 60.0
-LONGEST_NAME = 200
 _SHOWN_COMMAND = 300
+_PANE_ENV = {
+    "DISABLE_AUTO_UPDATE": "true",  # or oh-my-zsh may stop to ask a question
+    "MUXCORE_PANE": "1",  # for start-up files that should skip something here
+}
+_SCREEN_LINES = 15
+_CANCELLED = "it was cancelled before the shell ran it"
 
 
 class LaunchSpec(NamedTuple):
     argv: Sequence[str]
-    backend: str
     cwd: str
     env: Mapping[str, str]
+    options: LaunchOptions  # with its backend chosen
     name: str | None = None
     title: str | None = None
     timeout: float = DEFAULT_TIMEOUT
-    ready_delay: float | None = None
-    gate: bool = True
     close: bool = False  # after a success
     agent: str | None = None  # as in the launch's record, like the next three
     prompt_pending: bool = False
     key: str | None = None
     digest: str | None = None
-    place: Place | None = None
-    session: str | None = None
-    log: bool = True
     about: Mapping[str, str] | None = None  # for a step: its run, job, step and kind
 
     def check(self) -> None:
@@ -69,12 +69,8 @@ class LaunchSpec(NamedTuple):
         for variable in self.env:
             if not variable or "=" in variable:
                 raise BadInput("a variable's name is empty or holds '='. Write it as NAME=VALUE.")
-        for what, name in (("name", self.name), ("key", self.key), ("session", self.session)):
-            if name is not None and not (isinstance(name, str) and is_good_name(name)):
-                shown = repr(name)[:LONGEST_NAME]
-                raise BadInput(f"bad {what} {shown}. Use 1 to {LONGEST_NAME} printable characters.")
-        if self.place not in (None, *get_args(Place)):
-            raise BadInput(f"bad place {self.place!r}. Use one of: {', '.join(get_args(Place))}.")
+        check_name("name", self.name)
+        check_name("key", self.key)
         if not os.path.isdir(self.cwd):
             if os.path.exists(self.cwd):
                 raise BadInput(f"{self.cwd} is not a directory. Name one.")
@@ -89,25 +85,11 @@ class LaunchSpec(NamedTuple):
         return line if len(line) <= _SHOWN_COMMAND else line[: _SHOWN_COMMAND - 3] + "..."
 
 
-def is_good_name(name: str) -> bool:
-    # Not `isprintable`, which refuses the joiners in emoji and in Persian.
-    unfit = any(unicodedata.category(c) in ("Cc", "Cs", "Zl", "Zp") for c in name)
-    return 0 < len(name) <= LONGEST_NAME and not unfit
-
-
 def ready_delay_from_environment() -> float:
     milliseconds = os.environ.get("MUXCORE_READY_DELAY_MS") or "500"
     if not milliseconds.isdecimal() or len(milliseconds) > 9:
         raise BadInput(f"MUXCORE_READY_DELAY_MS is {milliseconds!r}. Set it to a whole number.")
     return int(milliseconds) / 1000
-
-
-_PANE_ENV = {
-    "DISABLE_AUTO_UPDATE": "true",  # or oh-my-zsh may stop to ask a question
-    "MUXCORE_PANE": "1",  # for start-up files that should skip something here
-}
-_SCREEN_LINES = 15
-_CANCELLED = "it was cancelled before the shell ran it"
 
 
 def launch(context: Context, spec: LaunchSpec) -> LaunchRecord:
@@ -167,8 +149,11 @@ class Launcher:
         self.id = new_id()
         self._context, self._journal, self._spec = context, context.journal, spec
         self._deadline = context.deadline.within(None)  # its time starts when it is recorded
-        self._backend = backends.load_for_launch(context.plugins, spec.backend, self._deadline)
-        delay = spec.ready_delay
+        self._backend_name = spec.options.backend or backends.choose(context.plugins)
+        self._backend = backends.load_for_launch(
+            context.plugins, self._backend_name, self._deadline
+        )
+        delay = seconds_or_none(spec.options.ready_delay, "ready delay")
         self._ready_delay = ready_delay_from_environment() if delay is None else delay
         self._folder = LaunchFolder(context.journal.root, self.id)
         self._parent = enclosing_launch(context.journal)
@@ -207,7 +192,7 @@ class Launcher:
             id=self.id,
             name=spec.name,
             state="pending",
-            backend=spec.backend,
+            backend=self._backend_name,
             command=spec.shown_command(),
             cwd=spec.cwd,
             boot=kernel.boot_id(),
@@ -257,7 +242,7 @@ class Launcher:
         if os.environ.get("MUXCORE_STATE_DIR") or self._journal.root != state_dir():
             env["MUXCORE_STATE_DIR"] = str(self._journal.root)  # for muxcore in the pane
         end = time.monotonic() + self._deadline.left
-        request = SplitRequest(spec.cwd, env, title, end, spec.place, spec.session)
+        request = SplitRequest(spec.cwd, env, title, end, spec.options.place, spec.options.session)
         try:
             pane = self._backend.split(request)
         except BackendError as error:
@@ -266,11 +251,11 @@ class Launcher:
             handle = handle_of(pane)
         except (TypeError, AttributeError):
             raise BackendError(
-                f"backend {spec.backend} is broken: split returned {pane!r}, and not a Pane "
+                f"backend {self._backend_name} is broken: split returned {pane!r}, and not a Pane "
                 "of strings. Upgrade or uninstall its plugin."
             ) from None
         writer.change(self._journal, self._record, pane=handle)
-        if spec.log and isinstance(backend := self._backend, RecordsOutput):
+        if spec.options.log and isinstance(backend := self._backend, RecordsOutput):
             logs.begin(
                 self._folder / "log", lambda path: backend.record(pane, path), self._deadline
             )
@@ -280,7 +265,7 @@ class Launcher:
         self._typist = Typist(
             self._context._replace(deadline=self._deadline),
             *(self._backend, pane, self._folder, self._line),
-            gate=self._spec.gate,
+            gate=self._spec.options.gate,
             ready_delay=self._ready_delay,
         )
         try:
@@ -341,7 +326,3 @@ def enclosing_launch(journal: Journal) -> str | None:
     inherited = (kernel.variable(each.pid, LAUNCH_VARIABLE) for each in ancestors(os.getppid()))
     found = os.environ.get(LAUNCH_VARIABLE) or next(filter(None, inherited), None)
     return found if found and launches.find(journal, found) else None
-
-
-def children(journal: Journal, parents: Iterable[LaunchRecord]) -> list[LaunchRecord]:
-    return [child for parent in parents for child in launches.children(journal, parent.id)]

@@ -1,4 +1,1 @@
-"""`muxcore mcp`: the client's requests as tools for a model.
-
-The tools are in `acting.py` and `looking.py`.
-"""
+"""`muxcore mcp`: the verbs as tools for a model. Start at `server.py`."""

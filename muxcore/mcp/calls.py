@@ -10,9 +10,9 @@ from collections.abc import Callable
 from concurrent import futures
 from typing import Any
 
-from muxcore.client import Client, Request
-from muxcore.client.request import Result
 from muxcore.errors import BadInput
+from muxcore.threads import in_thread
+from muxcore.verbs.request import Caller, Request, Result
 
 Document = dict[str, Any]
 
@@ -21,20 +21,20 @@ _WITHDRAWING = 10.0  # seconds for cancelled calls to finish, as the server leav
 
 
 class Call:
-    def __init__(self, tool: str, arguments: Document, client: Client, limit: float) -> None:
+    def __init__(self, tool: str, arguments: Document, caller: Caller, limit: float) -> None:
         self.tool, self.arguments = tool, arguments
         self.limit = limit  # seconds within which the model is to get a reply
         self.progress = ""
         self.cancel = threading.Event()
-        self.outcome: futures.Future[Document] = futures.Future()
+        self.outcome: futures.Future[Document] = futures.Future()  # until it is started
         self.was_answered = False
-        self._client = client
+        self._caller = caller
 
     def perform(self, request: Request[Result]) -> Result:
         def note(text: str) -> None:
             self.progress = text
 
-        return self._client.call(request, progress=note, cancel=self.cancel)
+        return self._caller.call(request, progress=note, cancel=self.cancel)
 
     def again(self, note: str, **changes: Any) -> Document:
         """The fields that tell a model how to go on. A change to None drops that argument."""
@@ -61,12 +61,6 @@ class Calls:
         return str(earlier.arguments["text"])
 
     def start(self, call: Call, host: str | None, work: Callable[[], Document]) -> None:
-        def run() -> None:
-            try:
-                call.outcome.set_result(work())
-            except Exception as error:
-                call.outcome.set_exception(error)
-
         ended = [name for name, each in self._calls.items() if each.outcome.done()]
         for name in ended[:-_REMEMBERED]:
             del self._calls[name]
@@ -74,7 +68,7 @@ class Calls:
         if (earlier := self._calls.pop(name, None)) and not earlier.outcome.done():
             self._calls[name], name = earlier, (call.tool, host, new_key())
         self._calls[name] = call
-        threading.Thread(target=run, daemon=True).start()
+        call.outcome = in_thread(work)
 
     def cancel_all(self) -> None:
         """Withdraw the messages that are still queued, and revoke the launches still pending."""

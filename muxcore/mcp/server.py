@@ -11,13 +11,13 @@ from mcp import types
 from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
 
-from muxcore import __version__
-from muxcore.client import Client
-from muxcore.client.hosting import hold_code
+from muxcore import __version__, verbs
 from muxcore.errors import BadInput, LaunchFailed, MuxcoreError, NoOutcome, TimedOut
-from muxcore.mcp import acting, looking, pages, schemas
+from muxcore.mcp import pages, renderings, tools
 from muxcore.mcp.calls import Call, Calls, Document, new_key
-from muxcore.mcp.tool import Tool
+from muxcore.mcp.tools import Tool
+from muxcore.system import code
+from muxcore.transports.local import Transport
 
 _PROGRESS_EVERY = 2.0
 _WINDING_UP = 5.0  # seconds past the limit, for a call that stops itself at the limit
@@ -29,18 +29,27 @@ When a result has `next`, there is more: make that call to go on. Doing so repea
 An agent that is `blocked` is asking its user something. Tell yours, unless they let you answer."""
 
 
+def serve(transports: Sequence[Transport], *, read_only: bool, limit: float) -> None:
+    asyncio.run(ToolServer(transports, read_only=read_only, limit=limit).serve())
+
+
+def offered_tools() -> dict[str, Tool]:
+    requests = (request for request in map(verbs.load, verbs.names()) if request.tool)
+    return {r.verb: Tool(r, getattr(renderings, r.verb, tools.plainly)) for r in requests}
+
+
 class ToolServer:
-    def __init__(self, clients: Sequence[Client], *, read_only: bool, limit: float) -> None:
-        self._clients = {client.host: client for client in clients}
+    def __init__(self, transports: Sequence[Transport], *, read_only: bool, limit: float) -> None:
+        self._transports = {transport.host: transport for transport in transports}
         self._tools = {
-            tool.handler.__name__: tool
-            for tool in (*acting.TOOLS, *looking.TOOLS)
+            name: tool
+            for name, tool in offered_tools().items()
             if tool.request.only_reads or not read_only
         }
         self._limit, self._calls = limit, Calls()
 
     async def serve(self) -> None:
-        hold_code()
+        code.hold()
         server = Server(
             "muxcore",
             version=__version__,
@@ -73,8 +82,8 @@ class ToolServer:
             ]
         )
 
-    def _schema(self, tool: Tool) -> schemas.Schema:
-        hosts = [host for host in self._clients if host]
+    def _schema(self, tool: Tool) -> tools.Schema:
+        hosts = [host for host in self._transports if host]
         choice = {"host": {"type": "string", "enum": hosts}} if hosts else {}
         return tool.schema | {"properties": tool.schema["properties"] | choice}
 
@@ -96,8 +105,8 @@ class ToolServer:
         """A new call, or the one under way that these arguments go on with."""
         if (tool := self._tools.get(name)) is None:
             raise BadInput(f"there is no tool {name[:100]!r}. Use one of {', '.join(self._tools)}.")
-        schemas.check(name, self._schema(tool), arguments)
-        host = arguments.get("host", next(iter(self._clients)))
+        tools.check(name, self._schema(tool), arguments)
+        host = arguments.get("host", next(iter(self._transports)))
         if "key" in tool.schema["properties"]:
             key = arguments.setdefault("key", new_key())
             if "text" in tool.schema["properties"] and "text" not in arguments:
@@ -106,7 +115,7 @@ class ToolServer:
             is_open = earlier and not (earlier.was_answered or earlier.cancel.is_set())
             if earlier and is_open and _subject(earlier.arguments) == _subject(arguments):
                 return earlier
-        call = Call(name, arguments, self._clients[host], self._limit)
+        call = Call(name, arguments, self._transports[host], self._limit)
         self._calls.start(call, host, lambda: tool.run(call))
         return call
 

@@ -1,7 +1,7 @@
 """What callers are given: things as they stood at one moment. Times are seconds since the epoch."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from muxcore.agent_protocol import Activity
 from muxcore.model.messages import MessageKind
@@ -126,3 +126,13 @@ class Answer:
     dialog: str | None = None
     turn: TurnState | None = None  # None if the agent was not seen to begin one
     error: str | None = None  # the agent's, for a turn that failed
+
+
+class Report(NamedTuple):
+    """Where one thing stands. A job's status is that of its run, with that job alone."""
+
+    kind: Literal["launch", "run", "job"]
+    ref: str  # as it was given
+    status: LaunchStatus | RunStatus
+    matched: bool = False  # it met the condition of a wait
+    no_match: str | None = None  # says that it ended with that condition unmet

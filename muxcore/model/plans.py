@@ -1,10 +1,14 @@
 """What a run is to do. The journal holds this, so a run does not depend on its plan's file."""
 
+import dataclasses
+import hashlib
 import json
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from muxcore.model.launches import NO_AGENT
+from muxcore.model.options import LaunchOptions
 from muxcore.protocol import Place
 
 OnInterrupt = Literal["restart", "continue", "park"]
@@ -20,7 +24,8 @@ class Ready(NamedTuple):
     command: Argv | None = None
 
 
-class Step(NamedTuple):
+@dataclass
+class Step(LaunchOptions):
     name: str
     command: Argv  # empty if its agent's plugin builds it
     verify: Argv | None = None
@@ -34,8 +39,6 @@ class Step(NamedTuple):
     cwd: str | None = None  # relative to the job's directory
     env: Mapping[str, str] | None = None
     start_timeout: float | None = None
-    gate: bool = True
-    ready_delay: float | None = None
     retry_delay: float = 0.0
     on_fail: OnFail = "restart"
     ready: Ready | None = None
@@ -58,10 +61,8 @@ class Step(NamedTuple):
 
     def digest(self) -> str:
         """Of the keys that differ from their defaults, so that adding a key changes no digest."""
-        defaults = self._field_defaults
-        return _digest(
-            {k: v for k, v in self._asdict().items() if k not in defaults or v != defaults[k]}
-        )
+        given = ((field, getattr(self, field.name)) for field in dataclasses.fields(self))
+        return _digest({field.name: value for field, value in given if value != field.default})
 
 
 class JobDefinition(NamedTuple):
@@ -74,19 +75,14 @@ class JobDefinition(NamedTuple):
     worktree: str | None = None  # its branch
     queue: str | None = None  # which kind of worker runs it, in a fleet
     added: bool = False  # by `add`, so that it stays although the plan lacks it
-    # The rest are flags of `add`. The last three take the place of the run's own.
-    key: str | None = None
-    log: bool = True
-    backend: str | None = None
-    place: Place | None = None
-    session: str | None = None
+    key: str | None = None  # of the request that added it
 
     @property
     def is_service(self) -> bool:
         return self.steps[-1].ready is not None
 
     def digest(self) -> str:
-        return _digest(self)
+        return _digest(self._replace(steps=()), *(step.digest() for step in self.steps))
 
 
 class Plan(NamedTuple):
@@ -108,7 +104,5 @@ def is_managed(path: str) -> bool:
     return not is_file(path) and ":" in path
 
 
-def _digest(value: object) -> str:
-    import hashlib  # slow to import, and a launch has no use for it
-
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+def _digest(value: object, *parts: str) -> str:
+    return hashlib.sha256("".join([json.dumps(value, sort_keys=True), *parts]).encode()).hexdigest()

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
@@ -36,7 +36,7 @@ def from_plain(kind: Any, value: Any, name: str = "the value") -> Any:
     elif origin in (str, int, float, bool, NoneType):
         if type(value) is origin or (origin is float and type(value) is int):
             return value
-    elif origin is tuple and isinstance(value, list | tuple):
+    elif origin in (tuple, Sequence) and isinstance(value, list | tuple):
         return tuple(from_plain(arguments[0], item, name) for item in value)
     elif origin in (dict, Mapping) and isinstance(value, dict):
         return {key: from_plain(arguments[1], item, name) for key, item in value.items()}

@@ -3,15 +3,14 @@
 import difflib
 import json
 from collections.abc import Callable, Collection, Mapping
-from typing import Any, NamedTuple, NoReturn, get_args
+from typing import Any, Literal, NamedTuple, NoReturn, get_args, get_origin
 
 from muxcore.errors import BadInput
-from muxcore.launches.launcher import LONGEST_NAME, is_good_name
 from muxcore.launches.search import compiled
 from muxcore.model.durations import seconds
+from muxcore.model.options import LONGEST_NAME, Declared, LaunchOptions, declared, is_good_name
 from muxcore.model.plans import Argv, OnFail, OnInterrupt
 from muxcore.plans.code import taking_a_message
-from muxcore.protocol import Place
 
 Schema = dict[str, Any]
 Reader = Callable[[Any, str], Any]  # takes a value and its key, and raises `BadInput`
@@ -191,7 +190,19 @@ def tables(header: str, schema: Schema) -> Kind:
     return Kind(read, {"type": "array", "minItems": 1, "items": schema})
 
 
+def _kind_of(option: Declared) -> Kind:
+    first = option.kinds[0]
+    if get_origin(first) is Literal:
+        return choice(*get_args(first))
+    return {bool: boolean, int: count(0, 1_000_000), float: delay, str: name}[first]
+
+
 MOST_PARALLEL = 200
+
+_LAUNCH_OPTIONS: Keys = {
+    each.name: (_kind_of(each), each.option.help[0].upper() + each.option.help[1:])
+    for each in declared(LaunchOptions)
+}
 
 READY: Keys = {
     "port": (count(1, 65535), "Ready once this TCP port of localhost takes connections"),
@@ -212,7 +223,7 @@ STEP: Keys = {
     "env": (variables, "Variables, on top of the job's"),
     "timeout": (limit, "For each launch; for a service, until it is ready"),
     "start_timeout": (limit, "For the pane's shell to start the command (60s)"),
-    "gate": (boolean, "Wait for an idle shell before typing (true)"),
+    **_LAUNCH_OPTIONS,
     "retries": (count(0, 1000), "Further tries after a failure (0)"),
     "retry_delay": (delay, "The wait before each retry (0)"),
     "on_fail": (choice(*get_args(OnFail)), "A retry restarts, or is told what failed"),
@@ -236,8 +247,8 @@ JOB: Keys = {
 TOP: Keys = {
     "parallel": (count(1, MOST_PARALLEL), "Jobs at once, not counting services (1)"),
     "backend": (text, "The multiplexer, unless --backend was given for this run"),
-    "place": (choice(*get_args(Place)), "Where panes open"),
-    "session": (name, "The multiplexer's session in which panes open"),
+    "place": _LAUNCH_OPTIONS["place"],
+    "session": _LAUNCH_OPTIONS["session"],
     "notify": (command, "Run for a parked job, a blocked agent and the run's end"),
     "defaults": (table(STEP), "Step keys, for every step that does not set them"),
     "job": (tables("[[job]]", schema_of(JOB, "name", "step")), "The jobs"),

@@ -302,7 +302,9 @@ def add(context: Context, path: str, job: JobDefinition, parallel: int | None) -
             writer.change(journal, run, parallel=parallel)
 
     check_jobs(context, path, [*(plan.jobs.values() if plan else ()), job])
-    backend = None if earlier or plan else job.backend  # a queue's first job sets the queue's
+    backend = (
+        None if earlier or plan else job.steps[0].backend
+    )  # a queue's first job sets the queue's
     planned_backend = plan.backend if plan else None
     return _hand_over(context, Change(path, apply, backend, planned_backend, ends_abort=True))
 

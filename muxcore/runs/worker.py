@@ -3,6 +3,7 @@
 import contextlib
 import os
 from collections.abc import Callable
+from typing import Any
 
 from muxcore import worktrees
 from muxcore.errors import BackendError, BadInput, LaunchFailed, NoOutcome
@@ -15,6 +16,7 @@ from muxcore.messages import mailbox
 from muxcore.model import recovery
 from muxcore.model.launches import LaunchRecord
 from muxcore.model.messages import MessageRecord
+from muxcore.model.options import LaunchOptions
 from muxcore.model.plans import JobDefinition
 from muxcore.model.runs import AttemptRecord, JobRecord, Kind, Outcome
 from muxcore.monitor import pause_until_change
@@ -308,20 +310,19 @@ class Dispatch:
         definition, step = current.definition, current.step
         agent = None if self._kind == "verify" else step.agent
         holds_prompt = self._command.prompt is not None and not self._command.typed
+        of_run = {"backend": run.backend, "place": run.place, "session": run.session}
+        options: dict[str, Any] = {
+            k: of_run.get(k) if v is None else v for k, v in step.launch_options().items()
+        }
         return LaunchSpec(
             self._command.argv,
-            definition.backend or run.backend,
             current.cwd,
             current.env,
+            LaunchOptions(**options),
             title=current.label(self._kind),
             timeout=step.start_timeout or DEFAULT_TIMEOUT,
-            ready_delay=step.ready_delay,
-            gate=step.gate,
             agent=agent,
             prompt_pending=step.has_agent and holds_prompt,
-            place=definition.place or run.place,
-            session=definition.session or run.session,
-            log=definition.log,
             about={"run": run.id, "job": definition.name, "step": step.name, "kind": self._kind},
         )
 

@@ -2,14 +2,14 @@
 
 import importlib.util
 
-from muxcore.client import install_command
 from muxcore.errors import BadInput
+from muxcore.system.installed import install_command
 
 if importlib.util.find_spec("temporalio") is None:
     raise BadInput(
         f"a fleet needs Temporal's SDK. Install it with: {install_command(extra='temporal')}"
     )
 
-from muxcore.temporal.fleet import Fleet
+from muxcore.temporal.transport import Fleet
 
 __all__ = ["Fleet"]

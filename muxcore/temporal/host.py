@@ -16,10 +16,6 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.service import RPCError
 
 from muxcore.client import Client
-from muxcore.client.acting import Abort
-from muxcore.client.driving import Drain
-from muxcore.client.hosting import JobRun
-from muxcore.client.queueing import RunManaged
 from muxcore.errors import BadInput, MuxcoreError, Refused
 from muxcore.model.documents import RunStatus
 from muxcore.model.plans import JobDefinition
@@ -36,6 +32,9 @@ from muxcore.temporal.records import (
     unpack,
 )
 from muxcore.temporal.server import CALL_TIME, Server, is_gone
+from muxcore.verbs.abort import Abort
+from muxcore.verbs.drain import Drain
+from muxcore.verbs.fleet import JobRun, RunManaged
 
 _TICK = 0.25
 _LONGEST_REASON = 500
@@ -183,7 +182,7 @@ class Assignment:
 
     def _definition(self) -> JobDefinition:
         definition = from_json(JobDefinition, self._order.definition)
-        if to_json(definition) != self._order.definition:
+        if not records.is_understood(self._order.definition):
             raise BadInput("its host has another version of muxcore. Install the same everywhere.")
         names, first = [step.name for step in definition.steps], self._order.job.first_step
         steps = definition.steps[names.index(first) if first in names else 0 :]

@@ -23,10 +23,13 @@ import zlib
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from muxcore.model import wire
-from muxcore.model.plans import Plan
+from muxcore.model.plans import JobDefinition, Plan
 from muxcore.model.transitions import RunState
 
 T = TypeVar("T")
+
+# A history cannot be migrated, and those of 0.1 have these in each job. No plan could set them.
+_FORMER_KEYS = ("key", "log", "backend", "place", "session")
 
 WORKFLOW = "muxcore-run"
 WORKFLOW_QUEUE = "muxcore-runs"  # every worker serves it, whatever its own queue
@@ -217,6 +220,20 @@ def to_json(value: object) -> str:
 def from_json(kind: type[T], text: str | bytes) -> T:
     value: T = wire.from_plain(kind, json.loads(text))
     return value
+
+
+def is_understood(definition: str) -> bool:
+    """False if a newer muxcore wrote it, with a key that this one would drop."""
+
+    def is_kept(given: Any, kept: Any) -> bool:
+        if isinstance(given, dict) and isinstance(kept, dict):
+            return all(key in kept and is_kept(item, kept[key]) for key, item in given.items())
+        if isinstance(given, list) and isinstance(kept, list):
+            return all(map(is_kept, given, kept))
+        return bool(given == kept)
+
+    given = {key: item for key, item in json.loads(definition).items() if key not in _FORMER_KEYS}
+    return is_kept(given, wire.to_plain(from_json(JobDefinition, definition)))
 
 
 def pack(value: Any) -> bytes:

@@ -64,8 +64,7 @@ def check_queue(queue: str, place: str) -> None:
 
 def check_unchanged(run: Run, plan: Plan) -> None:
     """A run is resumed only by the plan that it has."""
-    given = {job.name: to_json(job) for job in plan.jobs.values()}
-    edited = [n for n in given | run.definitions if given.get(n) != run.definitions.get(n)]
+    edited = [name for name in {**plan.jobs, **run.definitions} if _is_edited(run, plan, name)]
     if edited or to_json(plan._replace(jobs={})) != to_json(run.plan):
         raise BadInput(
             f"{plan.path}: {f'job {edited[0]!r}' if edited else 'the top level'} differs from "
@@ -77,7 +76,7 @@ def check_unchanged(run: Run, plan: Plan) -> None:
 def edited_definition(run: Run, job: Job, plan: Plan) -> str | None:
     """What the plan's file now says of the job, if that is new."""
     planned = plan.jobs.get(job.name)
-    if planned is None or to_json(planned) == run.definitions[job.name]:
+    if planned is None or not _is_edited(run, plan, job.name):
         return None
     check(plan)
     if (_queue(planned), planned.needs) != (job.queue, job.needs):
@@ -86,6 +85,14 @@ def edited_definition(run: Run, job: Job, plan: Plan) -> str | None:
             "fleet. Undo that edit, or start again with --fresh."
         )
     return to_json(planned)
+
+
+def _is_edited(run: Run, plan: Plan, name: str) -> bool:
+    if name not in plan.jobs or name not in run.definitions:
+        return True
+    return to_json(plan.jobs[name]) != to_json(
+        records.from_json(JobDefinition, run.definitions[name])
+    )
 
 
 def _queue(job: JobDefinition) -> str:

@@ -12,16 +12,13 @@ from typing import Any, NamedTuple
 from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 
-from muxcore.client import Request
-from muxcore.client.acting import Abort
-from muxcore.client.driving import RunPlan
-from muxcore.client.looking import RECENT_RUNS, Find, List, Report, Status, Target, Wait
-from muxcore.client.queueing import ReadPlan, Retry
+from muxcore.client import Client
 from muxcore.errors import BadInput, Refused, TimedOut, Unreachable
-from muxcore.model.documents import Index, JobStatus, RunStatus
+from muxcore.model.documents import Index, JobStatus, Report, RunStatus
 from muxcore.model.durations import seconds_or_none, spell
 from muxcore.model.plans import JobDefinition
 from muxcore.model.transitions import JobState
+from muxcore.system.deadline import Deadline
 from muxcore.temporal import records, submission
 from muxcore.temporal.records import (
     AbortSignal,
@@ -34,6 +31,15 @@ from muxcore.temporal.records import (
     workflow_id,
 )
 from muxcore.temporal.server import CALL_TIME, Heartbeat, Reading, Server
+from muxcore.transports.local import LocalTransport, Transport
+from muxcore.verbs.abort import Abort
+from muxcore.verbs.fleet import ReadPlan
+from muxcore.verbs.refs import Find, Target
+from muxcore.verbs.request import Progress, Request, Result
+from muxcore.verbs.retry import Retry
+from muxcore.verbs.run import RunPlan
+from muxcore.verbs.status import RECENT_RUNS, List, Status
+from muxcore.verbs.wait import Wait
 
 
 def run_status(
@@ -134,6 +140,46 @@ class Named(NamedTuple):
         return state in ("done", "parked", "aborted") or run.state() != "running"
 
 
+class TemporalTransport(Transport):
+    def __init__(self, address: str) -> None:
+        if not address.strip() or not address.isprintable():
+            raise BadInput(f"bad Temporal address {address!r}. Give it as HOST:PORT.")
+        self._address, self._local = address, LocalTransport()
+        self._server: Server | None = None
+
+    def carry(
+        self, request: Request[Result], deadline: Deadline, progress: Progress | None
+    ) -> Result:
+        async def unless_cancelled() -> Any:
+            session = Session(self._connect, self._local.call, progress or (lambda _: None))
+            task = asyncio.create_task(session.serve(request))
+            while (await asyncio.wait([task], timeout=0.1))[1]:
+                if deadline.cancelled:
+                    raise TimedOut(
+                        "the request was cancelled. The run goes on, and you can wait again."
+                    )
+            return task.result()
+
+        result: Result = asyncio.run(unless_cancelled())
+        return result
+
+    async def _connect(self) -> Server:
+        self._server = self._server or await Server.connect(self._address)
+        return self._server
+
+
+class Fleet(Client):
+    """A client of a Temporal server's workers, such as `Fleet("temporal.example:7233")`.
+
+    It and its handles can run, get, list, wait, abort and retry. A job's pane and log are on the
+    `host` that its status names.
+    """
+
+    def __init__(self, address: str) -> None:
+        super().__init__()
+        self.address, self._transport = address, TemporalTransport(address)
+
+
 class Session:
     """The work on one request."""
 
@@ -165,12 +211,13 @@ class Session:
             case Retry() if _sets_only(request, "ref", "from_step"):
                 return await self._retry(request)
         raise BadInput(
-            "that concerns a job's panes, which are on its host. `muxcore status --temporal "
+            f"`{request.verb.partition('.')[0]}`, as it was given, cannot span a fleet: "
+            "it concerns a job's panes, which are on its host. `muxcore status --temporal "
             "ADDRESS RUN` names the host. Use --host with that name, in place of --temporal."
         )
 
     async def _run(self, request: RunPlan) -> RunStatus:
-        plan = self._call_locally(ReadPlan(request.plan, portable=True))
+        plan = self._call_locally(ReadPlan(os.fspath(request.plan)))
         run = submission.new_run(plan, request.backend)  # a bad plan needs no server to say so
         server = await self._connect()
         found = await server.read(workflow_id(plan.path))
@@ -274,7 +321,7 @@ class Session:
     async def _retry(self, request: Retry) -> RunStatus:
         server = await self._connect()
         while True:
-            reading, name = await self._resolve(request.ref)
+            reading, name = await self._resolve(os.fspath(request.ref))
             signal = self._retry_signal(reading.run, name, request.from_step)
             if reading.closed:
                 await self._start(reading.run, again=True, retry=signal)
@@ -299,7 +346,7 @@ class Session:
             )
         edited = None
         if os.path.isfile(run.plan.path):
-            plan = self._call_locally(ReadPlan(run.plan.path, portable=True))
+            plan = self._call_locally(ReadPlan(run.plan.path))
             edited = submission.edited_definition(run, job, plan)
         definition = records.from_json(JobDefinition, edited or run.definitions[job.name])
         steps = [step.name for step in definition.steps]

@@ -18,8 +18,8 @@ from temporalio import worker
 from temporalio.worker import PollerBehaviorSimpleMaximum, UnsandboxedWorkflowRunner, Worker
 
 from muxcore.client import Client
-from muxcore.client.hosting import hold_code
 from muxcore.errors import BadInput, MuxcoreError, Unreachable
+from muxcore.system import code
 from muxcore.temporal import records, submission
 from muxcore.temporal.host import Jobs
 from muxcore.temporal.records import Host
@@ -82,7 +82,7 @@ class Settings(NamedTuple):
 def serve(client: Client, settings: Settings, say: Callable[[str], None]) -> bool:
     """Work until drained by a signal. False if that has left jobs unfinished."""
     settings.check()
-    hold_code()
+    code.hold()
     client.index()  # a state directory that cannot be used is an error now, and not for each job
     with _lock(client, settings, say):
         return asyncio.run(_serve(client, settings, say))

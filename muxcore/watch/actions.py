@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from muxcore.client import Client
-from muxcore.client.acting import Abort
-from muxcore.client.driving import Resume
-from muxcore.client.queueing import Retry
-from muxcore.client.talking import Keys, Send
 from muxcore.errors import MuxcoreError, TimedOut, Unreachable
+from muxcore.verbs.abort import Abort
+from muxcore.verbs.keys import Keys
+from muxcore.verbs.resume import Resume
+from muxcore.verbs.retry import Retry
+from muxcore.verbs.send import Send
 from muxcore.watch.feed import explained
 from muxcore.watch.rows import Row
 

@@ -15,7 +15,7 @@ from textual.containers import Horizontal
 from textual.widgets import Footer, Static
 
 from muxcore.client import Client
-from muxcore.client.acting import Attach
+from muxcore.verbs.attach import Attach
 from muxcore.watch import actions, preview, rows
 from muxcore.watch.actions import Action, Outcome
 from muxcore.watch.feed import Feed, Snapshot, explained

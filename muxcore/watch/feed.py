@@ -7,10 +7,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from muxcore.client import Client
-from muxcore.client.events import EventPage, ReadEvents
-from muxcore.client.looking import List, Status
 from muxcore.errors import BadInput, MuxcoreError
 from muxcore.model.documents import LaunchStatus, RunStatus
+from muxcore.verbs.events import EventPage, ReadEvents
+from muxcore.verbs.status import List, Status
 
 _POLL = 10.0  # seconds that one request waits for an event
 _OVERDUE = 5.0  # after that much longer, the host is shown as down

@@ -7,9 +7,10 @@ import time
 from collections.abc import Callable
 
 from muxcore.client import Client
-from muxcore.client.logs import ReadLog, pages
-from muxcore.client.looking import Capture, Status
 from muxcore.model.documents import LaunchStatus
+from muxcore.verbs.capture import Capture
+from muxcore.verbs.logs import ReadLog, pages
+from muxcore.verbs.status import Status
 from muxcore.watch.feed import explained
 from muxcore.watch.rows import Row
 

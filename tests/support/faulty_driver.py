@@ -9,8 +9,10 @@ import threading
 
 import muxcore_tmux.backend  # noqa: F401 (imported now, so that no fault is spent on imports)
 
-import muxcore.cli.driving
+import muxcore.cli.command
+import muxcore.cli.runs
 import muxcore.runs.admission
+import muxcore.verbs.resume
 from muxcore.journal import Journal
 from muxcore.system.processes import kernel
 

@@ -9,8 +9,7 @@ import pytest
 
 import muxcore
 from muxcore import aio
-from muxcore.cli import launching
-from muxcore.cli.parser import VERBS
+from muxcore.cli.parser import VERBS, arguments_of, load
 from muxcore.model import documents
 from muxcore.model.events import event_types
 
@@ -36,7 +35,7 @@ def test_verbs():
 
 def test_the_flags_of_launch():
     listed = {flag.split()[0] for flag in quoted(*(row[0] for row in rows("cli.md", "Launching")))}
-    assert listed == {name for name, _ in launching.launch.arguments} - {"--json", "command"}
+    assert listed == {name for name, _ in arguments_of(load("launch"))} - {"--json", "argv"}
 
 
 @pytest.mark.parametrize("name", ["launch", "run", "job", "attempt", "message"])

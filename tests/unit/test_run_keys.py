@@ -10,10 +10,10 @@ import pytest
 from support.plans import job, step, toml
 
 import muxcore
-from muxcore.client.queueing import PlanSchema
 from muxcore.model.plans import Ready, Step
 from muxcore.plans import schema
 from muxcore.plans.loader import load_plan
+from muxcore.verbs.schema import PlanSchema
 
 AGENT = {"name": "s", "agent": "claude", "prompt": "Go"}
 MANUAL = Path(__file__).parents[2] / "docs/plans.md"

@@ -20,10 +20,11 @@ from support.hosts import Host, Line, listener, name_host
 from support.plans import held, job, step
 
 import muxcore
-from muxcore.client import ssh
-from muxcore.client.launching import StartLaunch
-from muxcore.client.talking import Keys, Send
 from muxcore.testing import wait_until
+from muxcore.transports import ssh
+from muxcore.verbs.keys import Keys
+from muxcore.verbs.launch import StartLaunch
+from muxcore.verbs.send import Send
 
 ODD = [rb"a\\b", b"it's", b"$(touch leaked)", b"!", b"a\nb", b"\xff", b"", b"\x1emuxcore {}"]
 
@@ -156,7 +157,7 @@ def test_a_silent_host_does_not_hold_up_the_others(harness, host):
     launch = muxcore.Client(host="far").launch(["true"])
     with listener() as silent:
         name_host(harness.sandbox, "silent", silent.getsockname()[1])
-        never = "from muxcore.client import ssh; ssh.CONNECTING = 3600"
+        never = "from muxcore.transports import ssh; ssh.CONNECTING = 3600"
         done = harness.cli("status", "--host", "silent", "--host", "far", preamble=never)
     assert (done.returncode, launch.id in done.stdout, "host silent" in done.stderr) == (
         69,

@@ -15,11 +15,11 @@ from support.stand_in_ssh import use_stand_in_ssh
 from textual import events
 
 import muxcore
-from muxcore.client.logs import ReadLog
-from muxcore.client.looking import List
-from muxcore.client.talking import Send
 from muxcore.model.documents import Message
 from muxcore.testing import wait_until
+from muxcore.verbs.logs import ReadLog
+from muxcore.verbs.send import Send
+from muxcore.verbs.status import List
 from muxcore.watch import feed
 from muxcore.watch.rows import Row
 from muxcore.watch.widgets import DialogQuestion
@@ -321,4 +321,4 @@ def test_with_no_terminal_it_names_the_verbs_to_use(sandbox):
 def test_no_other_verb_imports_textual(sandbox):
     probe = "import sys, muxcore.cli.parser as p; p.build_parser(); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", probe], text=True).split()
-    assert "muxcore.cli.watch" in loaded and not {"textual", "mcp"} & set(loaded)
+    assert "muxcore.cli.programs" in loaded and not {"textual", "mcp"} & set(loaded)

@@ -10,9 +10,9 @@ from support.harness import HOLD, cli, open_journal, until_released
 
 import muxcore
 from muxcore import aio
-from muxcore.client.looking import RECENT_LAUNCHES
 from muxcore.journal import launches, new_id
 from muxcore.testing import wait_until
+from muxcore.verbs.status import RECENT_LAUNCHES
 
 pytestmark = pytest.mark.usefixtures("sandbox")
 

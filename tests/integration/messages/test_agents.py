@@ -13,10 +13,11 @@ import muxcore
 from muxcore.agent_protocol import Observation
 from muxcore.agents import activity
 from muxcore.agents.detection import recognised
-from muxcore.client.talking import Keys, Send
 from muxcore.plugins import Plugins, agents
 from muxcore.screen import Screen
 from muxcore.testing import wait_until
+from muxcore.verbs.keys import Keys
+from muxcore.verbs.send import Send
 
 
 @pytest.fixture

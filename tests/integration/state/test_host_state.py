@@ -9,8 +9,8 @@ from support.plans import held, job
 from support.stand_in_ssh import use_stand_in_ssh
 
 import muxcore
-from muxcore.client import frames
-from muxcore.client.launching import StartLaunch
+from muxcore.transports import frames
+from muxcore.verbs.launch import StartLaunch
 
 
 def test_a_tilde_works_in_every_ref_and_path(harness):

@@ -1,0 +1,166 @@
+"""The verbs that are no request: each starts a program, or prints a file.
+
+Each imports its program only when it runs, since those are slow to load or need an extra.
+"""
+
+import os
+from pathlib import Path
+from typing import Annotated, ClassVar, Literal
+
+import muxcore
+from muxcore import verbs
+from muxcore.cli import output, statuses
+from muxcore.cli.invocation import Invocation
+from muxcore.errors import BadInput
+from muxcore.model.durations import Duration, seconds
+from muxcore.model.options import Option
+from muxcore.system.installed import install_command
+from muxcore.verbs.request import Hosts, Task, Verb
+
+
+class Program(Verb):
+    hosts: ClassVar[Hosts] = "none"
+    task: ClassVar[Task] = "for agents and other machines"
+
+    def run(self, cli: Invocation) -> int:
+        raise NotImplementedError
+
+
+class Watch(Program):
+    """Show a live dashboard, with whatever needs you on top."""
+
+    verb = "watch"
+    task = "look and wait"
+    examples = ("", "--host build-1 --host build-2")
+    hosts = "many"
+
+    def run(self, cli: Invocation) -> int:
+        from muxcore.watch.app import Dashboard
+
+        # Textual draws on standard error.
+        if not all(map(os.isatty, (0, 1, 2))) or os.environ.get("TERM") == "dumb":
+            raise BadInput(
+                "watch needs a terminal. Use `muxcore status` or `muxcore events --follow`."
+            )
+        if not cli.args.hosts:
+            cli.call(verbs.events.ReadEvents(after="now"))  # so damaged state gets its usual error
+        hosts = cli.args.hosts or [None]
+        dashboard = Dashboard([muxcore.Client(cli.args.state_dir, host=host) for host in hosts])
+        try:
+            dashboard.run()
+        finally:
+            for line in dashboard.loose_ends():
+                output.note(line)
+        return dashboard.return_code or 0
+
+
+class Mcp(Program):
+    """Serve muxcore's verbs as MCP tools, on standard input and output."""
+
+    verb = "mcp"
+    examples = ("", "--read-only")
+    hosts = "many"
+
+    read_only: Annotated[bool, Option("offer only the tools that change nothing")] = False
+    call_limit: Annotated[
+        Duration, Option("reply by then, with how to go on waiting (45s)", "T")
+    ] = 45
+
+    def run(self, cli: Invocation) -> int:
+        limit = seconds(self.call_limit, "call limit")
+        try:
+            from muxcore.mcp.server import serve
+        except ImportError as error:
+            raise BadInput(
+                f"`muxcore mcp` needs the mcp extra ({error}). "
+                f"Install it with: {install_command(extra='mcp')}"
+            ) from None
+        serve(cli.transports, read_only=self.read_only, limit=limit)
+        return 0
+
+
+class Skill(Program):
+    """Print a SKILL.md that teaches an agent this command line."""
+
+    verb = "skill"
+    examples = ("> SKILL.md",)
+
+    def run(self, cli: Invocation) -> int:
+        print(Path(__file__).with_name("SKILL.md").read_text(), end="")
+        return 0
+
+
+class Worker(Program):
+    """Run a fleet's jobs on this machine."""
+
+    verb = "worker"
+    examples = (
+        "--temporal temporal.example:7233",
+        "--temporal localhost:7233 --queue gpu --slots 1",
+    )
+
+    temporal: Annotated[str, Option("the Temporal server, as HOST:PORT", "ADDRESS")]
+    queue: Annotated[
+        str | None, Option("take the jobs with this `queue` (default: those with none)", "Q")
+    ] = None
+    slots: Annotated[int, Option("jobs at once (4)", "N")] = 4
+    name: Annotated[
+        str | None, Option("what `--host` calls this machine (default: its hostname)", "H")
+    ] = None
+    grace: Annotated[Duration, Option("how long a drain may take (15m)", "T")] = "15m"
+
+    def run(self, cli: Invocation) -> int:
+        from muxcore.temporal.records import DEFAULT_QUEUE
+        from muxcore.temporal.worker import Settings, serve
+
+        name = os.uname().nodename if self.name is None else self.name
+        queue = DEFAULT_QUEUE if self.queue is None else self.queue
+        settings = Settings(self.temporal, name, queue, self.slots, seconds(self.grace, "grace"))
+        with output.Progress("working; Ctrl-C drains", keep_lines=True) as progress:
+            return (
+                0
+                if serve(muxcore.Client(cli.args.state_dir), settings, progress)
+                else statuses.INTERRUPTED
+            )
+
+
+class Serve(Program):
+    """Answer requests from another machine (--host runs this for you)."""
+
+    verb = "serve"
+
+    request: Annotated[
+        str | None,
+        Option("one request that needs the terminal, encoded", "REQUEST", positional=True),
+    ] = None
+
+    def run(self, cli: Invocation) -> int:
+        from muxcore.transports import server
+
+        if self.request is None:
+            server.Server().serve()
+        else:
+            server.serve_one(self.request)
+        return 0
+
+
+class Completion(Program):
+    """Print a shell's completion script."""
+
+    verb = "completion"
+    task = "set up"
+    examples = ("zsh",)
+
+    shell: Annotated[
+        Literal["bash", "zsh", "fish", "tcsh"],
+        Option("bash, zsh, fish or tcsh", "SHELL", positional=True),
+    ]
+
+    def run(self, cli: Invocation) -> int:
+        from muxcore.cli import completion
+
+        print(completion.script(self.shell))
+        return 0
+
+
+PROGRAMS = {program.verb: program for program in Program.__subclasses__()}

@@ -1,0 +1,185 @@
+"""What a model gets from each tool. A verb that has no function here gives its result as it is."""
+
+import contextlib
+from dataclasses import replace
+
+from muxcore.errors import BadInput, MuxcoreError, NoMatch, TimedOut
+from muxcore.mcp import pages
+from muxcore.mcp.calls import Call, Document
+from muxcore.mcp.tools import OFFSET, of_type, rendering
+from muxcore.model.documents import Answer, LaunchStatus, RunStatus
+from muxcore.model.durations import Duration, seconds
+from muxcore.verbs.abort import Abort
+from muxcore.verbs.add import Add
+from muxcore.verbs.ask import Ask
+from muxcore.verbs.capture import Capture
+from muxcore.verbs.events import ReadEvents
+from muxcore.verbs.keys import Keys
+from muxcore.verbs.launch import AgentWarning, StartLaunch
+from muxcore.verbs.logs import ReadLog
+from muxcore.verbs.refs import Find
+from muxcore.verbs.retry import Retry
+from muxcore.verbs.send import Send
+from muxcore.verbs.status import List, Status
+from muxcore.verbs.up import Up
+from muxcore.verbs.wait import Wait, no_match_in
+
+
+@rendering()
+def launch(call: Call, request: StartLaunch) -> Document:
+    status = call.perform(request)
+    document: Document = pages.plain(status)
+    with contextlib.suppress(MuxcoreError):  # it has started, whatever goes wrong now
+        if status.agent and (warning := call.perform(AgentWarning(status.id))):
+            document["warning"] = f"{warning}."
+    return document
+
+
+@rendering(optional=["text"], offset=OFFSET)
+def ask(call: Call, request: Ask) -> Document:
+    try:
+        answer = call.perform(request)
+    except TimedOut as error:
+        note = f"{error} Make the `next` call to go on: the text never arrives twice."
+        return {"timed_out": True, **call.again(note), "key": request.key}
+    document: Document = pages.plain(answer) | {"key": request.key}
+    if answer.turn != "done":
+        return document | _no_answer(call, answer)
+    text, start = answer.answer or "", call.arguments.get("offset", 0)
+    document["answer"] = text[start : (end := start + pages.PAGE)]
+    if end < len(text):
+        note = f"{len(text) - end} more characters of the answer are left out."
+        return call.again(note, offset=end) | document
+    return document
+
+
+def _no_answer(call: Call, answer: Answer) -> Document:
+    is_open = answer.state != "unknown" and answer.turn in (None, "working")
+    if is_open and answer.activity == "blocked":
+        fate = "took the prompt" if answer.state == "delivered" else "has been sent nothing"
+        return call.again(
+            f"The agent {fate}, and is at a dialog. Once that is answered, by the user or with "
+            "`keys`, make the `next` call."
+        )
+    if answer.state != "delivered":
+        cause = "the agent was not seen to take the prompt, which will not be sent again"
+    else:
+        cause = pages.shortened(answer.error or f"the turn ended as {answer.turn}")
+    advice = "It is at a `dialog`" if answer.activity == "blocked" else "Look at `capture`"
+    return {"error": f"{cause.rstrip('. ')}. {advice}.", "exit_status": 1}
+
+
+@rendering(optional=["text"])
+def send(call: Call, request: Send) -> Document:
+    message = call.perform(request)
+    document: Document = pages.plain(message) | {"key": request.key}
+    if message.state == "delivered" or message.deferred:
+        return document
+    fate = "is still queued" if message.state == "queued" else "will not be sent again"
+    cause = f"the program was not seen to read the message, which {fate}. Look at `capture`."
+    return document | {"error": cause, "exit_status": 1}
+
+
+@rendering(required=["expect"])
+def keys(call: Call, request: Keys) -> Document:
+    call.perform(request)
+    return {"pressed": len(request.keys)}
+
+
+@rendering()
+def add(call: Call, request: Add) -> Document:
+    return pages.of_run(call.perform(request))
+
+
+@rendering()
+def up(call: Call, request: Up) -> Document:
+    return pages.of_run(call.perform(request))
+
+
+@rendering()
+def retry(call: Call, request: Retry) -> Document:
+    return pages.of_run(call.perform(request))
+
+
+@rendering()
+def abort(call: Call, request: Abort) -> Document:
+    return pages.of_things([report.status for report in call.perform(request)])
+
+
+@rendering(ref={"type": "string"}, offset=OFFSET)
+def status(call: Call, request: List) -> Document:
+    statuses: list[LaunchStatus | RunStatus]
+    if (ref := call.arguments.get("ref")) is None:
+        index = call.perform(request)
+        statuses = [*index.launches, *index.runs]
+        statuses.sort(key=lambda each: (each.ended_at is not None, -each.created_at))
+    else:
+        statuses = [call.perform(Status(ref)).status]
+    page = pages.of_statuses(statuses, call.arguments.get("offset", 0))
+    note = f"{page.left_out} more launches or jobs are left out."
+    more = call.again(note, offset=page.end) if page.left_out else {}
+    if ref is None:
+        advice = {"action": index.action} if index.action else {}
+        return more | pages.of_index(page.statuses) | advice
+    if not (found := (*page.statuses.launches, *page.statuses.runs)):
+        raise BadInput(f"{ref} has nothing at that offset. Leave `offset` out.")
+    return more | dict(pages.plain(found[0]))
+
+
+@rendering()
+def wait(call: Call, request: Wait) -> Document:
+    if request.idle is not None and seconds(request.idle, "idle time") >= call.limit:
+        raise BadInput(f"one call waits {call.limit:g}s at most. Give a shorter `idle`.")
+    wanted = None if request.timeout is None else seconds(request.timeout, "timeout")
+    # A name may pass to another launch between two calls.
+    refs = tuple(call.perform(Find(ref)).ref for ref in request.refs)
+    limit = call.limit if wanted is None else min(wanted, call.limit)
+    try:
+        reports = call.perform(replace(request, refs=refs, timeout=limit))
+        found = pages.of_things([report.status for report in reports])
+        if missed := pages.shortened(no_match_in(reports)):
+            return {"error": missed, "exit_status": NoMatch.exit_status, **found}
+        return found
+    except TimedOut:
+        found = pages.of_things([call.perform(Status(ref)).status for ref in refs])
+    note = "It has not happened yet, and nothing was stopped. Make the `next` call to go on."
+    timeout = wanted - limit if wanted and wanted > limit else request.timeout
+    more = call.again(f"{note} {found.pop('note', '')}".strip(), ref=list(refs), timeout=timeout)
+    return {"timed_out": True, **more, **found}
+
+
+@rendering(cursor=OFFSET | {"description": "From an earlier result, to read what came after it"})
+def logs(call: Call, request: ReadLog) -> Document:
+    start = call.arguments.get("cursor", 0)
+    page = call.perform(replace(request, cursor=start, limit=pages.PAGE))
+    text, cursor, at_end, tail = page.text, page.cursor, page.at_end, None
+    if page.source == "screen":  # which comes in one piece
+        cursor, tail = min(start + pages.PAGE, len(text)), request.tail
+        text, at_end = text[start:cursor], cursor == len(text)
+    # Moving the cursor can make text longer than the bytes that drew it.
+    output = pages.shortened(text, 2 * pages.PAGE)
+    document = {"output": output, "complete": page.complete, "cursor": cursor}
+    if at_end:
+        return document
+    note = "Later output is left out. To skip to the end, give `tail` and no `cursor`."
+    return call.again(note, ref=page.launch, cursor=cursor, tail=tail) | document
+
+
+@rendering(offset=OFFSET)
+def capture(call: Call, request: Capture) -> Document:
+    text, offset = call.perform(request).rstrip(), call.arguments.get("offset", 0)
+    end = max(0, len(text) - offset)
+    start = max(0, end - pages.PAGE)
+    note = f"{start} earlier characters are left out."
+    more = call.again(note, offset=offset + pages.PAGE) if start else {}
+    return more | {"output": text[start:end]}
+
+
+@rendering(wait=of_type(Duration) | {"description": "If there is none yet, wait this long for one"})
+def events(call: Call, request: ReadEvents) -> Document:
+    page = call.perform(replace(request, wait=min(seconds(request.wait, "wait"), call.limit)))
+    shown = pages.first_that_fit(page.events)
+    is_cut = len(shown) < len(page.events)
+    last = shown[-1].seq if is_cut else page.last
+    more = call.again("Later events are left out.", after=last) if is_cut or page.more else {}
+    return more | {"events": pages.plain(shown), "last": last}

@@ -1,0 +1,67 @@
+"""`abort`."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY
+from typing import Annotated
+
+from muxcore.context import Context
+from muxcore.errors import Refused
+from muxcore.journal import launches
+from muxcore.model.documents import Report
+from muxcore.model.options import Option
+from muxcore.runs.aborts import abort
+from muxcore.threads import side_by_side
+from muxcore.verbs import refs
+from muxcore.verbs.close import close_panes
+from muxcore.verbs.request import REFS, Request
+from muxcore.verbs.status import report_on
+
+
+class Abort(Request[tuple[Report, ...]]):
+    """Stop commands and their descendants.
+
+    What has ended is left as it is.
+    """
+
+    verb = "abort"
+    task = "start and stop"
+    examples = ("server", "plan.toml:fix", "lead --tree --close")
+    makes_room = True
+    spans_fleet = True
+    tool = """Stop launches, jobs or runs, with every process that they started."""
+
+    refs: Annotated[Sequence[str], REFS]
+    _: KW_ONLY
+    tree: Annotated[bool, Option("also abort the launches that were made from inside them")] = False
+    close: Annotated[bool, Option("close their panes too")] = False
+
+    def perform(self, context: Context) -> tuple[Report, ...]:
+        journal = context.journal
+        named = [(ref, refs.resolve(journal, ref)) for ref in self.refs]
+        generation, refusals = [found for _, found in named], list[str]()
+
+        def abort_one(found: refs.Named) -> None:
+            try:
+                abort(context, found)
+            except Refused as refusal:  # a process that cannot be ended spares no other
+                refusals.append(str(refusal))
+
+        # Parents first, so that none lives to make a child after its children were listed.
+        while generation:
+            side_by_side(abort_one, generation)  # so that their grace periods overlap
+            parents = [
+                each for found in generation for each in launches.belonging_to(journal, found)
+            ]
+            known = {found.ref for _, found in named}
+            found_now = [c for p in parents if self.tree for c in launches.children(journal, p.id)]
+            generation = [child for child in found_now if child.id not in known]
+            named += [(child.ref, child) for child in generation]
+        if self.close:
+            for _, found in named:
+                try:
+                    close_panes(context, found)
+                except Refused as refusal:
+                    refusals = refusals or [str(refusal)]
+        if refusals:
+            raise Refused("\n".join(refusals))
+        return tuple(report_on(context, *pair) for pair in named)

@@ -1,0 +1,43 @@
+"""`ask`."""
+
+from dataclasses import KW_ONLY
+from typing import Annotated
+
+from muxcore.context import Context
+from muxcore.messages.answers import ask, ask_again
+from muxcore.model.documents import Answer
+from muxcore.model.durations import Duration, seconds_or_none
+from muxcore.model.messages import MessageRecord, checked
+from muxcore.model.options import Option
+from muxcore.verbs import refs
+from muxcore.verbs.request import Key, Ref, Request
+from muxcore.verbs.send import identified
+
+
+class Ask(Request[Answer]):
+    """Send an agent a prompt, and print its answer.
+
+    It returns when that turn has ended, or a dialog holds it up.
+    """
+
+    verb = "ask"
+    task = "talk"
+    examples = ("agent 'What did you change?'", "agent - < question.md > answer.md")
+    tool = """Send a launched agent a prompt, once it can take one, and return its `answer`. If the
+    agent stops at a dialog, the result has `dialog` instead."""
+
+    ref: Ref
+    text: Annotated[str, Option("the prompt, or - to read standard input", "TEXT", positional=True)]
+    _: KW_ONLY
+    timeout: Annotated[
+        Duration | None, Option("how long to wait for the answer (default: no limit)", "T")
+    ] = None
+    key: Key = None
+
+    def perform(self, context: Context) -> Answer:
+        launch, text = refs.one_launch(context.journal, self.ref), checked(self.text)
+        context = context.within(seconds_or_none(self.timeout, "timeout"))
+        message_id, sent = identified(context, self.key, launch.id, text)
+        if sent:
+            return ask_again(context, sent)
+        return ask(context, MessageRecord(message_id, launch.id, "steer", text, literal=True))

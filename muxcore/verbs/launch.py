@@ -1,0 +1,212 @@
+"""`launch`."""
+
+import contextlib
+import dataclasses
+import hashlib
+import json
+import os
+import time
+import uuid
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Annotated
+
+from muxcore.agent_protocol import BuildsCommands, Conversation, Warns
+from muxcore.agents.activity import observe
+from muxcore.agents.detection import find
+from muxcore.context import Context
+from muxcore.errors import BadInput, LaunchFailed, MuxcoreError
+from muxcore.launches import launcher, panes
+from muxcore.launches.evidence import status_of
+from muxcore.launches.launcher import DEFAULT_TIMEOUT, LaunchSpec, no_outcome
+from muxcore.messages import first_prompt
+from muxcore.model.documents import LaunchStatus
+from muxcore.model.durations import Duration, seconds
+from muxcore.model.launches import NO_AGENT
+from muxcore.model.messages import checked
+from muxcore.model.options import LaunchOptions, Option
+from muxcore.plugins import Plugins, agents, backends
+from muxcore.protocol import Pane
+from muxcore.verbs import refs
+from muxcore.verbs.request import Key, Request, StrPath
+
+Argv = Annotated[
+    Sequence[StrPath],
+    Option(
+        "its argv; for a shell command, sh -c ...",
+        "-- COMMAND...",
+        positional=True,
+        for_models="command",
+    ),
+]
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class CommandOptions(LaunchOptions):
+    """What `launch` and `add` share."""
+
+    cwd: Annotated[StrPath | None, Option("the command's directory (default: this one)", "D")] = (
+        None
+    )
+    env: Annotated[
+        Mapping[str, str] | None, Option("add a variable; with no value, pass yours", "K[=V]")
+    ] = None
+    timeout: Annotated[Duration, Option("give up if it has not started by then (60s)", "T")] = (
+        DEFAULT_TIMEOUT
+    )
+    agent: Annotated[
+        str | None,
+        Option("the agent that it is, or none; with no command, start that agent", "NAME"),
+    ] = None
+    prompt: Annotated[str | None, Option("the agent's first prompt", "TEXT", once=True)] = None
+    key: Key = None
+
+    def directory(self) -> str:
+        if not (path := "." if self.cwd is None else os.fspath(self.cwd)):  # an unset variable?
+            raise BadInput("the directory's name is empty. Give one, or leave it out.")
+        try:
+            # Links are kept, as `cd` keeps them, except that `link/..` is not where the link lies.
+            return (os.path.realpath if ".." in path.split("/") else os.path.abspath)(path)
+        except (FileNotFoundError, ValueError):
+            raise BadInput("the directory does not exist. Name another with --cwd.") from None
+
+
+class StartLaunch(Request[LaunchStatus], CommandOptions):
+    """Start a command in a new pane.
+
+    It returns once the exec has succeeded. `LaunchFailed` means that the command never will start.
+    Cancelling revokes a launch that is still pending.
+    """
+
+    verb = "launch"
+    task = "start and stop"
+    examples = (
+        "--agent NAME --name fix --prompt 'Make the tests pass'",
+        "--name server --env PORT=8000 -- ./serve",
+        "--wait --close -- sh -c 'make && make test'",
+    )
+    tool = """Start a command or a coding agent in a new terminal pane, as the user, exactly
+    once. Returns when it has started, and it outlives this server. Follow with `wait`, `logs` or
+    `ask`."""
+
+    argv: Argv = ()
+    _: KW_ONLY
+    name: Annotated[str | None, Option("a name to use as REF; refused while it is live", "N")] = (
+        None
+    )
+    close: Annotated[bool, Option("close the pane if the command succeeds")] = False
+
+    def perform(self, context: Context) -> LaunchStatus:
+        directory = self.directory()
+        prompt = None if self.prompt is None else checked(self.prompt)
+        command, holds_prompt = self._command(context.plugins, prompt, directory)
+        backend = backends.choose(context.plugins, self.backend, context.deadline)
+        spec = LaunchSpec(
+            command,
+            directory,
+            self.env or {},
+            dataclasses.replace(LaunchOptions(**self.launch_options()), backend=backend),
+            name=self.name,
+            timeout=seconds(self.timeout, "timeout"),
+            close=self.close,
+            agent=self.agent,
+            prompt_pending=holds_prompt,
+            key=self.key,
+            digest=self.key and _digest(self.argv, self.agent, prompt, self.cwd),
+        )
+        record = launcher.launch(context, spec)
+        if prompt and not holds_prompt:
+            self._send_prompt(context, record.id, prompt)
+        with contextlib.suppress(MuxcoreError):  # it has started, whatever goes wrong now
+            record = observe(context, record.id)
+        return status_of(context.journal, record)
+
+    def _command(
+        self, plugins: Plugins, prompt: str | None, cwd: str
+    ) -> tuple[Sequence[str], bool]:
+        """The argv, and whether it holds the prompt. One that was given is never changed."""
+        given = tuple(map(str, self.argv))
+        if self.agent is None or self.agent == NO_AGENT:
+            if prompt and not given:
+                raise BadInput(
+                    "a prompt needs an agent. Name one with --agent; see `muxcore agents`."
+                )
+            return given, False
+        agent = agents.load(plugins, self.agent)
+        if given and given[0].startswith("-"):
+            raise BadInput(
+                f"the command begins with a flag. Give it whole: -- {self.agent} FLAG..."
+            )
+        if given:
+            return given, False
+        if not isinstance(agent, BuildsCommands):
+            raise BadInput(
+                f"the plugin of agent {self.agent} builds no commands. Give one after --."
+            )
+        prompt = None if getattr(agent, "starts_without_prompt", False) else prompt
+        env = {**os.environ, **(self.env or {})}
+        conversation = Conversation(str(uuid.uuid4()), (), True, cwd, env)
+        return agent.start(conversation, prompt), prompt is not None
+
+    def _send_prompt(self, context: Context, launch_id: str, prompt: str) -> None:
+        try:
+            limited = context.within(seconds(self.timeout, "timeout"))
+            arrived = first_prompt.send(limited, launch_id, prompt)
+        except MuxcoreError as error:
+            cause = f"has started, but its prompt was not sent: {error}"
+            raise no_outcome(launch_id, cause) from None
+        if not arrived:
+            raise no_outcome(launch_id, "has started, and was not seen to take its prompt")
+
+    def cancellation(self) -> LaunchFailed:
+        """It has no record, so its status has no id."""
+        cause, now = "it was cancelled before it began", time.time()
+        status = LaunchStatus(
+            "", self.name, "failed", self.backend or "", None, "", "", os.fspath(self.cwd or ""),
+            sends=0, pid=None, exit_code=None, error=cause,
+            created_at=now, started_at=None, ended_at=now,
+        )  # fmt: skip
+        return LaunchFailed(status, "")
+
+
+class AgentWarning(Request[str | None]):
+    """A promise that muxcore cannot keep for a launch's agent, as it was started."""
+
+    verb = "launch.warning"
+    only_reads = True
+
+    ref: str
+
+    def perform(self, context: Context) -> str | None:
+        found = find(context, refs.one_launch(context.journal, self.ref))
+        if found and isinstance(found.agent, Warns):
+            return found.agent.warning(found.process.argv)
+        return None
+
+
+class IsViewed(Request[bool]):
+    """Is the launch's pane on someone's screen?"""
+
+    verb = "launch.is_viewed"
+    only_reads = True
+
+    ref: str
+
+    def perform(self, context: Context) -> bool:
+        return panes.is_viewed(context, refs.one_launch(context.journal, self.ref))
+
+
+class PaneHandle(Request[Pane]):
+    """The backend's own handle to the pane."""
+
+    verb = "launch.pane"
+    only_reads = True
+
+    ref: str
+
+    def perform(self, context: Context) -> Pane:
+        return panes.locate(context, refs.one_launch(context.journal, self.ref))[1]
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
