@@ -10,6 +10,7 @@ from muxcore.agent_protocol import Agent, AgentSpec
 from muxcore.errors import BadInput
 from muxcore.plugins.faults import Guarded, blamed_on, broken
 from muxcore.plugins.manager import Kind, Plugins
+from muxcore.threads import side_by_side
 
 AGENT = Kind("agent", "muxcore.agents", AgentSpec)
 _CAPABILITIES: dict[str, type] = {
@@ -46,7 +47,7 @@ def load(plugins: Plugins, name: str) -> Agent:
 
 
 def load_all(plugins: Plugins) -> dict[str, Agent]:
-    """Those that can be used: one broken plugin must not hide the others."""
+    """The agents that can be used. One broken plugin must not hide the others."""
     plugins.load_all(AGENT)
     found = {}
     for name in plugins.names(AGENT):
@@ -56,11 +57,9 @@ def load_all(plugins: Plugins) -> dict[str, Agent]:
 
 
 def reports(plugins: Plugins) -> tuple[AgentReport, ...]:
-    from concurrent.futures import ThreadPoolExecutor
-
     names = plugins.names(AGENT, look_again=True)
-    with ThreadPoolExecutor() as pool:  # an agent may take seconds to say its version
-        return tuple(pool.map(lambda name: _report(plugins, name), names))
+    # An agent may take seconds to say its version.
+    return tuple(side_by_side(lambda name: _report(plugins, name), names))
 
 
 def _report(plugins: Plugins, name: str) -> AgentReport:

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from typing import TypeVar, cast
 
 from muxcore import protocol
-from muxcore.errors import BadInput
-from muxcore.plugins.faults import Guarded, blamed_on, broken, within
+from muxcore.errors import BackendError, BadInput
+from muxcore.plugins.faults import Guarded, PluginThread, blamed_on, broken
 from muxcore.plugins.manager import Kind, Plugins
 from muxcore.protocol import Backend, BackendSpec
 from muxcore.system import processes
@@ -56,14 +56,16 @@ def load(plugins: Plugins, name: str) -> Backend:
 
 
 def load_for_launch(plugins: Plugins, name: str, deadline: Deadline) -> Backend:
-    """One that can open a pane now, and that cannot hold its caller for long past the deadline."""
+    """A backend that can open a pane now. No call to it lasts for long past the deadline."""
 
     def ready() -> Backend:
         backend = create(plugins, name)
         _check_can_open(plugins, name)
         return backend
 
-    return cast(Backend, Guarded(f"backend {name}", _promptly(name, ready, deadline), deadline))
+    label, thread = f"backend {name}", PluginThread()
+    run = functools.partial(thread.call, deadline, label, kind=BackendError)
+    return cast(Backend, Guarded(label, _promptly(thread, name, ready, deadline), run))
 
 
 def choose(plugins: Plugins, asked: str | None = None, deadline: Deadline | None = None) -> str:
@@ -77,18 +79,21 @@ def choose(plugins: Plugins, asked: str | None = None, deadline: Deadline | None
     def look(name: str) -> tuple[BackendSpec, bool]:
         return _usable_spec(plugins, name), is_inside(plugins, name)
 
+    thread = PluginThread()
     with contextlib.suppress(BadInput):
-        _promptly("plugins", functools.partial(plugins.load_all, BACKEND), deadline)
+        _promptly(thread, "plugins", functools.partial(plugins.load_all, BACKEND), deadline)
     found = []
     for name in plugins.names(BACKEND):
         with contextlib.suppress(BadInput):
-            found.append(_promptly(name, functools.partial(look, name), deadline))
+            found.append(_promptly(thread, name, functools.partial(look, name), deadline))
     found.sort(key=lambda each: -each[0].preference)
     if around := [spec for spec, inside in found if inside]:
         return _innermost(around).name
     for spec, _ in found:
         with contextlib.suppress(BadInput):
-            _promptly(spec.name, functools.partial(_check_can_open, plugins, spec.name), deadline)
+            _promptly(
+                thread, spec.name, functools.partial(_check_can_open, plugins, spec.name), deadline
+            )
             return spec.name
     raise BadInput("no backend can be used. `muxcore backends` says why.")
 
@@ -109,7 +114,7 @@ def is_inside(plugins: Plugins, name: str) -> bool:
 
 
 def reports(plugins: Plugins) -> tuple[BackendReport, ...]:
-    """Of those that are installed, and of those that lack only their plugin."""
+    """A report on each installed backend, and on each program that lacks only its plugin."""
     names = set(plugins.names(BACKEND, look_again=True))
     names.update(filter(shutil.which, declared("known_backends")))
     return tuple(_report(plugins, name) for name in sorted(names))
@@ -125,13 +130,15 @@ def _report(plugins: Plugins, name: str) -> BackendReport:
             return BackendReport(name, True, program, spec.version() or None, able, spec.inside())
 
     try:
-        return _promptly(name, describe)
+        return _promptly(PluginThread(), name, describe)
     except BadInput as error:
         return BackendReport(name, error=str(error))
 
 
-def _promptly(name: str, work: Callable[[], T], deadline: Deadline | None = None) -> T:
-    return within((deadline or Deadline()).within(_PATIENCE), f"backend {name}", work)
+def _promptly(
+    thread: PluginThread, name: str, work: Callable[[], T], deadline: Deadline | None = None
+) -> T:
+    return thread.call((deadline or Deadline()).within(_PATIENCE), f"backend {name}", work)
 
 
 def _check_can_open(plugins: Plugins, name: str) -> None:

@@ -1,20 +1,30 @@
-"""Keeps a plugin's faults to itself. What it raises becomes an error that names its file and line,
-with the traceback in the log. If it hangs, its caller can leave it behind."""
+"""Keeps a plugin's faults from harming its caller.
+
+An exception becomes an error that names the plugin's file and line, with the traceback in the log.
+A plugin that hangs is left behind in its thread.
+"""
 
 import contextlib
 import contextvars
 import functools
 import logging
+import operator
+import queue
 import sys
 import threading
+import traceback
+import weakref
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, wait
 from types import FrameType
 from typing import Any, TypeVar
 
 from muxcore.errors import BackendError, BadInput, MuxcoreError
 from muxcore.system.deadline import Deadline
+from muxcore.threads import in_thread
 
 T = TypeVar("T")
+_Calls = queue.SimpleQueue[Callable[[], None] | None]  # None ends the thread
 
 log = logging.getLogger(__name__)
 
@@ -35,53 +45,71 @@ def blamed_on(label: str, kind: type[MuxcoreError] = BadInput) -> Iterator[None]
             if kind is BackendError:
                 raise
             raise kind(f"{label} cannot be used: {error}") from error
-        import traceback
-
         log.debug("%s failed", label, exc_info=True)
         where = _location(traceback.walk_tb(error.__traceback__))
         raise broken(label, f"{type(error).__name__}: {error}{where}", kind) from error
 
 
-def within(
-    deadline: Deadline | None,
-    label: str,
-    work: Callable[[], T],
-    kind: type[MuxcoreError] = BadInput,
-) -> T:
-    """Do work that calls a plugin, but wait for it only until shortly after the deadline.
+class PluginThread:
+    """One thread for a series of calls to plugins, so that the caller can leave a stuck call.
 
-    Python cannot stop a thread, so work that is given up goes on until the process exits.
+    The thread ends when this object is dropped. Python cannot stop a thread, so a stuck call keeps
+    its thread, and the next call gets a new thread. Only one caller may use it at a time.
     """
-    if deadline is None:
-        return work()
-    results: list[T] = []
-    errors: list[BaseException] = []
 
-    def attempt() -> None:
+    def __init__(self) -> None:
+        self._calls: _Calls | None = None
+
+    def call(
+        self,
+        deadline: Deadline,
+        label: str,
+        work: Callable[[], T],
+        kind: type[MuxcoreError] = BadInput,
+    ) -> T:
+        """Do the work, but wait for it only until shortly after the deadline."""
+        outcome: Future[T] = Future()
+        thread_id = 0
+
+        def attempt() -> None:
+            nonlocal thread_id
+            thread_id = threading.get_ident()
+            try:
+                outcome.set_result(work())
+            except BaseException as error:
+                outcome.set_exception(error)
+
+        if self._calls is None:
+            self._calls = queue.SimpleQueue()
+            self._end_thread = weakref.finalize(self, self._calls.put, None)
+            in_thread(functools.partial(_serve, self._calls))
         try:
-            results.append(work())
-        except BaseException as error:
-            errors.append(error)
+            self._calls.put(functools.partial(contextvars.copy_context().run, attempt))
+            while not outcome.done() and not deadline.over:
+                wait([outcome], 0.1)
+            wait([outcome], _GRACE)
+        finally:
+            if not outcome.done():
+                self._end_thread()
+                self._calls = None
+        if outcome.done():
+            return outcome.result()
+        frame = sys._current_frames().get(thread_id)
+        where = _location(reversed(list(traceback.walk_stack(frame)))) if frame else ""
+        when = "the call was cancelled" if deadline.cancelled else "time ran out"
+        raise kind(
+            f"{label} was still at work{where} when {when}. It, or its program, may be stuck."
+        )
 
-    thread = threading.Thread(target=contextvars.copy_context().run, args=[attempt], daemon=True)
-    thread.start()
-    while thread.is_alive() and not deadline.over:
-        thread.join(0.1)
-    thread.join(_GRACE)
-    if results:
-        return results[0]
-    if errors:
-        raise errors[0]
-    import traceback
 
-    frame = sys._current_frames().get(thread.ident or 0)
-    where = _location(reversed(list(traceback.walk_stack(frame)))) if frame else ""
-    when = "the call was cancelled" if deadline.cancelled else "time ran out"
-    raise kind(f"{label} was still at work{where} when {when}. It, or its program, may be stuck.")
+def _serve(calls: _Calls) -> None:
+    while call := calls.get():
+        call()
+        del call  # it refers to the PluginThread, which could then never be dropped
 
 
 def _location(stack: Iterable[tuple[FrameType, int]]) -> str:
-    """The innermost line of the plugin itself, which is the outermost package that is not ours."""
+    """The plugin's innermost line. The plugin is the first package that is not muxcore's own."""
     plugin, found = "", ""
     for frame, line in stack:
         package = frame.f_globals.get("__name__", "").partition(".")[0]
@@ -91,11 +119,15 @@ def _location(stack: Iterable[tuple[FrameType, int]]) -> str:
 
 
 class Guarded:
-    """Stands in for a plugin's object. It logs each call, and raises a fault as `BackendError`."""
+    """Stands in for a plugin's object. It logs each call, and raises a fault as `BackendError`.
 
-    def __init__(self, label: str, plugin: object, deadline: Deadline | None = None) -> None:
-        self._label, self._plugin, self._last_called = label, plugin, ""
-        self._deadline = deadline
+    The plugin is called in the caller's thread, unless `run` is given to make each call.
+    """
+
+    def __init__(
+        self, label: str, plugin: object, run: Callable[[Callable[[], Any]], Any] = operator.call
+    ) -> None:
+        self._plugin, self._guard = plugin, _Guard(label, run)
         # Set here too, because from Python 3.12 `isinstance` does not ask `__getattr__`.
         for name in dir(plugin):
             if not name.startswith("_"):
@@ -104,15 +136,22 @@ class Guarded:
 
     def __getattr__(self, name: str) -> Any:
         found = getattr(self._plugin, name)
-        return functools.partial(self._call, name, found) if callable(found) else found
+        return functools.partial(self._guard.call, name, found) if callable(found) else found
 
-    def _call(self, name: str, method: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
+
+class _Guard:
+    """Apart from `Guarded`, so that no cycle of references keeps a `PluginThread` alive."""
+
+    def __init__(self, label: str, run: Callable[[Callable[[], Any]], Any]) -> None:
+        self._label, self._run, self._last_called = label, run, ""
+
+    def call(self, name: str, method: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
         if name != self._last_called or len(args) != 1:  # polls would flood the log
             log.debug("%s: %s %s", self._label, name, getattr(args and args[0], "id", ""))
         self._last_called = name
 
-        def call() -> Any:
+        def blamed() -> Any:
             with blamed_on(self._label, BackendError):
                 return method(*args, **options)
 
-        return within(self._deadline, self._label, call, BackendError)
+        return self._run(blamed)

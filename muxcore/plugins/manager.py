@@ -40,9 +40,9 @@ class Plugins:
         return sorted({point.name for point in self._installed if point.group == kind.group})
 
     def load_all(self, kind: Kind) -> None:
-        """Quicker than one at a time, as pluggy searches every package for each call.
+        """Load all plugins of a kind at once, as pluggy searches every package for each load.
 
-        If any is faulty, `spec` goes on to load them singly, and says which.
+        If a plugin is faulty, `spec` later loads them singly, and names the faulty one.
         """
         if unloaded := [name for name in self.names(kind) if (kind, name) not in self._specs]:
             with contextlib.suppress(BadInput), blamed_on(f"{kind.noun}s"):

@@ -2,6 +2,7 @@
 
 import signal
 import subprocess
+import sys
 
 import pytest
 from support.harness import cli, cli_json, finish
@@ -97,3 +98,17 @@ def test_a_backend_says_why_it_is_unusable_and_is_then_no_default(sandbox):
     assert (refused.returncode, "it is asleep" in refused.stderr) == (2, True)
     assert cli_json("launch", "--", "true")[1]["backend"] != "odd"
     wait_until(lambda: "from before" in cli("capture", earlier["id"]).stdout, "its pane to be read")
+
+
+def test_a_launch_calls_its_backend_in_one_thread_which_ends_with_it(harness):
+    harness.sandbox.use_shell("bash", "sleep 0.5")  # so that the backend is polled many times
+    code = """
+import threading, muxcore
+started, start = [], threading.Thread.start
+threading.Thread.start = lambda thread: started.append(thread) or start(thread)
+muxcore.launch(["true"], backend="pty")
+for thread in started:
+    thread.join(30)
+print(len(started), threading.active_count())
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["1", "1"]
