@@ -1,4 +1,4 @@
-"""What an agent plugin is: one program, understood. The core knows nothing else about any agent.
+"""What an agent plugin is. The core knows nothing else about any agent.
 
 Only `Agent` is required. A plugin reads the program's screen and records, and never writes to them.
 It keeps no state between calls, which may come from several threads and processes at once. When it
@@ -57,7 +57,7 @@ class Judgement(NamedTuple):
     """What should become of a step that was interrupted."""
 
     verdict: Literal["restart", "continue", "finished", "park"]
-    why: str = ""  # completes "the step was interrupted, and ..."
+    why: str = ""  # worded to follow "the step was interrupted, and"
 
 
 class Conversation(NamedTuple):
@@ -91,7 +91,7 @@ class ShapesText(Protocol):
 
 @runtime_checkable
 class KeepsTranscript(Protocol):
-    """A transcript is a string that only the plugin reads, usually a path. So is a mark."""
+    """Transcripts and marks are strings that only the plugin reads, such as a path."""
 
     def transcript(self, process: AgentProcess) -> str | None:
         """Where this process, and no other, records its conversation. None until that is known."""
@@ -100,10 +100,10 @@ class KeepsTranscript(Protocol):
         """Where the transcript ends now. None stands for its start."""
 
     def turns(self, transcript: str, since: str | None) -> Sequence[Turn]:
-        """One for each prompt that the agent took after the mark, oldest first."""
+        """A turn for each prompt that the agent took after the mark, oldest first."""
 
     def judge(self, transcript: str, since: str | None) -> Judgement:
-        """From what was added after the mark, by a process that has since died."""
+        """How to go on after the agent has died, judged by what it added after the mark."""
 
 
 @runtime_checkable
@@ -126,7 +126,7 @@ class BuildsCommands(Protocol):
         """The argv that continues `conversation.transcript` with one more prompt."""
 
     def find_transcript(self, conversation: Conversation, prompt: str, since: float) -> str | None:
-        """That of a conversation started after `since`, whose process died before it was seen."""
+        """The transcript of an agent that started after `since`, and died before it was seen."""
 
 
 @runtime_checkable

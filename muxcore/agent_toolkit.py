@@ -22,7 +22,7 @@ from muxcore.agent_protocol import Activity, AgentProcess, Judgement, Observatio
 from muxcore.screen import Screen
 
 INVISIBLE = "\u2060"  # hides a prefix such as `/` from an agent that would trim a space
-_OLD_FILES = 5  # how many are considered as one that was resumed, and has not changed yet
+_OLD_FILES = 5  # how many unchanged transcripts are tried, in case one was resumed
 _LINES = 60  # about a screenful
 _LAST_LINES = 3  # an agent may redraw a line beyond recognition, as it does a table or a link
 _LETTERS = 60  # compared at the end of each line
@@ -68,7 +68,7 @@ def own_file(
 
 
 def began_with(turns: Sequence[Turn], prompt: str, since: float) -> bool:
-    """Was this the first prompt, give or take white space and what disarmed it, and after then?"""
+    """Did the conversation begin with this prompt, after that time? Spacing is ignored."""
     if not turns or (turns[0].began or 0) < since:
         return False
     return turns[0].prompt.replace(INVISIBLE, "").split() == prompt.replace(INVISIBLE, "").split()
@@ -87,7 +87,7 @@ def _changed_at(path: str) -> float:
 
 def _has_neighbour(process: AgentProcess, is_agent: Callable[[Sequence[str]], bool]) -> bool:
     """Is another process of this agent running in the same directory?"""
-    import psutil
+    import psutil  # too slow to import for `status`
 
     own = {*process.family}
     with contextlib.suppress(psutil.Error):
@@ -112,7 +112,7 @@ def _letters_shown(turns: Sequence[Turn], rows: Sequence[str]) -> int:
 
     def is_shown(line: str) -> bool:
         starts = {end - len(line) for end in ends if page.endswith(line, 0, end)}
-        return bool(starts if len(line) == _LETTERS else starts & ends)  # a short one fills rows
+        return bool(starts if len(line) == _LETTERS else starts & ends)  # a short line fills rows
 
     if not texts or not any(map(is_shown, texts[-1][-_LAST_LINES:])):
         return 0
@@ -121,7 +121,7 @@ def _letters_shown(turns: Sequence[Turn], rows: Sequence[str]) -> int:
 
 
 def _answer(turn: Turn) -> str:
-    """An error is left out, since agents reword it."""
+    """An error message is left out, since agents reword errors on the screen."""
     return (turn.answer or "") if turn.state == "done" else ""
 
 
@@ -172,7 +172,7 @@ def is_program(argv: Sequence[str], name: str, *packages: str) -> bool:
 
 
 def installed_version(program: str, *packages: str) -> str:
-    """From its npm package, which is quick, or else from `--version`. "" if neither tells."""
+    """The version in the npm package, which is quick to read, or from `--version`, or ""."""
     if not (path := shutil.which(program)):
         return ""
     for directory in Path(path).resolve().parents[:3]:

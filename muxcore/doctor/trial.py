@@ -53,7 +53,7 @@ def try_launch(context: Context, default: str, timeout: float) -> Check:
 
 
 def _private_backend(context: Context, default: str) -> str:
-    """Only one whose sockets can be moved, or which has no program, is sure to be private."""
+    """A trial is private only if the backend's sockets can be moved, or it has no program."""
     for name in (default, *context.plugins.names(BACKEND)):
         with contextlib.suppress(BadInput):
             if not context.plugins.spec(BACKEND, name).program:
@@ -100,7 +100,7 @@ def _close_panes(env: dict[str, str]) -> None:
 
 
 def _end_servers(context: Context, sockets: str) -> None:
-    """Not whatever the shell has started, such as a key agent: other shells may use that."""
+    """Spares what the shell started, such as a key agent, which other shells may use."""
     names: tuple[str, ...] = ()
     for backend in context.plugins.names(BACKEND):
         with contextlib.suppress(BadInput):

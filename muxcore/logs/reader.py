@@ -23,7 +23,7 @@ class Reader:
     plain: PlainText | None  # None for raw bytes
     until: int | None = None  # the offset at which the pages end, once that is known
     skip: int = 0  # lines to leave out, which came before the tail
-    sizes_passed: int = 0  # how many of the log's sizes are behind it
+    sizes_passed: int = 0  # how many of the pane's recorded sizes have been applied
 
     @classmethod
     def at(cls, offset: int, stored: Stored, raw: bool) -> "Reader":
@@ -110,7 +110,7 @@ class Reader:
         return self.plain.sheet.take(but_last=self.plain.reach if is_waiting else None)
 
     def _play(self, plain: PlainText, data: bytes, sizes: list[Size], is_last: bool) -> None:
-        """As much of `data`, which is at the offset, as makes one page's work."""
+        """Play back `data`, which starts at the offset, until one page's work is done."""
         start, plain.sheet.steps = self.offset, 0
         for size in sizes[self.sizes_passed :]:
             if size.offset >= start + len(data):

@@ -26,11 +26,11 @@ _waited = 0.0
 
 
 def hold() -> None:
-    """Only the first call does anything."""
+    """Read the code into memory. Only the first call does anything."""
     global _held
     with _lock:
         if _held is None:
-            from muxcore.system.code_copy import Copy
+            from muxcore.system.code_copy import Copy  # too slow to import for `status`
 
             _held = Copy()
             sys.meta_path.insert(0, _held)
@@ -38,7 +38,7 @@ def hold() -> None:
 
 
 def note_wait(seconds: float) -> None:
-    """So that whatever follows or waits is covered, and a quick command pays nothing."""
+    """Hold the code once the process has waited for a while. A quick command never does."""
     global _waited
     _waited += seconds
     if _held is None and _waited >= _LASTING:

@@ -90,7 +90,7 @@ class Copy:
         return self._on_disk(wanted) if wanted and is_needed else path
 
     def _on_disk(self, file: _File) -> Path:
-        """All of them are written, and stay, since a pane's relay may outlive this process."""
+        """Writes out every file, and leaves them, since a relay may outlive this process."""
         with self._writing, storage_errors():
             if not (self._written and (self._written / file.relative).exists()):
                 directory = runtime_dir() / f"code-{os.urandom(4).hex()}"
@@ -121,7 +121,7 @@ def _modules_of_plugins(distribution: metadata.Distribution) -> set[str]:
 
 
 def _modules_needed_by(distributions: list[metadata.Distribution], seen: set[str]) -> Iterator[str]:
-    """Their top-level modules, and those of all that they require."""
+    """The top-level modules of the distributions, and of all that they require."""
     for each in distributions:
         yield from _modules_of_plugins(each)
         yield from re.findall(r"(?m)^(\w+)(?:/__init__)?\.py,", each.read_text("RECORD") or "")

@@ -30,7 +30,7 @@ except OSError as error:
 def run_hook(
     argv: Sequence[str], document: object, cwd: str | None = None, output: IO[bytes] | None = None
 ) -> str | None:
-    """What went wrong, if anything did."""
+    """Run a hook with `document` as its input. Returns what went wrong, or None."""
     try:
         with tempfile.TemporaryFile() as given:  # a pipe would block on a hook that reads nothing
             given.write(json.dumps(document).encode() + b"\n")
@@ -51,7 +51,7 @@ def run_hook(
     return f"exited with status {status}" if status else None
 
 
-# Its input ends when the caller does, even if that is killed.
+# Kills a check's process group once its input ends, which happens even if the caller is killed.
 _GUARD = 'read -r group && { read -r end; kill -s KILL -- "-$group"; }'
 
 
@@ -62,7 +62,7 @@ def succeeds(
     limit: Deadline,
     is_wanted: Callable[[], bool],
 ) -> bool:
-    """False too if it was cut short. Raises `OSError` if it cannot be run."""
+    """Does the check exit with 0 in time? Raises `OSError` if it cannot be run."""
     with _start(["/bin/sh", "-c", _GUARD], "/", {}, subprocess.PIPE) as guard:
         assert guard.stdin
         check = _start(argv, cwd, env, subprocess.DEVNULL)
@@ -85,7 +85,7 @@ def _start(
 
 
 def _end_session(leader: int) -> None:
-    """A program such as `timeout` makes a process group of its own."""
+    """Kill every group in the session, since a program such as `timeout` makes its own."""
     for group in (leader, *{process.group for process in kernel.everyone()}):
         with contextlib.suppress(OSError):
             if group and os.getsid(group) == leader:

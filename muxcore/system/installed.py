@@ -1,12 +1,17 @@
-"""What is installed beside muxcore, and how to install more. Nothing here imports a plugin."""
+"""What is installed beside muxcore, and how to install more. Nothing here imports a plugin.
+
+`importlib.metadata` and `tomllib` are imported late, since they would slow `status` down.
+"""
 
 import functools
+import importlib.util
 import json
 import re
 import shlex
 import sys
 from pathlib import Path
 from typing import Any, Literal
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 Installer = Literal["uv tool", "pipx", "uv pip", "pip"]
 
@@ -65,7 +70,7 @@ def install_command(*, backend: str | None = None, extra: str | None = None) -> 
 
 @functools.cache
 def _entry_points() -> Any:
-    """Those of every group, because each search reads every installed package."""
+    """The entry points of every group, because each search reads every installed package."""
     import importlib.metadata
 
     return importlib.metadata.entry_points()
@@ -73,8 +78,6 @@ def _entry_points() -> Any:
 
 def _backend_source(name: str) -> str:
     """Backends are not on PyPI, so one comes from wherever muxcore itself came from."""
-    from urllib.parse import unquote, urlsplit
-
     origin = json.loads(_metadata_file("direct_url.json") or "{}")
     url = origin.get("url", "")
     if vcs := origin.get("vcs_info"):
@@ -103,8 +106,6 @@ def _uv_tool_requirements() -> list[str]:
 
 def _uv_requirement(entry: dict[str, Any]) -> str:
     """One line of uv's receipt, as it would be typed."""
-    from urllib.parse import parse_qsl, urlsplit
-
     name = entry["name"] + (f"[{','.join(entry['extras'])}]" if entry.get("extras") else "")
     if "git" in entry:
         url = urlsplit(entry["git"])
@@ -120,8 +121,6 @@ def _uv_requirement(entry: dict[str, Any]) -> str:
 
 
 def _has_pip() -> bool:
-    import importlib.util
-
     return importlib.util.find_spec("pip") is not None
 
 

@@ -20,8 +20,8 @@ _LONGEST_CELL = 256  # characters
 class Row:
     cells: list[str] = field(default_factory=list)
     wraps: bool = False  # the text went on in the next row
-    is_edited: bool = False  # so spaces at its end were meant to erase
-    given: str = ""  # what the reader has of it
+    is_edited: bool = False  # if so, spaces at its end were meant to erase
+    given: str = ""  # the part of its text that the reader already has
 
     @property
     def runs_on(self) -> bool:
@@ -138,14 +138,14 @@ _NARROWEST = 10  # a line of this length is taken never to have wrapped
 class Sheet:
     height: int
     columns: int  # 0 if that is unknown, as in a log from an earlier muxcore
-    rows: list[Row] = field(default_factory=lambda: [Row()])  # blank ones may be left off the end
+    rows: list[Row] = field(default_factory=lambda: [Row()])  # without blank rows at the end
     settled: list[str] = field(default_factory=list)  # text that the reader is yet to take
     top: int = 0  # the index in `rows` of the screen's first row
-    y: int = 0  # and of the cursor's
+    y: int = 0  # the index in `rows` of the cursor's row
     x: int = 0  # the cursor's column. After a full row it is one past the last
     region: list[int] = field(default_factory=list)  # the first and last screen rows that scroll
-    spare: int = 0  # so many of the first rows are no output unless they are written on
-    doubt: int = 0  # so many rows must scroll before the cursor's place on the screen is known
+    spare: int = 0  # how many leading rows are left out of the text unless they are written on
+    doubt: int = 0  # how many rows must scroll before the cursor's place on the screen is known
     lowest_long: int = -1  # with no known width, the index of the last row that may have wrapped
     is_alternate: bool = False
     wraps: bool = True
@@ -273,7 +273,7 @@ class Sheet:
 
     def go_up(self, count: int) -> None:
         if max(self.y - count, -1) < self.lowest_long <= self.y and not self.is_alternate:
-            self.clear()  # that line may have filled several rows, so again there is no telling
+            self.clear()  # the line may have wrapped, so the row to move to is unknown
         first, _ = self.margins
         self.go_to(max(self.y - count, first if self.y >= first else self.top))
 
@@ -340,7 +340,7 @@ class Sheet:
             (part[len(blank) - 1] if count > 0 else kept[-1]).wraps = False
 
     def erase(self, start: int, end: int) -> None:
-        """Those columns of the cursor's row."""
+        """Erase these columns of the cursor's row."""
         if start == 0 and end >= self.width:
             self.erase_rows(self.y, self.y + 1)
         else:
@@ -471,7 +471,7 @@ class Sheet:
             self._settle(whole if count - whole < HISTORY else count)
 
     def _settle(self, count: int) -> None:
-        """Give the first rows for good."""
+        """Hand the first rows to the reader, and drop them."""
         self._give(count, is_cut=count < len(self.rows))
         self.spare = max(self._spare_rows() - count, 0)
         del self.rows[:count]

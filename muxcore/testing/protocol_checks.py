@@ -3,16 +3,16 @@ they end in time. Each docstring is shown when its check fails.
 """
 
 import contextlib
+import functools
 import json
 import math
 import os
 import re
 import signal
 import subprocess
-import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import wait
 
 import psutil
 import pytest
@@ -24,6 +24,7 @@ from muxcore.system.processes import LAUNCH_VARIABLE, ProcessId
 from muxcore.testing.isolation import PATIENCE, wait_until
 from muxcore.testing.report import rule
 from muxcore.testing.rig import HOLD, Recorder, Rig, Viewer, raises_gone
+from muxcore.threads import in_thread, side_by_side
 
 BRACKETS_ON, BRACKETS_OFF = "\x1b[?2004h", "\x1b[?2004l"
 TEXTS = [
@@ -48,8 +49,7 @@ def assert_each_gets_its_own_keys(rig: Rig, recorders: list[Recorder]) -> None:
     panes = [recorder.pane for recorder in recorders]
     assert len(set(panes)) == len(panes), f"two panes have equal handles: {panes}"
     texts = [f"<for {recorder.name}>" for recorder in recorders]
-    with ThreadPoolExecutor(len(panes)) as pool:
-        list(pool.map(rig.backend.send_keys, panes, texts))
+    side_by_side(lambda pair: rig.backend.send_keys(*pair), zip(panes, texts, strict=True))
 
     def arrived() -> list[str]:
         return [recorder.received() for recorder in recorders]
@@ -109,8 +109,7 @@ class ProtocolChecks:
     @rule("Concurrency")
     def test_parallel_splits(self, rig: Rig) -> None:
         """`split` must give each of many callers its own pane, even with no server running yet."""
-        with ThreadPoolExecutor(8) as pool:
-            recorders = list(pool.map(lambda _: rig.recorder(), range(8)))
+        recorders = side_by_side(lambda _: rig.recorder(), range(8))
         assert_each_gets_its_own_keys(rig, recorders)
 
     @rule("Placement")
@@ -356,22 +355,14 @@ def outcomes(calls: Mapping[str, Callable[[], object]], seconds: float) -> dict[
 
     A call that has not ended after `seconds` is left out.
     """
-    results: dict[str, object] = {}
 
-    def attempt(name: str) -> None:
-        try:
-            with Deadline().within(1).for_plugins():
-                results[name] = calls[name]()
-        except Exception as error:
-            results[name] = error
+    def attempt(call: Callable[[], object]) -> object:
+        with Deadline().within(1).for_plugins():
+            return call()
 
-    threads = [threading.Thread(target=attempt, args=[name], daemon=True) for name in calls]
-    limit = Deadline().within(seconds)
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join(limit.left)
-    return dict(results)
+    begun = {name: in_thread(functools.partial(attempt, call)) for name, call in calls.items()}
+    wait(begun.values(), seconds)
+    return {name: call.exception() or call.result() for name, call in begun.items() if call.done()}
 
 
 def split_in_a_hurry(rig: Rig) -> object:

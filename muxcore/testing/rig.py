@@ -31,6 +31,7 @@ from muxcore.protocol import (
 )
 from muxcore.relay import outside_environment
 from muxcore.testing.isolation import PATIENCE, Sandbox, wait_until
+from muxcore.threads import in_thread
 
 # Only the first shell with a given KIT_PANE becomes a recorder, in case a server passes it on.
 _BECOME_RECORDER = '[ -z "$KIT_PANE" ] || [ -e ~/"$KIT_PANE.facts" ] || exec recorder'
@@ -232,20 +233,19 @@ class Viewer:
         )
         self._shown = bytearray()
         self._leaving = threading.Event()
-        self._reader = threading.Thread(target=self._read, daemon=True)
 
     def __enter__(self) -> Self:
-        self._reader.start()
+        self._reader = in_thread(self._read)
         return self
 
     def __exit__(self, *_: object) -> None:
         self._leaving.set()
-        self._reader.join()
+        self._reader.result()
         self._terminal.close()
 
     def shown(self) -> bytes:
         shown = bytes(self._shown)
-        assert self._reader.is_alive(), f"attach ended by itself, after printing {shown[-2000:]!r}"
+        assert self._reader.running(), f"attach ended by itself, after printing {shown[-2000:]!r}"
         return shown
 
     def type(self, keys: str) -> None:

@@ -68,7 +68,7 @@ class Claude:
         return Observation("working") if status == "busy" else unrecognised(process)
 
     def keystrokes(self, text: str, *, literal: bool) -> Keystrokes:
-        # As Claude Code would change it, or the prompt that it records would seem another.
+        # Change the text as Claude Code would, so that it matches the prompt in the transcript.
         text = unicodedata.normalize("NFC", _DROPPED.sub("", text))
         visible = _visible(text)
         if not literal and (visible.startswith("!") or _is_command(visible)):
@@ -129,7 +129,7 @@ def _home(env: Mapping[str, str]) -> Path:
 
 
 def _session(process: AgentProcess) -> dict[str, Any]:
-    """What the process says of itself. A launcher script may come before it in the family."""
+    """Claude Code's record of its own state. Its process may be a launcher script's child."""
     for pid in process.family:
         try:
             path = _home(process.env) / f"sessions/{pid}.json"

@@ -47,7 +47,7 @@ def judge(transcript: str, since: str | None) -> Judgement:
 
 
 def in_turn(transcript: str, since: float) -> bool:
-    """Has a turn begun after `since`, and not ended? One from before was left by a crash."""
+    """Has a turn begun after `since`, and not ended? A crash leaves earlier turns open."""
     line = _last_line(transcript, b'"task_started"', b'"task_complete"', b'"turn_aborted"')
     started = re.match(rb'{"timestamp":"([^"]+)".{0,80}"type":"task_started"', line)
     return bool(started and (time_of(started[1].decode(errors="replace")) or 0) > since)

@@ -47,7 +47,7 @@ def loaded_by(process: AgentProcess) -> list[Path]:
 
 def rollout_of(process: AgentProcess) -> str | None:
     if own := _threads(loaded_by(process)):
-        return max(own, key=lambda thread: thread.used_at).rollout  # `/new` keeps the old one open
+        return max(own, key=lambda thread: thread.used_at).rollout  # `/new` leaves the last open
     if "--no-daemon" in process.argv or "exec" in process.argv:
         return None
     locks = list((_home(process.env) / "thread-writer-locks").glob("[0-9a-f]*.lock"))
@@ -78,7 +78,7 @@ def begun_with(conversation: Conversation, prompt: str, since: float) -> str | N
 
 
 def _threads(locks: list[Path], after: float = 0.0) -> list[_Thread]:
-    """Those that were loaded after a time, without sub-agents."""
+    """The threads that were loaded after a time, without sub-agents."""
     found = []
     for lock in locks:
         with contextlib.suppress(OSError, ValueError):

@@ -105,7 +105,7 @@ class Gemini:
 
 
 def _is_loading(process: AgentProcess, screen: Screen) -> bool:
-    """It shows its box before it asks about trust, and before it has loaded what it resumes.
+    """Gemini shows its box before it asks about trust, and before it has loaded what it resumes.
 
     It writes to its chat file only after both.
     """

@@ -55,7 +55,7 @@ def judge(path: str, since: str | None) -> Judgement:
 
 
 def as_a_persons(prompt: str) -> str:
-    """One that begins as the agent's own notes do would be taken for such a note."""
+    """A prompt that begins like one of the agent's own notes would be taken for a note."""
     return INVISIBLE + prompt if prompt.lstrip().startswith(_OWN_PROMPTS) else prompt
 
 

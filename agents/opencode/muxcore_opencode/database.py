@@ -48,7 +48,7 @@ class Session(NamedTuple):
         return milliseconds if isinstance(milliseconds, int) else None
 
     def messages(self, after: int = 0, last: int = -1) -> list[Message]:
-        """Oldest first: those made `after` a time in milliseconds, or only the `last` few."""
+        """Messages, oldest first: those `after` a time in milliseconds, or the `last` few."""
         rows = _query(
             self.database,
             "SELECT chosen.id, chosen.time_created / 1000.0, chosen.data, part.data"

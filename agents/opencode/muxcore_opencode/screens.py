@@ -51,7 +51,7 @@ def _read_box(screen: Screen, bottom: int) -> Observation | None:
 
 
 def _menu(rows: list[str]) -> list[str]:
-    """Its title and `esc` show how wide it is. Two blank rows end it."""
+    """A dialog is as wide as its title and `esc` show, and two blank rows end it."""
     for number, row in enumerate(rows):
         if title := _MENU_TITLE.search(row):
             lines = (line[max(0, title.start() - 2) : title.end()] for line in rows[number:])

@@ -56,7 +56,7 @@ class Files(NamedTuple):
         return glob.glob(os.path.join(glob.escape(self.session_directory()), pattern))
 
     def _configurations(self) -> list[str]:
-        """The project's, which has the last word, and the user's."""
+        """The project's directory, whose settings win, and then the user's."""
         return [os.path.join(self.cwd, ".pi"), self._agent_directory()]
 
     def _agent_directory(self) -> str:

@@ -24,7 +24,7 @@ def mark(path: str) -> str | None:
 
 
 def judge(path: str, since: str | None) -> Judgement:
-    """By the last message on the chain of parents that leads from the last entry to the mark."""
+    """Judges by the newest message after the mark, among the last entry's ancestors."""
     wanted = None
     try:
         for entry in _back_to(since, path):

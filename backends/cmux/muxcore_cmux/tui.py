@@ -98,7 +98,7 @@ def run(*arguments: str) -> str:
 
 
 def _callers_pane() -> tuple[Server, str, tuple[int, int]] | None:
-    """Its server, id and size; None if the caller is outside, or its pane has gone."""
+    """The pane's server, id and size. None if the caller is outside, or its pane has gone."""
     if terminal := os.environ.get("CMUX_TUI_TERMINAL_ID"):
         server = Server(os.environ.get("CMUX_TUI_SOCKET", ""))
         with contextlib.suppress(Absent, Declined):
@@ -117,7 +117,7 @@ def _keeping_focus(server: Server, deadline: float) -> Iterator[None]:
         return {tab["id"] for tab in server.read("tab.list") if tab["focused"]}
 
     try:
-        # One at a time, or a launch would take another's new pane for the one to go back to.
+        # Launches take turns, or one would give the focus back to another launch's new pane.
         with queued_lock(runtime_dir() / "cmux.lock", deadline):
             in_front, current = front_tabs(), []
             with contextlib.suppress(Declined):  # an empty session has none

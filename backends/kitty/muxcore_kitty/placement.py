@@ -36,7 +36,7 @@ def open_beside(kitty: Kitty, request: SplitRequest, command: list[str], caller:
 
 
 def open_tab(kitty: Kitty, request: SplitRequest, command: list[str], caller: str = "") -> None:
-    """In the caller's OS window, or else the active one."""
+    """Opens in the caller's OS window, or else in the active OS window."""
     tab = _tab_of(kitty, caller) if caller else None
     _launch(kitty, request, command, type="tab", match=tab and _match(tab))
 
@@ -56,7 +56,7 @@ def _match(tab: dict[str, Any]) -> str:
 
 
 def _is_cramped(after: dict[str, Any] | None, before: dict[str, Any]) -> bool:
-    """Is a window now too small, other than one that the person had made so?"""
+    """Is a window now too small, not counting windows that were too small before?"""
 
     def small(tab: dict[str, Any]) -> set[int]:
         return {w["id"] for w in tab["windows"] if w["columns"] < _COLUMNS or w["lines"] < _ROWS}

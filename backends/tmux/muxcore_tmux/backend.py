@@ -52,7 +52,10 @@ class TmuxBackend:
             self._type(pane, [(["load-buffer", path], paste)] if text else [], through_libtmux)
 
     def enter_line(self, pane: Pane, line: str) -> None:
-        self._type_short(pane, (line, True), ("\r", False))
+        # The line is no secret, so it may stand in tmux's arguments.
+        pieces = ((line, True), ("\r", False))
+        fills = [(["set-buffer", "--", text], paste) for text, paste in pieces if text]
+        self._type(pane, fills, directly)
 
     def exists(self, pane: Pane) -> bool:
         try:
@@ -106,11 +109,6 @@ class TmuxBackend:
         env = {name: value for name, value in os.environ.items() if name != "TMUX"}
         if subprocess.call(["tmux", "-S", socket, "attach-session", "-t", pane.id], env=env):
             raise BackendError(f"tmux could not attach to pane {pane.id}; its message is above.")
-
-    def _type_short(self, pane: Pane, *pieces: tuple[str, bool]) -> None:
-        """Only for text that is no secret."""
-        fills = [(["set-buffer", "--", text], paste) for text, paste in pieces if text]
-        self._type(pane, fills, directly)
 
     def _type(self, pane: Pane, pieces: Sequence[tuple[Command, bool]], call: Call) -> None:
         """Each piece is a command that fills a buffer, and whether to bracket it.

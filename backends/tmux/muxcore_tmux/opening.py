@@ -78,7 +78,7 @@ class Opener:
         except Declined as error:
             if not error.replies:
                 return self._start_server(session, [*create, *self._naming], settings)
-            # The first pane of a session can be spared nothing, so it is replaced at once.
+            # A session's first pane gets all of the server's variables, so it is replaced at once.
             first = [*create, "-d", "-c", literal(self.request.cwd), "sleep", "10"]
             replace = ["new-window", "-k", "-t", f"{session}:^", *self._naming]
             return self._hiding(_names(error.replies[0]), session, [replace], [first, *settings])

@@ -10,18 +10,16 @@ import os
 import pwd
 import time
 
-from muxcore import BackendError, CurrentCommand, Pane, SplitRequest
+from muxcore import BackendError, Pane, SplitRequest
 from muxcore.relay import RelayBackend, RelayStarter
-from muxcore.toolkit import Screen
 from muxcore_wezterm import background
-from muxcore_wezterm.bare import BarePanes
 from muxcore_wezterm.client import Server
 from muxcore_wezterm.placement import callers_server, place
 
 _CHECK_EVERY = 1.0  # seconds between looks at a pane whose relay has not called back
 
 
-class WezTermBackend:
+class WezTermBackend(RelayBackend):
     def split(self, request: SplitRequest) -> Pane:
         shell = os.environ.get("SHELL") or pwd.getpwuid(os.getuid()).pw_shell or "/bin/sh"
         with RelayStarter(request) as starter:
@@ -36,34 +34,12 @@ class WezTermBackend:
         where = {"wezterm": server.socket, "wezterm_identity": server.identity}
         return dataclasses.replace(pane, details={**pane.details, **where})
 
-    def send_keys(self, pane: Pane, text: str, *, paste: bool = False) -> None:
-        _route(pane).send_keys(pane, text, paste=paste)
-
-    def enter_line(self, pane: Pane, line: str) -> None:
-        _route(pane).enter_line(pane, line)
-
-    def exists(self, pane: Pane) -> bool:
-        return _route(pane).exists(pane)
-
     def close(self, pane: Pane) -> None:
-        _route(pane).close(pane)
-        if _has_relay(pane):
-            # With `exit_behavior = "Hold"`, WezTerm keeps a pane whose program has ended.
-            with contextlib.suppress(BackendError):
-                if _server(pane).is_running():
-                    _server(pane).ask("kill-pane", "--pane-id", pane.id)
-
-    def current_command(self, pane: Pane) -> CurrentCommand | None:
-        return _route(pane).current_command(pane)
-
-    def capture(self, pane: Pane) -> str:
-        return _route(pane).capture(pane)
-
-    def screen(self, pane: Pane) -> Screen:
-        return _route(pane).screen(pane)
-
-    def record(self, pane: Pane, log: str) -> None:
-        _route(pane).record(pane, log)
+        super().close(pane)
+        # With `exit_behavior = "Hold"`, WezTerm keeps a pane whose program has ended.
+        with contextlib.suppress(BackendError):
+            if _server(pane).is_running():
+                _server(pane).ask("kill-pane", "--pane-id", pane.id)
 
     def is_viewed(self, pane: Pane) -> bool:
         return _server(pane).socket != background.socket_path()
@@ -73,18 +49,8 @@ class WezTermBackend:
         if self.is_viewed(pane) and callers_server() == _server(pane) and self.exists(pane):
             _server(pane).ask("activate-pane", "--pane-id", pane.id)
         else:
-            _route(pane).attach(pane)
-
-
-def _has_relay(pane: Pane) -> bool:
-    return "wezterm" in pane.details
-
-
-def _route(pane: Pane) -> RelayBackend | BarePanes:
-    return RelayBackend() if _has_relay(pane) else BarePanes(_server(pane))
+            super().attach(pane)
 
 
 def _server(pane: Pane) -> Server:
-    if _has_relay(pane):
-        return Server(pane.details["wezterm"], pane.details["wezterm_identity"])
-    return Server(pane.details["socket"], pane.server)
+    return Server(pane.details["wezterm"], pane.details["wezterm_identity"])

@@ -4,8 +4,7 @@ import time
 
 from muxcore import BackendError
 from muxcore.toolkit import runtime_dir, server_environment, time_limit
-from muxcore_wezterm.client import Declined, Server, reason, run
-from muxcore_wezterm.turns import turn
+from muxcore_wezterm.client import Declined, Server, reason, run, turn
 
 # The paths in it need no quoting, as `runtime_dir` promises.
 _CONFIG = """return {{

@@ -1,16 +1,17 @@
 """The one place that runs WezTerm's programs."""
 
+import contextlib
 import json
 import os
 import re
 import socket
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from muxcore import BackendError
+from muxcore import BackendError, TimedOut
 from muxcore.relay import outside_environment
-from muxcore.toolkit import time_limit
+from muxcore.toolkit import queued_lock, runtime_dir, time_limit
 
 
 class Declined(BackendError):
@@ -26,10 +27,6 @@ class Listed(NamedTuple):
     workspace: str
     columns: int
     rows: int
-    cursor_column: int
-    cursor_row: int
-    cursor_visible: bool
-    title: str
     is_active: bool  # within its tab, whether or not that tab is shown
     is_zoomed: bool
 
@@ -56,11 +53,11 @@ class Server(NamedTuple):
     def is_running(self) -> bool:
         return self.listening_at(self.socket) == self
 
-    def ask(self, *words: str | int, text: str = "", settings: Sequence[str] = ()) -> str:
-        """Run `wezterm cli`, with `text` as its input. A pane it opens gets its environment."""
+    def ask(self, *words: str | int, settings: Sequence[str] = ()) -> str:
+        """Run `wezterm cli`. A pane that it opens inherits the environment given here."""
         options = [f"--config={setting}" for setting in settings]
         argv = ["wezterm", "--skip-config", *options, "cli", "--no-auto-start", *map(str, words)]
-        return run(argv, outside_environment() | {"WEZTERM_UNIX_SOCKET": self.socket}, text)
+        return run(argv, outside_environment() | {"WEZTERM_UNIX_SOCKET": self.socket})
 
     def panes(self) -> dict[int, Listed]:
         return {
@@ -71,10 +68,6 @@ class Server(NamedTuple):
                 workspace=entry["workspace"],
                 columns=entry["size"]["cols"],
                 rows=entry["size"]["rows"],
-                cursor_column=entry["cursor_x"],
-                cursor_row=entry["cursor_y"],
-                cursor_visible=entry["cursor_visibility"] == "Visible",
-                title=entry["title"],
                 is_active=entry["is_active"],
                 is_zoomed=entry["is_zoomed"],
             )
@@ -88,11 +81,11 @@ class Server(NamedTuple):
         return [pane for client in clients if (pane := client["focused_pane_id"]) is not None]
 
 
-def run(argv: Sequence[str], env: Mapping[str, str], text: str = "") -> str:
+def run(argv: Sequence[str], env: Mapping[str, str]) -> str:
     try:
         done = subprocess.run(
             argv,
-            input=text.encode(errors="surrogateescape"),
+            stdin=subprocess.DEVNULL,
             capture_output=True,
             env=env,
             cwd="/",  # WezTerm fails in a directory that has been removed
@@ -119,3 +112,13 @@ def reason(log: str) -> str:
 
 def _no_answer() -> BackendError:
     return BackendError("WezTerm did not answer in time. Its server may be suspended or stuck.")
+
+
+@contextlib.contextmanager
+def turn(step: str, deadline: float) -> Iterator[None]:
+    """Launches take this step one at a time."""
+    try:
+        with queued_lock(runtime_dir() / f"wezterm-{step}.lock", deadline):
+            yield
+    except TimedOut as error:
+        raise BackendError(str(error)) from None

@@ -9,8 +9,7 @@ import os
 from muxcore import BackendError, SplitRequest
 from muxcore.toolkit import side_to_split
 from muxcore_wezterm import background
-from muxcore_wezterm.client import Declined, Listed, Server
-from muxcore_wezterm.turns import turn
+from muxcore_wezterm.client import Declined, Listed, Server, turn
 
 _BACKGROUND_SIZE = ("initial_cols=200", "initial_rows=50")  # the client chooses it, not the server
 _SMALLEST_TO_SPLIT = 5  # rows or columns
@@ -60,7 +59,7 @@ def _neighbour(panes: dict[int, Listed], request: SplitRequest) -> Listed | None
 
 def _near(server: Server, request: SplitRequest, program: list[str]) -> int | None:
     """None if there is no pane to open near. WezTerm focuses each new one, so focus is put back."""
-    # In turns, or one launch would take another's new pane for the person's focus.
+    # Launches take turns, or one would give the focus back to another launch's new pane.
     with turn("placement", request.deadline):
         panes = server.panes()
         if (caller := _neighbour(panes, request)) is None:

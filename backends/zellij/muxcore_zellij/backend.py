@@ -74,7 +74,7 @@ class _Opening:
                 "there is no Zellij pane to split, since nobody is at that session. "
                 "Leave out --place."
             )
-        # Zellij hides that a split failed, so a retry tries none unless it must.
+        # Zellij hides that a split failed, so a retry splits only if it must.
         if place != "split" and (place or not self.is_viewed or self._attempt > 1):
             return None
         if self._no_focus and not self._request.session:

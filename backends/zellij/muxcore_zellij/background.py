@@ -1,4 +1,4 @@
-"""Sessions that nobody is at: the one for callers who are in none, and those named in a request."""
+"""Sessions that muxcore keeps open in the background: a default one, and any in a request."""
 
 import contextlib
 import time

@@ -13,7 +13,7 @@ def quote(text: str) -> str:
 
 
 def one_pane(command: Sequence[str], title: str) -> str:
-    """With no bars: they are plugins, and a pair in each of many tabs swamps the server."""
+    """A layout with no bars. Bars are plugins, and two in each of many tabs swamp the server."""
     # Through sh, because Zellij expands `$` and `~` in a command's name but not in its arguments.
     arguments = " ".join(map(quote, ["-c", 'exec "$@"', "sh", *command]))
     pane = f'pane name={quote(title)} command="/bin/sh" close_on_exit=true {{ args {arguments}; }}'

@@ -49,7 +49,7 @@ class Session:
         return output
 
     def focused_panes(self) -> list[str]:
-        """One for each attached client."""
+        """The focused pane of each attached client."""
         rows = self.act("list-clients", answers=True).splitlines()
         return [row.split()[1] for row in rows if row[:1].isdigit()]
 
