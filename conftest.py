@@ -10,7 +10,10 @@ from muxcore.testing import sandbox
 
 __all__ = ["sandbox"]
 
-pytest_plugins = ["muxcore.testing.report"]  # so that a parallel run prints its summary too
+pytest_plugins = [
+    "muxcore.testing.report",  # so that a parallel run prints its summary too
+    "support.sampling",
+]
 
 # `make test &` ignores this, and every process that a test starts would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)

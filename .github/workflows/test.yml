@@ -35,4 +35,4 @@ jobs:
       # A test whose program is absent skips and says so. .ci/run installs every program.
       - name: Test
         if: ${{ !cancelled() }}
-        run: make test ARGS="tests/unit tests/integration backends/tmux backends/pty"
+        run: make test ARGS="tests/unit tests/simulated tests/integration backends/tmux backends/pty"

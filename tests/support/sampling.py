@@ -1,0 +1,32 @@
+"""A pytest plugin that runs only a sample of each wide matrix, unless MUXCORE_TEST_FULL=1.
+
+    @pytest.mark.sample("claude", "pi")   on a test: the ids of the cases that run by default
+    @pytest.mark.sample("test_close")     on a class: the tests that run by default
+
+If none of the sample has been collected, all of the matrix runs. So a case that is named on the
+command line always runs, and a sample that is out of date hides nothing.
+"""
+
+from collections import defaultdict
+
+import pytest
+from support.harness import FULL
+
+
+@pytest.hookimpl(tryfirst=True)  # before -k has removed any
+def pytest_collection_modifyitems(config, items):
+    matrices = defaultdict(list)
+    for item in [] if FULL else items:
+        for node, mark in item.iter_markers_with_node("sample"):
+            matrices[node.nodeid.partition("[")[0], mark.args].append(item)
+    left_out = set()
+    for (_, sample), cases in matrices.items():
+        if chosen := [case for case in cases if _names(case) & set(sample)]:
+            left_out.update(set(cases) - set(chosen))
+    config.hook.pytest_deselected(items=list(left_out))
+    items[:] = [item for item in items if item not in left_out]
+
+
+def _names(case):
+    case_id = case.name.removeprefix(f"{case.originalname}[").removesuffix("]")
+    return {case.name, case.originalname, case_id}
