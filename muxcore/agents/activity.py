@@ -3,18 +3,16 @@
 Any process may do this.
 """
 
-from __future__ import annotations
-
 import contextlib
 import dataclasses
 import functools
 import logging
 import time
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 from muxcore.agent_protocol import KeepsTranscript, Observation, Observes, Turn
-from muxcore.agents.detection import Found, find
+from muxcore.agents.detection import FoundAgent, find
 from muxcore.context import Context
 from muxcore.errors import BackendError, BadInput, Refused, StorageError
 from muxcore.journal import writer
@@ -31,11 +29,23 @@ from muxcore.system.processes import ProcessId
 
 log = logging.getLogger(__name__)
 
+PROMPT_SENDER = "prompt-sender"  # a file that names the process that is to type the first prompt
+_REDRAW = 0.15  # seconds, after which a half-drawn screen is whole
+_GLANCE = 0.05  # shorter, for when a person may be waiting to hear of a dialog
+_FURTHER_LOOKS = 3
+_NOTHING_KNOWN = ("unknown", "starting")  # an agent with no known sign is "starting" at first
+_FIRST_PROMPT = 15.0  # an agent that is idle for this long is not going to take its prompt
+_GUESSED_PROMPT = 4.0  # shorter, as what seemed a prompt may be the value of a flag
+_STARTING = 60.0  # by then, an agent has taken any prompt in its command
+
 
 class Look:
-    """A fault of the plugin or of the backend gives `unknown`, and no transcript."""
+    """What an agent shows at one moment.
 
-    def __init__(self, context: Context, launch: LaunchRecord, found: Found) -> None:
+    If its plugin or the backend fails, the activity is `unknown` and there is no transcript.
+    """
+
+    def __init__(self, context: Context, launch: LaunchRecord, found: FoundAgent) -> None:
         self._context = context
         self.name, self.agent, self.process = found.name, found.agent, found.process
         self.seen = Observation("unknown")
@@ -66,7 +76,7 @@ class Look:
         return ()
 
     def hindrance(self) -> str:
-        """Why it takes no message now, and what to do about that."""
+        """Why the agent takes no message now, and what the user can do."""
         ref = self.process.launch
         match self.seen:
             case Observation(activity="unknown"):
@@ -82,7 +92,7 @@ class Look:
         return f"it is {self.seen.activity}. Allow more time with --timeout."
 
     def plugin(self) -> str:
-        """The plugin's name, with the versions that explain why it may be at a loss."""
+        """The plugin's name, with the agent's version and the version that was tested."""
         spec, version = agents.spec_of(self._context.plugins, self.name), ""
         with contextlib.suppress(BadInput), blamed_on(f"agent {self.name}"):
             version = spec.version()
@@ -90,10 +100,32 @@ class Look:
         return f"the {self.name} plugin (found version {version or 'unknown'}{tested})"
 
 
-def look(context: Context, launch: LaunchRecord) -> Look | None:
-    """None if the launch is running no known agent now."""
-    found = find(context, launch)
-    return found and Look(context, launch, found)
+class Sighting(NamedTuple):
+    """A launch's record, and the look that it comes from. With no agent, there is no look."""
+
+    launch: LaunchRecord
+    look: Look | None
+
+
+def observe(context: Context, launch_id: str) -> Sighting:
+    """Reconcile the launch, look at its agent, and save what was seen."""
+    before = reconcile(context.journal, launch_id, context.deadline.clock)
+    if before.state != "running" or before.agent == NO_AGENT:
+        return Sighting(before, None)
+    try:
+        now = _steady_look(context, before)
+    except BadInput:  # its plugin has been uninstalled, or is broken
+        unknown = before._replace(activity="unknown", dialog=None)
+        return Sighting(_saved(context, before, unknown), None)
+    after = _as_seen(context, before, now) if now else before._replace(activity=None, dialog=None)
+    return Sighting(_saved(context, before, after), now)
+
+
+def has_prompt_sender(context: Context, launch_id: str) -> bool:
+    with contextlib.suppress(OSError, ValueError):
+        sender = (LaunchFolder(context.journal.root, launch_id) / PROMPT_SENDER).read_text()
+        return ProcessId.parse(sender).find() is not None
+    return False
 
 
 def screen_of(context: Context, launch: LaunchRecord) -> Screen | None:
@@ -105,53 +137,18 @@ def screen_of(context: Context, launch: LaunchRecord) -> Screen | None:
     return backend.screen(pane) if isinstance(backend, ReadsScreen) else None
 
 
-if TYPE_CHECKING:
-    pass
-
-PROMPT_SENDER = "prompt-sender"  # a file that names the process that is to type the first prompt
-_REDRAW = 0.15  # seconds, after which a half-drawn screen is whole
-_GLANCE = 0.05  # shorter, for when a person may be waiting to hear of a dialog
-_FURTHER_LOOKS = 3
-_NOTHING_KNOWN = ("unknown", "starting")  # an agent with no known sign is "starting" at first
-_FIRST_PROMPT = 15.0  # an agent that is idle for this long is not going to take its prompt
-_GUESSED_PROMPT = 4.0  # less, as the argument may have been the value of a flag
-_STARTING = 60.0  # by then, an agent has taken any prompt in its command
-
-
-def observe(context: Context, launch_id: str) -> LaunchRecord:
-    """The launch's record, brought up to date."""
-    return observe_closely(context, launch_id)[0]
-
-
-def observe_closely(context: Context, launch_id: str) -> tuple[LaunchRecord, Look | None]:
-    """The record, and the look that it comes from. There is none if no agent is running."""
-    before = reconcile(context.journal, launch_id)
-    if before.state != "running" or before.agent == NO_AGENT:
-        return before, None
-    try:
-        now = _steady_look(context, before)
-    except BadInput:  # its plugin has been uninstalled, or is broken
-        return _saved(context, before, before._replace(activity="unknown", dialog=None)), None
-    if now is None:
-        return _saved(context, before, before._replace(activity=None, dialog=None)), None
-    return _saved(context, before, _as_seen(context, before, now)), now
-
-
-def has_prompt_sender(context: Context, launch_id: str) -> bool:
-    with contextlib.suppress(OSError, ValueError):
-        sender = (LaunchFolder(context.journal.root, launch_id) / PROMPT_SENDER).read_text()
-        return ProcessId.parse(sender).find() is not None
-    return False
-
-
 def _steady_look(context: Context, launch: LaunchRecord) -> Look | None:
-    """A screen caught between two states can pass for a new dialog, or for nothing known.
+    """Look until the result can be trusted. None if the launch is running no known agent.
 
-    So that nobody is called in vain, a dialog is believed only once the next look agrees, and
-    nothing known only if every further look does.
+    A half-drawn screen can pass for a new dialog, or for nothing known, and would call a person in
+    vain. So a dialog counts only if the next look agrees, and `unknown` only if all looks do.
     """
 
-    now, earlier = look(context, launch), launch
+    def look() -> Look | None:
+        found = find(context, launch)
+        return found and Look(context, launch, found)
+
+    now, earlier = look(), launch
     for _ in range(_FURTHER_LOOKS):
         if now is None:
             break
@@ -166,7 +163,7 @@ def _steady_look(context: Context, launch: LaunchRecord) -> Look | None:
         context.deadline.regardless(pause).pause(pause)
         if later.activity == "blocked" or now.screen is None:  # a stuck multiplexer is slow to fail
             earlier = later
-        now = look(context, launch)
+        now = look()
     return now
 
 
@@ -179,7 +176,7 @@ def _as_seen(context: Context, before: LaunchRecord, now: Look) -> LaunchRecord:
     if activity == "idle" and has_prompt_sender(context, before.id):
         activity = "starting"
     transcript = before.transcript
-    if not transcript or activity != before.activity:  # or else it is hardly worth the search
+    if not transcript or activity != before.activity:  # the search is too slow for every look
         transcript = now.transcript or transcript
     return before._replace(
         agent=now.name,
@@ -220,7 +217,7 @@ def _is_yet_to_take_prompt(context: Context, launch: LaunchRecord, now: Look) ->
 
 
 def _saved(context: Context, before: LaunchRecord, after: LaunchRecord) -> LaunchRecord:
-    # If another observer has written meanwhile, its look may be the newer one, and it stands.
+    # If another observer has saved a look meanwhile, that may be newer, so it is not overwritten.
     with contextlib.suppress(StorageError, Refused):
         if after != before and not writer.replace(context.journal, before, after):
             stored = reconcile(context.journal, before.id)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from muxcore.agent_protocol import Agent, AgentProcess
 from muxcore.context import Context
 from muxcore.errors import BackendError, BadInput
+from muxcore.launches.family import process_tree
 from muxcore.launches.folder import LaunchFolder
 from muxcore.model.launches import NO_AGENT, LaunchRecord
 from muxcore.plugins import Plugins, agents
@@ -21,17 +22,17 @@ _SHELL = re.compile(r"(ba|da|k|z)?sh")
 _LAUNCHER = re.compile(rf"env|npx|bunx?|pnpx|node(js)?|python[\d.]*|{_SHELL.pattern}")
 _PACKAGE_RUNNERS = [["npm", "exec"], ["pnpm", "dlx"], ["yarn", "dlx"], ["bun", "x"]]
 _TAKES_VALUE = {"-u", "--unset", "-C", "--chdir", "-p", "--package", "-r", "--require", "--import"}
-_MOST_PROCESSES = 50  # of a large build, say; an agent is near the top
+_MOST_PROCESSES = 50  # a build may have thousands, but an agent is near the top
 
 
-class Found(NamedTuple):
+class FoundAgent(NamedTuple):
     name: str
     agent: Agent
     process: AgentProcess
     suspended: bool
 
 
-def find(context: Context, launch: LaunchRecord) -> Found | None:
+def find(context: Context, launch: LaunchRecord) -> FoundAgent | None:
     """None if the launch is running no known agent now.
 
     Raises `BadInput` if it seems to be running one whose plugin cannot be used.
@@ -40,20 +41,20 @@ def find(context: Context, launch: LaunchRecord) -> Found | None:
     if not command or launch.agent == NO_AGENT:
         return None
     folder = LaunchFolder(context.journal.root, launch.id)
-    # An agent that was named stays the launch's agent. One that was only noticed can come and go.
+    # An agent that the user named stays the launch's agent. An agent that muxcore only noticed
+    # can end, and another can start.
     named = launch.agent if launch.agent and not (folder / "agent-noticed").exists() else None
     plugins = context.plugins
     known = {named: agents.load(plugins, named)} if named else agents.load_all(plugins)
     given = _given_argv(launch)
-    candidates = [
-        (process, _argv(process)) for process in _family(command) if _is_in_front(process)
-    ]
+    tree = process_tree(command, _MOST_PROCESSES)
+    candidates = [(process, _argv(process)) for process in tree if _is_in_front(process)]
     # A wrapper script may have the agent's name, but the environment is that of the real program.
     candidates.sort(key=lambda pair: bool(_SHELL.fullmatch(os.path.basename(pair[1][0]))))
     for process, words in [*candidates, (command, given)]:
         if match := recognised(known, words):
             name, argv = match
-            if len(argv) == 1:  # some programs overwrite their arguments, which may rule them out
+            if len(argv) == 1:  # it may have overwritten arguments that would rule it out
                 plugin = {name: known[name]}
                 argv = next((g for g in _unwrapped(given) if recognised(plugin, g[:1])), argv)
                 if not recognised(plugin, argv):
@@ -71,7 +72,7 @@ def find(context: Context, launch: LaunchRecord) -> Found | None:
 def _check_plugins(
     plugins: Plugins, known: Mapping[str, Agent], commands: Sequence[Sequence[str]]
 ) -> None:
-    """A broken plugin cannot recognise its agent, so the agent's name has to do for that."""
+    """Raise `BadInput` if a command is named like an agent whose plugin is broken."""
     for argv in (inner for command in commands for inner in _unwrapped(command)):
         for name in plugins.names(agents.AGENT):
             if re.search(rf"(^|/){re.escape(name)}($|[-.@/])", argv[0]):
@@ -82,7 +83,7 @@ def _check_plugins(
 
 
 def recognised(known: Mapping[str, Agent], argv: Sequence[str]) -> tuple[str, Sequence[str]] | None:
-    """The agent that this command runs, and the command without what leads up to that."""
+    """The name of the agent that the command runs, and its argv without `env`, `npx` etc."""
     for inner in _unwrapped(argv):
         for name, agent in known.items():
             with contextlib.suppress(BackendError):  # one faulty plugin must not hide the others
@@ -108,16 +109,8 @@ def _unwrapped(argv: Sequence[str]) -> Iterator[Sequence[str]]:
             words = words[2 if words[0] in _TAKES_VALUE else 1 :]
 
 
-def _family(first: Process) -> list[Process]:
-    family = [first]
-    for process in family:
-        if len(family) < _MOST_PROCESSES:
-            family += kernel.children(process.pid)
-    return family
-
-
 def _is_in_front(process: Process) -> bool:
-    """Does it get what is typed? An agent that a program runs for its own ends does not."""
+    """Does the process get what is typed? An agent that a program runs as a tool does not."""
     in_front = kernel.foreground_group(process.pid) == process.group
     return in_front and kernel.input_is_terminal(process.pid)
 
@@ -131,24 +124,14 @@ def _given_argv(launch: LaunchRecord) -> list[str]:
 
 
 def _argv(process: Process) -> list[str]:
-    import psutil
-
-    with contextlib.suppress(psutil.Error, OSError):
-        if any(argv := psutil.Process(process.pid).cmdline()):
-            return [word for word in argv if word]
-    return [process.name]
+    return [word for word in kernel.arguments(process.pid) if word] or [process.name]
 
 
 def _found(
     name: str, agent: Agent, process: Process, argv: Sequence[str], launch: LaunchRecord
-) -> Found:
-    import psutil
-
-    cwd, env = launch.cwd, dict[str, str]()
-    with contextlib.suppress(psutil.Error, OSError):
-        details = psutil.Process(process.pid)
-        cwd, env = details.cwd(), details.environ()
+) -> FoundAgent:
+    cwd, env = kernel.directory(process.pid) or launch.cwd, kernel.environment(process.pid)
     started_at = time.time() - (kernel.now() - process.born)
-    family = [member.pid for member in _family(process)]
+    family = [member.pid for member in process_tree(process, _MOST_PROCESSES)]
     facts = AgentProcess(process.pid, argv, cwd, env, started_at, family, launch.id)
-    return Found(name, agent, facts, process.state == "T")
+    return FoundAgent(name, agent, facts, process.state == "T")

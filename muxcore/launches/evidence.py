@@ -1,24 +1,38 @@
-"""Brings a launch's record up to date with what has really happened. Any process may do this."""
+"""Tells what has become of a launch, from the evidence in its directory and in the kernel.
+
+`inspect` only reads. `reconcile` also does what is due, and saves the result. There is no daemon,
+so any process may call either.
+"""
 
 import contextlib
 import json
 import signal
 import time
 
-from muxcore.context import Context
-from muxcore.errors import BadInput, Refused, StorageError
+from muxcore.errors import BadInput, StorageError
 from muxcore.journal import Journal, launches, writer
 from muxcore.launches import family
 from muxcore.launches.folder import SCRIPT, TIME_LIMIT, LaunchFolder
 from muxcore.model.documents import LaunchStatus
 from muxcore.model.launches import NO_AGENT, Evidence, LaunchRecord, StopReason, judge
-from muxcore.system.deadline import Deadline
+from muxcore.system.deadline import Clock, Deadline
 from muxcore.system.locks import file_lock, is_locked
 from muxcore.system.processes import ProcessId, kernel, rebooted_since
 
+_STOP_LOCK_WAIT = 30.0
 
-def reconcile(journal: Journal, launch_id: str) -> LaunchRecord:
-    """The launch's record, once it says what has really happened."""
+
+def inspect(folder: LaunchFolder, record: LaunchRecord) -> LaunchRecord:
+    """The record that the evidence calls for. Nothing is written, revoked or signalled."""
+    return _judged(record, _gather(folder, record))
+
+
+def reconcile(journal: Journal, launch_id: str, clock: Clock | None = None) -> LaunchRecord:
+    """Do what is due for the launch, and return its record, saved and up to date.
+
+    It revokes a launch that its launcher has abandoned, and ends a command that was asked to stop
+    or has passed its time limit. `clock` times that command's grace period.
+    """
     while True:
         record = launches.find(journal, launch_id)
         if record is None:
@@ -26,7 +40,7 @@ def reconcile(journal: Journal, launch_id: str) -> LaunchRecord:
         if not record.is_live:
             return record
         folder = LaunchFolder(journal.root, launch_id)
-        settled = as_it_is(folder, record)
+        settled = _judged(record, _act(folder, record, clock or Clock()))
         try:
             # If another observer or an abort got in first, the verdict may be stale: look again.
             if settled == record or _save(journal, record, settled):
@@ -35,38 +49,24 @@ def reconcile(journal: Journal, launch_id: str) -> LaunchRecord:
                 ask_to_stop(journal, launch_id, "timeout")
         except StorageError:
             if not journal.files.release_reserve():
-                return settled  # it is true all the same, and a later look can record it
+                return settled  # the record is still true, and a later call can save it
 
 
 def ask_to_stop(journal: Journal, launch_id: str, reason: StopReason) -> None:
-    """Only the intent is stored. Any later `reconcile` completes it."""
+    """Store the request to stop. The next `reconcile`, in any process, ends the command."""
     with journal.transaction(synced=True):
         record = launches.find(journal, launch_id)
         if record and _may_be_stopped(LaunchFolder(journal.root, launch_id), record):
             writer.change(journal, record, stop_reason=reason, stop_asked_at=time.time())
 
 
-def stop(context: Context, launch_id: str) -> None:
-    """Raises `Refused` unless the command and all its descendants have ended."""
-    journal, folder = context.journal, LaunchFolder(context.journal.root, launch_id)
-    ask_to_stop(journal, launch_id, "abort")
-    context.deadline.regardless(15).until(
-        lambda: not reconcile(journal, launch_id).is_live or family.survivors(folder), every=0.01
-    )
-    record = reconcile(journal, launch_id)
-    if record.state == "lost" or family.survivors(folder):
-        end_survivors(journal, record)
-    if (names := family.name_survivors(folder)) or reconcile(journal, launch_id).is_live:
-        raise Refused(
-            f"launch {launch_id} is aborted, but SIGKILL did not end {names or 'its command'}. "
-            "A process may belong to another user, or be stuck in the kernel. End it yourself."
-        )
-
-
-def end_survivors(journal: Journal, record: LaunchRecord) -> None:
-    """End what a lost command left running, so that it cannot overlap a second attempt."""
-    command = ProcessId.parse(record.process) if record.process else None
-    family.end_family(LaunchFolder(journal.root, record.id), command)
+def status_of(journal: Journal, record: LaunchRecord) -> LaunchStatus:
+    fields = record._asdict()
+    fields["pane"] = record.pane and json.loads(record.pane)["id"]
+    fields["pid"] = ProcessId.parse(record.process).pid if record.process else None
+    fields["script"] = f"{journal.root}/launches/{record.id}/{SCRIPT}"
+    fields["agent"], fields["host"] = None if record.agent == NO_AGENT else record.agent, None
+    return LaunchStatus(**{name: fields[name] for name in LaunchStatus.__annotations__})
 
 
 def _may_be_stopped(folder: LaunchFolder, record: LaunchRecord) -> bool:
@@ -79,7 +79,7 @@ def _is_overdue(folder: LaunchFolder, record: LaunchRecord) -> bool:
 
 
 def _save(journal: Journal, record: LaunchRecord, settled: LaunchRecord) -> bool:
-    # One that started and ended unseen should have both in its history.
+    # A launch that started and ended with nobody looking still gets an event for each.
     unseen = record.state == "pending" and settled.started_at and not settled.is_live
     started = record._replace(state="running") if unseen else record
     with journal.transaction():
@@ -88,15 +88,19 @@ def _save(journal: Journal, record: LaunchRecord, settled: LaunchRecord) -> bool
         )
 
 
-def as_it_is(folder: LaunchFolder, record: LaunchRecord) -> LaunchRecord:
-    """The record that the evidence calls for."""
+def _act(folder: LaunchFolder, record: LaunchRecord, clock: Clock) -> Evidence:
+    """Revoke, stop or resume whatever is due. Returns the evidence from afterwards."""
     if folder.claim() == "open" and _may_revoke(folder, record):
         folder.revoke()
     seen = _gather(folder, record)
     if record.stop_reason and seen.notes.process:
-        seen = _complete_stop(folder, record)
-    elif seen.runner_lives and seen.notes.process and not seen.command_lives:
+        return _complete_stop(folder, record, clock)
+    if seen.runner_lives and seen.notes.process and not seen.command_lives:
         _resume_runner(folder, record)
+    return seen
+
+
+def _judged(record: LaunchRecord, seen: Evidence) -> LaunchRecord:
     state, error = judge(seen)
     notes = seen.notes
     ran = state not in ("pending", "failed") and (notes.process is not None or state == "exited")
@@ -133,15 +137,14 @@ def _gather(folder: LaunchFolder, record: LaunchRecord) -> Evidence:
     return Evidence(claim, notes, runner_lives, command_lives, rebooted, record.stop_reason)
 
 
-def _complete_stop(folder: LaunchFolder, record: LaunchRecord) -> Evidence:
+def _complete_stop(folder: LaunchFolder, record: LaunchRecord, clock: Clock) -> Evidence:
     # One observer at a time: a second SIGTERM would cut a graceful shutdown short.
-    turn = file_lock(folder / "stop.lock", Deadline().within(30))
+    turn = file_lock(folder / "stop.lock", Deadline(clock=clock).within(_STOP_LOCK_WAIT))
     with turn if folder.path.exists() else contextlib.nullcontext():
         seen = _gather(folder, record)
         if judge(seen).state in ("exited", "failed"):
             return seen  # it ended by itself first
-        command = seen.notes.process
-        family.end_family(folder, ProcessId.parse(command) if command else None)
+        family.end_family(folder, seen.notes.process, clock)
         _resume_runner(folder, record)
         seen = _gather(folder, record)
         return seen._replace(runner_lives=seen.runner_lives and seen.command_lives)
@@ -151,12 +154,3 @@ def _resume_runner(folder: LaunchFolder, record: LaunchRecord) -> None:
     """A runner that was suspended with its command cannot note the command's end."""
     if runner := folder.runner(record.boot):
         runner.signal(signal.SIGCONT)
-
-
-def status_of(journal: Journal, record: LaunchRecord) -> LaunchStatus:
-    fields = record._asdict()
-    fields["pane"] = record.pane and json.loads(record.pane)["id"]
-    fields["pid"] = ProcessId.parse(record.process).pid if record.process else None
-    fields["script"] = f"{journal.root}/launches/{record.id}/{SCRIPT}"
-    fields["agent"], fields["host"] = None if record.agent == NO_AGENT else record.agent, None
-    return LaunchStatus(**{name: fields[name] for name in LaunchStatus.__annotations__})

@@ -1,4 +1,4 @@
-"""Ends a launched command and everything that descends from it."""
+"""Finds and ends a launch's family: its command, and all that descends from the command."""
 
 import contextlib
 import os
@@ -6,35 +6,43 @@ import signal
 from collections import defaultdict
 
 from muxcore.launches.folder import LaunchFolder
-from muxcore.system.deadline import Deadline
+from muxcore.system.deadline import Clock, Deadline
 from muxcore.system.facts import UNKNOWN, Process
 from muxcore.system.processes import LAUNCH_VARIABLE, ProcessId, kernel, rebooted_since
 
 GRACE_SECONDS = 3.0
 _KILL_SECONDS = 5.0
-_KILL_AGAIN_SECONDS = 0.2  # every later look tries again, and must not be held up
+_KILL_AGAIN_SECONDS = 0.2  # for known survivors, which must not slow down every `reconcile`
 
 
-def end_family(folder: LaunchFolder, command: ProcessId | None) -> None:
+def process_tree(root: Process, most: int) -> list[Process]:
+    """The process and its descendants, nearest first. The search stops at about `most`."""
+    tree = [root]
+    for process in tree:
+        if len(tree) < most:
+            tree += kernel.children(process.pid)
+    return tree
+
+
+def end_family(folder: LaunchFolder, command: str | None, clock: Clock) -> None:
     """SIGTERM, then SIGKILL for whatever is left after the grace period. See also `survivors`."""
     family, earlier = Family(folder, command), survivors(folder)
-    family.members.update(earlier)  # nothing else may lead to them by now
+    family.members.update(earlier)  # their parents and groups may be gone by now
     limits = (0, _KILL_AGAIN_SECONDS) if earlier else (GRACE_SECONDS, GRACE_SECONDS + _KILL_SECONDS)
-    grace, last_try = map(Deadline().within, limits)
+    grace, last_try = map(Deadline(clock=clock).within, limits)
     asked = False
     while family.find() and not last_try.over:
         if grace.over:
             family.signal(signal.SIGKILL)
-        elif not asked:  # later arrivals may be the clean-up that SIGTERM set off
+        elif not asked:  # only once: a process that starts later may be doing the clean-up
             family.signal(signal.SIGTERM)
             family.signal(signal.SIGCONT)
         asked = True
         last_try.pause(0.02)
     if family.members:
         with contextlib.suppress(OSError):
-            (draft := folder / f"survivors-{os.urandom(4).hex()}").write_text(
-                " ".join(map(str, family.members))
-            )
+            draft = folder / f"survivors-{os.urandom(4).hex()}"
+            draft.write_text(" ".join(map(str, family.members)))
             draft.replace(folder / "survivors")
 
 
@@ -52,15 +60,17 @@ def name_survivors(folder: LaunchFolder) -> str:
 
 
 class Family:
-    """Its members are found in three ways, because each misses some.
+    """A launch's processes, found by parent, by the launch's variable and by process group.
 
-    Parentage misses orphans. A variable can be cleared, and macOS may hide it. A process group can
-    be left.
+    Each way misses some. An orphan has lost its parent, a variable can be cleared or hidden by
+    macOS, and a process can leave its group.
     """
 
-    def __init__(self, folder: LaunchFolder, command: ProcessId | None) -> None:
-        self._folder, self._command = folder, command
-        self.members = {command} if command else set()
+    def __init__(self, folder: LaunchFolder, command: str | None) -> None:
+        """`command` is the command's process, as a launch's record holds it."""
+        self._folder = folder
+        self._command = ProcessId.parse(command) if command else None
+        self.members = {self._command} if self._command else set()
         self._groups: set[int] = set()  # those that a member leads, or has led
 
     def find(self) -> bool:
@@ -92,14 +102,15 @@ class Family:
     def signal(self, number: int) -> None:
         for member in self.members:
             member.signal(number)
-        # Where the kernel will not say who has the command's pid, its living parent vouches for it.
+        # The kernel may refuse to describe the command. While its runner lives, no other process
+        # can have been given its pid, so the pid is safe to signal.
         command = self._command and self._command.find()
         if command and command.state == UNKNOWN and self._folder.runner_lives():
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 (os.killpg if command.group == command.pid else os.kill)(command.pid, number)
 
     def _was_left_behind(self, process: Process, session: int | None) -> bool:
-        """Is it in the group of a command that has ended, and not a later one of that number?"""
+        """Is the process in the ended command's group, and not a later group of that number?"""
         command = self._command
         if not command or process.group != command.pid or rebooted_since(command.boot):
             return False

@@ -1,23 +1,48 @@
 """A launch's private directory, through which the launcher, the runner and observers meet.
 
-runner.00      what is typed at the shell; no tail of this name is a command or a common alias
-command        argv, directory and --env, removed once the launch is claimed
-.started       the claim: the runner's identity, or empty if the launch was revoked
-events         the runner's notes: session, process, started, failed, exited, interrupted
-ending         a copy of the last of those, which is synced first
-alive          a FIFO that the runner holds open, so that its end can be awaited without polling
-launcher.lock  held by the launcher
-input.lock     held while anyone types, and by the runner while it discards input
-message.lock   held from a paste into an agent's box until its Enter
-unsubmitted    a note of that paste, for the next sender if this one dies
-last-text      the last text typed at any other program; `half-typed` is there until its Enter
-screen         the pane's text, saved before muxcore closes it
-about          JSON that says what the launch is, for when the journal cannot
-time-limit     the seconds that a step may run; `ready-limit` has those for a service to get ready
-port-*         a service's port, and whether that was taken; see `runs/services.py`
-survivors      the processes that outlived SIGKILL
-observed       touched when its agent was last observed
-log, log.*     what the command printed; see `logs/`
+These are all the files that the directory can hold.
+
+The start and the end
+  runner.00       the script whose path is typed at the shell. No tail of this name is a command
+                  or a common alias, so a line that loses its first characters runs nothing
+  python          a link to the interpreter, if a #! line cannot hold the interpreter's path
+  command         argv, directory and --env; removed once the launch is claimed or revoked
+  about           JSON that says what the launch is, for when the journal is damaged
+  .started        the claim: the runner's identity, or empty if the launch was revoked
+  events          the runner's notes: session, process, started, failed, exited, interrupted
+  ending          a copy of the last note, which the runner syncs first
+  alive           a FIFO that the runner holds open, so that its end wakes those who wait
+  survivors       the processes that outlived SIGKILL
+Output
+  log, log.N, log.notes    what the command printed; see `logs/`
+  screen          the pane's text, saved before muxcore closes the pane
+Steps of a run
+  time-limit      the seconds that a step may run
+  ready-limit     the seconds that a service has to get ready; removed once it is ready
+  port-N          says that the service was given port N
+  port-taken      says that the port has been answering since before the service started
+Agents
+  agent-noticed   says that muxcore found the agent, and that the user did not name it
+  observed        its time is when the agent was last observed
+  prompt-guessed  says that an argument of the user's own command seems to be a prompt
+  first-idle      its time is when the agent was first seen idle with its prompt not yet taken
+  prompt-sender   the background process that is to type the first prompt
+Messages
+  unsubmitted     a note of a paste into an agent's box, for the next sender if this sender dies
+  last-text       the last text that was typed at a program that is no known agent
+  half-typed      says that the last text has not had its Enter
+  keys-DIGEST     says that the keys with this request key have been pressed
+Drafts, which are linked or renamed into place
+  claim-PID, screen-RANDOM, survivors-RANDOM, unsubmitted.new
+
+The locks, in the order in which they are taken. Whoever holds a lock takes only later ones.
+
+  1. launcher.lock  held by the launcher until the launch is claimed or revoked
+  2. prompt.lock    held while the first prompt is sent, or handed to a background process
+  3. message.lock   held from a paste into an agent's box until its Enter
+  4. input.lock     held while anyone types, and by the runner while it claims or discards input
+  5. stop.lock      held while the command's family is being ended
+  6. the journal's write lock, so `reconcile` must not be called inside a transaction
 """
 
 import contextlib
@@ -25,6 +50,7 @@ import marshal
 import math
 import os
 import re
+import shutil
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -37,7 +63,7 @@ from muxcore.system.processes import LAUNCH_VARIABLE, ProcessId, kernel
 
 SCRIPT = "runner.00"
 TIME_LIMIT, READY_LIMIT = "time-limit", "ready-limit"
-READY_VARIABLE = "MUXCORE_READY_VARIABLE"  # names one that the shell must have exported
+READY_VARIABLE = "MUXCORE_READY_VARIABLE"  # names a variable that the shell must export first
 
 
 class LaunchFolder:
@@ -77,7 +103,7 @@ class LaunchFolder:
                 (self / "python").symlink_to(python)
                 python = str(reachable / "python")
             (self / "command").write_bytes(marshal.dumps(command))
-            (self / "events").write_text("created\n")  # takes its disk block now, while it can fail
+            (self / "events").write_text("created\n")  # a full disk must fail now, and not later
             os.mkfifo(self / "alive", 0o600)
             (self / SCRIPT).write_text(
                 f"#!{python} -SI\nimport sys\nsys.path[:0] = {imported!a}\nimport runner\n"
@@ -115,9 +141,9 @@ class LaunchFolder:
         return None
 
     def notes(self, boot: str) -> Notes:
-        """Without a second copy of the ending, damage would make a finished command look lost."""
+        """The runner's notes. If `events` is damaged, the copy in `ending` supplies the end."""
         notes = self._notes_in("events", boot, Notes())
-        if notes.ended_at or not self.has_ending() or self.runner_lives():  # it is still syncing
+        if notes.ended_at or not self.has_ending() or self.runner_lives():  # or is yet to sync
             return notes
         return self._notes_in("ending", boot, notes)
 
@@ -125,9 +151,9 @@ class LaunchFolder:
         return (self / "ending").exists()
 
     def time_left(self, limit: str, process: str | None) -> float:
-        """Seconds until the command, which is that process, reaches the limit of that name."""
+        """Seconds until the command's process reaches `TIME_LIMIT` or `READY_LIMIT`."""
         with contextlib.suppress(OSError, ValueError):
-            if process and (text := (self / limit).read_text()).endswith("\n"):  # so, not cut
+            if process and (text := (self / limit).read_text()).endswith("\n"):  # it is whole
                 return float(text) - ProcessId.parse(process).age()
         return math.inf
 
@@ -171,7 +197,7 @@ class LaunchFolder:
                 yield None
                 return
             with kernel.watching(fifo, runner.pid, self / "events") as descriptor:
-                # A watch misses what came before it.
+                # A watch on the notes does not fire for an ending that is already there.
                 in_time = descriptor == fifo or not self.notes(boot).ended_at
                 yield descriptor if in_time else None
 
@@ -207,8 +233,6 @@ class LaunchFolder:
             return None
 
     def remove(self) -> None:
-        import shutil
-
         shutil.rmtree(self.path, ignore_errors=True)
 
 

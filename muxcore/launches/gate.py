@@ -1,5 +1,4 @@
-"""The shell gate: types the runner's line at a pane's shell, when that is safe, until the
-launch is claimed.
+"""The shell gate: types the runner's line at an idle shell, until the launch is claimed.
 
 Any key that erases text can be bound to something else, and on an empty line it may ring the bell.
 So an empty prompt gets no such key. Text is discarded with Ctrl-C, which in most shells is a signal
@@ -28,12 +27,24 @@ _CTRL_C, _CTRL_U = "\x03", "\x15"
 _DRAWING = 0.1  # seconds for a prompt to appear, once its line editor is on
 _DISCARDING = 3.0
 
-_ENDS_LIKE_A_PROMPT = re.compile(r"[$?:] *$")  # these two see each sign of a prompt as a $
+# The first two patterns are given a line in which every prompt sign is replaced by "$".
+_ENDS_LIKE_A_PROMPT = re.compile(r"[$?:] *$")
 _GOES_ON_AFTER_A_SIGN = re.compile(r"\$ +\S")
 _GOES_ON_AFTER_A_PROMPT = re.compile(r"[$#%>\u276f] \S")
 
+# Seconds before each resend, with the gate and without it.
+GATED_PAUSES = (0.1, 0.2, 0.4, 0.8, 2)
+BLIND_PAUSES = (2, 4, 8, 15, 30)
 
-class Prompt:
+_ARRIVAL = 0.1  # for a line that a backend has accepted to reach the terminal
+_STARTING = "the shell to start"
+
+log = logging.getLogger(__name__)
+
+
+class ShellPrompt:
+    """The line on which a pane's shell takes its next command."""
+
     def __init__(self, backend: Backend, pane: Pane, line: str, deadline: Deadline) -> None:
         self._backend, self._pane, self._line, self._deadline = backend, pane, line, deadline
 
@@ -44,7 +55,8 @@ class Prompt:
             raise
         except BackendError:  # a backend that cannot show the prompt may still type at it
             return "unsure"
-        return "empty" if self._line.strip() in shown else contents(shown)  # ours needs no erasing
+        # The runner's line, left from an earlier send, need not be erased.
+        return "empty" if self._line.strip() in shown else contents(shown)
 
     def discard_text(self, is_idle: Callable[[], bool]) -> Contents:
         """Returns what is left. Only before the first line: Ctrl-C could reach its runner."""
@@ -94,20 +106,13 @@ def contents(line: str) -> Contents:
 
 
 def _is_sign(character: str) -> bool:
-    """The usual four, a lambda, arrows and symbols. A pattern for so many is slow to compile."""
+    """Do prompts end with this character? A pattern for so many would be slow to compile."""
     return character in "$#%>\u00bb\u03bb" or "\u2190" <= character <= "\U0001faff"
 
 
-GATED_PAUSES = (0.1, 0.2, 0.4, 0.8, 2)
-BLIND_PAUSES = (2, 4, 8, 15, 30)
-
-_ARRIVAL = 0.1  # for a line that a backend has accepted to reach the terminal
-_STARTING = "the shell to start"
-
-log = logging.getLogger(__name__)
-
-
 class Typist:
+    """Types the runner's line, and types it again if the shell has swallowed it."""
+
     def __init__(
         self,
         context: Context,
@@ -121,7 +126,7 @@ class Typist:
     ) -> None:
         self._context, self._deadline = context, context.deadline.within(None)
         self._backend, self._pane, self._folder = backend, pane, folder
-        self._prompt = Prompt(backend, pane, line, self._deadline)
+        self._prompt = ShellPrompt(backend, pane, line, self._deadline)
         self._reporter = backend if gate and isinstance(backend, ReportsCommand) else None
         self._began = self._deadline.clock.now()
         self._ready_delay = self._deadline.regardless(ready_delay)

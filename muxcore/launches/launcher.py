@@ -21,7 +21,7 @@ from muxcore.errors import (
 )
 from muxcore.journal import Journal, launches, new_id, writer
 from muxcore.launches import remains
-from muxcore.launches.evidence import as_it_is, reconcile, status_of
+from muxcore.launches.evidence import inspect, reconcile, status_of
 from muxcore.launches.folder import LaunchFolder
 from muxcore.launches.gate import Typist
 from muxcore.launches.panes import handle_of
@@ -289,7 +289,7 @@ class Launcher:
         try:
             return reconcile(self._journal, self.id)
         except MuxcoreError:
-            return as_it_is(self._folder, self._record)
+            return inspect(self._folder, self._record)
 
     def _explain(self, cause: BackendError | None, screen: str) -> str:
         typist = self._typist

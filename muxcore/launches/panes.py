@@ -1,4 +1,4 @@
-"""A launch's pane, afterwards: reading it, showing it, closing it."""
+"""Reads, shows and closes the pane of a launch."""
 
 import contextlib
 import json
@@ -18,14 +18,16 @@ _LAST_OUTPUT = 2.0
 _SCROLLBACK = 10_000  # lines of the log that stand in for a pane's
 
 
-class Output(NamedTuple):
+class ScreenOutput(NamedTuple):
+    """A command's output on a screen, and whether the runner's line on each side shows."""
+
     text: str
     has_start: bool
     has_end: bool
 
 
 def handle_of(pane: Pane) -> str:
-    """As a launch's record holds it."""
+    """The pane, in the form that a launch's record stores."""
     return json.dumps({"id": pane.id, "server": pane.server, "details": {**pane.details}})
 
 
@@ -115,7 +117,7 @@ def keep_last_screen(context: Context, record: LaunchRecord) -> None:
                 folder.save_screen(backend.capture(pane))
 
 
-def screen_output(context: Context, record: LaunchRecord) -> Output:
+def screen_output(context: Context, record: LaunchRecord) -> ScreenOutput:
     """What a command has left on its pane's screen."""
     limit = context.deadline.within(_LAST_OUTPUT)  # the multiplexer may be yet to read it
     while True:
@@ -125,12 +127,12 @@ def screen_output(context: Context, record: LaunchRecord) -> Output:
         limit.pause(0.01)
 
 
-def cut_output(screen: str, launch_id: str) -> Output:
+def cut_output(screen: str, launch_id: str) -> ScreenOutput:
     """The part of a screen between the runner's two lines."""
     start = _wrapped(f"[muxcore {launch_id} starting]") + " *\n?"
     *before, text = re.split(start, screen, maxsplit=1)
     text, *after = re.split(_wrapped(f"[muxcore {launch_id} exited"), text)
-    return Output(text.rstrip(), has_start=bool(before), has_end=bool(after))
+    return ScreenOutput(text.rstrip(), has_start=bool(before), has_end=bool(after))
 
 
 def _wrapped(line: str) -> str:

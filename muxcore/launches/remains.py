@@ -14,9 +14,12 @@ from pathlib import Path
 from muxcore.context import Context
 from muxcore.errors import MuxcoreError, StorageError
 from muxcore.journal import launches, writer
+from muxcore.launches import panes
 from muxcore.launches.evidence import reconcile
 from muxcore.launches.folder import LaunchFolder
 from muxcore.model.launches import LaunchRecord
+from muxcore.plugins import backends
+from muxcore.protocol import FindsPanes
 from muxcore.system.facts import Process
 from muxcore.system.paths import runtime_dir, storage_errors
 from muxcore.system.processes import (
@@ -28,9 +31,14 @@ from muxcore.system.processes import (
     rebooted_since,
 )
 
+_HANG_UP_GRACE = 1.0
+_SLOW_START = 30.0
+_PATIENCE = 3.0  # a stuck multiplexer must not hold up a command that has other business
+
 
 @contextlib.contextmanager
 def listed(root: Path, launch_id: str) -> Iterator[None]:
+    """Hold the launcher's file for a block."""
     path = root / "starting" / launch_id
     with contextlib.ExitStack() as held:
         with storage_errors():
@@ -60,11 +68,6 @@ def abandoned(root: Path) -> Iterator[Path]:
                 yield path
 
 
-_HANG_UP_GRACE = 1.0
-_SLOW_START = 30.0
-_PATIENCE = 3.0  # a stuck multiplexer must not hold up a command that has other business
-
-
 def sweep(context: Context) -> None:
     """What cannot be done now is left for the next sweep."""
     limit = context.deadline.within(_PATIENCE)
@@ -91,9 +94,7 @@ def _remove_runtime_files(entry: Path) -> None:
 
 
 def _close_unused_pane(context: Context, folder: LaunchFolder, record: LaunchRecord) -> bool:
-    """False if the multiplexer may be yet to open it."""
-    from muxcore.launches import panes
-
+    """False if the multiplexer may still open the pane, so a later sweep must try again."""
     record = reconcile(context.journal, record.id)
     is_unused = folder.claim() == "revoked" and not (record.is_live or record.started_at)
     if not is_unused or record.pane_closed or rebooted_since(record.boot):
@@ -112,7 +113,7 @@ def _close_unused_pane(context: Context, folder: LaunchFolder, record: LaunchRec
 
 
 def _shell_of(record: LaunchRecord, everyone: list[Process]) -> Process | None:
-    """The pane's first process. All others that have its variable inherited that from a parent."""
+    """The pane's first process: it has the pane's variable, and its parent does not."""
 
     def is_marked(pid: int) -> bool:
         return kernel.variable(pid, PANE_VARIABLE) == record.id
@@ -123,22 +124,18 @@ def _shell_of(record: LaunchRecord, everyone: list[Process]) -> Process | None:
 
 
 def _is_in_use(record: LaunchRecord, shell: Process, everyone: list[Process]) -> bool:
-    """Has a person taken the pane over? What began well after the launch's time is no start-up."""
+    """Has a person taken the pane over? A process that began well after the launch says so."""
     late = record.deadline + _SLOW_START
     is_late = any(each.terminal == shell.terminal and each.born > late for each in everyone)
     return is_late or shell.pid in (each.pid for each in ancestors(os.getpid()))
 
 
 def _with_pane(context: Context, record: LaunchRecord, shell: Process) -> LaunchRecord:
-    from muxcore.launches.panes import handle_of
-    from muxcore.plugins import backends
-    from muxcore.protocol import FindsPanes
-
     backend = backends.load(context.plugins, record.backend)
     env = kernel.environment(shell.pid)
     if isinstance(backend, FindsPanes) and (pane := backend.pane_of(shell.pid, env)):
-        writer.change(context.journal, record, pane=handle_of(pane))
-        return record._replace(pane=handle_of(pane))
+        writer.change(context.journal, record, pane=panes.handle_of(pane))
+        return record._replace(pane=panes.handle_of(pane))
     return record
 
 

@@ -24,6 +24,9 @@ if TYPE_CHECKING:
 _MOST_REPEATS = 100_000  # the library writes out each repeat that is required
 _TIME_LIMITS = (0.005, 0.05, 0.5)  # seconds for the first, second and last try at a text
 _MOST_SET_ASIDE = 1000
+_OVERLAP = 8192  # characters of earlier output that a match may reach back into
+_TURN = 0.5  # seconds of searching, after which the caller gets to see to other things
+_SHORTEST_TURN = 0.05  # so that a wait with a timeout of 0 still searches
 
 # An escape, a count, or text that the library would take for a fuzzy match or a POSIX class.
 _SPECIAL = re.compile(r"\\N\{[^}]*+\}|\\.|\{\d*+,?\d*+\}|(\{|(?<=\[):)", re.DOTALL)
@@ -73,7 +76,7 @@ class Matcher:
         self._new: list[str] = []
         self._lines: list[str] = []
         self._set_aside: deque[tuple[str, int]] = deque()  # each with the number of its next try
-        self._slow_lines: set[int] = set()  # hashes, as texts overlap
+        self._slow_lines: set[int] = set()  # their hashes; a line can be in several texts
 
     @property
     def has_quick_work(self) -> bool:
@@ -110,11 +113,6 @@ class Matcher:
             return False
         self.found |= bool(match)
         return True
-
-
-_OVERLAP = 8192  # characters of earlier output that a match may reach back into
-_TURN = 0.5  # seconds of searching, after which the caller gets to see to other things
-_SHORTEST_TURN = 0.05  # so that a wait with no time at all still looks
 
 
 @dataclass
@@ -161,7 +159,7 @@ class OutputSearch:
         return matcher.found
 
     def is_behind(self, launch: LaunchRecord) -> bool:
-        """Whether its last turn left work to do."""
+        """Whether some of the launch's output is still to be searched."""
         return launch.id in self._readings and self._readings[launch.id].is_behind
 
     def gave_up(self) -> bool:

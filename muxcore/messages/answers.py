@@ -3,80 +3,82 @@
 from dataclasses import replace
 
 from muxcore.agent_protocol import KeepsTranscript
-from muxcore.agents.activity import Look, observe, observe_closely
+from muxcore.agents.activity import Look, observe
 from muxcore.agents.detection import find
 from muxcore.context import Context
 from muxcore.errors import BadInput, Refused, TimedOut
 from muxcore.journal import writer
 from muxcore.messages import delivery
+from muxcore.messages.input import Input, input_of
 from muxcore.messages.to_agent import Paste, Prompter, keystrokes_for, not_ready
 from muxcore.messages.to_program import Keyboard
 from muxcore.model.documents import Answer
 from muxcore.model.messages import MessageRecord
+from muxcore.monitor import RELAXED
 
-_POLL = 0.15
 _AT_DIALOG = 10.0  # for someone to answer a dialog that holds up the prompt
 _RECORDING = 5.0  # for an agent that has turned idle to record how its turn ended
 
 
 def ask(context: Context, message: MessageRecord) -> Answer:
-    look = _agent(context, message.recipient)
-    keyboard = Keyboard(context, delivery.running(context, message.recipient))
+    to = input_of(context, message.recipient)
+    look, keyboard = _agent(to), Keyboard(to)
 
     def outwait_dialog() -> None:
-        """An asker may have no time limit, and must learn that a person is needed."""
-        limit = context.deadline.within(_AT_DIALOG)
-        while (now := observe_closely(context, message.recipient)[1]) and _is_blocked(now):
-            if limit.over:
-                raise not_ready(keyboard.input, now)
-            limit.pause(_POLL)
+        """Give up at a dialog that stays open, as the caller may have no time limit."""
+        now = to.monitor.within(_AT_DIALOG).until_seen(lambda seen: not _is_blocked(seen.look)).look
+        if now and _is_blocked(now):
+            raise not_ready(to, now)
 
     try:
         with delivery.first_in_line(context, keyboard, message, outwait_dialog):
             outwait_dialog()
             _note_mark(context, message)
-            prompter = Prompter(keyboard.input, message, wants_answer=True)
+            prompter = Prompter(to, message, wants_answer=True)
             arrived = prompter.deliver()
     except TimedOut:
-        launch = observe(context, message.recipient)
+        launch = observe(context, message.recipient).launch
         if launch.activity != "blocked" or context.deadline.cancelled:
             raise
         return Answer(message.id, "withdrawn", None, launch.activity, launch.dialog)
     prompt = prompter.paste
     message = message._replace(transcript=prompt.transcript, mark=prompt.mark)
-    return _answer(context, delivery.finish(context, message, arrived), prompt, look)
+    return _answer(to, delivery.finish(context, message, arrived), prompt, look)
 
 
 def ask_again(context: Context, message: MessageRecord) -> Answer:
     """The answer to a message that has been sent already."""
-    look = _agent(context, message.recipient)
+    to = input_of(context, message.recipient)
+    look = _agent(to)
     prompt = Paste(keystrokes_for(look, message).paste, message.transcript, message.mark)
     if not message.finished:  # its sender died as it typed, so only the transcript can tell
 
         def is_recorded() -> bool:
-            now = observe_closely(context, message.recipient)[1]
+            now = observe(context, message.recipient).look
             return bool(now and prompt.turns(now, now.transcript))
 
-        if context.deadline.within(_RECORDING).until(is_recorded, every=_POLL):
+        if to.monitor.within(_RECORDING).until(is_recorded):
             message = delivery.finish(context, message, arrived=True)
-    return _answer(context, message, prompt, look)
+    return _answer(to, message, prompt, look)
 
 
-def _is_blocked(look: Look) -> bool:
-    return look.seen.activity == "blocked"
+def _is_blocked(look: Look | None) -> bool:
+    return look is not None and look.seen.activity == "blocked"
 
 
 def _note_mark(context: Context, message: MessageRecord) -> None:
-    """So that a repeat cannot take an earlier turn for this one, should this process die."""
-    look = observe_closely(context, message.recipient)[1]
+    """Store where the transcript ends, so that a repeat after a crash skips earlier turns."""
+    look = observe(context, message.recipient).look
     if look and look.transcript and isinstance(look.agent, KeepsTranscript):
         mark = look.agent.mark(look.transcript)
         writer.change(context.journal, message, transcript=look.transcript, mark=mark)
 
 
-def _agent(context: Context, launch_id: str) -> Look:
-    if (look := delivery.agent_of(context, launch_id)) is None:
-        find(context, delivery.running(context, launch_id))  # which names a broken plugin
+def _agent(to: Input) -> Look:
+    launch_id = to.launch.id
+    if (look := delivery.await_agent(to)) is None:
+        # These raise a better error if the launch has ended meanwhile, or a plugin is broken.
+        find(to.context, input_of(to.context, launch_id).launch)
         raise BadInput(
             f"launch {launch_id} runs no known agent, so nothing was sent. Use `send`, or launch "
             "it with --agent; `muxcore agents` lists them."
@@ -86,11 +88,10 @@ def _agent(context: Context, launch_id: str) -> Look:
     return look
 
 
-def _answer(context: Context, message: MessageRecord, prompt: Paste, look: Look) -> Answer:
-    deadline = context.deadline
+def _answer(to: Input, message: MessageRecord, prompt: Paste, look: Look) -> Answer:
+    deadline = to.deadline
     recording = deadline.regardless(_RECORDING)
-    while True:
-        launch, now = observe_closely(context, message.recipient)
+    for launch, now in to.monitor.sightings(RELAXED):
         answer = Answer(message.id, message.state, None, launch.activity, launch.dialog)
         if message.state != "delivered":
             return answer
@@ -110,9 +111,7 @@ def _answer(context: Context, message: MessageRecord, prompt: Paste, look: Look)
             return replace(answer, error=cause)
         elif not now or recording.over:
             return replace(answer, turn="interrupted")
-        if deadline.over:
-            raise TimedOut(
-                f"message {message.id} was delivered, but its answer did not come in time. "
-                f"The turn goes on: see `muxcore wait {launch.id} --until idle,blocked`."
-            )
-        deadline.pause(_POLL)
+    raise TimedOut(
+        f"message {message.id} was delivered, but its answer did not come in time. "
+        f"The turn goes on: see `muxcore wait {to.launch.id} --until idle,blocked`."
+    )

@@ -9,15 +9,15 @@ import os
 import time
 from collections.abc import Callable, Iterator
 
-from muxcore.agents.activity import Look, observe, observe_closely
+from muxcore.agents.activity import Look, observe
 from muxcore.context import Context
-from muxcore.errors import MuxcoreError, Refused
+from muxcore.errors import MuxcoreError
 from muxcore.journal import writer
-from muxcore.launches.evidence import reconcile
 from muxcore.messages import mailbox
+from muxcore.messages.input import Input, input_of
 from muxcore.messages.to_agent import Prompter, not_ready
 from muxcore.messages.to_program import Keyboard, LineTooLong
-from muxcore.model.launches import NO_AGENT, LaunchRecord
+from muxcore.model.launches import NO_AGENT
 from muxcore.model.messages import MessageRecord
 from muxcore.system.processes import ProcessId
 
@@ -32,29 +32,16 @@ class _AgentAppeared(Exception):
 
 def send_to_launch(context: Context, message: MessageRecord) -> MessageRecord:
     """If this raises one of muxcore's errors, nothing was typed and nothing will be."""
-    keyboard = Keyboard(context, running(context, message.recipient))
+    keyboard = Keyboard(input_of(context, message.recipient))
     with first_in_line(context, keyboard, message):
         return deliver(context, keyboard, message)
 
 
-def running(context: Context, launch_id: str) -> LaunchRecord:
-    """The launch, once it has started. Raises `Refused` if it has ended."""
-    journal = context.journal
-    context.deadline.until(lambda: reconcile(journal, launch_id).state != "pending", every=0.02)
-    if (launch := reconcile(journal, launch_id)).state != "running":
-        raise Refused(
-            f"launch {launch_id} is {launch.state}, so there is nothing to send to. "
-            f"See `muxcore status {launch_id}`."
-        )
-    return launch
-
-
-def agent_of(context: Context, launch_id: str) -> Look | None:
-    """A launch that is only just running is given time to start one."""
-    launch = running(context, launch_id)
+def await_agent(to: Input) -> Look | None:
+    """A look at the launch's agent. A script that has only just begun gets time to start one."""
+    launch = to.launch
     patience = 0 if launch.agent == NO_AGENT else (launch.started_at or 0) + _STARTING - time.time()
-    limit = context.deadline.within(max(0, patience))
-    return limit.until(lambda: observe_closely(context, launch_id)[1], every=0.1)
+    return to.monitor.within(max(0, patience)).until_seen(lambda seen: seen.look).look
 
 
 @contextlib.contextmanager
@@ -64,12 +51,12 @@ def first_in_line(
     message: MessageRecord,
     meanwhile: Callable[[], None] = lambda: None,
 ) -> Iterator[None]:
-    """Store a launch's message, and wait for those before it. A forced one goes past them."""
+    """Store a launch's message, and wait for earlier messages, unless this one is forced."""
     journal = context.journal
     writer.add(journal, message._replace(sender=str(ProcessId.of(os.getpid()))))
     with mailbox.withdrawn_on_error(journal, message):
         while not message.force and not mailbox.is_next(journal, message):
-            if context.deadline.over and (look := observe_closely(context, message.recipient)[1]):
+            if context.deadline.over and (look := observe(context, message.recipient).look):
                 raise not_ready(keyboard.input, look)
             meanwhile()
             keyboard.pause()
@@ -80,7 +67,7 @@ def deliver(context: Context, keyboard: Keyboard, message: MessageRecord) -> Mes
     journal = context.journal
 
     def check_for_agent() -> None:
-        if not message.force and observe(context, keyboard.input.launch.id).activity:
+        if not message.force and observe(context, keyboard.input.launch.id).launch.activity:
             raise _AgentAppeared
 
     def commit() -> None:

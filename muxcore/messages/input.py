@@ -13,8 +13,10 @@ from collections.abc import Iterator
 from muxcore.context import Context
 from muxcore.errors import BackendError, PaneGone, Refused, TimedOut
 from muxcore.launches import panes
+from muxcore.launches.family import process_tree
 from muxcore.launches.folder import LaunchFolder
 from muxcore.model.launches import LaunchRecord
+from muxcore.monitor import Monitor
 from muxcore.protocol import Captures, ReadsScreen
 from muxcore.screen import Screen
 from muxcore.system import processes, tty
@@ -26,15 +28,30 @@ from muxcore.system.tty import Modes
 
 # These pass all input on to a terminal of their own. Other programs may keep one for their tools.
 _WRAPPERS = ("asciinema", "expect", "rlwrap", "script", "socat", "su", "sudo", "unbuffer")
-_MOST_PROCESSES = 200  # of a large build, say; whoever reads the terminal is near the top
+_MOST_PROCESSES = 200  # a build may have thousands, but the terminal's reader is near the top
+_ARRIVAL = 0.03  # for bytes that a backend has accepted to reach the terminal
+_LAST_CHANCE = 1.0  # to read a piece after time is up, so that a message being read is not cut
+_DRAINING = 1.0  # for a multiplexer to pass on all that it was holding back
+_SCREENFUL = 50  # lines, where a backend cannot tell the screen from its history
+
+
+class NotListening(Refused):
+    """The command is not in the foreground of its pane. It may be later."""
+
+
+# Once typing has begun, these mean that the outcome is unknown. They must not reach the sender.
+TYPING_FAULTS = (NotListening, BackendError, OSError, termios.error)
 
 
 class Listener:
-    """Making one raises `OSError` or `termios.error` if the terminal has gone."""
+    """The processes that would read what is typed now, and the modes of their terminal.
+
+    The constructor raises `OSError` or `termios.error` if the terminal has gone.
+    """
 
     def __init__(self, process: Process) -> None:
         self.process, self.device = process, process.terminal
-        self._family = _family(process)
+        self._family = process_tree(process, _MOST_PROCESSES)
         group = kernel.foreground_group(process.pid)
         self._in_front = [p for p in self._family if p.group == group] or [process]
         self._inner = self._wrapped()
@@ -50,7 +67,7 @@ class Listener:
 
     @property
     def hides_typing(self) -> bool:
-        """As a password prompt does."""
+        """Whether the program reads lines without echo, as a password prompt does."""
         return self.reads_lines and not (self._inner_modes or self.modes).echo
 
     @property
@@ -70,7 +87,7 @@ class Listener:
         return bool(keeps_signals) and self.modes.line_editor
 
     def may_cut_long_lines(self, *, is_bracketed: bool) -> bool:
-        """A terminal in line mode cuts them, and that may be one behind a wrapper, or ssh's."""
+        """A terminal in line mode cuts long lines, also behind a wrapper or at the end of ssh."""
         devices = {p.terminal for p in self._family} - {0}
         if any(modes.line_mode for modes in _modes_of(devices)):
             return True
@@ -94,7 +111,7 @@ class Listener:
 
 
 @contextlib.contextmanager
-def opened(device: int) -> Iterator[int]:
+def _opened(device: int) -> Iterator[int]:
     descriptor = os.open(kernel.terminal_path(device), os.O_RDONLY | os.O_NOCTTY | os.O_NONBLOCK)
     try:
         yield descriptor
@@ -102,17 +119,9 @@ def opened(device: int) -> Iterator[int]:
         os.close(descriptor)
 
 
-def _family(first: Process) -> list[Process]:
-    family = [first]
-    for process in family:
-        if len(family) < _MOST_PROCESSES:
-            family += kernel.children(process.pid)
-    return family
-
-
 def _flags(device: int) -> list[int]:
-    """Those for input, output, control and the local modes. All clear if it cannot be opened."""
-    with contextlib.suppress(OSError, termios.error), opened(device) as descriptor:
+    """The terminal's input, output, control and local flags; 0 if it cannot be opened."""
+    with contextlib.suppress(OSError, termios.error), _opened(device) as descriptor:
         return termios.tcgetattr(descriptor)[:4]
     return [0] * 4
 
@@ -124,7 +133,7 @@ def _modes_of(devices: set[int]) -> Iterator[Modes]:
 
 
 def _has_socket(process: Process) -> bool:
-    import psutil
+    import psutil  # slow to import, and needed only for very long lines
 
     try:
         return bool(psutil.Process(process.pid).net_connections("all"))
@@ -132,24 +141,13 @@ def _has_socket(process: Process) -> bool:
         return True
 
 
-_ARRIVAL = 0.03  # for bytes that a backend has accepted to reach the terminal
-_LAST_CHANCE = 1.0  # to read a piece after time is up, so that a message being read is not cut
-_DRAINING = 1.0  # for a multiplexer to pass on all that it was holding back
-_SCREENFUL = 50  # lines, where a backend cannot tell the screen from its history
-
-
-class NotListening(Refused):
-    """The command is not in the foreground of its pane. It may be later."""
-
-
-# Once typing has begun, these mean that the outcome is unknown. They must not reach the sender.
-TYPING_FAULTS = (NotListening, BackendError, OSError, termios.error)
-
-
 class Input:
+    """Types at one running launch, and reads its screen."""
+
     def __init__(self, context: Context, launch: LaunchRecord) -> None:
         self.context, self.deadline, self.launch = context, context.deadline, launch
         self.folder = LaunchFolder(context.journal.root, launch.id)
+        self.monitor = Monitor(context, launch.id)
         self.name = f"launch {launch.id}"
         self._backend, self._pane = panes.locate(context, launch)
 
@@ -192,7 +190,7 @@ class Input:
             self.sleep(_ARRIVAL)
 
     def is_read(self, device: int, limit: Deadline | None = None) -> bool:
-        """False if time runs out. Raises `NotListening` if it never will be."""
+        """Wait until all input is read. Raises `NotListening` if nothing is left to read it."""
         limit, last_chance = limit or self.deadline, self.deadline.regardless(_LAST_CHANCE)
         while tty.read_modes(device).unread:
             if limit.over and last_chance.over:
@@ -206,7 +204,7 @@ class Input:
         return True
 
     def await_rest(self, seconds: float, at_most: float) -> None:
-        """Until none of the command's processes has been seen at work for that long."""
+        """Wait until none of the command's processes has been seen busy for `seconds`."""
         limit, rested = self.deadline.regardless(at_most), self.deadline.regardless(seconds)
         while not limit.over and not rested.over:
             self.sleep(0.005)
@@ -215,12 +213,12 @@ class Input:
 
     def discard(self, device: int) -> None:
         """Throw away what is unread, and also what did not yet fit into the terminal."""
-        with opened(device) as descriptor:
+        with _opened(device) as descriptor:
             limit = self.deadline.regardless(_DRAINING)
             limit.until(lambda: termios.tcflush(descriptor, termios.TCIFLUSH), every=0.002)
 
     def sleep(self, seconds: float) -> None:
-        """Once typing has begun, the deadline does not cut it short."""
+        """Sleep even past the deadline, which must not interrupt typing that has begun."""
         self.deadline.regardless(seconds).pause(seconds)
 
     def check_pane(self) -> None:
@@ -251,3 +249,14 @@ class Input:
         return NotListening(
             f"the pane of {self.name} is gone, so nothing was sent. Launch it again."
         )
+
+
+def input_of(context: Context, launch_id: str) -> Input:
+    """Waits for the launch to start. Raises `Refused` if it is not running then."""
+    launch = Monitor(context, launch_id).until_record(lambda launch: launch.state != "pending")
+    if launch.state != "running":
+        raise Refused(
+            f"launch {launch_id} is {launch.state}, so there is nothing to send to. "
+            f"See `muxcore status {launch_id}`."
+        )
+    return Input(context, launch)

@@ -8,8 +8,7 @@ from collections.abc import Sequence
 from muxcore.agents.activity import observe
 from muxcore.context import Context
 from muxcore.errors import BadInput, MuxcoreError, Refused
-from muxcore.messages import delivery
-from muxcore.messages.input import TYPING_FAULTS, Input, NotListening
+from muxcore.messages.input import TYPING_FAULTS, Input, NotListening, input_of
 from muxcore.model.carets import squeezed
 from muxcore.model.events import gist
 
@@ -29,6 +28,11 @@ _KEYS = {
     "space": " ",
     "c-space": "\0",
 }
+
+_LOCK_WAIT = 30.0
+_AFTER_ESCAPE = 0.6  # for 0.5 s, readline takes an Escape for the start of the next key
+_NEW_DIALOG = 0.5  # an agent may ignore keys just after it opens a dialog, as typed ahead
+_MOVES = re.compile(r"\x1b[\[O][A-DHFZ]|\t")  # keys that choose, and cannot confirm
 
 
 def sequence(key: str, application_keys: bool = False) -> str:
@@ -50,12 +54,6 @@ def sequence(key: str, application_keys: bool = False) -> str:
     )
 
 
-_LOCK_WAIT = 30.0
-_AFTER_ESCAPE = 0.6  # or readline would take it for the start of the next key, for up to 0.5 s
-_NEW_DIALOG = 0.5  # an agent may ignore keys just after it opens one, lest they were typed ahead
-_MOVES = re.compile(r"\x1b[\[O][A-DHFZ]|\t")  # keys that choose, and cannot confirm
-
-
 def press(
     context: Context, launch_id: str, keys: Sequence[str], expect: str | None, once: str | None
 ) -> None:
@@ -64,8 +62,8 @@ def press(
         raise BadInput("no key was given. For example: muxcore keys REF Enter")
     if expect is not None and not squeezed(expect):
         raise BadInput("the expected text is empty. Give some text that the screen must show.")
-    to = Input(context, delivery.running(context, launch_id))
-    if to.launch.activity and observe(context, launch_id).activity == "blocked":
+    to = input_of(context, launch_id)
+    if to.launch.activity and observe(context, launch_id).launch.activity == "blocked":
         context.deadline.pause(_NEW_DIALOG)
     with to.lock(seconds=min(_LOCK_WAIT, context.deadline.left)) as held:
         if not held or context.deadline.cancelled:
@@ -89,8 +87,8 @@ def _digest(*texts: str) -> str:
 
 
 def _absence(to: Input, text: str) -> str | None:
-    """Why the text does not count as shown. An agent's screen also has all that was said before."""
-    launch = observe(to.context, to.launch.id)
+    """Why the text does not count as shown. For an agent, only the text of its dialog counts."""
+    launch = observe(to.context, to.launch.id).launch
     if launch.activity is None:
         is_shown = (screen := to.view()) and squeezed(text) in squeezed("".join(screen.rows))
         return None if is_shown else f"the screen of {to.name} does not show the expected text"

@@ -13,12 +13,12 @@ from muxcore.system.processes import ProcessId
 
 
 def take(journal: Journal, message: MessageRecord) -> bool:
-    """Commit to delivering it, so that it is never sent again. False if it is no longer waiting."""
+    """Mark the message as sent, so that it never is again. False if it is no longer waiting."""
     return _leave_queue(journal, message, state="unknown")
 
 
 def commit(journal: Journal, message: MessageRecord) -> None:
-    """Take it, durably, as the last thing before typing."""
+    """Take the message, durably, as the last thing before typing."""
     with journal.transaction(synced=True):
         if not take(journal, message):
             raise NotListening(f"message {message.id} was withdrawn, so nothing was sent.")
@@ -49,7 +49,7 @@ def withdrawn_on_error(journal: Journal, message: MessageRecord) -> Iterator[Non
 
 
 def is_next(journal: Journal, message: MessageRecord) -> bool:
-    """Whether no earlier message is waiting. One whose sender has died is dropped."""
+    """Whether no earlier message is waiting. A message whose sender has died is dropped."""
     while (first := messages.next_waiting(journal, message.recipient)) and first.id != message.id:
         if first.sender and ProcessId.parse(first.sender).find():
             return False

@@ -1,10 +1,11 @@
 """Gives a message to a known agent. It looks at the agent before each key, and guesses nothing.
 
-A sender may die in between. So it first leaves a note in the launch's directory, from which the
-next sender, or the run's driver, can tell that text from a person's draft, and erase it.
-
 The text is pasted only into an empty input box, and Enter is pressed only once the box has filled.
-So whatever opens in between can get a paste at worst, and never the key that would confirm it.
+So a dialog that opens in between can get a paste at worst, and never the key that would confirm it.
+
+A sender may die between the paste and the Enter. So it first leaves a note in the launch's
+directory. With that note, the next sender or the run's driver can tell the text from a person's
+draft, and erase it. Whoever reads or writes the note holds the launch's message lock.
 """
 
 import contextlib
@@ -20,7 +21,7 @@ from muxcore.agent_protocol import (
     ShapesText,
     Turn,
 )
-from muxcore.agents.activity import Look, observe_closely
+from muxcore.agents.activity import Look, observe
 from muxcore.agents.detection import find
 from muxcore.errors import BadInput, MuxcoreError, TimedOut
 from muxcore.journal import messages, writer
@@ -29,12 +30,14 @@ from muxcore.messages.input import TYPING_FAULTS, Input, NotListening
 from muxcore.messages.to_program import as_keystrokes
 from muxcore.model import carets
 from muxcore.model.messages import MessageRecord
+from muxcore.monitor import QUICK
 from muxcore.system.paths import storage_errors
 
 NOTE = "unsubmitted"
 
 _REACTION = 3.0  # for an agent to show a paste, or to act on a key that it has read
 _PATIENCE = 30.0  # for an agent on a busy machine to read a key, or to record a prompt
+_REST = 0.2  # an agent that does nothing for this long has caught up
 _ERASE_LINE = "\x15"
 
 
@@ -45,16 +48,16 @@ class Paste(NamedTuple):
     transcript: str | None
     mark: str | None
     time: float = 0.0
-    message: str = ""  # its id
-    erase: str = ""  # the agent's keys for that
+    message: str = ""  # the message's id
+    erase: str = ""  # the keys that empty the agent's box
     is_command: bool = False
     stage: Literal["pasting", "entering", "erasing"] = "pasting"
 
     def turns(self, look: Look, transcript: str | None) -> Sequence[Turn]:
-        """Its own turn and those after it. There are none until the agent has recorded it."""
+        """The paste's own turn and all later turns; none until the agent has recorded it."""
         if transcript == self.transcript:
             turns = look.turns(transcript, self.mark)
-        else:  # it was found only later, or the agent has begun another
+        else:  # the transcript was found only after the paste, or the agent has begun a new one
             turns = look.turns(transcript, None)
             turns = [turn for turn in turns if turn.began is None or turn.began >= self.time - 0.01]
         text = carets.squeezed(self.text)
@@ -62,20 +65,19 @@ class Paste(NamedTuple):
         return turns[next(own, len(turns)) :]
 
 
-def note(to: Input, paste: Paste) -> None:
-    """The caller holds the launch's message lock, as for all that follows."""
+def _write_note(to: Input, paste: Paste) -> None:
     draft = to.folder / f"{NOTE}.new"
     draft.touch(mode=0o600)
     draft.write_text(json.dumps(paste))
     draft.replace(to.folder / NOTE)
 
 
-def forget(to: Input) -> None:
+def _remove_note(to: Input) -> None:
     (to.folder / NOTE).unlink(missing_ok=True)
 
 
-def press_if_filled(to: Input, look: Look, key: str) -> bool:
-    """Only while the box holds text can no dialog take the key."""
+def _press_if_filled(to: Input, look: Look, key: str) -> bool:
+    """Press the key only while the box holds text, as no dialog can take the key then."""
     if not (look.seen.takes_prompt and look.seen.box == "filled"):
         return False
     with to.lock() as held:
@@ -84,20 +86,20 @@ def press_if_filled(to: Input, look: Look, key: str) -> bool:
             return False
         to.send(key)
         if not to.is_read(listener.device, to.deadline.regardless(_PATIENCE)):
-            to.discard(listener.device)  # who knows what would read it later
+            to.discard(listener.device)  # or a dialog or the shell could read it later
     return True
 
 
-def erase(to: Input, paste: Paste) -> bool:
-    """Whether the box is empty now. It goes on for as long as the keys have an effect."""
-    note(to, paste._replace(stage="erasing"))
+def _erase(to: Input, paste: Paste) -> bool:
+    """Press the erasing keys for as long as they have an effect. True if the box is empty."""
+    _write_note(to, paste._replace(stage="erasing"))
     shown, effect = None, to.deadline.regardless(_REACTION)
     while (look := _look(to)) and look.seen.box != "empty" and not effect.over:
-        if press_if_filled(to, look, paste.erase or _ERASE_LINE) and look.screen:
+        if _press_if_filled(to, look, paste.erase or _ERASE_LINE) and look.screen:
             now = carets.caret_of(look.screen)[:2], look.screen.rows
             effect = effect if now == shown else to.deadline.regardless(_REACTION)
             shown = now
-        to.sleep(0.02)
+        to.monitor.regardless(_REACTION).pause(QUICK)
     return bool(look and look.seen.box == "empty")
 
 
@@ -118,23 +120,23 @@ def clear_leftover(to: Input, *, sends_again: bool = False) -> bool:
     elif look.seen.box == "filled" and _is_in_box(look, paste):
         if paste.stage == "entering" and age < _REACTION:
             return False  # the agent may be yet to act on the Enter
-        if not (look.seen.takes_prompt and erase(to, paste)):
+        if not (look.seen.takes_prompt and _erase(to, paste)):
             return False
         _give_back(to, paste, sends_again)
     elif look.seen.box != "empty" or age < _REACTION:
         return False
     elif _was_never_submitted(look, paste):
         _give_back(to, paste, sends_again)
-    forget(to)
+    _remove_note(to)
     return True
 
 
 def _look(to: Input) -> Look | None:
-    return observe_closely(to.context, to.launch.id)[1]
+    return observe(to.context, to.launch.id).look
 
 
 def _is_in_box(look: Look, paste: Paste) -> bool:
-    """If a person has added to it, it is their draft."""
+    """Does the box hold only the paste? If a person has added to it, it is their draft."""
     is_shown = carets.ends_with_part_of if paste.stage == "erasing" else carets.holds_only
     return bool(look.screen and is_shown(look.screen, paste.text))
 
@@ -152,7 +154,7 @@ def _record_arrival(to: Input, paste: Paste) -> None:
 
 
 def _give_back(to: Input, paste: Paste, sends_again: bool) -> None:
-    """One whose sender was told `unknown` is never sent again."""
+    """Queue or withdraw a message that never arrived, unless its sender was told `unknown`."""
     journal = to.context.journal
     with journal.transaction():
         message = messages.find(journal, paste.message)
@@ -162,14 +164,11 @@ def _give_back(to: Input, paste: Paste, sends_again: bool) -> None:
                 mailbox.withdraw(journal, message)
 
 
-_POLL = 0.1
-_REST = 0.2  # an agent that does nothing for this long has caught up
-
-
 class Prompter:
-    """Gives one message. One that `wants_answer` does not steer a turn, but waits for its own.
+    """Gives one message to an agent.
 
-    Since that wait may have no time limit, it is given up when only a person could end it.
+    With `wants_answer`, the message waits until the agent is idle, so that it gets its own turn.
+    That wait may have no time limit, so it is given up when only a person could end it.
     """
 
     def __init__(self, to: Input, message: MessageRecord, wants_answer: bool = False) -> None:
@@ -185,7 +184,7 @@ class Prompter:
         while True:
             if not self._wants_answer or self._last.seen.activity in ("starting", "working"):
                 held_up = self._deadline.regardless(_PATIENCE)
-            # A lock of its own, so that `keys` can answer a dialog that opens meanwhile.
+            # Not the input lock, so that `keys` can answer a dialog that opens meanwhile.
             with self._input.lock("message.lock") as held:
                 is_clear = held and clear_leftover(self._input)
                 if is_clear and self._is_free() and not self._deadline.cancelled:
@@ -194,7 +193,7 @@ class Prompter:
                             return self._submit()
             if self._deadline.over or held_up.over:
                 raise not_ready(self._input, self._last)
-            self._deadline.pause(_POLL)
+            self._input.monitor.pause()
             self._look()
 
     @contextlib.contextmanager
@@ -203,8 +202,8 @@ class Prompter:
             yield
         except KeyboardInterrupt:
             with contextlib.suppress(MuxcoreError, *TYPING_FAULTS):
-                limit = self._deadline.regardless(2 * _REACTION)
-                limit.until(lambda: clear_leftover(self._input), every=_POLL)
+                monitor = self._input.monitor.regardless(2 * _REACTION)
+                monitor.until(lambda: clear_leftover(self._input))
             raise
 
     def _paste(self) -> bool:
@@ -213,7 +212,7 @@ class Prompter:
             if not held:
                 return False
             self._note()
-            mailbox.commit(self._journal, self._message)  # it is slow, so the last look follows it
+            mailbox.commit(self._journal, self._message)  # slow, so look again afterwards
             try:
                 self._look()
                 device, is_free = self._input.listener().device, self._is_free()
@@ -229,7 +228,7 @@ class Prompter:
 
     def _put_back(self) -> None:
         mailbox.put_back(self._journal, self._message)
-        forget(self._input)
+        _remove_note(self._input)
 
     def _note(self) -> None:
         look, keys = self._last, self._keys
@@ -240,10 +239,10 @@ class Prompter:
             keys.paste, transcript, mark, time.time(), self._message.id, keys.erase, keys.is_command
         )
         with storage_errors():
-            note(self._input, self.paste)
+            _write_note(self._input, self.paste)
 
     def _send_whole(self, device: int) -> None:
-        """As one paste, since an agent makes a block of each. No shell may get a remainder."""
+        """Send one paste, as an agent makes a block of each. What is not read is discarded."""
         is_read = False
         try:
             self._input.send(self._keys.paste, paste=True)
@@ -264,10 +263,10 @@ class Prompter:
             if not is_entered or not self._leaves_box(is_recorded):
                 return False
             is_taken = not is_recorded or self._until(self._is_confirmed, _PATIENCE)
-            forget(self._input)
+            _remove_note(self._input)
             return is_taken
         except (MuxcoreError, *TYPING_FAULTS):  # it may have ended, as it does after `/quit`
-            if not is_entered or observe_closely(self._input.context, self._input.launch.id)[1]:
+            if not is_entered or _look(self._input):
                 return False
             return not is_recorded or bool(self._turns())
 
@@ -283,19 +282,19 @@ class Prompter:
             self._press_enter()
         if self._until(has_left, _REACTION if self._keys.is_command else _PATIENCE):
             return True
-        if self._keys.erase and erase(self._input, self.paste):
-            forget(self._input)
+        if self._keys.erase and _erase(self._input, self.paste):
+            _remove_note(self._input)
         return False
 
     def _press_enter(self) -> bool:
         if self._last.seen.box == "filled":
-            note(self._input, self.paste._replace(stage="entering"))
-        return press_if_filled(self._input, self._last, "\r")
+            _write_note(self._input, self.paste._replace(stage="entering"))
+        return _press_if_filled(self._input, self._last, "\r")
 
     def _is_confirmed(self) -> bool:
         look = self._last
         if self._turns():
-            # Whoever waits for `idle` next must not be answered by the idleness from before.
+            # Wait for the turn to begin, or a `wait --until idle` that follows would end at once.
             if not self._has_begun():
                 self._until(self._has_begun, _REACTION)
             return True
@@ -318,13 +317,13 @@ class Prompter:
         return self.paste.turns(self._last, self._last.transcript)
 
     def _until(self, condition: Callable[[], bool], seconds: float) -> bool:
-        """Look again and again. Once typing has begun, the deadline does not cut that short."""
-        limit = self._deadline.regardless(seconds)
-        return limit.until(lambda: bool(self._look()) and condition(), every=_POLL / 5)
+        """Wait for a look that meets the condition. Typing has begun, so no deadline applies."""
+        monitor = self._input.monitor.regardless(seconds)
+        return monitor.until(lambda: bool(self._look()) and condition(), QUICK)
 
     def _look(self) -> Look:
         self._input.listener()
-        look = observe_closely(self._input.context, self._input.launch.id)[1]
+        look = _look(self._input)
         if look is None:
             raise NotListening(
                 f"nothing was sent to {self._input.name}, as {self._absence()} Use `keys`, or "

@@ -12,16 +12,14 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from muxcore import logs
-from muxcore.context import Context
 from muxcore.errors import Refused, TimedOut
 from muxcore.messages.input import TYPING_FAULTS, Input, Listener
 from muxcore.model import carets, dialogs
 from muxcore.model.dialogs import Dialog
-from muxcore.model.launches import LaunchRecord
 from muxcore.model.messages import MessageRecord
+from muxcore.monitor import QUICK, USUAL
 from muxcore.screen import Screen
 from muxcore.system import tty
-from muxcore.system.deadline import Deadline
 from muxcore.system.facts import Process
 from muxcore.system.processes import kernel
 
@@ -30,11 +28,11 @@ PIECE_BYTES = LONGEST_LINE = kernel.TERMINAL_BYTES - 32  # room for a paste's br
 
 _ENTER_DELAY = 0.25  # some programs take an Enter that closely follows a paste for a newline
 _REACTION = 1.0  # for a program on a busy machine to deal with input or a signal
-_DRAWING = 10.0  # and to show a text that it has read
+_DRAWING = 10.0  # for a program to show a text that it has read
 _STARTING = 5.0  # a program younger than this may be yet to set its terminal up
-_BUSY_STARTING = 20.0  # and so may one younger than this that has not come to rest
+_BUSY_STARTING = 20.0  # the same, for a program that has not come to rest
 _STILL = 0.5  # a screen that stays the same for this long has been drawn
-_FEW_LINES = 50  # up to this many are typed one by one, with a look before each
+_FEW_LINES = 50  # up to this many lines are typed one by one, with a look before each
 
 _ERASE_LINE, _ERASE_BREAK = "\x15", "\x7f"
 _CONTROLS = {code: 0x2400 + code for code in range(32) if chr(code) not in "\t\n"}
@@ -45,8 +43,8 @@ class LineTooLong(Refused):
     """The terminal would cut the message."""
 
 
-class Place(NamedTuple):
-    """Where a text may be typed, as it was at the last look."""
+class Opening(NamedTuple):
+    """A chance to type a text safely, with the program's state at that moment."""
 
     listener: Listener
     screen: Screen | None  # None if the message is forced, or the backend cannot show it
@@ -55,14 +53,14 @@ class Place(NamedTuple):
 
 
 class Keyboard:
-    def __init__(
-        self, context: Context, launch: LaunchRecord, patience: float | None = None
-    ) -> None:
-        """`patience` limits the wait for a place to type, and not the typing."""
-        self.input = Input(context, launch)
-        self._deadline, self._waiting = context.deadline, context.deadline.within(patience)
+    """Types one message into a program."""
+
+    def __init__(self, to: Input, patience: float | None = None) -> None:
+        """`patience` limits the wait for an opening, and not the typing."""
+        self.input, self._deadline = to, to.deadline
+        self._waiting = to.monitor.within(patience)
         self._last_text = self.input.folder / "last-text"
-        self._half_typed = self.input.folder / "half-typed"  # there if that may be unsubmitted
+        self._half_typed = self.input.folder / "half-typed"  # exists until the text's Enter
         self._until_at_rest = self._deadline.regardless(_STILL)
         self._obstacle = "it was not ready for input"
         self.typed_secret = False  # the program hid what it was sent, as it does a password
@@ -72,45 +70,46 @@ class Keyboard:
     ) -> bool:
         """Whether the command read it. `commit` precedes typing; after it, nothing is raised."""
         text = as_keystrokes(message.text)
-        with self._turn(message, text, meanwhile) as place:
-            _check_lines(text, place)
-            if text.endswith("\\") and not place.listener.reads_lines:
+        with self._turn(message, text, meanwhile) as opening:
+            _check_lines(text, opening)
+            if text.endswith("\\") and not opening.listener.reads_lines:
                 text += " "  # or an agent's editor would take the Enter for a newline
             self.input.check_pane()
             commit()
             with contextlib.suppress(*TYPING_FAULTS):
-                if self._type(message, text, place) and not self._was_interrupted():
+                if self._type(message, text, opening) and not self._was_interrupted():
                     self._half_typed.unlink()
                     return True
         return False
 
-    def pause(self, seconds: float = 0.02) -> None:
-        if self._waiting.over:
+    def pause(self, every: float = QUICK) -> None:
+        """Wait before the next try. Raises `TimedOut`, with the obstacle, if time is up."""
+        if self._waiting.limit.over:
             ref = self.input.launch.id
             raise TimedOut(
                 f"nothing was sent to {self.input.name}, as {self._obstacle}. Allow more time with "
                 f"--timeout, or answer with `muxcore keys {ref} KEY...`; `send --force` types "
                 "regardless."
             )
-        self._waiting.pause(seconds)
+        self._waiting.pause(every)
 
-    # Finding a place for text
+    # Finding an opening for text
 
     @contextlib.contextmanager
     def _turn(
         self, message: MessageRecord, text: str, meanwhile: Callable[[], None]
-    ) -> Iterator[Place]:
-        """Hold the input lock, from a moment when the command has a place for the text."""
+    ) -> Iterator[Opening]:
+        """Hold the input lock, from a moment when the command has an opening for the text."""
         while True:
             meanwhile()
             if self._has_settled(message) and not self._deadline.cancelled:
                 with self.input.lock() as held:
                     if held and not self.input.listener().modes.unread:
                         self._erase_leftover()
-                        if place := self._place(message, text):
-                            yield place
+                        if opening := self._opening(message, text):
+                            yield opening
                             return
-            self.pause(0.05)
+            self.pause(USUAL)
 
     def _has_settled(self, message: MessageRecord) -> bool:
         listener = self.input.listener()
@@ -136,13 +135,13 @@ class Keyboard:
 
     def _await_still_screen(self) -> None:
         """A program takes the terminal first, and is ready for input once it has drawn itself."""
-        # One that never rests, such as a clock, is looked at as it is.
-        limit, last = self._waiting.within(min(_STARTING, self._waiting.left / 2)), None
-        while not limit.over:
+        # A program that never rests, such as a clock, is taken as it is when time is up.
+        monitor, last = self._waiting.within(min(_STARTING, self._waiting.limit.left / 2)), None
+        while not monitor.limit.over:
             is_still = self._has_printed_nothing_new() or last == (last := self.input.view())
             if is_still and not self.input.listener().busy:
                 return
-            limit.pause(_STILL)
+            monitor.limit.pause(_STILL)  # in full: the screen must stay the same for this long
 
     def _has_printed_nothing_new(self) -> bool:
         with contextlib.suppress(OSError):
@@ -150,30 +149,30 @@ class Keyboard:
             return log.st_size > 0 and time.time() - log.st_mtime > _STILL
         return False
 
-    def _place(self, message: MessageRecord, text: str) -> Place | None:
+    def _opening(self, message: MessageRecord, text: str) -> Opening | None:
         """None, with the obstacle noted, if the text could do more there than be read."""
         listener = self.input.listener()
         is_bracketed = not listener.reads_lines and logs.asked_for_brackets(
             self.input.folder / "log"
         )
-        place = Place(listener, None if message.force else self.input.view(), is_bracketed)
+        opening = Opening(listener, None if message.force else self.input.view(), is_bracketed)
         if message.force:
-            return place
+            return opening
         if listener.reads_lines and not listener.may_be_reading:
             self._obstacle = "it is not reading its input"
             return None
-        if place.screen is None:
+        if opening.screen is None:
             self._obstacle = "it reads keys, and its backend cannot show what they would do"
-            return place if listener.reads_lines else None
-        dialog = dialogs.question_on(place.screen, self._typed_last())
+            return opening if listener.reads_lines else None
+        dialog = dialogs.question_on(opening.screen, self._typed_last())
         if dialog and dialog.takes(
             text, reads_lines=listener.reads_lines or listener.is_line_editor
         ):
-            return place._replace(question=dialog)
+            return opening._replace(question=dialog)
         if not (dialog or listener.reads_lines):
-            dialog = dialogs.menu_on(place.screen, is_bracketed=is_bracketed)
+            dialog = dialogs.menu_on(opening.screen, is_bracketed=is_bracketed)
         self._obstacle = f"it shows {dialog}" if dialog else self._obstacle
-        return None if dialog else place
+        return None if dialog else opening
 
     def _typed_last(self) -> str:
         with contextlib.suppress(OSError):
@@ -198,32 +197,35 @@ class Keyboard:
         self._half_typed.unlink()
 
     def _changed_from(self, screen: Screen, seconds: float) -> Screen | None:
-        limit = self._deadline.regardless(seconds)
-        return limit.until(lambda: now if (now := self.input.view()) != screen else None, 0.02)
+        monitor = self.input.monitor.regardless(seconds)
+        return monitor.until(lambda: now if (now := self.input.view()) != screen else None, QUICK)
 
     # Typing
 
-    def _type(self, message: MessageRecord, text: str, place: Place) -> bool:
+    def _type(self, message: MessageRecord, text: str, opening: Opening) -> bool:
         """Each line that is not pasted is an input of its own, and may bring up a dialog."""
-        first, *others = [text] if place.is_bracketed or message.force else text.split("\n")
+        first, *others = [text] if opening.is_bracketed or message.force else text.split("\n")
         self._half_typed.touch(mode=0o600)
-        if not self._enter(first, place):
+        if not self._enter(first, opening):
             return False
         for line in others if len(others) < _FEW_LINES else ["\n".join(others)]:
-            next_place = self._next_place(message, line)
-            if not (next_place and self._enter(line, next_place)):
+            next_opening = self._next_opening(message, line)
+            if not (next_opening and self._enter(line, next_opening)):
                 return False
         return True
 
-    def _next_place(self, message: MessageRecord, line: str) -> Place | None:
-        def at_rest() -> Place | None:
-            return None if self.input.listener().busy else self._place(message, line)
+    def _next_opening(self, message: MessageRecord, line: str) -> Opening | None:
+        def at_rest() -> Opening | None:
+            return None if self.input.listener().busy else self._opening(message, line)
 
-        return self._at_least(3 * _REACTION).until(at_rest, every=0.02)
+        monitor = self.input.monitor
+        if monitor.limit.left <= 3 * _REACTION:  # the deadline must not cut a message in two
+            monitor = monitor.regardless(3 * _REACTION)
+        return monitor.until(at_rest, QUICK)
 
-    def _enter(self, text: str, place: Place) -> bool:
+    def _enter(self, text: str, opening: Opening) -> bool:
         """Type the text, and Enter. False unless the program read both."""
-        listener, screen = place.listener, place.screen
+        listener, screen = opening.listener, opening.screen
         is_secret = listener.hides_typing or bool(screen and dialogs.asks_for_secret(screen))
         self.typed_secret |= is_secret
         self._last_text.touch(mode=0o600)
@@ -231,18 +233,17 @@ class Keyboard:
         if listener.modes.line_mode:
             return self._enter_in_line_mode(text, listener)
         if screen is None or is_secret or not carets.bare(text):
-            is_typed = self._paste(text, listener) and self._await_reaction(text, listener)
-        elif place.question and not (listener.reads_lines or listener.is_line_editor):
-            if not self._paste(text, listener):
+            if not self._paste_and_wait(text, listener):
+                return False
+        elif opening.question and not (listener.reads_lines or listener.is_line_editor):
+            if not self._paste_and_wait(text, listener):
                 return False
             if not self._still_asks(screen, text, listener):
                 return True  # the key was the whole answer, and Enter would answer what comes next
-            is_typed = True
-        else:
-            is_typed = self._paste_in_sight(text, place)
-        if is_typed:
-            self.input.send("\r")
-        return is_typed and self.input.is_read(listener.device)
+        elif not self._paste_in_sight(text, opening):
+            return False
+        self.input.send("\r")
+        return self.input.is_read(listener.device)
 
     def _enter_in_line_mode(self, text: str, listener: Listener) -> bool:
         """What is not read at once is taken back, or it would answer whatever is asked next."""
@@ -256,20 +257,25 @@ class Keyboard:
         # A program that leaves line mode may throw away what was typed before.
         return listener.blocked_on_read or tty.read_modes(listener.device).line_mode
 
-    def _paste_in_sight(self, text: str, place: Place) -> bool:
+    def _paste_in_sight(self, text: str, opening: Opening) -> bool:
         """False if the program took the text for commands, or something else has opened."""
-        listener = place.listener
+        listener = opening.listener
         head = ""
-        if not (place.is_bracketed or listener.is_line_editor):
-            # It may be a menu of a kind that nobody has seen, which then gets only one key.
+        if not (opening.is_bracketed or listener.is_line_editor):
+            # Try the first key alone, in case the screen is a menu of an unknown kind.
             head = text[: len(text) - len(text.lstrip()) + 1]
-            if not (self._paste(head, listener) and self._appears(head, place, 3 * _REACTION)):
+            if not (self._paste(head, listener) and self._appears(head, opening, 3 * _REACTION)):
                 return False
-        return (
-            self._paste(text[len(head) :], listener)
-            and self._await_reaction(text, listener)
-            and self._appears(text, place, _DRAWING)
-        )
+        if not self._paste(text[len(head) :], listener):
+            return False
+        self._await_reaction(text, listener)
+        return self._appears(text, opening, _DRAWING)
+
+    def _paste_and_wait(self, text: str, listener: Listener) -> bool:
+        """False unless the program read the text."""
+        if is_read := self._paste(text, listener):
+            self._await_reaction(text, listener)
+        return is_read
 
     def _paste(self, text: str, listener: Listener) -> bool:
         for piece in _pieces(text):
@@ -279,26 +285,24 @@ class Keyboard:
                 return False
         return True
 
-    def _await_reaction(self, text: str, listener: Listener) -> bool:
+    def _await_reaction(self, text: str, listener: Listener) -> None:
         self._await_rest()  # the delay counts from when it has dealt with the paste
         if not (listener.reads_lines or (text.isprintable() and listener.is_line_editor)):
             self.input.sleep(_ENTER_DELAY)
-        return True
 
-    def _appears(self, text: str, place: Place, seconds: float) -> bool:
-        may_take_commands = place.listener.is_line_editor and not place.is_bracketed
+    def _appears(self, text: str, opening: Opening, seconds: float) -> bool:
+        may_take_commands = opening.listener.is_line_editor and not opening.is_bracketed
 
         def is_shown() -> bool:
             now = self.input.view()
-            if now is None or now == place.screen or dialogs.menu_under_caret(now):
+            if now is None or now == opening.screen or dialogs.menu_under_caret(now):
                 return False
             return (carets.ends_with_all_of if may_take_commands else carets.ends_with)(now, text)
 
-        return self._deadline.regardless(seconds).until(is_shown, every=0.02)
+        return self.input.monitor.regardless(seconds).until(is_shown, QUICK)
 
     def _still_asks(self, before: Screen, answer: str, listener: Listener) -> bool:
         """Does a question that reads keys show the answer after it, and wait for Enter?"""
-        self._await_reaction(answer, listener)
         if self.input.process() is None or self._exit_code() is not None:
             return False
         now, after = self.input.view(), self.input.listener()
@@ -309,13 +313,8 @@ class Keyboard:
             asked.before + answer
         )
 
-    def _at_least(self, seconds: float) -> Deadline:
-        return (
-            self._deadline if self._deadline.left > seconds else self._deadline.regardless(seconds)
-        )
-
     def _was_interrupted(self) -> bool:
-        """Ctrl-C and Ctrl-Z empty the terminal too, a moment before they end or stop a program."""
+        """Did Ctrl-C or Ctrl-Z empty the terminal, so that the text only seemed to be read?"""
         if process := self._await_rest():
             return process.state == "T"
         return self._exit_code() in (None, 128 + signal.SIGINT, 128 + signal.SIGQUIT)
@@ -338,9 +337,9 @@ def as_keystrokes(text: str) -> str:
     return re.sub("\r\n?", "\n", text).rstrip("\n").translate(_CONTROLS)
 
 
-def _check_lines(text: str, place: Place) -> None:
+def _check_lines(text: str, opening: Opening) -> None:
     is_long = any(len(line.encode()) > LONGEST_LINE for line in text.split("\n"))
-    if is_long and place.listener.may_cut_long_lines(is_bracketed=place.is_bracketed):
+    if is_long and opening.listener.may_cut_long_lines(is_bracketed=opening.is_bracketed):
         raise LineTooLong(
             "the program, or one behind it, may read in line mode, which would cut a line over "
             f"{LONGEST_LINE} bytes, so nothing was sent. Break the text into shorter lines, or "

@@ -7,20 +7,24 @@ from muxcore.context import Context
 from muxcore.errors import MuxcoreError, Refused
 from muxcore.journal import Journal, launches, runs, writer
 from muxcore.launches import panes
-from muxcore.launches.evidence import ask_to_stop, stop
-from muxcore.launches.family import survivors
+from muxcore.launches.evidence import ask_to_stop, reconcile
+from muxcore.launches.family import end_family, name_survivors, survivors
 from muxcore.launches.folder import LaunchFolder
 from muxcore.model import recovery
 from muxcore.model.launches import LaunchRecord
 from muxcore.model.runs import JobRecord, RunRecord
+from muxcore.monitor import Monitor
 from muxcore.runs.lease import Lease
 from muxcore.runs.status import record_ending
+from muxcore.threads import side_by_side
+
+_STOPPING = 15.0  # seconds for a command to end, even if the caller has less
 
 
 def abort(context: Context, thing: LaunchRecord | RunRecord | JobRecord) -> None:
     journal = context.journal
     if isinstance(thing, LaunchRecord):
-        stop(context, thing.id)
+        _abort_launch(context, thing.id)
     elif isinstance(thing, JobRecord):
         _abort_job(journal, thing)
         complete_aborts(context, thing.run)
@@ -54,22 +58,35 @@ def complete_aborts(context: Context, run_id: str) -> None:
 
     def end(record: LaunchRecord) -> str | None:
         try:
-            stop(context, record.id)
+            _abort_launch(context, record.id)
         except Refused as refusal:
             return str(refusal)
         return None
 
     found = launches.of_run(context.journal, run_id, outcome="aborted")
-    if unended := list(filter(may_live, found)):
-        from concurrent.futures import ThreadPoolExecutor
+    # Side by side, so that the launches' grace periods do not add up.
+    if refusals := list(filter(None, side_by_side(end, filter(may_live, found)))):
+        raise Refused("\n".join(refusals))
 
-        with ThreadPoolExecutor(len(unended)) as pool:  # their grace periods run side by side
-            if refusals := list(filter(None, pool.map(end, unended))):
-                raise Refused("\n".join(refusals))
+
+def _abort_launch(context: Context, launch_id: str) -> None:
+    """Raises `Refused` unless the command and all its descendants have ended."""
+    journal, clock = context.journal, context.deadline.clock
+    folder = LaunchFolder(journal.root, launch_id)
+    ask_to_stop(journal, launch_id, "abort")
+    monitor = Monitor(context, launch_id).regardless(_STOPPING)
+    record = monitor.until_record(lambda record: not record.is_live or survivors(folder))
+    if record.state == "lost" or survivors(folder):
+        end_family(folder, record.process, clock)
+    if (names := name_survivors(folder)) or reconcile(journal, launch_id, clock).is_live:
+        raise Refused(
+            f"launch {launch_id} is aborted, but SIGKILL did not end {names or 'its command'}. "
+            "A process may belong to another user, or be stuck in the kernel. End it yourself."
+        )
 
 
 def _close_unused_panes(context: Context, run_id: str) -> None:
-    """Those of launches that were revoked. No driver will come by to do it."""
+    """Close the panes of revoked launches, since an aborted run has no driver to do it."""
     for outcome in ("withdrawn", "aborted"):
         for record in launches.of_run(context.journal, run_id, outcome=outcome):
             is_revoked = LaunchFolder(context.journal.root, record.id).claim() == "revoked"

@@ -24,8 +24,8 @@ from muxcore.plans.loader import load_plan
 from muxcore.plugins import backends
 from muxcore.runs import aborts, edits, steps
 from muxcore.runs.damage import check_journal, check_records
-from muxcore.runs.driver import detach
-from muxcore.runs.lease import DEFAULT_GRACE, Control, Lease
+from muxcore.runs.driver import Driver, detach
+from muxcore.runs.lease import DEFAULT_GRACE, Control, DrivenRun, Lease
 from muxcore.runs.status import record_ending, run_status, state_without_driver
 
 
@@ -171,9 +171,6 @@ def drive(context: Context, plan: Plan | str, control: Control, options: Options
         if run.state == "running" and options.detach:
             detach(journal, run, lease, control.grace)
         elif run.state == "running":
-            from muxcore.runs.driver import Driver
-            from muxcore.runs.lease import DrivenRun
-
             Driver(DrivenRun(context, run, lease, control)).drive()
         if runs.stored_run(journal, run.id).ended_at:
             return run_status(journal, run)  # while the lease keeps `prune` away

@@ -15,31 +15,34 @@ from muxcore.messages.to_program import Keyboard, LineTooLong
 from muxcore.model.launches import LaunchRecord, StopReason
 from muxcore.model.messages import MessageRecord
 from muxcore.model.runs import AttemptRecord
+from muxcore.monitor import RELAXED
 from muxcore.runs.lease import DrivenRun
-from muxcore.runs.services import Probe
-from muxcore.runs.steps import Current, StepAgent
+from muxcore.runs.services import ReadinessProbe
+from muxcore.runs.steps import CurrentStep, StepAgent
 from muxcore.system import processes
 
-_AGENT_POLL = 0.4
+_NEXT_LOOK = 0.4  # seconds until an interactive agent is observed again
 _PATIENCE = 2.0  # then the mailbox is read again, as the message may have been withdrawn
 _TURN_SETTLES = 1.0  # an agent may go straight on to a prompt that it had queued
 _TURN_BEGINS = 30.0  # an idle agent that has recorded no turn by then never got its prompt
 
 
-class Watch:
+class Attendant:
+    """A worker calls `attend`, and sleeps in the monitor for as long as that says."""
+
     def __init__(self, driven: DrivenRun, launch: LaunchRecord, tidy: Callable[[], None]) -> None:
         self.launch_id = launch.id
         self._driven, self._journal, self._tidy = driven, driven.journal, tidy
-        self._probe: Probe | None = None
+        self._probe: ReadinessProbe | None = None
         self._last_said = ""
         self._began = processes.moment()
-        self._turn_ended: str | None = None  # the moment when that was first seen
+        self._turn_ended: str | None = None  # the moment when the turn was first seen to be over
 
-    def attend(self, current: Current, attempt: AttemptRecord, launch: LaunchRecord) -> float:
+    def attend(self, current: CurrentStep, attempt: AttemptRecord, launch: LaunchRecord) -> float:
         """Do what is due, and return the seconds until something else may be."""
         step, is_ready = current.step, current.job.phase == "ready"
         if launch.state != "running" or launch.process is None or launch.stop_reason:
-            return 0.2
+            return RELAXED
         # A service that an earlier driver started may have been ready for days.
         adopted_service = step.ready and attempt.generation != self._driven.run.generation
         age = processes.seconds_since(self._began if adopted_service else launch.process)
@@ -53,14 +56,14 @@ class Watch:
         message = self._to_type(current, attempt)
         left_to_look = math.inf
         if message or (step.has_agent and (step.interactive or launch.transcript is None)):
-            launch = observe(self._driven.context, launch.id)
-            left_to_look = _AGENT_POLL if step.interactive else 2.0
+            launch = observe(self._driven.context, launch.id).launch
+            left_to_look = _NEXT_LOOK if step.interactive else 2.0
         if message:
             self._turn_ended = None
-            return 0 if self._type(current, launch, message, left) else min(left, _AGENT_POLL)
+            return 0 if self._type(current, launch, message, left) else min(left, _NEXT_LOOK)
         try:
             if step.ready and not is_ready:
-                self._probe = self._probe or Probe(self._driven.context, step.ready)
+                self._probe = self._probe or ReadinessProbe(self._driven.context, step.ready)
                 if self._probe.is_ready(self._driven.context.within(left), current, launch):
                     self._declare_ready(current)
                 left_to_look = min(1.0, max(0.05, age / 10))
@@ -80,7 +83,7 @@ class Watch:
                     if held:
                         to_agent.clear_leftover(to, sends_again=True)
 
-    def _to_type(self, current: Current, attempt: AttemptRecord) -> MessageRecord | None:
+    def _to_type(self, current: CurrentStep, attempt: AttemptRecord) -> MessageRecord | None:
         prompt = attempt.typed and messages.find(self._journal, attempt.message or "")
         if prompt and prompt.state == "queued":
             return prompt._replace(when_ready=True, literal=True)
@@ -91,7 +94,7 @@ class Watch:
         return max(waiting, key=lambda each: each.force, default=None)  # a forced one goes first
 
     def _type(
-        self, current: Current, launch: LaunchRecord, message: MessageRecord, longest: float
+        self, current: CurrentStep, launch: LaunchRecord, message: MessageRecord, longest: float
     ) -> bool:
         if current.step.has_agent and not launch.activity and not message.force:
             return False  # its process is not to be seen yet, so nothing shows that typing is safe
@@ -99,20 +102,22 @@ class Watch:
             longest = min(longest, _PATIENCE)
         context = self._driven.context.within(longest)._replace(journal=self._journal)
         try:
-            delivery.deliver(context, Keyboard(context, launch, _PATIENCE), message)
+            delivery.deliver(context, Keyboard(Input(context, launch), _PATIENCE), message)
         except LineTooLong as error:  # its sender may have left
             self._report_once(current, f"message {message.id} is dropped: {error}")
         except (NotListening, TimedOut, BackendError):
             return False
         return True
 
-    def _declare_ready(self, current: Current) -> None:
+    def _declare_ready(self, current: CurrentStep) -> None:
         writer.replace(self._journal, current.job, current.job._replace(phase="ready"))
         self._report_once(current, "ready")
         self._tidy()
 
-    def _check_turn(self, current: Current, attempt: AttemptRecord, launch: LaunchRecord) -> None:
-        """End an agent whose turn is over. After an interruption, a person is at it: wait."""
+    def _check_turn(
+        self, current: CurrentStep, attempt: AttemptRecord, launch: LaunchRecord
+    ) -> None:
+        """End an agent whose turn is over. An interrupted turn means that a person took over."""
         is_busy = launch.activity in ("starting", "working", "blocked")
         turn = None if is_busy else StepAgent(self._driven.context, current).last_turn()
         never_begins = not (is_busy or turn) and self._has_lost_prompt(attempt)
@@ -123,15 +128,15 @@ class Watch:
         reason: StopReason = "answered" if turn and turn.state == "done" else "unanswered"
         if processes.seconds_since(self._turn_ended) >= (_TURN_SETTLES if turn else _TURN_BEGINS):
             with self._journal.transaction(synced=True):
-                if not self._to_type(current, attempt):  # one that comes later is a follow-up
+                if not self._to_type(current, attempt):  # a later message becomes a follow-up
                     evidence.ask_to_stop(self._journal, launch.id, reason)
 
     def _has_lost_prompt(self, attempt: AttemptRecord) -> bool:
-        """One that was not seen to arrive is not sent again, so the try fails for want of it."""
+        """A prompt that was not seen to arrive is never sent again, so the attempt must fail."""
         prompt = attempt.typed and messages.find(self._journal, attempt.message or "")
         return bool(prompt and prompt.state in ("unknown", "withdrawn", "refused"))
 
-    def _report_once(self, current: Current, text: str) -> None:
+    def _report_once(self, current: CurrentStep, text: str) -> None:
         if text != self._last_said:
             self._last_said = text
             self._driven.context.report(f"{current.label()}: {text}")

@@ -13,7 +13,7 @@ PRUNE_LOCK = "prune.lock"  # held while a prune is at work
 
 
 def check_journal(journal: Journal) -> None:
-    """Too slow for each request, but not for the start of a driver."""
+    """Check the whole journal. A driver does this at its start; it is too slow for a request."""
     journal.check_pages()
     if journal.files.mark():
         return
@@ -33,7 +33,7 @@ def check_records(journal: Journal, run: RunRecord) -> None:
 
 
 def fault_in(journal: Journal, run: RunRecord) -> str:
-    """The caller has a snapshot or a transaction."""
+    """What is wrong with the run's records, or nothing. Call it in a snapshot or a transaction."""
     if not (jobs := runs.jobs(journal, run.id)):
         return "it has no jobs"
     if not isinstance(run.generation, int):

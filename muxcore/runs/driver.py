@@ -2,14 +2,17 @@
 
 import contextlib
 import json
+import math
 import os
-import queue
 import sys
 import threading
 import time
-from collections.abc import Sequence
-from typing import Self
+from collections.abc import Callable, Sequence
+from concurrent import futures
+from functools import partial
+from typing import NamedTuple, Self
 
+from muxcore import background
 from muxcore.context import Context
 from muxcore.errors import MuxcoreError
 from muxcore.journal import Journal, events, messages, runs, writer
@@ -18,30 +21,35 @@ from muxcore.launches.evidence import reconcile
 from muxcore.model import recovery, wire
 from muxcore.model.events import Event
 from muxcore.model.runs import JobRecord, RunRecord
-from muxcore.plugins import Plugins
 from muxcore.runs.lease import Control, DrivenRun, Lease, obey_signals
 from muxcore.runs.lookout import Lookout
-from muxcore.runs.status import record_ending, state_without_driver
+from muxcore.runs.status import notice_dead_driver, record_ending, state_without_driver
 from muxcore.runs.worker import Worker
 from muxcore.system import code
 from muxcore.system.commands import run_hook
-from muxcore.system.deadline import Deadline
-from muxcore.system.paths import state_dir, storage_errors
-from muxcore.system.processes import server_environment
+from muxcore.system.paths import storage_errors
+from muxcore.threads import in_thread
 
 _TICK = 0.1  # how soon the driver notices a request or a message
 _PARTING = 0.4  # for workers to revoke their pending launches, when it must leave
 _LAST_CLOSING = 30.0  # a stuck multiplexer must not keep a finished run from ending
+_NOTIFIED = ("job.parked", "agent.blocked", "run.done", "run.parked", "run.aborted")
+_NOTIFY_TICK = 0.25  # how soon the notifier notices an event
+_HOOK_TURN = 2.0  # seconds that a hook runs alone, before the next starts or the driver leaves
+
+
+class _WorkerThread(NamedTuple):
+    outcome: futures.Future[None]
+    waker: int  # the pipe that wakes the worker
 
 
 class Driver:
     def __init__(self, driven: DrivenRun) -> None:
         self._driven, self._journal, self._control = driven, driven.journal, driven.control
-        self._workers: dict[str, int] = {}  # for each job that has one, the pipe that wakes it
-        self._ended: queue.SimpleQueue[tuple[str, BaseException | None]] = queue.SimpleQueue()
-        self._retired: set[str] = set()  # their workers have left for a drain
+        self._workers: dict[str, _WorkerThread] = {}  # by job
+        self._retired: set[str] = set()  # jobs whose workers have left for a drain
         self._jobs: dict[str, JobRecord] = {}  # kept up to date by reading only what has changed
-        self._done: set[str] = set()  # apart from those, so that they slow no later choice
+        self._done: set[str] = set()  # kept out of `_jobs`, so that they do not slow scheduling
         self._changes_read = -1
         self._room = 0  # how many more jobs could start, at the last look
         self._must_look = True  # a worker has ended, which need not show in the journal
@@ -52,7 +60,7 @@ class Driver:
 
     def drive(self) -> None:
         code.hold()
-        self._closer.start()
+        _unawaited(self._closer.run)
         with self._notifier:
             try:
                 self._supervise()
@@ -154,35 +162,34 @@ class Driver:
         return job
 
     def _start_worker(self, name: str) -> None:
-        wake_up, self._workers[name] = os.pipe()
+        wake_up, waker = os.pipe()
         os.set_blocking(wake_up, False)
-        os.set_blocking(self._workers[name], False)
+        os.set_blocking(waker, False)
 
         def work() -> None:
-            error = None
             try:
                 Worker(self._driven, name, wake_up, self._closer.wake).work()
-            except BaseException as raised:
-                error = raised
-            self._ended.put((name, error))
-            os.close(wake_up)
+            finally:
+                os.close(wake_up)
 
-        threading.Thread(target=work, name=f"muxcore-job-{name}", daemon=True).start()
+        self._workers[name] = _WorkerThread(in_thread(work), waker)
 
     def _wake(self, name: str) -> None:
         with contextlib.suppress(BlockingIOError, BrokenPipeError):
-            os.write(self._workers[name], b"!")
+            os.write(self._workers[name].waker, b"!")
 
     def _collect(self, timeout: float) -> None:
-        with contextlib.suppress(queue.Empty):
-            name, error = self._ended.get(timeout=max(0.0, timeout))
-            os.close(self._workers.pop(name))
-            self._error, self._must_look = self._error or error, True
+        """Wait for a worker to end, and see to all workers that have ended."""
+        names = {worker.outcome: name for name, worker in self._workers.items()}
+        for outcome in futures.wait(names, timeout, futures.FIRST_COMPLETED).done:
+            name = names[outcome]
+            os.close(self._workers.pop(name).waker)
+            self._error, self._must_look = self._error or outcome.exception(), True
             if not self._error and not runs.find_job(self._journal, self._driven.run.id, name):
                 self._jobs.pop(name, None)  # `up` has removed it
             if self._control.draining:
                 self._retired.add(name)
-            if self._workers:  # else the next start does this, so the session lives on
+            if self._workers:  # closing the last pane now could end the multiplexer's session
                 self._closer.wake()
 
     def _close_last_panes(self) -> None:
@@ -204,7 +211,7 @@ class Driver:
         return True
 
     def _wind_down(self) -> None:
-        """Steps in flight keep running."""
+        """Tell the workers to leave. Their steps in flight keep running."""
         try:
             self._control.drain(0)
             parting = self._control.deadline.regardless(_PARTING)
@@ -215,17 +222,25 @@ class Driver:
         finally:
             self._driven.has_left = True
             self._closer.wake()  # it wakes, and finds that it is done
-            for descriptor in self._workers.values():
-                os.close(descriptor)
+            for worker in self._workers.values():
+                os.close(worker.waker)
 
 
 def _outline(job: JobRecord | None) -> object:
     return job and (job.state, job.version, job.position, job.meets_needs, job.is_serving)
 
 
-class PaneCloser(threading.Thread):
+def _unawaited(work: Callable[[], None]) -> futures.Future[None]:
+    """Start work whose result nobody reads. An unexpected error is logged, and not lost."""
+    outcome = in_thread(work)
+    outcome.add_done_callback(futures.Future.result)  # a future logs what its callback raises
+    return outcome
+
+
+class PaneCloser:
+    """Closes the panes of finished steps in its own thread, so that no worker waits for that."""
+
     def __init__(self, driven: DrivenRun) -> None:
-        super().__init__(name="muxcore-closer", daemon=True)
         self._driven = driven
         self._wanted = threading.Event()
         self._waiters: list[threading.Event] = []
@@ -250,7 +265,7 @@ class PaneCloser(threading.Thread):
                 closed.set()
 
     def _close_finished_panes(self) -> None:
-        """Found in the journal, so that those a dead driver left open are closed too."""
+        """The journal lists them, so the panes that a dead driver left open are closed too."""
         context, journal = self._driven.context, self._driven.context.journal
         for launch_id in runs.with_panes_to_close(journal, self._driven.run.id):
             if not self._driven.has_left:
@@ -258,51 +273,44 @@ class PaneCloser(threading.Thread):
                     panes.close(context, reconcile(journal, launch_id))
 
 
-_NOTIFIED = ("job.parked", "agent.blocked", "run.done", "run.parked", "run.aborted")
-_POLL = 0.25
-_TURN = 2.0  # seconds that a hook has to itself, before the next one starts or the driver leaves
-
-
 class Notifier:
     """While it is entered, `argv` is run for each of the run's events that calls for a person."""
 
     def __init__(self, context: Context, run_id: str, argv: Sequence[str]) -> None:
-        self._context = context._replace(deadline=Deadline())
+        self._context = context._replace(deadline=context.deadline.regardless(math.inf))
         self._run, self._argv = runs.stored_run(context.journal, run_id), argv
         self._seen = events.bounds(context.journal).newest
         self._leaving = threading.Event()
-        self._watcher = threading.Thread(target=self._watch, name="muxcore-notify", daemon=True)
-        self._hooks: list[threading.Thread] = []
+        self._hooks: list[futures.Future[None]] = []
 
     def __enter__(self) -> Self:
-        self._watcher.start()
+        self._watcher = _unawaited(self._watch)
         return self
 
     def __exit__(self, *_: object) -> None:
         self._leaving.set()
-        self._watcher.join()
-        if any(hook.is_alive() for hook in self._hooks):
+        futures.wait([self._watcher])
+        if any(hook.running() for hook in self._hooks):
             self._context.report("notify has not returned, and is left running")
 
     def _watch(self) -> None:
         journal, last = self._context.journal, False
         with Lookout(self._context, self._run.id) as lookout:
             while not last:
-                last = self._leaving.wait(_POLL)
+                last = self._leaving.wait(_NOTIFY_TICK)
                 with contextlib.suppress(MuxcoreError):  # the driver meets it too, and says so
                     if not last:
                         lookout.look()
                     self._notify(events.after(journal, self._seen, run=self._run.id))
 
     def _notify(self, news: list[Event]) -> None:
-        patience = self._context.deadline.regardless(_TURN)
+        patience = self._context.deadline.regardless(_HOOK_TURN)
         for event in news:
             self._seen = event.seq
             if event.type in _NOTIFIED:
-                hook = threading.Thread(target=self._call, args=[event], daemon=True)
-                self._hooks = [*filter(threading.Thread.is_alive, self._hooks), hook]
-                hook.start()
-                hook.join(max(patience.left, 0.1))
+                hook = _unawaited(partial(self._call, event))
+                self._hooks = [*(each for each in self._hooks if each.running()), hook]
+                futures.wait([hook], max(patience.left, 0.1))
 
     def _call(self, event: Event) -> None:
         log = self._context.journal.root / "drivers" / f"{self._run.id}.log"
@@ -312,29 +320,17 @@ class Notifier:
                 self._context.report(f"notify {fault}, for {event.type}. Its output is in {log}")
 
 
-_READY = b"ready"
-
-
 def detach(journal: Journal, run: RunRecord, lease: Lease, grace: float) -> None:
-    import subprocess
-
+    """Hand the lease to a driver in the background, which runs this module."""
     assert lease.descriptor is not None
     log_path = journal.root / "drivers" / f"{run.id}.log"
-    env = server_environment() | {"MUXCORE_STATE_DIR": str(journal.root)}
-    env.pop("MUXCORE_ITEM", None)  # its starter may be a step of another run
+    arguments = [run.id, str(lease.descriptor), str(grace)]
     with storage_errors(), log_path.open("ab") as log:
-        starter = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__, run.id, str(lease.descriptor), str(grace)],
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=log,
-            cwd="/",
-            env=env,
-            pass_fds=[lease.descriptor],
-            start_new_session=True,
+        driver = background.start(
+            journal, __name__, arguments, log=log, descriptors=[lease.descriptor]
         )
     lease.hand_over()
-    if starter.communicate()[0] != _READY:
+    if not background.await_ready(driver):
         raise MuxcoreError(
             f"the driver of run {run.id} did not start, and {log_path} may say why. Its jobs are "
             f"stored, so this starts another: `muxcore up {run.id}`"
@@ -342,10 +338,8 @@ def detach(journal: Journal, run: RunRecord, lease: Lease, grace: float) -> None
 
 
 def _serve(run_id: str, descriptor: int, grace: float) -> None:
-    if os.fork():  # so that the starter has no child left to reap
-        os._exit(0)
+    context = background.detach(_log)
     os.set_inheritable(descriptor, False)
-    context = Context(Journal(state_dir()), Plugins(), Deadline(), _log)
     control = Control(context.deadline, grace)
     obey_signals([control])
     run = runs.stored_run(context.journal, run_id)
@@ -353,13 +347,7 @@ def _serve(run_id: str, descriptor: int, grace: float) -> None:
     lease.name_owner(descriptor, killable=True)
     writer.change(context.journal, run, owner=os.getpid())
     code.hold()  # its starter may go straight on to reinstall muxcore
-    with contextlib.suppress(BrokenPipeError):  # a starter that has left stops nothing
-        os.write(1, _READY)
-    os.dup2(2, 1)  # closes the pipe, which lets the starter go
-    # Imported only now, so that the starter has not had to wait for it.
-    from muxcore.runs.lease import DrivenRun
-    from muxcore.runs.status import notice_dead_driver
-
+    background.announce_ready()
     Driver(DrivenRun(context, run, lease, control)).drive()
     lease.leave()
     notice_dead_driver(context.journal, runs.find_run(context.journal, run.id) or run)

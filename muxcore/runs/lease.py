@@ -28,10 +28,13 @@ from muxcore.system.paths import storage_errors
 from muxcore.system.processes import ProcessId
 
 DEFAULT_GRACE = 15 * 60.0
+ANSWER_SECONDS = 3.0  # for an owner to leave when asked, before it counts as hung
+
+Ask = Literal["drain", "stop"]
 
 
 class Control:
-    """`drain` takes no lock, so a signal handler may call it."""
+    """Tells a driver to leave. `drain` takes no lock, so a signal handler may call it."""
 
     def __init__(self, caller: Deadline, grace: float = DEFAULT_GRACE) -> None:
         self.grace = grace
@@ -66,11 +69,6 @@ def obey_signals(controls: Sequence[Control]) -> None:
     signal.signal(signal.SIGTERM, drain)
     signal.signal(signal.SIGINT, drain)
     signal.signal(signal.SIGHUP, note_hang_up)
-
-
-ANSWER_SECONDS = 3.0  # for an owner to leave when asked, before it counts as hung
-
-Ask = Literal["drain", "stop"]
 
 
 class Owner(NamedTuple):
@@ -135,7 +133,7 @@ class Lease:
             self.keep_name()
 
     def keep_name(self) -> None:
-        """If its file were damaged, nobody could hand this owner a job or ask it to leave."""
+        """Rewrite the owner's name if it is damaged, or nobody could reach the owner."""
         name = json.dumps(self._me).ljust(128).encode()
         if self.descriptor is not None and os.pread(self.descriptor, len(name) + 1, 0) != name:
             os.pwrite(self.descriptor, name, 0)
@@ -197,6 +195,8 @@ class Replaced(Refused):
 
 
 class DrivenRun:
+    """What a driver shares with its workers: the run, its context, and the fenced journal."""
+
     def __init__(self, context: Context, run: RunRecord, lease: Lease, control: Control) -> None:
         self.run, self.control, self._lease = run, control, lease
         self.context = context._replace(deadline=control.deadline)
@@ -214,7 +214,7 @@ class DrivenRun:
         earlier, self._last_listened = self._last_listened, self.control.deadline.clock.now()
         if request := self._lease.asked("drain"):
             when, grace = request
-            # It came after the last look, whatever the wall clock has done since.
+            # The request came after the last look, whatever the wall clock has done since.
             ago = min(time.time() - when, self._last_listened - earlier)
             self.control.drain(grace, ago=max(0.0, ago))
         if self._lease.asked("stop"):

@@ -1,14 +1,14 @@
 """Keeps the journal up to date with what is live. There is no daemon, so whoever looks does this.
 
 Observing an agent takes a call to its multiplexer. But an agent cannot change what it shows without
-printing, so one whose log has stood still since it was last observed is passed over.
+printing, so an agent is skipped if its log has not grown since it was last observed.
 """
 
 import contextlib
 import os
 import time
 from collections.abc import Iterable
-from typing import NamedTuple, Self
+from typing import Self
 
 from muxcore import logs
 from muxcore.agents.activity import observe
@@ -18,59 +18,54 @@ from muxcore.journal import launches, runs
 from muxcore.launches.evidence import reconcile
 from muxcore.launches.folder import READY_LIMIT, TIME_LIMIT, LaunchFolder
 from muxcore.model.launches import NO_AGENT, LaunchRecord
+from muxcore.monitor import Endings
+from muxcore.runs.status import notice_dead_driver
 from muxcore.system import code
 from muxcore.system.deadline import Deadline
 
 _TICK = 0.05  # how soon a follower notices what another process has recorded
-_LOG_TICK = 0.15  # and that a command has printed
-_DRIVER_ROUND = 3.0  # and that a driver has been killed
+_LOG_TICK = 0.15  # how soon it notices that a command has printed
+_DRIVER_ROUND = 3.0  # how soon it notices that a driver has been killed
 _AFTERMATH = 1.0  # an agent's records may change this long after its screen has
 _AFTERMATH_OF_WORK = 10.0  # a plugin may give a dialog some seconds to be drawn
-_TRUSTED_FOR = 30.0  # after which a log that stands still must be shown to be still recorded
+_TRUSTED_FOR = 30.0  # a log that is still for longer may have lost its recorder
 _MOST_WATCHED = 100  # each takes a descriptor or two, and macOS allows a process 256
 
 
-def refresh(context: Context, records: Iterable[LaunchRecord]) -> None:
-    for record in records:
+def refresh(context: Context, records: Iterable[LaunchRecord]) -> list[LaunchRecord]:
+    """Reconcile each live launch, and observe its agent if that is due. Returns the new records."""
+    fresh = []
+    for record in (record for record in records if record.is_live):
         with contextlib.suppress(BadInput):  # it has been pruned meanwhile
-            if record.is_live:
-                refreshed(context, record)
-
-
-def refreshed(context: Context, record: LaunchRecord) -> LaunchRecord:
-    enforce_ready_limit(context, record)
-    if not _is_due(context, record):
-        return reconcile(context.journal, record.id)
-    began = time.time()
-    record = observe(context, record.id)
-    _mark_observed(context, record, began)  # only now, as others take it that the record is true
-    return record
+            enforce_ready_limit(context, record)
+            if _is_due(context, record):
+                began = time.time()
+                fresh.append(observe(context, record.id).launch)
+                _mark_observed(context, record, began)  # last, as others then trust the record
+            else:
+                fresh.append(reconcile(context.journal, record.id, context.deadline.clock))
+    return fresh
 
 
 def enforce_ready_limit(context: Context, record: LaunchRecord) -> None:
     """`reconcile` enforces any other step's timeout, but cannot tell whether a service is ready."""
     folder = LaunchFolder(context.journal.root, record.id)
     if record.is_live and folder.time_left(READY_LIMIT, record.process) <= 0:
+        # Slow to import, with the plan loader, and `status` seldom gets this far.
         from muxcore.runs.services import enforce_timeout
 
-        if (record := reconcile(context.journal, record.id)).is_live:
-            enforce_timeout(context, record)
-
-
-class _Watch(NamedTuple):
-    descriptor: int  # it turns readable when the runner is done
-    closer: contextlib.ExitStack
-    limit: Deadline  # its step's timeout
+        enforce_timeout(context, record.id)
 
 
 class Lookout:
-    """For a caller that looks again and again. With `run`, it looks at that run alone."""
+    """Refreshes all live launches, or those of `run`, for as long as a caller follows events."""
 
     def __init__(self, context: Context, run: str | None = None) -> None:
         self._context, self._run = context, run
         self._revision: object = None
         self._live: list[LaunchRecord] = []
-        self._watches: dict[str, _Watch] = {}
+        self._endings = Endings(context)
+        self._timeouts: dict[str, Deadline] = {}  # for each launch whose ending is watched
         self._still: dict[str, float] = {}  # the times of logs with nothing new to observe
         self._next_logs = self._next_drivers = self._next_refresh = context.deadline.regardless(0)
 
@@ -78,7 +73,7 @@ class Lookout:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for launch_id in list(self._watches):
+        for launch_id in list(self._timeouts):
             self._unwatch(launch_id)
 
     def look(self) -> bool:
@@ -103,43 +98,34 @@ class Lookout:
         """False if the journal is as it was when time is up."""
         while not limit.over:
             code.hold()
-            self._pause(min(_TICK, limit.left))
+            for launch_id in self._endings.pause(min(_TICK, limit.left)):
+                self._unwatch(launch_id)
+                with contextlib.suppress(BadInput):  # it has been pruned meanwhile
+                    reconcile(self._context.journal, launch_id, limit.clock)
             if self.look():
                 return True
         return False
-
-    def _pause(self, seconds: float) -> None:
-        """Sleep, but record the end of a command as soon as it comes."""
-        sleep = self._context.deadline.clock.sleep
-        if sleep(seconds, [watch.descriptor for watch in self._watches.values()]):
-            for launch_id, watch in list(self._watches.items()):
-                if sleep(0, [watch.descriptor]):
-                    self._unwatch(launch_id)
-                    with contextlib.suppress(BadInput):
-                        reconcile(self._context.journal, launch_id)
 
     def _reread(self) -> bool:
         journal = self._context.journal
         if self._revision == (revision := journal.revision()):
             return False
         self._revision, self._live = revision, launches.live(journal, self._run)
-        for launch_id in self._watches.keys() - {record.id for record in self._live}:
+        for launch_id in self._timeouts.keys() - {record.id for record in self._live}:
             self._unwatch(launch_id)
         for record in self._live:
-            if record.state == "running" and record.id not in self._watches:
+            if record.state == "running" and record.id not in self._timeouts:
                 self._watch(record)
         return True
 
     def _notice_dead_drivers(self) -> None:
-        from muxcore.runs.status import notice_dead_driver
-
         for run in runs.unfinished_and_recent(self._context.journal, 0):
             notice_dead_driver(self._context.journal, run)
 
     def _needs_a_look(self, record: LaunchRecord) -> bool:
-        if record.id not in self._watches or record.stop_reason:
+        if record.id not in self._timeouts or record.stop_reason:
             return True
-        if self._watches[record.id].limit.over:
+        if self._timeouts[record.id].over:
             self._unwatch(record.id)
             self._watch(record)  # a service that has become ready has no limit now
             return True
@@ -151,23 +137,18 @@ class Lookout:
         return _is_due(self._context, record)
 
     def _watch(self, record: LaunchRecord) -> None:
-        if len(self._watches) < _MOST_WATCHED:
+        if len(self._timeouts) < _MOST_WATCHED and self._endings.watch(record):
             folder = LaunchFolder(self._context.journal.root, record.id)
-            with contextlib.ExitStack() as stack:
-                descriptor = stack.enter_context(folder.watching_runner(record.boot))
-                if descriptor is not None:
-                    left = min(
-                        folder.time_left(n, record.process) for n in (TIME_LIMIT, READY_LIMIT)
-                    )
-                    limit = self._context.deadline.regardless(left)
-                    self._watches[record.id] = _Watch(descriptor, stack.pop_all(), limit)
+            left = min(folder.time_left(name, record.process) for name in (TIME_LIMIT, READY_LIMIT))
+            self._timeouts[record.id] = self._context.deadline.regardless(left)
 
     def _unwatch(self, launch_id: str) -> None:
-        self._watches.pop(launch_id).closer.close()
+        self._endings.unwatch(launch_id)
+        del self._timeouts[launch_id]
 
 
 def _is_due(context: Context, record: LaunchRecord) -> bool:
-    """Should it be observed? A command that is no agent may yet start one."""
+    """Should the launch be observed now? A command that is no agent may yet start an agent."""
     if record.state != "running" or record.agent == NO_AGENT:
         return False
     printed, observed = (_changed_at(context, record, name) for name in ("log", "observed"))

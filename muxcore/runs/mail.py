@@ -63,11 +63,11 @@ def _await_delivery(context: Context, job: JobRecord, message: MessageRecord) ->
 
 
 def _withdraw_from_agent(context: Context, job: JobRecord, message: MessageRecord) -> None:
-    """For a known agent, a message that was not typed in time never is."""
+    """Withdraw a message that a known agent did not take in time, and raise `TimedOut`."""
     journal = context.journal
     definition, attempt = runs.definition(journal, job), runs.in_flight(journal, job)
     agent = definition.steps[job.steps_done].agent if definition else None
-    launch = observe(context, attempt.launch) if attempt else None
+    launch = observe(context, attempt.launch).launch if attempt else None
     if (agent or (launch and launch.agent)) in (None, NO_AGENT) or message.force:
         return
     if mailbox.withdraw(journal, message):

@@ -22,21 +22,21 @@ from muxcore.model.plans import Argv, Ready
 from muxcore.model.runs import JobRecord, RunRecord
 from muxcore.runs import edits
 from muxcore.runs.lease import Lease
-from muxcore.runs.steps import Current
+from muxcore.runs.steps import CurrentStep
 from muxcore.system import commands
 from muxcore.system.paths import storage_errors
 from muxcore.system.processes import (
     LAUNCH_VARIABLE,
-    ProcessId,
     acting_for,
     kernel,
     server_environment,
 )
 
 _LOOPBACK = ("127.0.0.1", "::1")  # a client of `localhost` may reach either
+LONGEST_CHECK = 30.0  # seconds for one run of a `ready` command
 
 
-class Sighting(NamedTuple):
+class PortState(NamedTuple):
     is_served: bool = False
     obstacle: str | None = None
 
@@ -51,22 +51,22 @@ class Port:
             if self._answers():
                 (self._folder / "port-taken").touch()
 
-    def look(self, launch: LaunchRecord) -> Sighting:
+    def look(self, launch: LaunchRecord) -> PortState:
         taken = self._folder / "port-taken"
         if not self._answers():
             with storage_errors():
                 taken.unlink(missing_ok=True)
-            return Sighting()
+            return PortState()
         holders = _listeners(self._number)
-        family = Family(self._folder, ProcessId.parse(launch.process) if launch.process else None)
+        family = Family(self._folder, launch.process)
         family.find()
         others = holders - {member.pid for member in family.members}
         if holders and not others:
-            return Sighting(is_served=True)
+            return PortState(is_served=True)
         if others != holders or taken.exists() or any(map(self._is_rival, others)):
-            return Sighting(obstacle=self._held_by(others))
+            return PortState(obstacle=self._held_by(others))
         # With nobody in sight, either the kernel forwards the port or its holder has just left.
-        return Sighting(is_served=bool(holders) or self._answers())
+        return PortState(is_served=bool(holders) or self._answers())
 
     def _answers(self) -> bool:
         for address in _LOOPBACK:
@@ -88,8 +88,8 @@ class Port:
 
 
 def _listeners(port: int) -> set[int | None]:
-    """The pids that take this port's connections on loopback. None is one that is out of sight."""
-    import psutil
+    """The pids that take this port's connections on loopback. None stands for a hidden pid."""
+    import psutil  # slow to import, and needed only for a service with a port
 
     try:
         sockets = [(each.pid, each.status, each.laddr) for each in psutil.net_connections("tcp")]
@@ -112,9 +112,6 @@ def _is_local(text: str) -> bool:
     return address.is_unspecified or str(address) in _LOOPBACK
 
 
-LONGEST_CHECK = 30.0  # seconds for one run of a `ready` command
-
-
 def needs_are_met(journal: Journal, job: JobRecord) -> bool:
     """A service may have ended a moment ago, before its own worker has recorded that."""
     for name in job.needed:
@@ -127,15 +124,15 @@ def needs_are_met(journal: Journal, job: JobRecord) -> bool:
     return True
 
 
-class Probe:
-    """For one launch of a service. A `ready` command is cut short if the run is drained."""
+class ReadinessProbe:
+    """Checks one launch of a service. A `ready` command is cut short if the run is drained."""
 
     def __init__(self, context: Context, ready: Ready) -> None:
         self._ready, self._until = ready, context.deadline
         self._unseen = OutputSearch(context, ready.output) if ready.output else None
 
-    def is_ready(self, context: Context, current: Current, launch: LaunchRecord) -> bool:
-        """Whatever stands in its way becomes the job's reason. Once ready, it has no timeout."""
+    def is_ready(self, context: Context, current: CurrentStep, launch: LaunchRecord) -> bool:
+        """An obstacle is saved as the job's reason. A service that is ready loses its timeout."""
         port, _, command = self._ready
         folder = LaunchFolder(context.journal.root, launch.id)
         if self._unseen and self._unseen.finds_it(launch):
@@ -155,7 +152,7 @@ class Probe:
         return bool(self._unseen and self._unseen.is_behind(launch))
 
     def _succeeds(
-        self, context: Context, current: Current, launch: LaunchRecord, argv: Argv
+        self, context: Context, current: CurrentStep, launch: LaunchRecord, argv: Argv
     ) -> bool:
         def is_wanted() -> bool:
             stored = launches.find(context.journal, launch.id)
@@ -173,9 +170,11 @@ class Probe:
             raise BadInput(f"its `ready` command cannot be run: {error}") from None
 
 
-def enforce_timeout(context: Context, launch: LaunchRecord) -> None:
-    """For a service past its timeout. With no driver to see it, it may have become ready."""
+def enforce_timeout(context: Context, launch_id: str) -> None:
+    """Stop a service that is past its timeout and has no driver, unless it is ready by now."""
     journal = context.journal
+    if not (launch := reconcile(journal, launch_id, context.deadline.clock)).is_live:
+        return
     for run in runs.unfinished_and_recent(journal, 0):
         if not Lease(journal.root, run.plan).is_taken():
             for job in runs.jobs(journal, run.id):
@@ -191,8 +190,11 @@ def _is_ready_by_now(
     definition = runs.definition(context.journal, job)
     if not definition or not (ready := definition.steps[-1].ready):
         return True
-    current = Current(run.id, job, definition, launch.cwd, launch.cwd)
-    probe, caller = Probe(context, ready), edits.recall(context.journal.root, run.id, job.name)
+    current = CurrentStep(run.id, job, definition, launch.cwd, launch.cwd)
+    probe, caller = (
+        ReadinessProbe(context, ready),
+        edits.recall(context.journal.root, run.id, job.name),
+    )
     with acting_for(caller), contextlib.suppress(BadInput, BackendError):
         while not probe.is_ready(context, current, launch):
             if context.deadline.over or not probe.is_searching(launch):

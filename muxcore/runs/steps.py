@@ -30,13 +30,17 @@ from muxcore.plugins import Plugins, agents
 from muxcore.system.installed import declared
 from muxcore.system.processes import server_environment
 
+_LAST_WORDS = 5.0  # a record this close to an agent's end was caused by what ended the agent
+LAST_LINES = 200
+LAST_CHARACTERS = 16_000  # at four bytes each, this still fits in one argument
 
-class Current(NamedTuple):
+
+class CurrentStep(NamedTuple):
     run: str  # the REF by which its commands know its run
     job: JobRecord
     definition: JobDefinition
     directory: str  # the job's, which may be its worktree
-    launched_in: str | None = None  # that of the launch in flight, whatever has been edited since
+    launched_in: str | None = None  # the directory of the launch in flight, which no edit changes
 
     @property
     def step(self) -> Step:
@@ -60,10 +64,7 @@ class Current(NamedTuple):
         return f"{self.job.name}/{self.step.name}{suffix}"
 
 
-_LAST_WORDS = 5.0  # seconds between an agent's last record and its end, if one cause made both
-
-
-class Command(NamedTuple):
+class StepCommand(NamedTuple):
     argv: Argv
     prompt: str | None = None
     typed: bool = False  # the argv lacks the prompt, which is to be typed after the start
@@ -92,37 +93,37 @@ def _check_able(plugin: Agent, step: Step) -> None:
 
 
 class StepAgent:
-    """It also serves a step that has no `agent`, where most of its answers are None.
+    """Builds a step's commands and reads its transcript. The step need not have an `agent`.
 
     Its methods raise `BadInput` for a plugin that is gone, and `BackendError` for one that fails.
     """
 
-    def __init__(self, context: Context, current: Current) -> None:
+    def __init__(self, context: Context, current: CurrentStep) -> None:
         self._context, self._current = context, current
         self._job, self._step = current.job, current.step
 
-    def start(self) -> tuple[Command, JobRecord]:
+    def start(self) -> tuple[StepCommand, JobRecord]:
         """The step's command, and the job with the conversation that this begins."""
         step, job = self._step, self._job._replace(conversation=None)
         if step.command:
-            return Command(step.command, step.prompt, typed=step.prompt is not None), job
+            return StepCommand(step.command, step.prompt, typed=step.prompt is not None), job
         job = job._replace(conversation=str(uuid.uuid4()))
         builder = self._builder()
         typed = step.interactive and getattr(builder, "starts_without_prompt", False)
         argv = builder.start(self._conversation(job), None if typed else step.prompt)
-        return Command(tuple(argv), step.prompt, typed and step.prompt is not None), job
+        return StepCommand(tuple(argv), step.prompt, typed and step.prompt is not None), job
 
-    def resume(self, text: str) -> Command:
+    def resume(self, text: str) -> StepCommand:
         if self._step.continue_with:
             # The space keeps the program from taking it for an option or a file to include.
             word = f" {text}" if text.startswith(("-", "@")) else text
-            return Command((*self._step.continue_with, word), text)
+            return StepCommand((*self._step.continue_with, word), text)
         if self.transcript is None:
             raise BadInput(f"the conversation of {self._step.agent} cannot be found.")
         builder = self._builder()
         argv = builder.resume(self._conversation(self._job, self.transcript), text)
         typed = self._step.interactive and getattr(builder, "resumes_without_prompt", False)
-        return Command(tuple(argv), text, typed)
+        return StepCommand(tuple(argv), text, typed)
 
     def can_resume(self) -> bool:
         return bool(self._step.continue_with or self.transcript)
@@ -151,7 +152,7 @@ class StepAgent:
             return Judgement("park", f"its transcript cannot be judged: {error}")
 
     def last_turn(self) -> Turn | None:
-        """Of those since the launch in flight began."""
+        """The last turn since the launch in flight began."""
         if self.transcript is None or (reader := self._reader()) is None:
             return None
         turns = reader.turns(self.transcript, self._mark_in(self.transcript))
@@ -176,7 +177,7 @@ class StepAgent:
             return False
         with contextlib.suppress(OSError):
             return abs(launch.ended_at - os.path.getmtime(self.transcript)) < _LAST_WORDS
-        # It is no file. After a person's interruption, the agent would have been seen to rest.
+        # The transcript is no file. An agent that a person interrupted would have been seen idle.
         seen = events.activities(self._context.journal, launch.id)
         return not (seen[-1:] == ["idle"] and {"working", "blocked"}.intersection(seen))
 
@@ -188,7 +189,7 @@ class StepAgent:
         return self._job.transcript_mark if self._job.transcript in (None, transcript) else None
 
     def _launches(self) -> list[LaunchRecord]:
-        """Those of the conversation, from the one that began it."""
+        """The launches of the step's current conversation, oldest first."""
         journal, found = self._context.journal, []
         for attempt in reversed(runs.attempts(journal, self._job)):
             if attempt.step != self._step.name:
@@ -225,11 +226,8 @@ class StepAgent:
         return next((each for each in candidates if isinstance(each, KeepsTranscript)), None)
 
 
-LAST_LINES = 200
-LAST_CHARACTERS = 16_000  # at four bytes each, this still fits in one argument
-
-
-def feedback(context: Context, current: Current) -> str:
+def feedback(context: Context, current: CurrentStep) -> str:
+    """The prompt that tells an agent how its last try, or the check of that try, failed."""
     journal = context.journal
     for attempt in reversed(runs.attempts(journal, current.job)):
         launch = launches.find(journal, attempt.launch) if attempt.outcome == "failed" else None

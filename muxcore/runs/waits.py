@@ -15,16 +15,19 @@ from muxcore.launches import evidence, panes
 from muxcore.launches.search import OutputSearch
 from muxcore.model.launches import NO_AGENT, LaunchRecord
 from muxcore.model.runs import AttemptRecord, JobRecord, RunRecord
-from muxcore.monitor import pause_until_change
+from muxcore.monitor import USUAL, pause_until_change
 from muxcore.runs.lease import Lease
-from muxcore.runs.lookout import enforce_ready_limit, refreshed
+from muxcore.runs.lookout import enforce_ready_limit, refresh
 from muxcore.system.processes import ProcessId
 
-_POLL = 0.1
 _WRAPPER = 5.0  # seconds that a command has to turn out to be an agent
 
+Awaited = LaunchRecord | RunRecord | JobRecord
 
-class Condition:
+
+class WaitCondition:
+    """What ends a wait early: an activity, a pattern in the output, or a time of stillness."""
+
     def __init__(
         self, context: Context, until: Sequence[str], output: str | None, idle: float | None
     ) -> None:
@@ -39,7 +42,7 @@ class Condition:
     @property
     def interval(self) -> float:
         """Seconds until it is worth checking again."""
-        longest = _POLL if self._until or self._output else 60.0
+        longest = USUAL if self._until or self._output else 60.0
         return longest if self._idle is None else min(longest, 0.5, max(0.02, self._idle / 8))
 
     def check_applies(self, launch: LaunchRecord) -> None:
@@ -47,7 +50,7 @@ class Condition:
             return
         if launch.agent is None and launch.is_live and not self._context.deadline.over:
             young = not launch.process or ProcessId.parse(launch.process).age() < _WRAPPER
-            if young or observe(self._context, launch.id).agent:
+            if young or observe(self._context, launch.id).launch.agent:
                 return
         raise BadInput(
             f"launch {launch.id} is no known agent, so it has no activity. Wait with --idle or "
@@ -62,21 +65,21 @@ class Condition:
         return any(self._output and self._output.is_behind(launch) for launch in launches)
 
     def is_met(self, launch: LaunchRecord) -> bool:
-        """By its activity or its stillness."""
+        """Whether the launch meets the condition by its activity or its stillness."""
         if launch.state != "running" or not (self._until or self._idle is not None):
             return False
         deadline = self._context.deadline
         try:
             with deadline.for_plugins():
-                launch = refreshed(self._context, launch)
-                return launch.activity in self._until or self._is_still(launch)
+                fresh = refresh(self._context, [launch])
+                return any(now.activity in self._until or self._is_still(now) for now in fresh)
         except BackendError as error:
             if isinstance(error, PaneGone) or deadline.over:
                 return False
             raise
 
     def missed_by_ending(self) -> str | None:
-        """What an ending leaves unmet, worded to follow "it ended". What has ended is idle."""
+        """What an ending leaves unmet, worded to follow "it ended". An ending counts as idle."""
         if self._idle is not None or "idle" in self._until:
             return None
         missed = [f"with no match of {self._output.pattern[:80]!r}"] if self._output else []
@@ -103,47 +106,45 @@ class Condition:
         return now - self._last[launch.id][1] >= self._idle
 
 
-Awaited = LaunchRecord | RunRecord | JobRecord
-_RUN_POLL = 0.1  # the end of a launch wakes its waiters, but that of a run or job does not
+class _Standing(NamedTuple):
+    """Where an awaited launch, job or run stands now."""
 
-
-class Progress(NamedTuple):
     ended_at: float | None
-    launch: LaunchRecord | None = None  # the one that may meet the condition
-    printers: tuple[LaunchRecord, ...] = ()  # those whose output counts
+    launch: LaunchRecord | None = None  # the launch that may meet the condition
+    printers: tuple[LaunchRecord, ...] = ()  # the launches whose output counts
 
 
-class Verdict(NamedTuple):
+class WaitResult(NamedTuple):
     at: float
     matched: bool = False  # it met the condition
     no_match: str | None = None  # says that it ended, and what it left unmet
 
 
 def wait(
-    context: Context, awaited: Mapping[str, Awaited], first: bool, condition: Condition
-) -> dict[str, Verdict]:
-    """For all, once each has ended or met the condition; or for the first alone.
+    context: Context, awaited: Mapping[str, Awaited], first: bool, condition: WaitCondition
+) -> dict[str, WaitResult]:
+    """Wait until each thing has ended or met the condition; with `first`, until one thing has.
 
-    One that ends with the condition unmet is not the first, so the others are still waited for.
+    A thing that ends with the condition unmet does not count as the first.
     """
-    verdicts: dict[str, Verdict] = {}
+    results: dict[str, WaitResult] = {}
     while True:
         left = {
-            ref: _look(context, thing, condition.reads_output)
+            ref: _standing(context, thing, condition.reads_output)
             for ref, thing in awaited.items()
-            if ref not in verdicts
+            if ref not in results
         }
         for ref, seen in list(left.items()):
             if seen.launch and isinstance(awaited[ref], LaunchRecord):
                 condition.check_applies(seen.launch)
-            if verdict := _judge(ref, seen, condition):
-                verdicts[ref] = verdict
+            if result := _judge(ref, seen, condition):
+                results[ref] = result
                 del left[ref]
-        if first and (good := [ref for ref in verdicts if not verdicts[ref].no_match]):
-            earliest = min(good, key=lambda ref: verdicts[ref].at)
-            return {earliest: verdicts[earliest]}
+        if first and (good := [ref for ref in results if not results[ref].no_match]):
+            earliest = min(good, key=lambda ref: results[ref].at)
+            return {earliest: results[earliest]}
         if not left:
-            return verdicts
+            return results
         if context.deadline.over:
             raise TimedOut(
                 f"gave up waiting for {', '.join(left)}. Nothing was stopped; you can wait again."
@@ -152,34 +153,35 @@ def wait(
         if any(condition.is_searching(seen.printers) for seen in left.values()):
             continue
         watched = [seen.launch for seen in left.values() if seen.launch and seen.launch.is_live]
+        # The end of a launch wakes its waiters, but the end of a run or a job does not.
         only_launches = all(isinstance(awaited[ref], LaunchRecord) for ref in left)
-        longest = min(condition.interval, 60 if only_launches else _RUN_POLL)
+        longest = min(condition.interval, 60 if only_launches else USUAL)
         pause_until_change(context, watched, longest)
 
 
-def _judge(ref: str, seen: Progress, condition: Condition) -> Verdict | None:
+def _judge(ref: str, seen: _Standing, condition: WaitCondition) -> WaitResult | None:
     if condition.has_printed(seen.printers) or (seen.launch and condition.is_met(seen.launch)):
-        return Verdict(seen.ended_at or time.time(), matched=True)
+        return WaitResult(seen.ended_at or time.time(), matched=True)
     if not seen.ended_at or condition.is_searching(seen.printers):
         return None
     if missed := condition.missed_by_ending():
         advice = f"See `muxcore status {shlex.quote(ref)}`.{condition.caveat()}"
-        return Verdict(seen.ended_at, no_match=f"{ref} ended {missed}. {advice}")
-    return Verdict(seen.ended_at)
+        return WaitResult(seen.ended_at, no_match=f"{ref} ended {missed}. {advice}")
+    return WaitResult(seen.ended_at)
 
 
-def _look(context: Context, thing: Awaited, with_output: bool) -> Progress:
+def _standing(context: Context, thing: Awaited, with_output: bool) -> _Standing:
     journal = context.journal
     if isinstance(thing, LaunchRecord):
         enforce_ready_limit(context, journal.reread(thing) or thing)
-        launch = evidence.reconcile(journal, thing.id)
+        launch = evidence.reconcile(journal, thing.id, context.deadline.clock)
         if not launch.is_live:
             panes.keep_last_screen(context, launch)
         if launch.succeeded and launch.close_on_success and not launch.pane_closed:
             with contextlib.suppress(BackendError):  # its runner is seeing to it too
                 panes.close(context, launch)
-        return Progress(launch.ended_at, launch, (launch,))
-    seen = _look_at_run(journal, thing)
+        return _Standing(launch.ended_at, launch, (launch,))
+    seen = _standing_of_run(journal, thing)
     if with_output and isinstance(thing, JobRecord) and (seen.ended_at or seen.launch):
         return seen._replace(printers=_latest_launches(journal, thing))
     return seen
@@ -196,17 +198,17 @@ def _latest_launches(journal: Journal, job: JobRecord) -> tuple[LaunchRecord, ..
     return tuple(evidence.reconcile(journal, launch.id) for launch in found if launch)
 
 
-def _look_at_run(journal: Journal, thing: RunRecord | JobRecord) -> Progress:
+def _standing_of_run(journal: Journal, thing: RunRecord | JobRecord) -> _Standing:
     run = thing if isinstance(thing, RunRecord) else runs.stored_run(journal, thing.run)
     lease = Lease(journal.root, run.plan)
     if not (lease.is_taken_or_changing_hands() and runs.is_newest(journal, run)):
-        return Progress((journal.reread(run) or run).ended_at or time.time())
+        return _Standing((journal.reread(run) or run).ended_at or time.time())
     if isinstance(thing, RunRecord):
-        return Progress(None)
+        return _Standing(None)
     # Read before the job, as the driver clears this when it reopens a parked job.
     will_wake = messages.jobs_with_mail(journal, run.id).get(thing.name)
     job = journal.reread(thing)
     if job is None or not (job.has_work or (job.state == "parked" and will_wake)):
-        return Progress(time.time())
+        return _Standing(time.time())
     attempt = runs.in_flight(journal, job)
-    return Progress(None, evidence.reconcile(journal, attempt.launch) if attempt else None)
+    return _Standing(None, evidence.reconcile(journal, attempt.launch) if attempt else None)

@@ -9,7 +9,7 @@ from muxcore import worktrees
 from muxcore.errors import BackendError, BadInput, LaunchFailed, NoOutcome
 from muxcore.journal import launches, messages, new_id, runs, writer
 from muxcore.launches import evidence, panes
-from muxcore.launches.family import name_survivors
+from muxcore.launches.family import end_family, name_survivors
 from muxcore.launches.folder import READY_LIMIT, TIME_LIMIT, LaunchFolder
 from muxcore.launches.launcher import DEFAULT_TIMEOUT, Launcher, LaunchSpec
 from muxcore.messages import mailbox
@@ -21,11 +21,11 @@ from muxcore.model.plans import JobDefinition
 from muxcore.model.runs import AttemptRecord, JobRecord, Kind, Outcome
 from muxcore.monitor import pause_until_change
 from muxcore.runs import edits, services
-from muxcore.runs.attendant import Watch
+from muxcore.runs.attendant import Attendant
 from muxcore.runs.damage import damaged, missing_folder
 from muxcore.runs.lease import DrivenRun
 from muxcore.runs.services import Port
-from muxcore.runs.steps import Command, Current, StepAgent, feedback
+from muxcore.runs.steps import CurrentStep, StepAgent, StepCommand, feedback
 from muxcore.system import processes
 from muxcore.system.processes import ProcessId, acting_for, kernel
 
@@ -36,12 +36,13 @@ class Worker:
     def __init__(
         self, driven: DrivenRun, name: str, wake_up: int, tidy: Callable[[], None]
     ) -> None:
-        """`wake_up` turns readable when there is news for it. `tidy` has finished panes closed."""
+        """`wake_up` turns readable when the job has news. `tidy` closes the finished panes."""
         self._driven, self._journal, self._control = driven, driven.journal, driven.control
+        self._clock = driven.control.deadline.clock
         self._name, self._wake_up, self._tidy = name, wake_up, tidy
-        self._current: Current | None = None
+        self._current: CurrentStep | None = None
         self._has_worktree = False
-        self._watch: Watch | None = None
+        self._attendant: Attendant | None = None
         self._adopted: str | None = None  # the last launch that was seen running
         self._hang_ups = driven.control.hang_ups  # at the last dispatch
 
@@ -51,12 +52,13 @@ class Worker:
                 if not self._take_next_action(current):
                     return
 
-    def _take_next_action(self, current: Current) -> bool:
+    def _take_next_action(self, current: CurrentStep) -> bool:
         """False if the job can go no further for now."""
         job, journal = current.job, self._journal
         attempt = runs.in_flight(journal, job)
         launch = launches.find(journal, attempt.launch) if attempt else None
-        launch = evidence.reconcile(self._driven.context.journal, launch.id) if launch else None
+        if launch:
+            launch = evidence.reconcile(self._driven.context.journal, launch.id, self._clock)
         if launch and (fault := missing_folder(journal, launch)):
             raise damaged(self._driven.run, f"job {job.name!r} {fault}")
         revoked = bool(launch and LaunchFolder(journal.root, launch.id).claim() == "revoked")
@@ -77,15 +79,15 @@ class Worker:
             finding = "lost"
         return self._conclude(current, attempt, launch, finding, revoked)
 
-    def _read(self) -> Current | None:
-        """None if it has no work, or `up` has removed it."""
+    def _read(self) -> CurrentStep | None:
+        """None if the job has no work, or `up` has removed it."""
         with self._journal.snapshot():
             job = runs.find_job(self._journal, self._driven.run.id, self._name)
             if job is None or not job.has_work:
                 return None
             if self._current is None or self._current.job.version != job.version:
                 definition = self._definition(job)
-                self._current = Current(self._driven.run_ref, job, definition, definition.cwd)
+                self._current = CurrentStep(self._driven.run_ref, job, definition, definition.cwd)
                 self._has_worktree = False
         self._current = self._current._replace(job=job)
         return self._current
@@ -95,17 +97,17 @@ class Worker:
             raise damaged(self._driven.run, f"job {job.name!r} has no definition")
         return definition
 
-    def _lacks_worktree(self, current: Current) -> bool:
+    def _lacks_worktree(self, current: CurrentStep) -> bool:
         is_made = self._has_worktree and os.path.isdir(current.directory)
         return current.definition.worktree is not None and not is_made
 
-    def _make_worktree(self, current: Current) -> None:
+    def _make_worktree(self, current: CurrentStep) -> None:
         cwd, branch = current.definition.cwd, current.definition.worktree or ""
         if path := worktrees.make(cwd, branch, self._control.deadline):
             self._driven.context.report(f"{self._name}: its worktree is {path}")
             self._current, self._has_worktree = current._replace(directory=path), True
 
-    def _advance(self, current: Current) -> bool:
+    def _advance(self, current: CurrentStep) -> bool:
         """Complete the step, or dispatch its next launch."""
         job, step, journal = current.job, current.step, self._journal
         message = messages.next_waiting(journal, job.ref)
@@ -144,7 +146,7 @@ class Worker:
         self._tidy()
         return True
 
-    def _attend(self, current: Current, attempt: AttemptRecord, launch: LaunchRecord) -> bool:
+    def _attend(self, current: CurrentStep, attempt: AttemptRecord, launch: LaunchRecord) -> bool:
         if current.step.ready and self._control.draining:
             return False  # it would never finish, so the drain does not wait for it
         if self._adopted != launch.id and launch.state == "running":
@@ -152,10 +154,10 @@ class Worker:
             self._driven.context.report(
                 f"{current.label(attempt.kind)}: adopted launch {launch.id}"
             )
-        if self._watch is None or self._watch.launch_id != launch.id:
-            self._watch = Watch(self._driven, launch, self._tidy)
+        if self._attendant is None or self._attendant.launch_id != launch.id:
+            self._attendant = Attendant(self._driven, launch, self._tidy)
         self._settle_message(attempt, launch)
-        self._pause([launch], self._watch.attend(current, attempt, launch))
+        self._pause([launch], self._attendant.attend(current, attempt, launch))
         return True
 
     def _pause(self, watched: list[LaunchRecord], longest: float) -> None:
@@ -165,7 +167,7 @@ class Worker:
 
     def _conclude(
         self,
-        current: Current,
+        current: CurrentStep,
         attempt: AttemptRecord,
         launch: LaunchRecord,
         outcome: Outcome,
@@ -174,6 +176,7 @@ class Worker:
         """Record how an attempt ended. False if that is better left to the next driver."""
         step, after = current.step, current.job._replace(in_flight=None, reason=None)
         witnessed = self._adopted == launch.id or attempt.generation == self._driven.run.generation
+        folder = LaunchFolder(self._journal.root, launch.id)
         never_ran = outcome == "failed" and revoked
         if never_ran or (outcome == "lost" and witnessed):
             self._control.deadline.pause(_SIGNAL_PAUSE)
@@ -183,7 +186,7 @@ class Worker:
         if never_ran and self._hang_ups != self._control.hang_ups:
             outcome = "withdrawn"  # the driver's terminal took a call to the backend down with it
         elif never_ran and kernel.now() < launch.deadline and self._has_no_pane(launch):
-            # Its multiplexer went: it did not run out of time.
+            # The launch did not time out: its multiplexer went away.
             outcome, after = "withdrawn", recovery.after_false_start(after, step, cause)
         elif outcome == "failed" or (outcome == "succeeded" and step.ready):
             outcome, cause = "failed", cause + self._port_obstacle(current, launch)
@@ -194,12 +197,12 @@ class Worker:
         elif outcome == "aborted":
             after = recovery.after_abort(after, f"step {step.name} was aborted")
         elif outcome == "lost":
-            evidence.end_survivors(self._journal, launch)
+            end_family(folder, launch.process, self._clock)  # or it could overlap the next attempt
             judged = StepAgent(self._driven.context, current).judge(launch)
             after = recovery.after_loss(after, step, attempt.kind, judged, witnessed)
         if step.ready and outcome == "failed":
-            evidence.end_survivors(self._journal, launch)  # they may still hold its port
-        survivors = name_survivors(LaunchFolder(self._journal.root, launch.id))
+            end_family(folder, launch.process, self._clock)  # a child may still hold its port
+        survivors = name_survivors(folder)
         if survivors and outcome in ("failed", "lost"):
             after = recovery.after_survival(after, step, survivors)
         with self._journal.transaction():
@@ -211,15 +214,15 @@ class Worker:
         self._driven.context.report(f"{current.label(attempt.kind)}: {result}")
         return True
 
-    def _port_obstacle(self, current: Current, launch: LaunchRecord) -> str:
-        """The end of a sentence. A server whose port is taken may exit before anyone has looked."""
+    def _port_obstacle(self, current: CurrentStep, launch: LaunchRecord) -> str:
+        """A clause to add to the cause of a failure, if another process holds the port."""
         port = current.step.ready and current.step.ready.port
         folder = LaunchFolder(self._journal.root, launch.id)
         obstacle = port and launch.started_at and Port(folder, port).look(launch).obstacle
         return f", and {obstacle}" if obstacle else ""
 
     def _was_cut_short(
-        self, current: Current, attempt: AttemptRecord, launch: LaunchRecord
+        self, current: CurrentStep, attempt: AttemptRecord, launch: LaunchRecord
     ) -> bool:
         """Many servers and agents exit 0 on a hang-up or at a shutdown, with their work undone."""
         step = current.step
@@ -250,10 +253,13 @@ class Worker:
 
 
 class Dispatch:
-    """Making one raises `BadInput` or `BackendError` if its command cannot be started."""
+    """Records and starts a step's next launch.
+
+    The constructor raises `BadInput` or `BackendError` if the command cannot be started.
+    """
 
     def __init__(
-        self, driven: DrivenRun, current: Current, kind: Kind, waiting: MessageRecord | None
+        self, driven: DrivenRun, current: CurrentStep, kind: Kind, waiting: MessageRecord | None
     ) -> None:
         agent = StepAgent(driven.context, current)
         if kind == "continue" and not agent.can_resume():
@@ -282,19 +288,17 @@ class Dispatch:
         return None
 
     def _inform_observers(self) -> None:
-        """They may have to judge the launch when this driver has gone."""
-        step, folder = (
-            self._current.step,
-            LaunchFolder(self._driven.journal.root, self._launcher.id),
-        )
+        """Write down what other processes need to judge the launch if this driver dies."""
+        step = self._current.step
+        folder = LaunchFolder(self._driven.journal.root, self._launcher.id)
         folder.set_limit(READY_LIMIT if step.ready else TIME_LIMIT, step.timeout)
         if step.ready and step.ready.port:
             Port(folder, step.ready.port).note_before_start()
 
-    def _prepare(self, agent: StepAgent) -> tuple[Command, JobRecord]:
+    def _prepare(self, agent: StepAgent) -> tuple[StepCommand, JobRecord]:
         job, step, kind = self._current.job, self._current.step, self._kind
         if kind == "verify":
-            return Command(step.verify or ()), job
+            return StepCommand(step.verify or ()), job
         if kind == "command":
             command, job = agent.start()
         elif job.phase == "feedback":

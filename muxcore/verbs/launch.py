@@ -118,7 +118,7 @@ class StartLaunch(Request[LaunchStatus], CommandOptions):
         if prompt and not holds_prompt:
             self._send_prompt(context, record.id, prompt)
         with contextlib.suppress(MuxcoreError):  # it has started, whatever goes wrong now
-            record = observe(context, record.id)
+            record = observe(context, record.id).launch
         return status_of(context.journal, record)
 
     def _command(

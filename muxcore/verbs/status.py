@@ -63,7 +63,7 @@ def report_on(context: Context, ref: str, found: refs.Named) -> Report:
     journal = context.journal
     if isinstance(found, LaunchRecord):
         enforce_ready_limit(context, found)
-        return Report("launch", ref, status_of(journal, observe(context, found.id)))
+        return Report("launch", ref, status_of(journal, observe(context, found.id).launch))
     refresh(context, launches.belonging_to(journal, found))
     if isinstance(found, RunRecord):
         return Report("run", ref, run_status(journal, found))

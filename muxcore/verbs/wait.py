@@ -8,7 +8,7 @@ from muxcore.context import Context
 from muxcore.model.documents import Report
 from muxcore.model.durations import Duration, seconds_or_none
 from muxcore.model.options import Option
-from muxcore.runs.waits import Condition, wait
+from muxcore.runs.waits import WaitCondition, wait
 from muxcore.verbs import refs
 from muxcore.verbs.request import REFS, Request
 from muxcore.verbs.status import report_on
@@ -49,7 +49,8 @@ class Wait(Request[tuple[Report, ...]]):
         named = {ref: find(context.journal, ref) for ref in self.refs}
         limited = context.within(seconds_or_none(self.timeout, "timeout"))
         idle = seconds_or_none(self.idle, "idle time")
-        ended = wait(limited, named, self.any, Condition(limited, self.until, self.output, idle))
+        condition = WaitCondition(limited, self.until, self.output, idle)
+        ended = wait(limited, named, self.any, condition)
         return tuple(
             report_on(context, ref, named[ref])._replace(
                 matched=ended[ref].matched, no_match=ended[ref].no_match

@@ -1,4 +1,7 @@
-"""The dashboard. Threads do all that may be slow, and hand their results back to be drawn."""
+"""The dashboard. Threads do all that may be slow, and hand their results back to be drawn.
+
+The threads are not Textual's workers, since those are awaited at exit, and a host may be silent.
+"""
 
 import os
 import sys
@@ -15,6 +18,7 @@ from textual.containers import Horizontal
 from textual.widgets import Footer, Static
 
 from muxcore.client import Client
+from muxcore.threads import in_thread
 from muxcore.verbs.attach import Attach
 from muxcore.watch import actions, preview, rows
 from muxcore.watch.actions import Action, Outcome
@@ -93,7 +97,7 @@ class Dashboard(App[None], inherit_bindings=False):  # Textual's Ctrl-Q would dr
         self._show_outcomes()
         self._redraw()
         for client in self._clients.values():
-            _in_thread(Feed(client, partial(self.call_later, self._receive), self._leaving).run)
+            in_thread(Feed(client, partial(self.call_later, self._receive), self._leaving).run)
 
     def on_unmount(self) -> None:
         self._leaving.set()
@@ -162,7 +166,7 @@ class Dashboard(App[None], inherit_bindings=False):  # Textual's Ctrl-Q would dr
         if row:
             follow = preview.follow_dialog if row.dialog else preview.follow
             publish = partial(self.call_later, show)
-            _in_thread(partial(follow, self._clients[row.host], row, publish, deselected))
+            in_thread(partial(follow, self._clients[row.host], row, publish, deselected))
 
     def _show_outcomes(self) -> None:
         if self.is_running:
@@ -292,7 +296,7 @@ class Dashboard(App[None], inherit_bindings=False):  # Textual's Ctrl-Q would dr
         for earlier in self._actions:  # a success has been read by now, and the rest wait for Esc
             earlier.is_cleared |= earlier.outcome.state == "done"
         self._announce(action)
-        _in_thread(perform)
+        in_thread(perform)
 
     def _announce(self, action: Action) -> None:
         self._actions = [action, *(each for each in self._actions if each is not action)]
@@ -304,8 +308,3 @@ class Dashboard(App[None], inherit_bindings=False):  # Textual's Ctrl-Q would dr
 def _nowhere() -> TextIO:
     """It is never closed, since a plugin may have kept it."""
     return open(os.devnull, "w", encoding="utf-8", errors="replace")
-
-
-def _in_thread(work: Callable[[], None]) -> None:
-    # Not one of Textual's workers, since those are awaited at exit, and a host may be silent.
-    threading.Thread(target=work, daemon=True).start()

@@ -68,7 +68,7 @@ def test_a_dialog_is_shown_even_if_the_prompt_is_not_confirmed(project, harness)
     plugin.write_text(plugin.read_text().replace("took_prompt", "unused"))
     cli("launch", "--name", "polly", "--", "parrot", cwd=project)
     cli("wait", "polly", "--until", "idle")
-    impatient = "from muxcore.messages import prompting; prompting._PATIENCE = 5"
+    impatient = "from muxcore.messages import to_agent; to_agent._PATIENCE = 5"
     done = harness.cli("ask", "polly", "Who is a pretty bird, then?", preamble=impatient)
     assert done.returncode == 5
     assert "not seen to take" in done.stderr and "Repeat all that?" in done.stderr

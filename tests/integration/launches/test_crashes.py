@@ -15,7 +15,7 @@ from muxcore.testing import wait_until
 
 LAUNCH = ("launch", "--backend", "tmux", "--name", "job", "--", "witness")
 SPLIT = "muxcore_tmux.backend:TmuxBackend.split"
-SUBMIT = "muxcore.launches.gate:Prompt.submit"
+SUBMIT = "muxcore.launches.gate:ShellPrompt.submit"
 
 
 def signal_at(when, function, number=signal.SIGKILL):

@@ -14,6 +14,7 @@ import muxcore
 from muxcore.launches import family
 from muxcore.launches.folder import LaunchFolder
 from muxcore.system import processes, tty
+from muxcore.system.deadline import Clock
 from muxcore.system.processes import LAUNCH_VARIABLE, ProcessId, kernel
 from muxcore.testing import wait_until
 
@@ -79,7 +80,9 @@ def test_family_is_found_by_parent_and_by_variable(sandbox):
     program = shutil.copy(shutil.which("sleep"), sandbox.home)  # macOS would hide the original's
     orphan = subprocess.Popen([program, "300"], env={**os.environ, LAUNCH_VARIABLE: name})
     wait_until(lambda: kernel.variable(orphan.pid, LAUNCH_VARIABLE), "its exec to finish")
-    family.end_family(LaunchFolder(sandbox.state_dir, name), ProcessId.of(command.pid))
+    family.end_family(
+        LaunchFolder(sandbox.state_dir, name), str(ProcessId.of(command.pid)), Clock()
+    )
     assert [command.wait(60), orphan.wait(60)] == [-signal.SIGTERM] * 2
     assert stranger.poll() is None
 
@@ -91,7 +94,7 @@ def test_group_of_an_ended_command_is_ended_only_in_its_session(sandbox, is_ours
     leader.kill()
     leader.wait()
     sandbox.write("state/launches/a/events", f"session {os.getsid(0) if is_ours else 1}\n")
-    family.end_family(LaunchFolder(sandbox.state_dir, "a"), command)
+    family.end_family(LaunchFolder(sandbox.state_dir, "a"), str(command), Clock())
     orphan.kill()
     assert orphan.wait() == (-signal.SIGTERM if is_ours else -signal.SIGKILL)
 
