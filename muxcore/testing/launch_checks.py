@@ -223,8 +223,9 @@ class LaunchChecks:
         `send_keys` must have handed all of its text over by the time it returns.
         """
         launch = launch_witness(rig)
-        assert launch.send("-x $HOME 'é';", timeout=PATIENCE).state == "delivered"
-        launch.send("!touch ~/leaked;", timeout=PATIENCE)
+        # Forced, because the witness shows nothing, and `send` would wait for its text to appear.
+        assert launch.send("-x $HOME 'é';", force=True, timeout=PATIENCE).state == "delivered"
+        launch.send("!touch ~/leaked;", force=True, timeout=PATIENCE)
         assert ending(launch) == ("exited", 7)
         retype(rig, launch.pane_handle(), launch.status().script)
         assert rig.sandbox.read("witnessed").splitlines() == ["-x $HOME 'é';"]
