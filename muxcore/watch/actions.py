@@ -18,7 +18,7 @@ from muxcore.watch.rows import Row
 _SEND_TIMEOUT = "10m"
 
 
-class Outcome(NamedTuple):
+class ActionResult(NamedTuple):
     state: Literal["waiting", "done", "queued", "unknown", "failed", "withdrawn"]
     text: str
 
@@ -29,53 +29,53 @@ class Action:
 
     row: Row
     subject: str  # worded to follow "Failed:"
-    outcome: Outcome
+    outcome: ActionResult
     message: str = ""  # what the person typed, if this sends a message
     is_cleared: bool = False  # from the screen
     ended: threading.Event = field(default_factory=threading.Event)
 
-    def perform(self, work: Callable[[], Outcome], leaving: threading.Event) -> None:
+    def perform(self, work: Callable[[], ActionResult], leaving: threading.Event) -> None:
         try:
             self.outcome = work()
         except Exception as error:
             if isinstance(error, TimedOut) and self.message and leaving.is_set():
-                self.outcome = Outcome("withdrawn", f"Withdrawn: {self.subject}.")
+                self.outcome = ActionResult("withdrawn", f"Withdrawn: {self.subject}.")
             elif isinstance(error, MuxcoreError) and not isinstance(error, Unreachable):
-                self.outcome = Outcome("failed", f"Failed: {self.subject}: {error}")
+                self.outcome = ActionResult("failed", f"Failed: {self.subject}: {error}")
             else:  # it may have taken effect
                 text = f"Outcome unknown: {self.subject}: {explained(error)}"
-                self.outcome = Outcome("unknown", text)
+                self.outcome = ActionResult("unknown", text)
         finally:
             self.ended.set()
 
 
-def send(message: str, client: Client, row: Row, cancel: threading.Event) -> Outcome:
+def send(message: str, client: Client, row: Row, cancel: threading.Event) -> ActionResult:
     state = client.call(Send(row.ref, message, timeout=_SEND_TIMEOUT), cancel=cancel).state
     if state == "delivered":
-        return Outcome("done", f"Message delivered: {row.title}")
+        return ActionResult("done", f"Message delivered: {row.title}")
     if state == "queued":
         fate = "It stays queued if you quit, and needs the run to have a driver."
-        return Outcome("queued", f"Message queued: {row.title}. {fate}")
+        return ActionResult("queued", f"Message queued: {row.title}. {fate}")
     fate = "The program was not seen to read it. Look at the output before you send it again."
-    return Outcome("unknown", f"Outcome unknown: message to {row.title}. {fate}")
+    return ActionResult("unknown", f"Outcome unknown: message to {row.title}. {fate}")
 
 
-def answer(keys: Sequence[str], client: Client, row: Row, cancel: threading.Event) -> Outcome:
+def answer(keys: Sequence[str], client: Client, row: Row, cancel: threading.Event) -> ActionResult:
     # `expect` keeps the keys from any dialog but the one that was shown.
     client.call(Keys(row.launch or row.ref, tuple(keys), expect=row.dialog), cancel=cancel)
-    return Outcome("done", f"Keys pressed in {row.title}: {' '.join(keys)}")
+    return ActionResult("done", f"Keys pressed in {row.title}: {' '.join(keys)}")
 
 
-def retry(client: Client, row: Row, cancel: threading.Event) -> Outcome:
+def retry(client: Client, row: Row, cancel: threading.Event) -> ActionResult:
     if row.job is None:
         client.call(Resume(row.ref, detach=True), cancel=cancel)
-        return Outcome("done", f"Resumed: {row.title}")
+        return ActionResult("done", f"Resumed: {row.title}")
     client.call(Retry(row.job), cancel=cancel)
-    return Outcome("done", f"Retrying: {row.title}")
+    return ActionResult("done", f"Retrying: {row.title}")
 
 
-def abort(client: Client, row: Row, cancel: threading.Event) -> Outcome:
+def abort(client: Client, row: Row, cancel: threading.Event) -> ActionResult:
     [report] = client.call(Abort((row.ref,)), cancel=cancel)
     if row.kind == "launch" and report.status.state != "aborted":
-        return Outcome("done", f"Not aborted: {row.title} is already {report.status.state}.")
-    return Outcome("done", f"Aborted: {row.title}")
+        return ActionResult("done", f"Not aborted: {row.title} is already {report.status.state}.")
+    return ActionResult("done", f"Aborted: {row.title}")

@@ -21,7 +21,7 @@ from muxcore.client import Client
 from muxcore.threads import in_thread
 from muxcore.verbs.attach import Attach
 from muxcore.watch import actions, preview, rows
-from muxcore.watch.actions import Action, Outcome
+from muxcore.watch.actions import Action, ActionResult
 from muxcore.watch.feed import Feed, Snapshot, explained
 from muxcore.watch.rows import Row
 from muxcore.watch.widgets import (
@@ -37,7 +37,7 @@ from muxcore.watch.widgets import (
     text,
 )
 
-_Work = Callable[[Client, Row, threading.Event], Outcome]
+_Work = Callable[[Client, Row, threading.Event], ActionResult]
 
 _LEAVING = 10.0  # seconds for actions under way to finish, or to be withdrawn
 _UNFINISHED = ("parked", "interrupted")
@@ -218,7 +218,7 @@ class Dashboard(App[None], inherit_bindings=False):  # Textual's Ctrl-Q would dr
             cause = f"use `muxcore attach {row.ref}` in another terminal."
         if cause:
             subject = f"attaching to {row.title}"
-            action = Action(row, subject, Outcome("failed", f"Failed: {subject}: {cause}"))
+            action = Action(row, subject, ActionResult("failed", f"Failed: {subject}: {cause}"))
             action.ended.set()
             self._announce(action)
 
@@ -243,14 +243,14 @@ class Dashboard(App[None], inherit_bindings=False):  # Textual's Ctrl-Q would dr
             if (action.message, action.outcome.state) == (message, "failed"):
                 self._actions.remove(action)  # this is its next try
 
-        def send(client: Client, row: Row, cancel: threading.Event) -> Outcome:
+        def send(client: Client, row: Row, cancel: threading.Event) -> ActionResult:
             for action in earlier:  # so that messages arrive in the order they were typed
                 action.ended.wait()
             return actions.send(message, client, row, cancel)
 
         waiting = f"Waiting until {row.title} can take the message. Quitting withdraws it."
         self._start(
-            Action(row, f"message to {row.title}", Outcome("waiting", waiting), message), send
+            Action(row, f"message to {row.title}", ActionResult("waiting", waiting), message), send
         )
 
     def _messages_to(self, row: Row) -> list[Action]:
@@ -285,7 +285,7 @@ class Dashboard(App[None], inherit_bindings=False):  # Textual's Ctrl-Q would dr
 
     def _act(self, row: Row, doing: str, work: _Work) -> None:
         subject = f"{doing} {row.title}"
-        self._start(Action(row, subject, Outcome("waiting", f"Under way: {subject}")), work)
+        self._start(Action(row, subject, ActionResult("waiting", f"Under way: {subject}")), work)
 
     def _start(self, action: Action, work: _Work) -> None:
         def perform() -> None:
