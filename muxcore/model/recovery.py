@@ -4,13 +4,13 @@ from collections.abc import Collection, Container, Sequence
 from typing import Literal, get_args
 
 from muxcore.agent_protocol import Judgement
-from muxcore.model import advice
+from muxcore.model import advice, graph
 from muxcore.model.launches import LaunchRecord
 from muxcore.model.plans import Step
 from muxcore.model.runs import AttemptRecord, JobRecord, Kind, Outcome, Phase
-from muxcore.model.transitions import JobState, RunState
+from muxcore.model.transitions import JobState
 
-MOST_LOSSES = 3  # of one step under a live driver; the next one parks its job
+MOST_LOSSES = 3  # of one step under a live driver. A further loss parks the job
 
 Finding = Outcome | Literal["boundary", "adopt", "corrupt"]
 
@@ -77,7 +77,7 @@ def after_failure(job: JobRecord, step: Step, cause: str, *, ran: bool = True) -
 
 
 def after_false_start(job: JobRecord, step: Step, cause: str) -> JobRecord:
-    """Its pane went before the command began. That spends no retry, but cannot go on for ever."""
+    """The pane closed before the command began. That counts as a loss, and uses up no retry."""
     job = job._replace(losses=job.losses + 1)
     return _parked(job, step, cause, ran=False) if job.losses > MOST_LOSSES else job
 
@@ -135,7 +135,7 @@ def reopened(job: JobRecord, phase: Phase = "command") -> JobRecord:
 
 
 def redefined(job: JobRecord, steps: int) -> JobRecord:
-    """It may have gained or lost steps."""
+    """After an edit of the plan, by which the job may have gained or lost steps."""
     if job.steps_done == steps:
         return job._replace(state="done", reason=None, action=None)
     return reopened(job) if job.state == "done" else job
@@ -158,28 +158,14 @@ def failure_of(kind: Kind, launch: LaunchRecord) -> str:
 
 
 def startable(jobs: Collection[JobRecord], done: Container[str] = ()) -> list[JobRecord]:
-    """Jobs that could have a worker now: those under way first, then in the plan's order."""
-    met = {job.name for job in jobs if job.meets_needs}
-    ready = [
-        job
-        for job in jobs
-        if job.has_work and (job.in_flight or all(n in met or n in done for n in job.needed))
-    ]
-    return sorted(
-        ready, key=lambda job: (not job.in_flight, job.state == "not_started", job.position)
-    )
+    return graph.startable(sorted(jobs, key=lambda job: job.position), done)
 
 
-def ending(jobs: Collection[JobRecord]) -> RunState:
-    """The state of a run whose driver is leaving."""
-    states = {job.state for job in jobs}
-    if startable(jobs):
-        return "interrupted"
-    return "parked" if "parked" in states else "aborted" if "aborted" in states else "done"
+ending = graph.ending
 
 
 def inconsistency(job: JobRecord, steps: Sequence[str], tried: Sequence[AttemptRecord]) -> str:
-    """What write-ahead cannot have produced in this job's records, or nothing."""
+    """A fault in the job's records that no crash can explain. Empty if there is none."""
     if job.state not in get_args(JobState) or job.phase not in get_args(Phase):
         return "is in a state that does not exist"
     if not all(isinstance(count, int) for count in (job.steps_done, job.failures, job.losses)):

@@ -33,7 +33,7 @@ def scripts_in(argv: Sequence[str]) -> Sequence[str]:
 
 
 def taking_a_message(script: str) -> str | None:
-    """The script, using its first argument. None if adding that would run it or lose it."""
+    """The script, made to pass on its message. None if the message would be run or lost."""
     expanded = _QUOTED.sub(lambda found: found[0] if found[0][0] == '"' else "x", script)
     if re.search(r"\$\{?[1@*]", expanded):
         return script

@@ -15,10 +15,13 @@ from muxcore.plans.code import code_in, scripts_in
 from muxcore.plans.schema import quoted, read_table, refuse, suggest
 
 LARGEST_FILE = 8 * 1024 * 1024
-MOST_TABLES = 300_000  # with lists
+MOST_TABLES = 300_000  # tables and lists together
 MOST_VALUES = 1_000_000
 MOST_KEY_PARTS = 8
 LONGEST_WORD = 1000  # outside quotes
+MOST_JOBS = 2_000
+MOST_STEPS = 20_000
+LARGEST_PLAN = 32 * 1024 * 1024  # once `each` and `[defaults]` are written out
 
 # The closing quotes are optional, so that a string which never ends is scanned only once.
 _STRING_OR_COMMENT = re.compile(
@@ -27,102 +30,9 @@ _STRING_OR_COMMENT = re.compile(
     re.DOTALL,
 )
 
-
-def parse(path: str) -> dict[str, Any]:
-    try:
-        with open(path, "rb") as file:
-            data = file.read(LARGEST_FILE + 1)
-        if len(data) > LARGEST_FILE:
-            raise BadInput(f"{path} is over {LARGEST_FILE >> 20} MiB. Split it into several plans.")
-        text = data.decode("utf-8-sig")
-        if excess := _excess(_STRING_OR_COMMENT.sub("", text)):
-            raise BadInput(f"{path} cannot be a plan: it has {excess}. Check the file.")
-        return tomllib.loads(text)
-    except OSError as error:
-        raise BadInput(f"cannot read the plan {path}: {error.strerror}. Check the path.") from None
-    except UnicodeDecodeError:
-        raise BadInput(f"{path} is not UTF-8. Save it as UTF-8.") from None
-    except (ValueError, RecursionError) as error:
-        fault = re.sub(r"(?s)^(.{200}).+(.{60})$", r"\1...\2", str(error))  # it may quote a key
-        raise BadInput(f"{path} is not valid TOML: {fault}. Correct it there.") from None
-
-
-def _excess(structure: str) -> str | None:
-    """What there is too much of, outside strings and comments."""
-    if sum(map(structure.count, "[{.")) > MOST_TABLES:
-        return f"over {MOST_TABLES:,} tables and lists"
-    if sum(map(structure.count, "=,")) > MOST_VALUES:
-        return f"over {MOST_VALUES:,} values"
-    if re.search(rf"(?:\.[^.=,\n]*+){{{MOST_KEY_PARTS}}}", structure):
-        return f"a dotted key of over {MOST_KEY_PARTS} parts"
-    if re.search(rf"\b\w{{{LONGEST_WORD + 1}}}", structure):
-        return f"a key or number of over {LONGEST_WORD:,} characters"
-    return None
-
-
 MARK = "{item}"
 _COMMANDS = ("command", "verify", "continue_with")
 _PATHS = ("cwd", "transcript")
-
-
-def check_not_in_code(step: Mapping[str, Any], place: str) -> None:
-    for key, argv in _commands(step).items():
-        if not any(MARK in word for word in argv):
-            continue
-        if any(MARK in script for script in scripts_in(argv)):
-            refuse(
-                place,
-                f"`{key}` has {MARK} in a string that a shell reads, where an item could run as "
-                'code. Write "$MUXCORE_ITEM" there, or give the command as a list of arguments',
-            )
-        if any(MARK in code for code in code_in(argv)):
-            refuse(
-                place,
-                f"`{key}` has {MARK} in an interpreter's program, where an item could run as code. "
-                f"Have the program read the variable MUXCORE_ITEM, or pass {MARK} as an argument",
-            )
-
-
-def check_adds_no_code(step: Mapping[str, Any], item: str, place: str) -> None:
-    """An item such as `-eCODE` is an option to an interpreter that is still reading options."""
-    for key, argv in _commands(step).items() if item.startswith("-") else ():
-        if not {*code_in(fill(argv, item))} <= {*code_in(argv)}:
-            refuse(
-                place,
-                f"`{key}` would take the item {quoted(item)} for an option, and run it as code. "
-                f"Put -- before {MARK}",
-            )
-
-
-def _commands(step: Mapping[str, Any]) -> dict[str, Argv]:
-    ready = step.get("ready", {}).get("command", ())
-    return {key: step.get(key, ()) for key in _COMMANDS} | {"ready": ready}
-
-
-def fill(value: Any, item: str, key: str = "") -> Any:
-    if isinstance(value, dict):
-        return {k: fill(v, item, key if key == "env" else k) for k, v in value.items()}
-    if isinstance(value, tuple):
-        return tuple(fill(word, item) for word in value)
-    if not isinstance(value, str):
-        return value
-    filled = value.replace(MARK, re.escape(item) if key == "output" else item)
-    names_a_home = key in _PATHS and filled.startswith("~") and not value.startswith("~")
-    return f"./{filled}" if names_a_home else filled
-
-
-def size(value: Any, item: str) -> int:
-    """About how many bytes it will take, once it is filled in."""
-    if isinstance(value, dict):
-        return sum(len(key) + size(each, item) for key, each in value.items())
-    if isinstance(value, tuple):
-        return sum(size(word, item) for word in value)
-    return 8 + (len(value) + value.count(MARK) * len(item) if isinstance(value, str) else 0)
-
-
-MOST_JOBS = 2_000
-MOST_STEPS = 20_000
-LARGEST_PLAN = 32 * 1024 * 1024  # once `each` and `[defaults]` are written out
 
 Table = dict[str, Any]
 
@@ -137,7 +47,7 @@ def load_plan(given: str | os.PathLike[str], *, portable: bool = False) -> Plan:
     if "\0" in os.fsdecode(given):
         raise BadInput("the plan's path holds a NUL character. Check the path.")
     path = os.path.realpath(os.fsdecode(given))
-    top = read_table(parse(path), schema.TOP, path)
+    top = read_table(_parse(path), schema.TOP, path)
     builder, jobs = _Builder(path, top.get("defaults", {}), portable), dict[str, JobDefinition]()
     for number, table in enumerate(_at_least_one(top, "job", "[[job]]", path), 1):
         for job in builder.jobs_of(table, number):
@@ -182,7 +92,41 @@ def check_job(job: JobDefinition, place: str) -> None:
             refuse(here, fault)
 
 
+def _parse(path: str) -> dict[str, Any]:
+    try:
+        with open(path, "rb") as file:
+            data = file.read(LARGEST_FILE + 1)
+        if len(data) > LARGEST_FILE:
+            raise BadInput(f"{path} is over {LARGEST_FILE >> 20} MiB. Split it into several plans.")
+        text = data.decode("utf-8-sig")
+        if excess := _excess(_STRING_OR_COMMENT.sub("", text)):
+            raise BadInput(f"{path} cannot be a plan: it has {excess}. Check the file.")
+        return tomllib.loads(text)
+    except OSError as error:
+        raise BadInput(f"cannot read the plan {path}: {error.strerror}. Check the path.") from None
+    except UnicodeDecodeError:
+        raise BadInput(f"{path} is not UTF-8. Save it as UTF-8.") from None
+    except (ValueError, RecursionError) as error:
+        fault = re.sub(r"(?s)^(.{200}).+(.{60})$", r"\1...\2", str(error))  # it may quote a key
+        raise BadInput(f"{path} is not valid TOML: {fault}. Correct it there.") from None
+
+
+def _excess(structure: str) -> str | None:
+    """What there is too much of, outside strings and comments."""
+    if sum(map(structure.count, "[{.")) > MOST_TABLES:
+        return f"over {MOST_TABLES:,} tables and lists"
+    if sum(map(structure.count, "=,")) > MOST_VALUES:
+        return f"over {MOST_VALUES:,} values"
+    if re.search(rf"(?:\.[^.=,\n]*+){{{MOST_KEY_PARTS}}}", structure):
+        return f"a dotted key of over {MOST_KEY_PARTS} parts"
+    if re.search(rf"\b\w{{{LONGEST_WORD + 1}}}", structure):
+        return f"a key or number of over {LONGEST_WORD:,} characters"
+    return None
+
+
 class _Builder:
+    """Writes out `each` and `[defaults]`, and keeps the plan within its limits meanwhile."""
+
     def __init__(self, path: str, defaults: Table, portable: bool) -> None:
         self._path, self._defaults, self._portable = path, defaults, portable
         self._jobs = self._steps = self._size = 0
@@ -196,19 +140,19 @@ class _Builder:
         for position, step in enumerate(tables, 1):
             here = f"{place}, step {_label(step, position)}"
             steps.append(_named(self._with_defaults(read_table(step, schema.STEP, here)), here))
-            self._count(size=size(steps[-1], ""))
+            self._count(size=_size(steps[-1], ""))
             if each:
-                check_not_in_code(steps[-1], here)
+                _check_not_in_code(steps[-1], here)
         table["step"] = tuple(steps)
         if not each:
             yield self._job(table, None, place)
             return
         _check_items_differ(table, each, place)
         for item in each:
-            self._count(size=size(table, item))
+            self._count(size=_size(table, item))
             for step in steps:
-                check_adds_no_code(step, item, place)
-            filled = fill(table, item)
+                _check_adds_no_code(step, item, place)
+            filled = _fill(table, item)
             yield self._job(filled, item, f"{self._path}: job {quoted(filled['name'])}")
 
     def _job(self, table: Table, item: str | None, place: str) -> JobDefinition:
@@ -234,7 +178,7 @@ class _Builder:
         return os.path.normpath(whole) if self._portable else os.path.realpath(whole)
 
     def _with_defaults(self, step: Table) -> Table:
-        """A default that could only be an error in this step is not meant for it."""
+        """A step ignores defaults that do not apply to it, as a service ignores `verify`."""
         merged, unfit = self._defaults | step, []
         if "command" in step and "prompt" not in step:
             unfit += ["agent", "prompt"]
@@ -297,6 +241,61 @@ def _fault_in(step: Step, *, is_last: bool) -> str | None:
         ),
     }
     return next((fault for fault, applies in faults.items() if applies), None)
+
+
+def _check_not_in_code(step: Mapping[str, Any], place: str) -> None:
+    for key, argv in _commands(step).items():
+        if not any(MARK in word for word in argv):
+            continue
+        if any(MARK in script for script in scripts_in(argv)):
+            refuse(
+                place,
+                f"`{key}` has {MARK} in a string that a shell reads, where an item could run as "
+                'code. Write "$MUXCORE_ITEM" there, or give the command as a list of arguments',
+            )
+        if any(MARK in code for code in code_in(argv)):
+            refuse(
+                place,
+                f"`{key}` has {MARK} in an interpreter's program, where an item could run as code. "
+                f"Have the program read the variable MUXCORE_ITEM, or pass {MARK} as an argument",
+            )
+
+
+def _check_adds_no_code(step: Mapping[str, Any], item: str, place: str) -> None:
+    """An item such as `-eCODE` is an option to an interpreter that is still reading options."""
+    for key, argv in _commands(step).items() if item.startswith("-") else ():
+        if not {*code_in(_fill(argv, item))} <= {*code_in(argv)}:
+            refuse(
+                place,
+                f"`{key}` would take the item {quoted(item)} for an option, and run it as code. "
+                f"Put -- before {MARK}",
+            )
+
+
+def _commands(step: Mapping[str, Any]) -> dict[str, Argv]:
+    ready = step.get("ready", {}).get("command", ())
+    return {key: step.get(key, ()) for key in _COMMANDS} | {"ready": ready}
+
+
+def _fill(value: Any, item: str, key: str = "") -> Any:
+    if isinstance(value, dict):
+        return {k: _fill(v, item, key if key == "env" else k) for k, v in value.items()}
+    if isinstance(value, tuple):
+        return tuple(_fill(word, item) for word in value)
+    if not isinstance(value, str):
+        return value
+    filled = value.replace(MARK, re.escape(item) if key == "output" else item)
+    names_a_home = key in _PATHS and filled.startswith("~") and not value.startswith("~")
+    return f"./{filled}" if names_a_home else filled
+
+
+def _size(value: Any, item: str) -> int:
+    """About how many bytes the value will take, once the item is filled in."""
+    if isinstance(value, dict):
+        return sum(len(key) + _size(each, item) for key, each in value.items())
+    if isinstance(value, tuple):
+        return sum(_size(word, item) for word in value)
+    return 8 + (len(value) + value.count(MARK) * len(item) if isinstance(value, str) else 0)
 
 
 def _check_items_differ(table: Table, each: Sequence[str], place: str) -> None:

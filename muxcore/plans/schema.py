@@ -12,6 +12,8 @@ from muxcore.model.options import LONGEST_NAME, Declared, LaunchOptions, declare
 from muxcore.model.plans import Argv, OnFail, OnInterrupt
 from muxcore.plans.code import taking_a_message
 
+MOST_PARALLEL = 200
+
 Schema = dict[str, Any]
 Reader = Callable[[Any, str], Any]  # takes a value and its key, and raises `BadInput`
 
@@ -180,7 +182,7 @@ def table(keys: Keys, *, may_be_empty: bool = True) -> Kind:
 
 
 def tables(header: str, schema: Schema) -> Kind:
-    """They are left unread, for a caller that can say which of them is at fault."""
+    """The tables are left unread, because only the loader can name the job or step at fault."""
 
     def read(value: Any, key: str) -> Any:
         fits = isinstance(value, list) and all(isinstance(each, dict) for each in value)
@@ -196,8 +198,6 @@ def _kind_of(option: Declared) -> Kind:
         return choice(*get_args(first))
     return {bool: boolean, int: count(0, 1_000_000), float: delay, str: name}[first]
 
-
-MOST_PARALLEL = 200
 
 _LAUNCH_OPTIONS: Keys = {
     each.name: (_kind_of(each), each.option.help[0].upper() + each.option.help[1:])

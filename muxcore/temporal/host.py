@@ -9,6 +9,8 @@ import threading
 import time
 import weakref
 from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
 
 from temporalio import activity
 from temporalio.client import AsyncActivityCancelledError, AsyncActivityHandle
@@ -20,33 +22,35 @@ from muxcore.errors import BadInput, MuxcoreError, Refused
 from muxcore.model.documents import RunStatus
 from muxcore.model.plans import JobDefinition
 from muxcore.temporal import records
-from muxcore.temporal.records import (
-    Answer,
-    Host,
-    Order,
-    Outcome,
-    Run,
-    from_json,
-    pack,
-    to_json,
-    unpack,
-)
+from muxcore.temporal.records import Answer, Host, Order, Outcome, Run, pack, unpack
 from muxcore.temporal.server import CALL_TIME, Server, is_gone
+from muxcore.threads import in_thread
 from muxcore.verbs.abort import Abort
 from muxcore.verbs.drain import Drain
 from muxcore.verbs.fleet import JobRun, RunManaged
+from muxcore.verbs.request import Progress
 
 _TICK = 0.25
 _LONGEST_REASON = 500
+_CLAIM_TIME = 15.0  # a slot is kept this long for a claimed job's order
+_SWEEP_EVERY = 3.0
+
+T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 
 
-class Permit(threading.Event):
-    """Cancels the driver, also by itself if it is not renewed in time.
+def _aside(work: Callable[[], T]) -> asyncio.Future[T]:
+    """Start blocking work in a thread, so that heartbeats go on meanwhile."""
+    return asyncio.wrap_future(in_thread(work))
 
-    The driver looks at it before it starts anything. No timer is involved, so a process that wakes
-    from a pause finds it expired. The wall clock is there because the other stops in a suspend.
+
+class Permit(threading.Event):
+    """The event that cancels a job's driver. It also sets itself unless it is renewed in time.
+
+    The driver checks the permit before it starts anything. No timer is involved, so a process that
+    wakes from a pause finds the permit expired. The wall clock is checked too, because the
+    monotonic clock stops while the machine is suspended.
     """
 
     def __init__(self, seconds: float) -> None:
@@ -71,7 +75,7 @@ class Assignment:
     """One delivery of an order."""
 
     def __init__(
-        self, client: Client, order: Order, task: AsyncActivityHandle, say: Callable[[str], None]
+        self, client: Client, order: Order, task: AsyncActivityHandle, say: Progress
     ) -> None:
         self.key = f"{order.run}:{order.job.name}"
         self.permit = Permit(order.silence)
@@ -91,7 +95,7 @@ class Assignment:
                     cause = f"its activity was {'paused' if details.paused else 'reset'}"
                     await self._task.fail(MuxcoreError(cause), rpc_timeout=CALL_TIME)
                     raise MuxcoreError(cause) from None
-                outcome = await asyncio.to_thread(self._abort)
+                outcome = await _aside(self._abort)
             if outcome:
                 await self._task.complete(pack(outcome), rpc_timeout=CALL_TIME)
                 return True
@@ -115,7 +119,7 @@ class Assignment:
         return driver.result()
 
     async def _beat(self) -> None:
-        if local := await asyncio.to_thread(self._local_run):
+        if local := await _aside(self._local_run):
             self._seen = self._shortened(local)
         asked_at = clocks()
         self._beat_at = asked_at[0]
@@ -132,14 +136,14 @@ class Assignment:
     async def _drive_in_turn(self, slots: asyncio.Semaphore) -> Outcome | None:
         while slots.locked():  # not in `acquire`, which a lapsed permit could not end
             if self.permit.is_set() or self.grace is not None:
-                return None if await asyncio.to_thread(self._local_run) else Outcome(None)
+                return None if await _aside(self._local_run) else Outcome(None)
             await asyncio.sleep(_TICK)
         async with slots:
-            driver = asyncio.create_task(asyncio.to_thread(self._drive))
+            driver = _aside(self._drive)
             asked = False
             while (await asyncio.wait([driver], timeout=_TICK))[1]:
                 if self.grace is not None and not asked:
-                    asked = await asyncio.to_thread(self.drain)
+                    asked = await _aside(self.drain)
             return driver.result()
 
     def drain(self) -> bool:
@@ -167,7 +171,7 @@ class Assignment:
                 from_step=job.retry_from if retry else None,
             )
             local = self._client.call(request, progress=self._report, cancel=self.permit)
-        except Exception as error:  # it must reach a person, or the order would come for ever
+        except Exception as error:  # park the job, or Temporal would resend the order for ever
             log.debug("could not drive %s", self.key, exc_info=True)
             self._say(f"{self._order.run} {job.name}: {error}")
             if self.permit.is_set() or (isinstance(error, Refused) and local and not retry):
@@ -181,7 +185,7 @@ class Assignment:
         return None
 
     def _definition(self) -> JobDefinition:
-        definition = from_json(JobDefinition, self._order.definition)
+        definition = records.from_json(JobDefinition, self._order.definition)
         if not records.is_understood(self._order.definition):
             raise BadInput("its host has another version of muxcore. Install the same everywhere.")
         names, first = [step.name for step in definition.steps], self._order.job.first_step
@@ -214,15 +218,11 @@ class Assignment:
             attempts=job.attempts[-most:],
             messages=job.messages[-3:],
         )
-        return to_json(dataclasses.replace(local, jobs=(job,)))
-
-
-_CLAIM_TIME = 15.0  # a slot is kept this long for a claimed job's order
-_SWEEP_EVERY = 3.0
+        return records.to_json(dataclasses.replace(local, jobs=(job,)))
 
 
 class Jobs:
-    """Each is known by its key, RUN:JOB, which is also the name of its local run."""
+    """A worker's jobs. The key of a job is RUN:JOB, which also names the job's local run."""
 
     def __init__(
         self,
@@ -231,14 +231,14 @@ class Jobs:
         host: Host,
         queue: str,
         slots: int,
-        say: Callable[[str], None],
+        say: Progress,
     ) -> None:
         self._client, self._server, self._host, self._queue = client, server, host, queue
         self._slots, self._say = slots, say
         self._drivers = asyncio.Semaphore(slots)
-        self._claimed: dict[str, float] = {}  # until when
+        self._claimed: dict[str, float] = {}  # when each claim expires
         self._assigned: dict[asyncio.Task[None], Assignment] = {}
-        self._left: dict[str, bool] = {}  # unfinished here; True if it is to keep its slot
+        self._left: dict[str, bool] = {}  # unfinished jobs, and whether each keeps its slot
         self._turns = weakref.WeakValueDictionary[str, asyncio.Lock]()
         self._grace: float | None = None
 
@@ -249,8 +249,9 @@ class Jobs:
         self._claimed = {key: end for key, end in self._claimed.items() if end > time.monotonic()}
         return bool(self._claimed)
 
-    def is_driving(self) -> bool:
-        return bool(self._assigned)
+    async def await_drivers(self, timeout: float | None = None) -> None:
+        if self._assigned:
+            await asyncio.wait(list(self._assigned), timeout=timeout)
 
     def has_work_left(self) -> bool:
         return any(self._left.values())
@@ -265,7 +266,7 @@ class Jobs:
         for assignment in list(self._assigned.values()):
             assignment.grace = grace
         for assignment in list(self._assigned.values()):
-            await asyncio.to_thread(assignment.drain)
+            await _aside(assignment.drain)
 
     @activity.defn
     async def claim(self, key: str) -> bytes:
@@ -277,15 +278,15 @@ class Jobs:
 
     @activity.defn
     async def look(self, key: str) -> bytes:
-        local = await asyncio.to_thread(self._client.call, JobRun(key))
+        local = await _aside(partial(self._client.call, JobRun(key)))
         return pack(Answer(self._host, local.id, local.generation) if local else Answer(self._host))
 
     @activity.defn
     async def drive(self, packed: bytes) -> bytes:
-        """Goes on by itself, as the SDK would not say whether a heartbeat has arrived."""
+        """Completes asynchronously, as only then does the SDK confirm each heartbeat."""
         info, order = activity.info(), unpack(Order, packed)
         for details in info.heartbeat_details:
-            seen = unpack(records.Outcome, details).seen
+            seen = unpack(Outcome, details).seen
             order = order._replace(job=order.job._replace(seen=seen))
         task = self._server.client.get_async_activity_handle(task_token=info.task_token)
         assignment = Assignment(self._client, order, task, self._say)
@@ -309,8 +310,8 @@ class Jobs:
         return self._turns.setdefault(key, asyncio.Lock())
 
     async def find_left(self) -> None:
-        """The jobs that an earlier worker had."""
-        for run in (await asyncio.to_thread(self._client.index)).runs:
+        """Take note of the unfinished jobs that this machine's last worker left."""
+        for run in (await _aside(self._client.index)).runs:
             of_fleet = records.RUN_ID.fullmatch(run.plan.partition(":")[0]) and ":" in run.plan
             if of_fleet and run.state in ("interrupted", "parked"):
                 self._left[run.plan] = run.state == "interrupted"
@@ -333,8 +334,8 @@ class Jobs:
         run = reading and reading.run
         job = run.jobs[name] if run and run.id == run_id else None
         if run and self._is_withdrawn(run, run_id, name):
-            if local := await asyncio.to_thread(self._client.call, JobRun(key)):
-                await asyncio.to_thread(self._client.call, Abort((local.id,)))
+            if local := await _aside(partial(self._client.call, JobRun(key))):
+                await _aside(partial(self._client.call, Abort((local.id,))))
                 self._say(f"{run_id} {name}: stopped, as it was aborted or has moved")
             del self._left[key]
         elif not job or job.queue != self._queue or job.phase in ("parked", "done"):
@@ -352,7 +353,7 @@ class Jobs:
         return job.queue == self._queue and (moved or job.phase in ("stopping", "aborted"))
 
     async def _give_up_earlier_order(self, run_id: str, name: str) -> None:
-        """So that Temporal delivers it again now, and not only once it has timed out."""
+        """Fail the activity, so that Temporal resends the order without waiting for a time-out."""
         task = self._server.client.get_async_activity_handle(
             workflow_id=records.workflow_id(run_id), run_id=None, activity_id=records.drive_id(name)
         )

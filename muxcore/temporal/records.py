@@ -22,13 +22,13 @@ import re
 import zlib
 from typing import Any, Literal, NamedTuple, TypeVar
 
-from muxcore.model import wire
+from muxcore.model import graph, wire
 from muxcore.model.plans import JobDefinition, Plan
-from muxcore.model.transitions import RunState
+from muxcore.model.transitions import JobState, RunState
 
 T = TypeVar("T")
 
-# A history cannot be migrated, and those of 0.1 have these in each job. No plan could set them.
+# Each job in a history of version 0.1 has these keys, always at their defaults.
 _FORMER_KEYS = ("key", "log", "backend", "place", "session")
 
 WORKFLOW = "muxcore-run"
@@ -42,11 +42,11 @@ Phase = Literal["waiting", "running", "stopping", "away", "done", "parked", "abo
 
 
 class Host(NamedTuple):
-    name: str  # for `--host`
-    journal: str  # random, and kept in its state directory
+    name: str  # what `--host` calls the machine
+    journal: str  # a random id, kept in the machine's state directory
 
     def task_queue(self, queue: str) -> str:
-        """With its name in it, so that machines cloned from one disk image are told apart."""
+        """Includes the name, so that machines cloned from one disk image are told apart."""
         return f"muxcore-host-{_digest(json.dumps([self.name, self.journal, queue]))[:24]}"
 
 
@@ -71,7 +71,36 @@ class Job(NamedTuple):
     retry_at: int | None = None  # a generation of the local run, so that a retry is applied once
     retry_from: str | None = None
     seen: str | None = None  # the local run's status, as JSON
-    reason: str | None = None  # if it is not the host's own
+    reason: str | None = None  # shown in place of the reason in `seen`
+
+    # The rest makes a job a `graph.Node`.
+
+    @property
+    def state(self) -> JobState:
+        match self.phase:
+            case "waiting":
+                return "interrupted" if self.host else "not_started"
+            case "stopping":
+                return "running"
+            case "away":
+                return "parked"
+        return self.phase
+
+    @property
+    def needed(self) -> tuple[str, ...]:
+        return self.needs
+
+    @property
+    def in_flight(self) -> bool:
+        return self.phase in ("running", "stopping")
+
+    @property
+    def meets_needs(self) -> bool:
+        return self.phase == "done"
+
+    @property
+    def is_serving(self) -> bool:
+        return False  # a fleet refuses services
 
 
 class Order(NamedTuple):
@@ -83,7 +112,7 @@ class Order(NamedTuple):
     definition: str
     backend: str | None
     silence: float  # after so many seconds without a heartbeat, the order is void
-    most_attempts: int  # to report
+    most_attempts: int  # how many of the job's newest attempts the host reports
 
 
 class Outcome(NamedTuple):
@@ -101,10 +130,10 @@ class AbortSignal(NamedTuple):
 class RetrySignal(NamedTuple):
     run: str
     job: str
-    retries: int  # as its sender saw them, so that two at once count as one
+    retries: int  # the count that the sender saw, so that two signals at once make one retry
     from_step: str | None
-    anew: bool  # its host lacks that step
-    definition: str | None  # if the plan's file has another by now
+    anew: bool  # the job's host was never sent that step, so the job is offered again
+    definition: str | None  # the job as the plan's file now has it, if it was edited
 
 
 Signal = AbortSignal | RetrySignal
@@ -123,19 +152,14 @@ class Run:
     aborted: bool = False
 
     def startable(self) -> list[Job]:
-        """Those that have a host come first, as they may have a step in flight."""
-        done = {job.name for job in self.jobs.values() if job.phase == "done"}
-        waiting = (job for job in self.jobs.values() if job.phase == "waiting")
-        ready = (job for job in waiting if not self.aborted and done.issuperset(job.needs))
-        return sorted(ready, key=lambda job: job.host is None)
+        ready = [] if self.aborted else graph.startable(self.jobs.values())
+        return [job for job in ready if not job.in_flight]
 
     def state(self) -> RunState:
-        phases = {job.phase for job in self.jobs.values()}
-        if phases & {"running", "stopping"} or self.startable():
+        if any(job.in_flight for job in self.jobs.values()):
             return "running"
-        if phases & {"parked", "away"}:
-            return "parked"
-        return "done" if phases == {"done"} else "aborted"
+        ending = graph.ending(self.jobs.values(), aborted=self.aborted)
+        return "running" if ending == "interrupted" else ending  # the workflow never leaves
 
     def hear(self, signal: Signal) -> None:
         if signal.run == self.id and isinstance(signal, AbortSignal):
@@ -144,7 +168,7 @@ class Run:
             self._retry(signal)
 
     def cut_short(self, cause: str) -> None:
-        """Its workflow was closed from outside, which aborts whatever was unfinished."""
+        """Abort the unfinished jobs, because the workflow was closed with Temporal's own tools."""
         before = dict(self.jobs)
         self.hear(AbortSignal(self.id, None))
         for name, job in self.jobs.items():
@@ -163,16 +187,13 @@ class Run:
             return
         self.aborted |= signal.job is None
         for job in list(self.jobs.values()):
-            begun = job.host is not None or job.phase != "waiting"
-            named = begun if signal.job is None else job.name == signal.job
+            named = job.state != "not_started" if signal.job is None else job.name == signal.job
             if named and job.phase not in ("done", "aborted", "stopping"):
                 self.jobs[job.name] = _aborted(job)
 
     def _retry(self, signal: RetrySignal) -> None:
         job = self.jobs.get(signal.job)
-        if not job or job.retries != signal.retries:
-            return
-        if job.phase not in ("parked", "away", "aborted", "done"):
+        if not job or job.retries != signal.retries or not graph.may_retry(job):
             return
         self.aborted = False
         self.definitions[job.name] = signal.definition or self.definitions[job.name]
@@ -184,7 +205,7 @@ class Run:
 
 
 def unbound(job: Job, first_step: str | None) -> Job:
-    """Free for any host to claim."""
+    """The job without its host, so that any host may claim it."""
     return Job(job.name, job.queue, job.needs, first_step=first_step, retries=job.retries)
 
 

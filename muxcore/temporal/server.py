@@ -44,7 +44,7 @@ _CUT_SHORT = {
 
 
 class Heartbeat(NamedTuple):
-    """Of a job that is being driven."""
+    """What Temporal knows of the activity that drives a job."""
 
     seen: str | None = None  # what its host last said
     has_worker: bool = True
@@ -106,7 +106,7 @@ class Server:
 
     async def follow(self, workflow_id: str, *, wait: bool = True) -> AsyncIterator[Reading]:
         """The run as it stands, and with `wait`, again after each change until it has closed."""
-        with self.errors(), unless_gone():
+        with self.errors(), _unless_gone():
             handle = self.client.get_workflow_handle(workflow_id)
             described = await handle.describe(rpc_timeout=CALL_TIME)
             execution, past, reading = described.run_id, described.history_length, None
@@ -142,7 +142,7 @@ class Server:
         """False if the workflow has closed."""
         name = "abort" if isinstance(signal, AbortSignal) else "retry"
         handle = self.client.get_workflow_handle(records.workflow_id(signal.run))
-        with self.errors(), unless_gone():
+        with self.errors(), _unless_gone():
             await handle.signal(name, records.pack(signal), rpc_timeout=CALL_TIME)
             return True
         return False
@@ -152,11 +152,11 @@ class Server:
         handle = self.client.get_workflow_handle(
             records.workflow_id(reading.run.id), first_execution_run_id=reading.execution
         )
-        with self.errors(), unless_gone():
+        with self.errors(), _unless_gone():
             await handle.terminate(reason="a fresh run replaces it", rpc_timeout=CALL_TIME)
 
     async def workflow_ids(self, most_ended: int | None) -> list[str]:
-        """Those of all unfinished runs, and of the newest that have ended."""
+        """The ids of all unfinished runs, and of the newest runs that have ended."""
         ours = f"WorkflowType = '{records.WORKFLOW}' AND ExecutionStatus"
         closed = f"{ours} != 'Running' AND ExecutionStatus != 'ContinuedAsNew'"
         unfinished: list[WorkflowExecution] = []
@@ -178,7 +178,7 @@ def is_gone(error: RPCError) -> bool:
 
 
 @contextlib.contextmanager
-def unless_gone() -> Iterator[None]:
+def _unless_gone() -> Iterator[None]:
     try:
         yield
     except RPCError as error:
@@ -199,7 +199,7 @@ def _quiet_runtime() -> Runtime:
 
 
 def _applied(reading: Reading | None, event: HistoryEvent) -> tuple[Reading, bool]:
-    """The reading after the event, and whether that was of any account."""
+    """The reading after the event, and whether the event concerned the run."""
     kind, when = event.WhichOneof("attributes"), event.event_time.ToMicroseconds() / 1e6
     if reading is None or kind == "workflow_execution_started_event_attributes":
         start = event.workflow_execution_started_event_attributes

@@ -10,9 +10,8 @@ import signal
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 from temporalio import worker
 from temporalio.worker import PollerBehaviorSimpleMaximum, UnsandboxedWorkflowRunner, Worker
@@ -25,6 +24,11 @@ from muxcore.temporal.host import Jobs
 from muxcore.temporal.records import Host
 from muxcore.temporal.server import Server, forget_secrets
 from muxcore.temporal.workflow import RunWorkflow
+from muxcore.verbs.request import Progress
+
+MOST_SLOTS = 200
+_START_PATIENCE = 10.0  # for a server that is starting at the same time
+_PARTING = 1.0  # for the workflow to hear of the last jobs, as this may be the only worker
 
 
 class WhileFree(worker.CustomSlotSupplier):
@@ -58,11 +62,6 @@ class WhileFree(worker.CustomSlotSupplier):
         self._polling.release()
 
 
-MOST_SLOTS = 200
-_START_PATIENCE = 10.0  # for a server that is starting at the same time
-_PARTING = 1.0  # for the workflow to hear of the last jobs, as this may be the only worker
-
-
 class Settings(NamedTuple):
     address: str
     name: str
@@ -79,7 +78,7 @@ class Settings(NamedTuple):
             raise BadInput(f"bad host name {name[:255]!r}. Give the one that `ssh` knows it by.")
 
 
-def serve(client: Client, settings: Settings, say: Callable[[str], None]) -> bool:
+def serve(client: Client, settings: Settings, say: Progress) -> bool:
     """Work until drained by a signal. False if that has left jobs unfinished."""
     settings.check()
     code.hold()
@@ -88,9 +87,8 @@ def serve(client: Client, settings: Settings, say: Callable[[str], None]) -> boo
         return asyncio.run(_serve(client, settings, say))
 
 
-async def _serve(client: Client, settings: Settings, say: Callable[[str], None]) -> bool:
+async def _serve(client: Client, settings: Settings, say: Progress) -> bool:
     loop = asyncio.get_running_loop()
-    loop.set_default_executor(ThreadPoolExecutor(3 * settings.slots + 8))
     server = await _connect(settings.address)
     host = Host(settings.name, _journal_id(client))
     jobs = Jobs(client, server, host, settings.queue, settings.slots, say)
@@ -128,6 +126,7 @@ async def _serve(client: Client, settings: Settings, say: Callable[[str], None])
     await asyncio.wait([signalled, sweeping, *running], return_when=asyncio.FIRST_COMPLETED)
     if not signalled.done():
         await jobs.drain(0)
+        await jobs.await_drivers(5 * _PARTING)
         error = next(task.exception() for task in (*running, sweeping) if task.done())
         raise MuxcoreError(
             f"the worker has stopped: {error}. Steps in flight keep running. Start it again."
@@ -148,8 +147,7 @@ async def _drain(jobs: Jobs, grace: float, claims: Worker, orders: Worker, runs:
     while jobs.expects_orders():  # so that those jobs are given back
         await asyncio.sleep(0.1)
     await orders.shutdown()
-    while jobs.is_driving():
-        await asyncio.sleep(0.1)
+    await jobs.await_drivers()
     await asyncio.sleep(_PARTING)
     await runs.shutdown()
 
@@ -170,7 +168,7 @@ async def _connect(address: str) -> Server:
 
 
 def _journal_id(client: Client) -> str:
-    """A link, because making one is atomic."""
+    """The id is stored as the target of a symbolic link, because making a link is atomic."""
     path = client.state_dir / "workers" / "id"
     with contextlib.suppress(FileExistsError):
         path.symlink_to(secrets.token_hex(16))
@@ -179,9 +177,7 @@ def _journal_id(client: Client) -> str:
     return os.readlink(path)
 
 
-def _lock(
-    client: Client, settings: Settings, say: Callable[[str], None]
-) -> contextlib.AbstractContextManager[object]:
+def _lock(client: Client, settings: Settings, say: Progress) -> BinaryIO:
     """A second worker for the same jobs takes over once the first has left."""
     (folder := client.state_dir / "workers").mkdir(mode=0o700, exist_ok=True)
     name = hashlib.sha256(f"{settings.address} {settings.queue}".encode()).hexdigest()[:32]

@@ -42,7 +42,7 @@ class RunWorkflow:
 
     @workflow.run
     async def run(self, packed: bytes) -> None:
-        """It stays open once its run has ended, because Temporal forgets closed workflows."""
+        """The workflow stays open after its run has ended, as Temporal forgets closed workflows."""
         had_ended = False
         while True:
             has_ended = self._run.state() in ("done", "aborted")
@@ -72,7 +72,7 @@ class RunWorkflow:
             self._moves.pop(name).result()
         jobs = self._run.jobs
         for job in jobs.values():
-            if job.phase in ("running", "stopping", "away") and job.name not in self._moves:
+            if (job.in_flight or job.phase == "away") and job.name not in self._moves:
                 self._start(job)
         room = self._run.plan.parallel - sum(jobs[name].phase != "away" for name in self._moves)
         for job in self._run.startable():
@@ -97,11 +97,11 @@ class RunWorkflow:
             self._news += 1
         if changed is not job:
             self._run.jobs[job.name] = changed
-            # A memo is the cheapest way to write to the history. Only readers of that use it.
+            # A memo is the cheapest way to put the change in the history, where `status` reads it.
             workflow.upsert_memo({"job": pack(changed)})
 
     async def _next(self, job: Job) -> Job:
-        if job.phase == "stopping":  # between two moves
+        if job.phase == "stopping":  # aborted while no activity was out for it
             return records.unconfirmed(job)
         if job.host is None:
             return await self._offer(job)
@@ -199,7 +199,7 @@ def _silence(run: Run) -> float:
 
 
 def _after_failure(job: Job, error: exceptions.ActivityError) -> Job:
-    """Everything else is retried, so the host is away, or the job was aborted."""
+    """Temporal retries other failures, so either the host is away or the job was aborted."""
     if isinstance(error.cause, exceptions.TimeoutError) and error.cause.last_heartbeat_details:
         job = job._replace(seen=unpack(Outcome, error.cause.last_heartbeat_details[0]).seen)
     if job.phase != "stopping":

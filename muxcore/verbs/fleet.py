@@ -6,24 +6,10 @@ from muxcore.context import Context
 from muxcore.journal import runs
 from muxcore.model.documents import RunStatus
 from muxcore.model.plans import Plan
-from muxcore.plans.loader import load_plan
 from muxcore.runs.admission import Options, drive
 from muxcore.runs.lease import Control
 from muxcore.verbs.request import Request
 from muxcore.verbs.status import report_on
-
-
-class ReadPlan(Request[Plan]):
-    """A plan for other machines, so each `cwd` keeps its `~` and its links."""
-
-    verb = "fleet.plan"
-    only_reads = True
-    uses_journal = False
-
-    plan: str
-
-    def perform(self, context: Context) -> Plan:
-        return load_plan(self.plan, portable=True)
 
 
 class RunManaged(Request[RunStatus]):

@@ -1,5 +1,7 @@
 """The decisions of a driver, with no I/O."""
 
+from dataclasses import replace
+
 import pytest
 from support.clock import StoppedClock
 
@@ -51,7 +53,7 @@ def test_what_a_resume_finds(job, attempt, found, revoked, finding):
 def test_a_step_goes_from_command_to_verify_to_done():
     assert recovery.next_kind(JOB, STEP, False) == "command"
     job = recovery.after_success(JOB, "command")
-    assert recovery.next_kind(job, STEP._replace(verify=None), False) is None
+    assert recovery.next_kind(job, replace(STEP, verify=None), False) is None
     assert recovery.next_kind(job, STEP, False) == "verify"
     job = recovery.after_success(job, "verify")
     assert recovery.next_kind(job, STEP, False) is None
@@ -70,7 +72,7 @@ def test_a_step_goes_from_command_to_verify_to_done():
     ],
 )
 def test_a_loss_applies_on_interrupt_and_spends_no_retry(kind, on_interrupt, then):
-    step = STEP._replace(on_interrupt=on_interrupt, continue_with=("true",))
+    step = replace(STEP, on_interrupt=on_interrupt, continue_with=("true",))
     job = recovery.after_loss(JOB, step, kind, None, witnessed=False)
     assert (recovery.next_kind(job, step, False) if job.has_work else job.state) == then
     assert job.failures == 0
@@ -102,7 +104,7 @@ def test_a_lost_agent_keeps_its_conversation_and_the_feedback_it_never_saw(
 
 
 def test_each_step_has_retries_of_its_own():
-    step = STEP._replace(retries=1)
+    step = replace(STEP, retries=1)
     once = recovery.after_failure(JOB, step, "broke")
     assert once.has_work
     assert recovery.after_failure(once, step, "broke").reason == "step s broke (2 tries)"

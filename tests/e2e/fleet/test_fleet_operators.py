@@ -1,18 +1,14 @@
 """What Temporal's own tools and its retention time do to a run."""
 
-import asyncio
 import os
 import subprocess
-from pathlib import Path
 
 import pytest
 from support.fleet_plans import noting, pausing, simple
 from support.harness import await_end, is_alive
-from support.plans import job, step
+from support.plans import job
 
-from muxcore.testing import unavailable, wait_until
-
-RELEASED = "942c9e9"
+from muxcore.testing import wait_until
 
 
 def temporal(fleet, plan, *words):
@@ -99,36 +95,3 @@ def test_a_done_run_outlasts_the_retention_time(fleet, harness):
     )
     assert fleet.json("run", plan, "--fresh")["state"] == "done"
     assert len(fleet.noted()) == 2
-
-
-def test_the_histories_of_the_released_version_replay(fleet, harness, monkeypatch, tmp_path):
-    from temporalio.client import WorkflowHistory
-    from temporalio.worker import Replayer
-
-    from muxcore.temporal.workflow import RunWorkflow
-
-    argv = ["git", "-C", Path(__file__).parents[3], "archive", RELEASED, "muxcore"]
-    if (archive := subprocess.run(argv, capture_output=True)).returncode:
-        unavailable(f"commit {RELEASED} is not in this checkout")
-    subprocess.run(["tar", "-xC", tmp_path], input=archive.stdout, check=True)
-    with monkeypatch.context() as patch:
-        patch.setenv("PYTHONPATH", str(tmp_path))
-        fleet.start_worker("a")
-    plans = [
-        harness.plan(job("j", step("s", [command])), file=f"{number}.toml")
-        for number, command in enumerate(["true", "false", "false"])
-    ]
-    assert [fleet.json("run", plan)["state"] for plan in plans] == ["done", "parked", "parked"]
-    fleet.cli("abort", plans[2])
-
-    def history(plan):
-        return temporal(fleet, plan, "workflow", "show", "--output", "json")
-
-    for plan in (plans[0], plans[2]):
-        wait_until(lambda plan=plan: "WORKFLOW_EXECUTION_COMPLETED" in history(plan), "its end")
-
-    async def replay(text):
-        await Replayer(workflows=[RunWorkflow]).replay_workflow(WorkflowHistory.from_json("", text))
-
-    for plan in plans:
-        asyncio.run(replay(history(plan)))

@@ -10,12 +10,18 @@ import pytest
 from support.harness import cli
 from support.plans import job, step
 
+from muxcore.errors import BadInput
 from muxcore.model.documents import AttemptStatus, JobStatus, RunStatus
 from muxcore.model.plans import JobDefinition, Plan, Step
-from muxcore.temporal import records, submission
+from muxcore.temporal import Fleet, records, submission
 from muxcore.temporal.host import Permit, clocks
 from muxcore.temporal.workflow import MOST_ATTEMPTS
 from muxcore.testing import require
+from muxcore.verbs.abort import Abort
+from muxcore.verbs.prune import Prune
+from muxcore.verbs.refs import Find
+from muxcore.verbs.retry import Retry
+from muxcore.verbs.wait import Wait
 
 
 @pytest.fixture
@@ -62,6 +68,21 @@ def test_what_cannot_span_hosts_is_refused_by_name(harness, nowhere, jobs, keys,
 )
 def test_bad_flags_are_refused_before_any_connection(harness, nowhere, words):
     assert cli(*words, "--temporal", nowhere).returncode == 2
+
+
+@pytest.mark.parametrize(
+    ("request_", "named"),
+    [
+        (Abort(["r"], tree=True), "`abort` with `tree`"),
+        (Wait(["r"], output="x"), "`wait` with `output`"),
+        (Retry("r:j", key="k"), "`retry` with `key`"),
+        (Prune(), "`prune`"),
+        (Find("r:j", "launch"), "a job's launch"),
+    ],
+)
+def test_a_verb_or_option_that_cannot_span_is_refused_by_name(sandbox, nowhere, request_, named):
+    with pytest.raises(BadInput, match=f"{named} cannot span a fleet"):
+        Fleet(nowhere).call(request_)
 
 
 def test_without_the_extra_it_says_how_to_install_it(harness, nowhere):
