@@ -178,11 +178,14 @@ class Run(Handle[RunStatus]):
         takeover: bool = False,
         detach: bool = False,
         grace: Duration = DEFAULT_GRACE,
+        key: str | None = None,
         progress: Callable[[str], None] | None = None,
         cancel: threading.Event | None = None,
     ) -> RunStatus:
         """Drive it again. `retry` names parked or aborted jobs whose step is to restart."""
-        request = Resume(self.id, retry=retry, takeover=takeover, detach=detach, grace=grace)
+        request = Resume(
+            self.id, retry=retry, takeover=takeover, detach=detach, grace=grace, key=key
+        )
         return self.client.call(request, progress=progress, cancel=cancel).runs[0]
 
     drain = method_of_ref(Drain)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeVar
 
 from muxcore.errors import CorruptState, MuxcoreError, Refused, StorageError
+from muxcore.journal import schema
 from muxcore.journal.files import Files
 from muxcore.journal.schema import MIGRATIONS
 from muxcore.model.launches import LaunchRecord
@@ -121,9 +122,9 @@ class Journal:
 
     @contextlib.contextmanager
     def transaction(self, *, synced: bool = False) -> Iterator[None]:
-        """All or nothing. A `synced` one, and all before it, also survives a power cut.
+        """All or nothing. With `synced`, this and every earlier transaction survive a power cut.
 
-        Inside another, it is part of that one.
+        A transaction inside another is part of the outer transaction.
         """
         with self._lock:
             if self._connection.in_transaction:
@@ -132,7 +133,7 @@ class Journal:
                 with self._synced():
                     yield
             else:
-                self._afterwards.clear()  # those of one that was rolled back
+                self._afterwards.clear()  # the actions of a transaction that was rolled back
                 with self._between("BEGIN IMMEDIATE"):
                     self._guard()
                     yield
@@ -141,7 +142,7 @@ class Journal:
                         action(self)
 
     def after_commit(self, action: Callable[["Journal"], None]) -> None:
-        """For tidying that a rollback could not undo. Whatever it misses is left for `prune`."""
+        """For tidying that a rollback could not undo. `prune` tidies whatever a crash skips."""
         self._afterwards.append(action)
 
     def scrub(self, *, rewrite: bool) -> None:
@@ -226,21 +227,18 @@ class Journal:
             connection.execute("PRAGMA journal_mode = WAL")
             with connection:  # which commits, or rolls back
                 connection.execute("BEGIN IMMEDIATE")
-                for migration in MIGRATIONS[version:]:
-                    for statement in migration.split(";"):
-                        connection.execute(statement)
-                connection.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+                schema.migrate(connection, version, self.root)
 
     @contextlib.contextmanager
     def _translated_errors(self) -> Iterator[None]:
         try:
             yield
-        except sqlite3.DatabaseError as error:
+        except sqlite3.Error as error:
             raise self._explain(error) from error
         except UnicodeDecodeError as error:  # in the text of SQLite's own complaint
             raise self.corrupt("its schema cannot be read") from error
 
-    def _explain(self, error: sqlite3.DatabaseError) -> MuxcoreError:
+    def _explain(self, error: sqlite3.Error) -> MuxcoreError:
         code = getattr(error, "sqlite_errorname", "").removeprefix("SQLITE_")
         if code.startswith(("BUSY", "PROTOCOL")):
             return Refused(
@@ -249,7 +247,28 @@ class Journal:
             )
         if code.startswith(_UNWRITABLE) and code != "IOERR_SHORT_READ":
             return unwritable(self.path, error)
-        return self.corrupt(str(error))
+        if code.startswith(("CORRUPT", "NOTADB", "IOERR")) or self._is_damaged(error):
+            return self.corrupt(str(error))
+        return self.own_fault(str(error))
+
+    def own_fault(self, cause: str) -> MuxcoreError:
+        return MuxcoreError(
+            f"muxcore made a mistake in using its journal: {cause}. This is a bug in muxcore, "
+            f"and no sign of damage to {self.path}. Please report it."
+        )
+
+    def _is_damaged(self, error: sqlite3.Error) -> bool:
+        """Damage can make any statement fail, so the journal is examined before it is blamed."""
+        connection = self.files.connection
+        if connection is None or isinstance(error, sqlite3.ProgrammingError):
+            return False
+        if str(error).startswith("Could not decode"):  # muxcore stores no such text
+            return True
+        try:
+            is_sound = connection.execute("PRAGMA integrity_check(1)").fetchall() == [("ok",)]
+            return not (is_sound and schema.is_as_migrated(connection, self._version(connection)))
+        except (sqlite3.DatabaseError, UnicodeDecodeError) as failure:
+            return not getattr(failure, "sqlite_errorname", "").startswith("SQLITE_BUSY")
 
 
 def _where(record: NamedTuple) -> tuple[Any, ...]:

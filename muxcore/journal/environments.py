@@ -4,6 +4,7 @@ They hold secrets, so a file rests only while its job may still start something.
 """
 
 import contextlib
+import hashlib
 import json
 import os
 from collections.abc import Mapping
@@ -21,8 +22,6 @@ _JOBS_THAT_MAY_START = """SELECT name FROM jobs JOIN runs ON id = run
 
 
 def path_of(root: Path, run: str, job: str) -> Path:
-    import hashlib  # slow to import, and a launch has no use for it
-
     return root / "drivers" / f"{run}.{hashlib.sha256(os.fsencode(job)).hexdigest()[:16]}.env"
 
 

@@ -38,10 +38,6 @@ def newest_named(journal: Journal, name: str) -> LaunchRecord | None:
     return next(iter(_select(journal, "WHERE name = ? ORDER BY number DESC LIMIT 1", name)), None)
 
 
-def with_key(journal: Journal, key: str) -> LaunchRecord | None:
-    return next(iter(_select(journal, "WHERE key = ?", key)), None)
-
-
 def children(journal: Journal, launch_id: str) -> list[LaunchRecord]:
     return _select(journal, "WHERE parent = ? ORDER BY number", launch_id)
 

@@ -72,19 +72,17 @@ def changed_jobs(journal: Journal, run_id: str, since: int) -> tuple[list[JobRec
 
 class Tally(NamedTuple):
     unfinished: int
-    undefined: int  # written by version 0.1, which kept definitions only in the plan's file
     next_position: int
 
 
 def tally(journal: Journal, run_id: str) -> Tally:
-    sql = """SELECT total(state != 'done'), total(definition IS NULL),
-        coalesce(max(position), -1) + 1 FROM jobs WHERE run = ?"""
+    sql = "SELECT total(state != 'done'), coalesce(max(position), -1) + 1 FROM jobs WHERE run = ?"
     return Tally(*map(int, journal.query(sql, run_id)[0]))
 
 
-def job_with_key(journal: Journal, run_id: str, key: str) -> JobRecord | None:
-    clause = "WHERE run = ? AND json_extract(definition, '$.key') = ?"
-    return next(iter(journal.select(JobRecord, clause, run_id, key)), None)
+def lacks_definitions(journal: Journal, run_id: str) -> bool:
+    """Version 0.1 kept them only in the plan's file, which no migration can count on finding."""
+    return bool(journal.query("SELECT 1 FROM jobs WHERE run = ? AND definition IS NULL", run_id))
 
 
 def find_job(journal: Journal, run_id: str, name: str) -> JobRecord | None:

@@ -1,5 +1,16 @@
 """Numbered migrations. `PRAGMA user_version` counts those applied; a released one never changes."""
 
+import contextlib
+import json
+import os
+import shlex
+import shutil
+import sqlite3
+from collections.abc import Iterator
+from pathlib import Path
+
+from muxcore.model.keys import RequestKey, fingerprint
+
 LAUNCHES = """
 CREATE TABLE launches (
     number INTEGER PRIMARY KEY,
@@ -169,19 +180,108 @@ CREATE INDEX jobs_by_change ON jobs (run, changed);
 CREATE INDEX open_panes ON launches (id) WHERE pane IS NOT NULL AND NOT pane_closed
 """
 
-PRUNING = """
+# An added job's launch options move from the job to its one step. A driver of version 0.1 takes no
+# changes, so it loses its place as its run's owner, and requests wait until it has left. The
+# columns launches.digest and jobs.retry_key stay, empty: SQLite before 3.35 cannot drop a column.
+REQUESTS = """
 ALTER TABLE runs ADD pruned INTEGER NOT NULL DEFAULT 0;
-ALTER TABLE jobs ADD passed TEXT NOT NULL DEFAULT ''
-"""
-
-# An added job's launch options move from the job to its one step.
-OPTIONS = """
+ALTER TABLE jobs ADD passed TEXT NOT NULL DEFAULT '';
+CREATE TABLE requests (
+    verb TEXT NOT NULL,
+    key TEXT NOT NULL,
+    scope TEXT NOT NULL,
+    fingerprint TEXT NOT NULL,
+    owner TEXT NOT NULL,
+    message TEXT,
+    outcome TEXT,
+    PRIMARY KEY (verb, key, scope)
+);
+CREATE INDEX requests_by_owner ON requests (owner);
+DROP INDEX launches_by_key;
 UPDATE jobs SET definition = json_set(definition,
     '$.steps[0].backend', json_extract(definition, '$.backend'),
     '$.steps[0].place', json_extract(definition, '$.place'),
     '$.steps[0].session', json_extract(definition, '$.session'),
     '$.steps[0].log', json(json_type(definition, '$.log')))
-WHERE json_valid(definition) AND json_extract(definition, '$.added')
+WHERE json_valid(definition) AND json_extract(definition, '$.added');
+UPDATE runs SET owner = 0 WHERE id IN (SELECT run FROM jobs WHERE definition IS NULL);
+UPDATE launches SET pane_closed = 1 WHERE backend = 'wezterm' AND json_valid(pane)
+    AND json_extract(pane, '$.details.wezterm') IS NULL
 """
 
-MIGRATIONS = (LAUNCHES, RUNS, MESSAGES, HISTORY, AGENTS, QUEUES, PRUNING, OPTIONS)
+MIGRATIONS = (LAUNCHES, RUNS, MESSAGES, HISTORY, AGENTS, QUEUES, REQUESTS)
+
+
+def migrate(connection: sqlite3.Connection, version: int, root: Path) -> None:
+    """Inside the caller's transaction."""
+    for migration in MIGRATIONS[version:]:
+        _execute(connection, migration)
+        if migration is REQUESTS:
+            _carry_over_keys(connection, root)
+            _reword_advice(connection)
+    connection.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+
+
+def is_as_migrated(connection: sqlite3.Connection, version: int) -> bool:
+    """Whether the journal has every table, column and index that its migrations made."""
+    sql = """SELECT object.name, part.name
+        FROM sqlite_master AS object LEFT JOIN pragma_table_info(object.name) AS part"""
+    with contextlib.closing(sqlite3.connect(":memory:")) as model:
+        for migration in MIGRATIONS[:version]:
+            _execute(model, migration)
+        return set(model.execute(sql)) <= set(connection.execute(sql))
+
+
+def _execute(connection: sqlite3.Connection, statements: str) -> None:
+    for statement in statements.split(";"):
+        connection.execute(statement)
+
+
+def _carry_over_keys(connection: sqlite3.Connection, root: Path) -> None:
+    """Each fingerprint has the parts that version 0.2 recorded. See also `mailbox.py`."""
+    sql = "INSERT OR IGNORE INTO requests VALUES (?, ?, ?, ?, ?, NULL, '')"
+    for key, owner in [*_keys_of_launches(connection), *_keys_of_jobs(connection)]:
+        connection.execute(sql, (*key.identity, json.dumps(key.fingerprint), owner))
+    for path in root.glob("launches/*/keys-*"):  # its name and its text are digests already
+        launch = path.parent.name
+        with contextlib.suppress(OSError, ValueError):
+            parts = json.dumps(fingerprint({"recipient": launch}) | {"sequence": path.read_text()})
+            connection.execute(sql, ("keys", path.name.removeprefix("keys-"), "", parts, launch))
+    connection.execute("UPDATE launches SET digest = NULL")
+    connection.execute("UPDATE jobs SET retry_key = NULL")
+    shutil.rmtree(root / "requests", ignore_errors=True)  # replies to ssh, which may hold secrets
+
+
+def _keys_of_launches(connection: sqlite3.Connection) -> Iterator[tuple[RequestKey, str]]:
+    sql = "SELECT id, key, cwd, command, agent FROM launches WHERE key IS NOT NULL"
+    for launch, key, cwd, command, agent in connection.execute(sql):
+        parts: dict[str, object] = {"directory": os.path.realpath(os.fsdecode(cwd))}
+        # A long command was shortened, and an agent's command may have been built by its plugin.
+        if agent in (None, "none") and len(command := os.fsdecode(command)) < 300:
+            with contextlib.suppress(ValueError):
+                parts["command"] = shlex.split(command)
+        yield RequestKey("launch", os.fsdecode(key), fingerprint(parts)), launch
+
+
+def _keys_of_jobs(connection: sqlite3.Connection) -> Iterator[tuple[RequestKey, str]]:
+    sql = "SELECT run, name, retry_key, definition FROM jobs"
+    for run, name, retry_key, definition in connection.execute(sql):
+        ref = f"{run}:{name}"
+        if retry_key:
+            yield RequestKey("retry", os.fsdecode(retry_key), fingerprint({"job": ref})), ref
+        with contextlib.suppress(ValueError, TypeError, LookupError):  # reading the job reports it
+            if key := (job := json.loads(definition))["key"]:
+                parts = job["steps"][0] | {
+                    part: job[part] for part in ("name", "needs", "worktree")
+                }
+                parts |= {"directory": os.path.realpath(job["cwd"]), "environment": job["env"]}
+                yield RequestKey("add", key, fingerprint(parts), run), ref
+
+
+def _reword_advice(connection: sqlite3.Connection) -> None:
+    """Version 0.1 advised `resume --retry` for a parked job, which a live driver refuses."""
+    sql = "SELECT run, name FROM jobs WHERE instr(action, 'muxcore resume ' || run || ' --retry')"
+    for run, name in connection.execute(sql).fetchall():
+        action = f"Fix the cause, then `muxcore retry {shlex.quote(f'{run}:{name}')}`"
+        sql = "UPDATE jobs SET action = ? WHERE run = ? AND name = ?"
+        connection.execute(sql, (action, run, name))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, TypeVar
 
-from muxcore.journal import environments, events, runs
+from muxcore.journal import environments, events, requests, runs
 from muxcore.journal.database import TABLES, Journal
 from muxcore.model import transitions, wire
 from muxcore.model.events import has_new_activity
@@ -63,6 +63,7 @@ def forget_launches(journal: Journal, launch_ids: Sequence[str]) -> None:
             journal.query("DELETE FROM launches WHERE id = ?", launch_id)
             journal.query("DELETE FROM messages WHERE recipient = ?", launch_id)
             events.forget(journal, "launch", launch_id)
+            requests.forget(journal, launch_id)
 
 
 def forget_job(journal: Journal, job: JobRecord) -> None:
@@ -71,6 +72,7 @@ def forget_job(journal: Journal, job: JobRecord) -> None:
         journal.query("DELETE FROM jobs WHERE run = ? AND name = ?", job.run, job.name)
         journal.query("DELETE FROM steps WHERE run = ? AND job = ?", job.run, job.name)
         journal.query("DELETE FROM messages WHERE recipient = ?", job.ref)
+        requests.forget(journal, job.ref)
         _erase_environment_if_unneeded(journal, job)
 
 
@@ -90,6 +92,7 @@ def reduce_to_outline(journal: Journal, run: RunRecord) -> None:
         journal.query(f"DELETE FROM attempts WHERE {gone}", run.id, run.id)
         journal.query("DELETE FROM messages WHERE recipient GLOB ?", f"{run.id}:*")
         change(journal, run, pruned=True)
+        requests.forget(journal, run.id)
         events.forget(journal, "run", run.id)
 
 
@@ -99,6 +102,7 @@ def forget_run(journal: Journal, run: RunRecord) -> None:
         for table in ("attempts", "steps", "jobs"):
             journal.query(f"DELETE FROM {table} WHERE run = ?", run.id)
         journal.query("DELETE FROM runs WHERE id = ?", run.id)
+        requests.forget(journal, run.id)
         events.forget(journal, "run", run.id)
 
 
@@ -140,6 +144,8 @@ def _announce(journal: Journal, old: str | None, record: Record) -> None:
     if not isinstance(record, AttemptRecord) and record.state != old:
         noun = TABLES[type(record)].noun
         if not transitions.allows(noun, old, record.state):
-            raise journal.corrupt(f"{noun} {record.ref} cannot go from {old} to {record.state}")
+            is_known = any(old in states for states in transitions.TRANSITIONS[noun].values())
+            fault = journal.own_fault if is_known or old is None else journal.corrupt
+            raise fault(f"{noun} {record.ref} cannot go from {old} to {record.state}")
         events.append(journal, f"{noun}.{record.state}", record)
         _erase_environment_if_unneeded(journal, record)

@@ -19,13 +19,14 @@ from muxcore.errors import (
     PaneGone,
     Refused,
 )
-from muxcore.journal import Journal, launches, new_id, writer
+from muxcore.journal import Journal, launches, new_id, requests, writer
 from muxcore.launches import remains
 from muxcore.launches.evidence import inspect, reconcile, status_of
 from muxcore.launches.folder import LaunchFolder
 from muxcore.launches.gate import Typist
 from muxcore.launches.panes import handle_of
 from muxcore.model.durations import seconds_or_none, spell
+from muxcore.model.keys import RequestKey
 from muxcore.model.launches import LaunchRecord
 from muxcore.model.options import LaunchOptions, check_name
 from muxcore.plugins import backends
@@ -53,10 +54,9 @@ class LaunchSpec(NamedTuple):
     title: str | None = None
     timeout: float = DEFAULT_TIMEOUT
     close: bool = False  # after a success
-    agent: str | None = None  # as in the launch's record, like the next three
-    prompt_pending: bool = False
-    key: str | None = None
-    digest: str | None = None
+    agent: str | None = None  # as in `LaunchRecord`
+    prompt_pending: bool = False  # as in `LaunchRecord`
+    key: RequestKey | None = None
     about: Mapping[str, str] | None = None  # for a step: its run, job, step and kind
 
     def check(self) -> None:
@@ -70,7 +70,6 @@ class LaunchSpec(NamedTuple):
             if not variable or "=" in variable:
                 raise BadInput("a variable's name is empty or holds '='. Write it as NAME=VALUE.")
         check_name("name", self.name)
-        check_name("key", self.key)
         if not os.path.isdir(self.cwd):
             if os.path.exists(self.cwd):
                 raise BadInput(f"{self.cwd} is not a directory. Name one.")
@@ -94,14 +93,8 @@ def ready_delay_from_environment() -> float:
 
 def launch(context: Context, spec: LaunchSpec) -> LaunchRecord:
     """Returns once the command's exec has succeeded, in this launch or the one with its key."""
-    journal = context.journal
-    record = (spec.key and launches.with_key(journal, spec.key)) or _start(context, spec)
-    if record.digest != spec.digest:
-        raise Refused(
-            f"the key {spec.key!r} belongs to launch {record.id}, which has another command. "
-            "Choose another key."
-        )
-    return record if record.started_at else _await_start(context, record.id)
+    earlier = requests.find(context.journal, spec.key)
+    return _await_start(context, earlier.owner) if earlier else _start(context, spec)
 
 
 def _await_start(context: Context, launch_id: str) -> LaunchRecord:
@@ -126,16 +119,21 @@ def _start(context: Context, spec: LaunchSpec) -> LaunchRecord:
         if spec.name and (namesake := launches.newest_named(journal, spec.name)):
             reconcile(journal, namesake.id)
         with journal.transaction(synced=bool(spec.key)):
-            if spec.key and (earlier := launches.with_key(journal, spec.key)):
-                return earlier  # a repeat of this request got in first
-            namesake = launches.newest_named(journal, spec.name) if spec.name else None
-            if namesake and namesake.is_live:
-                raise Refused(
-                    f"the name {spec.name!r} belongs to launch {namesake.id}, which is "
-                    f"{namesake.state}. Wait for it, abort it, or choose another name."
-                )
-            launcher.record()
-        return launcher.start()
+            if not (earlier := requests.find(journal, spec.key)):  # a repeat may have got in first
+                _check_name_is_free(journal, spec.name)
+                launcher.record()
+                requests.claim(journal, spec.key, launcher.id)
+        if not earlier:
+            return launcher.start()
+    return _await_start(context, earlier.owner)
+
+
+def _check_name_is_free(journal: Journal, name: str | None) -> None:
+    if name and (namesake := launches.newest_named(journal, name)) and namesake.is_live:
+        raise Refused(
+            f"the name {name!r} belongs to launch {namesake.id}, which is "
+            f"{namesake.state}. Wait for it, abort it, or choose another name."
+        )
 
 
 class Launcher:
@@ -176,7 +174,7 @@ class Launcher:
         return self
 
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
-        with self._held, contextlib.suppress(MuxcoreError):  # or the next observer does it
+        with self._held, contextlib.suppress(MuxcoreError):  # or the next command records it
             revoked = self._folder.revoke()
             if launches.find(self._journal, self.id) is None:
                 self._folder.remove()
@@ -202,8 +200,7 @@ class Launcher:
             agent=spec.agent,
             prompt_pending=spec.prompt_pending,
             parent=self._parent,
-            key=spec.key,
-            digest=spec.digest,
+            key=spec.key.text if spec.key else None,
         )
         writer.add(self._journal, self._record)
 
@@ -215,7 +212,7 @@ class Launcher:
                 claimed = self._type_at(self._open_pane())
             except BackendError as error:
                 cause = error
-            self._folder.revoke()  # in vain, if a runner got there first
+            self._folder.revoke()  # this does nothing if a runner has claimed the launch
             if not claimed and self._folder.claim() == "revoked":
                 screen = self._screen()
                 raise self._failure(self._record_failure(self._explain(cause, screen)), screen)
@@ -285,7 +282,7 @@ class Launcher:
         return record
 
     def _settled(self) -> LaunchRecord:
-        """Once it is claimed, no fault of the journal's may make it look as if it had failed."""
+        """A claimed launch must not look as if it had failed because the journal did."""
         try:
             return reconcile(self._journal, self.id)
         except MuxcoreError:

@@ -4,7 +4,6 @@ A call that outlasts a client's patience goes on in its thread, and is found aga
 key is the request's own, so a repeat does nothing twice even after the server has restarted.
 """
 
-import os
 import threading
 from collections.abc import Callable
 from concurrent import futures
@@ -12,7 +11,7 @@ from typing import Any
 
 from muxcore.errors import BadInput
 from muxcore.threads import in_thread
-from muxcore.verbs.request import Caller, Request, Result
+from muxcore.verbs.request import Caller, Request, Result, new_key
 
 Document = dict[str, Any]
 
@@ -75,7 +74,3 @@ class Calls:
         for call in self._calls.values():
             call.cancel.set()
         futures.wait([call.outcome for call in self._calls.values()], _WITHDRAWING)
-
-
-def new_key() -> str:
-    return os.urandom(6).hex()

@@ -14,10 +14,11 @@ from mcp.server.stdio import stdio_server
 from muxcore import __version__, verbs
 from muxcore.errors import BadInput, LaunchFailed, MuxcoreError, NoOutcome, TimedOut
 from muxcore.mcp import pages, renderings, tools
-from muxcore.mcp.calls import Call, Calls, Document, new_key
+from muxcore.mcp.calls import Call, Calls, Document
 from muxcore.mcp.tools import Tool
 from muxcore.system import code
 from muxcore.transports.local import Transport
+from muxcore.verbs.request import new_key
 
 _PROGRESS_EVERY = 2.0
 _WINDING_UP = 5.0  # seconds past the limit, for a call that stops itself at the limit

@@ -17,6 +17,7 @@ from muxcore.messages import delivery, mailbox
 from muxcore.messages.input import input_of
 from muxcore.messages.to_agent import Prompter
 from muxcore.messages.to_program import Keyboard
+from muxcore.model.keys import key_for
 from muxcore.model.messages import MessageRecord
 from muxcore.monitor import RELAXED
 from muxcore.system.locks import file_lock
@@ -28,7 +29,8 @@ def send(context: Context, launch_id: str, text: str) -> bool:
     with file_lock(LaunchFolder(context.journal.root, launch_id) / "prompt.lock", context.deadline):
         if has_prompt_sender(context, launch_id):
             return True
-        message_id, sent = mailbox.under_key(context, f"prompt of {launch_id}", launch_id, text)
+        key = key_for("prompt", f"prompt of {launch_id}")
+        message_id, sent = mailbox.under_key(context.journal, key, launch_id, text)
         if sent:
             return sent.state == "delivered"
         if _is_held_up(context, launch_id) and _hand_over(context, launch_id, message_id, text):

@@ -1,9 +1,8 @@
 """Presses keys in a running command, which is the one way to answer a dialog."""
 
 import contextlib
-import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from muxcore.agents.activity import observe
 from muxcore.context import Context
@@ -55,9 +54,13 @@ def sequence(key: str, application_keys: bool = False) -> str:
 
 
 def press(
-    context: Context, launch_id: str, keys: Sequence[str], expect: str | None, once: str | None
+    context: Context,
+    launch_id: str,
+    keys: Sequence[str],
+    expect: str | None,
+    commit: Callable[[], None],
 ) -> None:
-    """A repeat with the same `once` presses nothing."""
+    """Calls `commit` just before the first key. After `NotListening`, nothing was pressed."""
     if not [sequence(key) for key in keys]:
         raise BadInput("no key was given. For example: muxcore keys REF Enter")
     if expect is not None and not squeezed(expect):
@@ -68,22 +71,12 @@ def press(
     with to.lock(seconds=min(_LOCK_WAIT, context.deadline.left)) as held:
         if not held or context.deadline.cancelled:
             raise Refused(f"a message is being typed at {to.name}. Try again.")
-        done = once and to.folder / f"keys-{_digest(once)}"
-        if done and done.exists():
-            if done.read_text() != _digest(*keys):
-                raise Refused("that `key` belongs to other keys. Choose another.")
-            return
         screen = to.view()
         if expect is not None and (absence := _absence(to, expect)):
             raise Refused(f"{absence}, so nothing was pressed. See `muxcore status {launch_id}`.")
-        if done:
-            done.write_text(_digest(*keys))
+        commit()
         application_keys = bool(screen and screen.application_keys)
         _press_each(to, [sequence(key, application_keys) for key in keys], expect)
-
-
-def _digest(*texts: str) -> str:
-    return hashlib.sha256(ascii(texts).encode()).hexdigest()[:16]
 
 
 def _absence(to: Input, text: str) -> str | None:

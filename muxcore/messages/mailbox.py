@@ -1,15 +1,17 @@
 """The one mailbox. A message waits here for a launch or a job, and leaves at most once."""
 
 import contextlib
+import hashlib
 import itertools
 from collections.abc import Iterator
 
-from muxcore.context import Context
-from muxcore.errors import Refused, TimedOut
-from muxcore.journal import Journal, messages, writer
+from muxcore.journal import Journal, messages, new_id, requests, writer
 from muxcore.messages.input import NotListening
+from muxcore.model.keys import RequestKey
 from muxcore.model.messages import MessageRecord
 from muxcore.system.processes import ProcessId
+
+_UNSENT = ("withdrawn", "refused")
 
 
 def take(journal: Journal, message: MessageRecord) -> bool:
@@ -58,34 +60,41 @@ def is_next(journal: Journal, message: MessageRecord) -> bool:
 
 
 def under_key(
-    context: Context, key: str, recipient: str, text: str
+    journal: Journal, key: RequestKey | None, recipient: str, text: str
 ) -> tuple[str, MessageRecord | None]:
-    """The id for a message with this key, and the message if it has been sent already."""
-    import hashlib
+    """The id for a message with this key, and the message if it has been sent already.
 
-    journal = context.journal
-    for attempt in itertools.count():  # one that was never typed leaves the key free
-        message_id = hashlib.sha256(f"{attempt} {key}".encode(errors="replace")).hexdigest()[:10]
-        while (found := messages.find(journal, message_id)) and _is_being_sent(found):
-            if context.deadline.over:
-                raise TimedOut(f"message {message_id} is still being sent by another process.")
-            context.deadline.pause(0.05)
-        if found and found.sender and withdraw(journal, found):
-            continue
-        if not found or found.state not in ("withdrawn", "refused"):
+    The caller holds a lock, such as the key's turn, until it has sent the message. The key's claim
+    names the message, and counts only while that is stored and is not known to be unsent.
+    """
+    if key is None:
+        return new_id(), None
+    with journal.transaction():
+        claim = requests.peek(journal, key)
+        sent = messages.find(journal, claim.message or "") if claim else _sent_by_0_2(journal, key)
+        if sent and sent.sender and withdraw(journal, sent):
+            sent = None  # its sender died before it had typed anything
+        if sent is None or sent.state in _UNSENT:
+            requests.release(journal, key)
+            requests.claim(journal, key, recipient, message_id := new_id())
+            return message_id, None
+        if sent.recipient != recipient:
+            raise requests.misused(key, sent.recipient, "recipient")
+        # The text is in no fingerprint, as it may be a password. A password's text is erased.
+        if sent.text and sent.text != text:
+            raise requests.misused(key, sent.recipient, "text")
+        requests.find(journal, key)  # which compares the rest
+        return sent.id, sent
+
+
+def _sent_by_0_2(journal: Journal, key: RequestKey) -> MessageRecord | None:
+    """Version 0.2 made a message's id from its key, and stored no key that could be migrated."""
+    for attempt in itertools.count():
+        name = f"{attempt} {key.text}".encode(errors="replace")
+        found = messages.find(journal, hashlib.sha256(name).hexdigest()[:10])
+        if found is None or found.state not in _UNSENT:
             break
-    # The text of a password is not kept.
-    if found and (found.recipient, found.text or text) != (recipient, text):
-        other = "of another text" if found.recipient == recipient else f"to {found.recipient}"
-        raise Refused(
-            f"the key belongs to message {message_id}, {other}, so nothing was sent. "
-            "Choose another."
-        )
-    return message_id, found
-
-
-def _is_being_sent(message: MessageRecord) -> bool:
-    return not message.finished and bool(message.sender and ProcessId.parse(message.sender).find())
+    return found
 
 
 def _leave_queue(journal: Journal, message: MessageRecord, **changes: object) -> bool:

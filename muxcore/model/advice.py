@@ -58,13 +58,6 @@ def retry_command(job: JobRecord) -> str:
     return f"muxcore retry {shlex.quote(job.ref)}"
 
 
-def brought_up_to_date(job: JobRecord) -> str | None:
-    """Its stored action. Version 0.1 advised `resume`, which a live driver refuses."""
-    if job.action and f"muxcore resume {job.run} --retry" in job.action:
-        return f"Fix the cause, then `{retry_command(job)}`"
-    return job.action
-
-
 def in_keys_of_a_plan(error: str) -> str:
     """A launch's error advises the flags of `launch`."""
     return error.replace("--timeout", "`start_timeout`").replace("--no-gate", "`gate = false`")

@@ -44,8 +44,7 @@ class LaunchRecord(NamedTuple):
     transcript: str | None = None  # the agent's, as last seen
     prompt_pending: bool = False  # its command holds a prompt that the agent is yet to take
     parent: str | None = None
-    key: str | None = None
-    digest: str | None = None  # of what was asked for under that key
+    key: str | None = None  # for display; `journal/requests.py` is what recognises a repeat
 
     @property
     def ref(self) -> str:

@@ -75,7 +75,6 @@ class JobDefinition(NamedTuple):
     worktree: str | None = None  # its branch
     queue: str | None = None  # which kind of worker runs it, in a fleet
     added: bool = False  # by `add`, so that it stays although the plan lacks it
-    key: str | None = None  # of the request that added it
 
     @property
     def is_service(self) -> bool:

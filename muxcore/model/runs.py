@@ -52,12 +52,9 @@ class JobRecord(NamedTuple):
     version: str | None = None  # its definition's digest; None if version 0.1 wrote it
     service_step: int | None = None  # its position
     failed_at: str | None = None  # a moment, from which its retry is delayed
-    retry_key: str | None = None  # of the last request that retried it
     conversation: str | None = None  # the id that its agent was last started with
     transcript: str | None = None  # the one that the mark is in, if a plugin found it
-    passed: str = (
-        ""  # variables whose values come from its caller's environment, with spaces between
-    )
+    passed: str = ""  # names, with spaces between, of variables that come from its caller
 
     @property
     def ref(self) -> str:

@@ -14,10 +14,11 @@ from typing import NamedTuple
 
 from muxcore import worktrees
 from muxcore.context import Context
-from muxcore.errors import BadInput, Refused, TimedOut
-from muxcore.journal import Journal, messages, new_id, runs, writer
+from muxcore.errors import BadInput, MuxcoreError, Refused, TimedOut
+from muxcore.journal import Journal, messages, new_id, requests, runs, writer
 from muxcore.model import plans, recovery
 from muxcore.model.documents import RunStatus
+from muxcore.model.keys import RequestKey
 from muxcore.model.plans import JobDefinition, Plan
 from muxcore.model.runs import OUTLINE, JobRecord, RunRecord
 from muxcore.plans.loader import load_plan
@@ -28,6 +29,9 @@ from muxcore.runs.driver import Driver, detach
 from muxcore.runs.lease import DEFAULT_GRACE, Control, DrivenRun, Lease
 from muxcore.runs.status import record_ending, run_status, state_without_driver
 
+_STUCK = ("parked", "aborted")
+_CHANGING_HANDS = 120.0  # seconds for a driver to finish coming or going
+
 
 class Change(NamedTuple):
     """What a request wants of the newest run of a plan or queue."""
@@ -37,6 +41,23 @@ class Change(NamedTuple):
     backend: str | None = None  # asked for on a command line
     planned_backend: str | None = None
     ends_abort: bool = False  # it is meant to go on even if the run was aborted
+    key: RequestKey | None = None
+    job: str | None = None  # the job that the key is pruned with; by default, the run
+
+    def key_in(self, run: RunRecord) -> RequestKey | None:
+        """Each run has its own keys for `add`, as it has its own names for jobs."""
+        return self.key._replace(scope=run.id) if self.key and self.key.verb == "add" else self.key
+
+    def is_repeat(self, journal: Journal, run: RunRecord | None) -> bool:
+        return bool(run and requests.find(journal, self.key_in(run)))
+
+    def apply_once(self, journal: Journal, run: RunRecord) -> bool:
+        """False if an earlier request with the same key has made this change."""
+        if self.is_repeat(journal, run):
+            return False
+        self.apply(run)
+        requests.claim(journal, self.key_in(run), f"{run.id}:{self.job}" if self.job else run.id)
+        return True
 
 
 def check_jobs(context: Context, place: str, jobs: Collection[JobDefinition]) -> None:
@@ -46,7 +67,7 @@ def check_jobs(context: Context, place: str, jobs: Collection[JobDefinition]) ->
 
 
 def check_plan(context: Context, plan: Plan, *, fresh: bool = False) -> None:
-    """Only what is new or edited, and has work: a finished job's branch may have moved since."""
+    """Check the new jobs, and edited jobs with work. A finished job's branch may have moved."""
     run = None if fresh else runs.newest_of_plan(context.journal, plan.path)
     stored = {job.name: job for job in runs.jobs(context.journal, run.id)} if run else {}
     unchecked = [
@@ -81,9 +102,9 @@ def admit(
             )
             writer.add(journal, run)
         elif (run := runs.stored_run(journal, earlier.id)).state == "running":
-            record_ending(journal, run, "interrupted")  # its driver died, and nobody has noticed
-        change.apply(run)
-        if run.state == "aborted" and not change.ends_abort:
+            record_ending(journal, run, "interrupted")  # its driver died unnoticed
+        is_new = change.apply_once(journal, run)
+        if run.state == "aborted" and not (is_new and change.ends_abort):
             return runs.stored_run(journal, run.id)
         if not if_needed or (state := state_without_driver(journal, run.id)) == "interrupted":
             _take_generation(journal, run, backend, asked)
@@ -102,7 +123,7 @@ def newest_run(journal: Journal, plan: str) -> RunRecord | None:
 
 
 def usable_backend(context: Context, change: Change, earlier: RunRecord | None) -> tuple[str, bool]:
-    """Its name, and whether it was asked for on a command line, now or earlier."""
+    """The backend's name, and whether it was asked for on a command line, now or earlier."""
     asked = change.backend or (earlier.backend if earlier and earlier.backend_asked else None)
     named = asked or change.planned_backend or (earlier.backend if earlier else None)
     backend = backends.choose(context.plugins, named)
@@ -136,9 +157,6 @@ def _take_generation(journal: Journal, run: RunRecord, backend: str, asked: bool
             writer.change(journal, message, wakes=True)  # so that it gets another try
 
 
-_STUCK = ("parked", "aborted")
-
-
 class Options(NamedTuple):
     backend: str | None = None
     fresh: bool = False
@@ -147,6 +165,7 @@ class Options(NamedTuple):
     detach: bool = False
     killable: bool = False  # this process is a driver and nothing else
     from_step: str | None = None
+    key: RequestKey | None = None  # the caller holds its turn
 
 
 def drive(context: Context, plan: Plan | str, control: Control, options: Options) -> RunStatus:
@@ -154,6 +173,22 @@ def drive(context: Context, plan: Plan | str, control: Control, options: Options
 
     Given only a plan's path or name, it drives the jobs as the journal defines them.
     """
+    journal, key = context.journal, options.key
+    if earlier := requests.find(journal, key):
+        run = runs.stored_run(journal, earlier.owner)
+        has_driver = options.detach and Lease(journal.root, run.plan).is_taken()
+        if earlier.outcome is not None or has_driver or not runs.is_newest(journal, run):
+            return run_status(journal, run)
+        # The earlier request made its change and was then cut off, so only the driving is left.
+        options = options._replace(fresh=False, retry=(), takeover=False, key=None)
+    status = _drive(context, plan, control, options)
+    if key:
+        with contextlib.suppress(MuxcoreError):  # an error would hide how the run has ended
+            requests.finish(journal, key)
+    return status
+
+
+def _drive(context: Context, plan: Plan | str, control: Control, options: Options) -> RunStatus:
     journal, edited = context.journal, plan if isinstance(plan, Plan) else None
     change = _change(journal, plan if isinstance(plan, str) else plan.path, edited, options)
     lease = Lease(journal.root, change.plan)
@@ -193,9 +228,9 @@ def resume(context: Context, run: RunRecord, control: Control, options: Options)
 
 
 def plan_of(journal: Journal, run: RunRecord) -> Plan | None:
-    """From its file. None if it has no file, and the journal has all that one would say."""
+    """The run's plan, read from its file. None if there is no file, and none is needed."""
     has_file = plans.is_file(run.plan) and os.path.exists(run.plan)
-    return load_plan(run.plan) if has_file or runs.tally(journal, run.id).undefined else None
+    return load_plan(run.plan) if has_file or runs.lacks_definitions(journal, run.id) else None
 
 
 def check_may_drive(journal: Journal, run: RunRecord) -> None:
@@ -213,14 +248,15 @@ def check_may_drive(journal: Journal, run: RunRecord) -> None:
 
 def resumable(journal: Journal, options: Options) -> dict[str, tuple[str, ...]]:
     """Every run with work to do and no driver, and which of the jobs to retry are in each."""
-    chosen = {}
+    begun = requests.scopes(journal, options.key) if options.key else []
+    chosen = dict.fromkeys(begun, options.retry)  # by an earlier request with the same key
     for run in runs.unfinished_and_recent(journal, 0):
         stuck = [job.name for job in runs.jobs(journal, run.id) if job.state in _STUCK]
         retry = tuple(name for name in options.retry if name in stuck)
         free = options.takeover or not Lease(journal.root, run.plan).is_taken()
         has_work = run.state != "parked" or state_without_driver(journal, run.id) != "parked"
         if (retry or (free and has_work)) and not plans.is_managed(run.plan):
-            chosen[run.id] = retry
+            chosen.setdefault(run.id, retry)
     if unknown := set(options.retry).difference(*chosen.values()):
         raise BadInput(
             f"no unfinished run has a parked job {min(unknown)!r}. See `muxcore status`."
@@ -244,7 +280,7 @@ def _change(journal: Journal, path: str, plan: Plan | None, options: Options) ->
             edits.ready_waiting_jobs(journal, run, plan)
 
     planned_backend = plan.backend if plan else None
-    return Change(path, apply, options.backend, planned_backend, bool(options.retry))
+    return Change(path, apply, options.backend, planned_backend, bool(options.retry), options.key)
 
 
 def _check_request(context: Context, change: Change, plan: Plan | None, options: Options) -> None:
@@ -270,9 +306,6 @@ def _check_retry(journal: Journal, run: RunRecord, name: str) -> None:
         )
 
 
-_CHANGING_HANDS = 120.0  # seconds for a driver to finish coming or going
-
-
 def up(context: Context, path: str, plan: Plan | None, backend: str | None) -> RunRecord:
     def apply(run: RunRecord) -> None:
         if plan:
@@ -284,30 +317,32 @@ def up(context: Context, path: str, plan: Plan | None, backend: str | None) -> R
     return _hand_over(context, change, changes_backend=True)
 
 
-def add(context: Context, path: str, job: JobDefinition, parallel: int | None) -> RunRecord:
+def add(
+    context: Context, path: str, job: JobDefinition, parallel: int | None, key: RequestKey | None
+) -> RunRecord:
     """A plan that has no run yet starts too. Later edits of its file are left for `up`."""
     journal = context.journal
     earlier = runs.newest_of_plan(journal, path)
-    is_stored = earlier and not runs.tally(journal, earlier.id).undefined
+    is_stored = earlier and not runs.lacks_definitions(journal, earlier.id)
     plan = load_plan(path) if plans.is_file(path) and not is_stored else None
 
     def apply(run: RunRecord) -> None:
-        if plan and (run.generation == 0 or runs.tally(journal, run.id).undefined):
+        if plan and (run.generation == 0 or runs.lacks_definitions(journal, run.id)):
             edits.apply_plan(journal, run, plan)
         edits.add_job(journal, run, job)
         if parallel:
             writer.change(journal, run, parallel=parallel)
 
-    check_jobs(context, path, [*(plan.jobs.values() if plan else ()), job])
-    backend = (
-        None if earlier or plan else job.steps[0].backend
-    )  # a queue's first job sets the queue's
+    backend = None if earlier or plan else job.steps[0].backend  # a queue takes its first job's
     planned_backend = plan.backend if plan else None
-    return _hand_over(context, Change(path, apply, backend, planned_backend, ends_abort=True))
+    change = Change(path, apply, backend, planned_backend, ends_abort=True, key=key, job=job.name)
+    if not change.is_repeat(journal, earlier):
+        check_jobs(context, path, [*(plan.jobs.values() if plan else ()), job])
+    return _hand_over(context, change)
 
 
 def retry(
-    context: Context, run: RunRecord, job: JobRecord, from_step: str | None, key: str | None
+    context: Context, run: RunRecord, job: JobRecord, from_step: str | None, key: RequestKey | None
 ) -> RunRecord:
     """The job is read again from its plan, where its fault may have been mended."""
     journal = context.journal
@@ -318,24 +353,23 @@ def retry(
 
     def apply(newest: RunRecord) -> None:
         runs.stored_run(journal, run.id)  # if that was pruned meanwhile, `newest` is a new run
-        if key and (journal.reread(job) or job).retry_key == key:
-            return
         edits.retry(journal, newest, job.name, from_step, edited)
-        writer.change(journal, job, retry_key=key)
-        if plan and runs.tally(journal, newest.id).undefined:
+        if plan and runs.lacks_definitions(journal, newest.id):
             edits.apply_plan(journal, newest, plan)
         elif edited and list(edited.needs) != job.needed:
             edits.check_stored_needs(journal, newest)
         edits.remember(journal, runs.job_and_needs(journal, newest.id, job.name)[0])
         edits.ready_waiting_jobs(journal, newest, plan)
 
-    if definition := edited or stored:
+    change = Change(run.plan, apply, ends_abort=True, key=key, job=job.name)
+    if not change.is_repeat(journal, run) and (definition := edited or stored):
         check_jobs(context, run.plan, [definition])
     aborts.complete_aborts(context, run.id)  # so that no two tries overlap
-    return _hand_over(context, Change(run.plan, apply, ends_abort=True))
+    return _hand_over(context, change)
 
 
 def _hand_over(context: Context, change: Change, *, changes_backend: bool = False) -> RunRecord:
+    """Make the change under the run's live driver, or else start a driver in the background."""
     journal, limit = context.journal, context.deadline.within(_CHANGING_HANDS)
     lease = Lease(journal.root, change.plan)
     while not limit.over:
@@ -347,8 +381,7 @@ def _hand_over(context: Context, change: Change, *, changes_backend: bool = Fals
                 backend = usable_backend(context, change, run)
             with journal.transaction(synced=True):
                 if run := _driven_run(journal, lease):
-                    _check_driver_is_current(journal, run)
-                    change.apply(run)
+                    change.apply_once(journal, run)
                     writer.change(journal, run, backend=backend[0], backend_asked=backend[1])
                     return run
         limit.pause(0.05)
@@ -374,11 +407,3 @@ def _driven_run(journal: Journal, lease: Lease) -> RunRecord | None:
     """The plan's run, if the lease's owner has been admitted to it and has not ended it."""
     run, owner = runs.newest_of_plan(journal, lease.plan), lease.owner()
     return run if run and owner and (run.state, run.owner) == ("running", owner.pid) else None
-
-
-def _check_driver_is_current(journal: Journal, run: RunRecord) -> None:
-    if runs.tally(journal, run.id).undefined:
-        raise Refused(
-            f"run {run.id} has a driver of an earlier muxcore, which takes no changes. Replace "
-            f"it with `muxcore resume --takeover --detach {run.id}`, then try again."
-        )

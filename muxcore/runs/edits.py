@@ -1,10 +1,11 @@
 """Changes to a run's jobs: an edited plan, one more job, a retry.
 
 Each is made inside its caller's transaction, so a refusal changes nothing. A live driver and a
-later one both find the result in the journal.
+later driver both find the result in the journal.
 
-A driver outlives its starter and serves later callers, so its own would give them the first one's
-secrets. `journal/environments.py` stores each, and erases it when its job stops.
+A driver outlives the command that started it, and runs jobs for later callers. Those jobs must not
+get the first caller's secrets, so each gets its own caller's environment, which
+`journal/environments.py` stores until the job stops.
 """
 
 import contextlib
@@ -103,13 +104,6 @@ def check_stored_needs(journal: Journal, run: RunRecord) -> None:
 
 def add_job(journal: Journal, run: RunRecord, definition: JobDefinition) -> None:
     name = definition.name
-    if definition.key and (earlier := runs.job_with_key(journal, run.id, definition.key)):
-        if earlier.version == definition.digest():
-            return
-        raise Refused(
-            f"the key {definition.key!r} belongs to job {earlier.ref}, which was added with "
-            "another name, command or flags. Choose another key."
-        )
     if namesake := runs.find_job(journal, run.id, name):
         again = "" if namesake.has_work else f", or repeat it: `{advice.retry_command(namesake)}`"
         raise Refused(f"{run.plan} already has a job {name!r}. Choose another name{again}.")
@@ -230,6 +224,7 @@ def passed_on(env: Mapping[str, str]) -> list[str]:
 
 
 def remember(journal: Journal, job: JobRecord) -> None:
+    """Store this process's environment as the job's."""
     if missing := [name for name in job.passed.split() if name not in os.environ]:
         raise Refused(
             f"job {job.ref} was added with variables from its caller's environment, which are "
@@ -251,15 +246,16 @@ def stand_in_for_adder(journal: Journal, job: JobRecord) -> None:
 
 
 def recall(root: Path, run: str, job: str) -> dict[str, str] | None:
-    """None if there is none, or it cannot be read. The driver's own then serves."""
+    """The job's stored environment. With None, the job gets the driver's own environment."""
     if (stored := environments.read(root, run, job)) is None:
         return None
-    # It is the driver that talks to the multiplexer, so it says where that is.
+    # The driver talks to the multiplexer, so the driver's variables say where to find it.
     own = {*declared("pane_variables"), *declared("socket_directories"), "XDG_RUNTIME_DIR"}
     theirs = {name: value for name, value in stored.items() if name not in own}
     return theirs | {name: os.environ[name] for name in own & os.environ.keys()}
 
 
 def forget(root: Path, run: str, job: str) -> None:
+    """Erase the job's stored environment, so that the job gets the driver's."""
     with contextlib.suppress(OSError):
         environments.path_of(root, run, job).unlink()

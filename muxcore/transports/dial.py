@@ -59,12 +59,12 @@ class Ssh(subprocess.Popen[bytes]):
 
 
 def dial_early(words: Sequence[str]) -> Ssh | None:
-    """For one `--host` that stands first, or straight after the verb. A later one may be text."""
+    """Start ssh if `--host` stands first, or straight after the verb. Later, it may be text."""
     has_no_use = not {"-h", "--help", "--version", "attach", "mcp", "watch"}.isdisjoint(words)
     flags = words[1:] if words[0].isalpha() else words
     if has_no_use or words.count("--host") > 1 or len(flags) < 2 or flags[0] != "--host":
         return None
     try:
         return Ssh(flags[1]) if is_host(flags[1]) else None
-    except OSError:  # the client meets it again, and reports it
+    except OSError:  # the transport gets the same error later, and reports it
         return None

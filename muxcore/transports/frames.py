@@ -3,7 +3,6 @@
 Each line has a mark before its JSON, so that a login banner or a talkative start-up file is told
 apart from it. The server speaks first, with its format. The client then sends requests, one at a
 time. To each the server answers with progress and signs of life, and last a result or an error.
-The client then says that it has received that, unless the request only read.
 """
 
 import dataclasses

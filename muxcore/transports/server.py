@@ -1,32 +1,30 @@
 """The far end of `--host`: performs the requests that arrive on standard input.
 
-A request that changes something is seen through even if the connection breaks, and its reply is
-kept under its key. The client then asks again with that key, and gets the reply and no repeat.
-Meanwhile the new server passes the client's Ctrl-C on to the one that is still at work.
-
-A reply may hold a secret, so it is erased as soon as the client says that it has received it.
+A request that changes something is seen through even if the connection breaks. The client then
+sends it again, to a new server. The new server waits for the earlier server, and passes the
+client's Ctrl-C on to it. It then performs the request too, which repeats nothing: the request has
+a key, or is safe to repeat.
 """
 
 import contextlib
 import functools
 import json
-import math
 import os
 import queue
 import signal
 import threading
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 from muxcore import __version__
 from muxcore.errors import BadInput, MuxcoreError, StorageError, Unreachable
-from muxcore.journal import replies
+from muxcore.journal import requests
 from muxcore.model import wire
+from muxcore.model.keys import RequestKey
 from muxcore.system import code
-from muxcore.system.locks import file_lock, is_locked
-from muxcore.system.paths import state_dir, storage_errors
+from muxcore.system.deadline import Deadline
+from muxcore.system.paths import state_dir
 from muxcore.system.processes import ProcessId
 from muxcore.threads import in_thread
 from muxcore.transports import frames
@@ -34,7 +32,6 @@ from muxcore.transports.frames import Frame
 from muxcore.transports.local import LocalTransport
 from muxcore.verbs.request import Request
 
-_REPLIES_KEPT_FOR = 24 * 3600
 _CANCEL, _DRAIN = signal.SIGUSR1, signal.SIGTERM
 
 
@@ -43,7 +40,7 @@ class Server:
         self._requests: queue.SimpleQueue[tuple[Frame, threading.Event] | None] = (
             queue.SimpleQueue()
         )
-        self._client_of = functools.cache(LocalTransport)
+        self._transport_for = functools.cache(LocalTransport)
         self._writing = threading.Lock()
         self._busy = self._only_reading = False
         self._cancel = threading.Event()  # of the newest request
@@ -63,27 +60,30 @@ class Server:
             self._say(reply)
 
     def _answer(self, frame: Frame, cancel: threading.Event) -> Frame:
-        request, client = frames.to_request(frame), self._client_of(frame.get("state_dir"))
+        request = frames.to_request(frame).with_home_expanded()
         self._only_reading = request.only_reads
-        # No shell of this machine has seen these paths. A `~` in a REF is left to `refs.py`.
-        for field in ("cwd", "plan", "run"):
-            if isinstance(path := vars(request).get(field), str) and "\0" not in path:
-                vars(request)[field] = os.path.expanduser(path)
+        with contextlib.ExitStack() as held:
+            if not request.only_reads:
+                try:
+                    self._await_turn(frame, held)
+                except StorageError:
+                    if not request.makes_room:  # the way out of a full disk needs no file
+                        raise
+            return {"result": wire.to_plain(self._perform(frame, request, cancel))}
 
-        def perform() -> Frame:
-            result = client.call(request, cancel=cancel, progress=self._report)
-            return {"result": wire.to_plain(result)}
-
-        if request.only_reads:
-            return perform()
+    def _await_turn(self, frame: Frame, held: contextlib.ExitStack) -> None:
+        root, call = state_dir(frame.get("state_dir")), _call_of(frame)
         if _earlier_server(frame):
             self._report("reconnected; the host is still at work, and only its result will follow")
-        try:
-            return _once(_record_of(frame), request, perform)
-        except StorageError:
-            if request.makes_room:  # it is the way out of a full disk, and a repeat does no harm
-                return perform()
-            raise
+        held.enter_context(requests.turn(root, call, Deadline()))
+        if requests.is_overtaken(root, call, frame.get("attempt", 0)):
+            raise Unreachable("the request arrived after its client had sent it again.")
+
+    def _perform(self, frame: Frame, request: Request[Any], cancel: threading.Event) -> object:
+        local = self._transport_for(frame.get("state_dir"))
+        if frame.get("attempt"):  # even if it is cancelled, it must say what was done before
+            return local.carry(request, Deadline(cancel=cancel), self._report)
+        return local.call(request, cancel=cancel, progress=self._report)
 
     def _listen(self) -> None:
         asked: Frame = {}
@@ -95,9 +95,6 @@ class Server:
                         earlier.signal(_CANCEL)
                 elif "drain" in frame:
                     (_earlier_server(asked) or ProcessId.of(os.getpid())).signal(_DRAIN)
-                elif "received" in frame:
-                    with contextlib.suppress(BadInput):
-                        replies.erase(_record_of({**asked, "key": frame["received"]}))
                 else:
                     asked, self._cancel = frame, threading.Event()
                     self._requests.put((asked, self._cancel))
@@ -147,50 +144,12 @@ def _reply_of(perform: Callable[[], Frame]) -> Frame:
         return frames.of_error(MuxcoreError(f"{error}. Put that right, then try again."))
 
 
-def _record_of(frame: Frame) -> Path:
-    """A request's files have this path, with the suffixes .lock, .begun and .reply."""
-    key = str(frame.get("key"))
-    if not (key.isascii() and key.isalnum()):
-        raise BadInput("the request's key is not a word. Upgrade muxcore on both machines.")
-    return state_dir(frame.get("state_dir")) / "requests" / key
+def _call_of(frame: Frame) -> RequestKey:
+    """What all attempts at one request share."""
+    return RequestKey("ssh", str(frame.get("call")), {})
 
 
 def _earlier_server(frame: Frame) -> ProcessId | None:
-    """That of a broken connection, if it is still at work on the request."""
-    with contextlib.suppress(OSError, BadInput):
-        began = ProcessId.parse(os.readlink(_record_of(frame).with_suffix(".begun")))
-        if began.pid != os.getpid() and began.find():
-            return began
-    return None
-
-
-def _once(record: Path, request: Request[Any], perform: Callable[[], Frame]) -> Frame:
-    """A `StorageError` means that it was not performed."""
-    folder, begun, kept = record.parent, record.with_suffix(".begun"), record.with_suffix(".reply")
-    with storage_errors():
-        folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        folder.mkdir(mode=0o700, exist_ok=True)
-    with file_lock(record.with_suffix(".lock"), math.inf):
-        with contextlib.suppress(OSError, ValueError):
-            return dict(json.loads(kept.read_bytes()))
-        if not begun.is_symlink():
-            with storage_errors():
-                begun.symlink_to(str(ProcessId.of(os.getpid())))  # a link is written in one step
-        elif not getattr(request, "key", None):
-            raise Unreachable(
-                "muxcore was ended on the host in the middle of the request, or its reply was "
-                "pruned, so it is not known whether that was done. Look with `muxcore status`."
-            )
-        reply = _reply_of(perform)
-        with contextlib.suppress(OSError):
-            kept.write_text(json.dumps(reply))
-            _forget_old(folder)
-        return reply
-
-
-def _forget_old(folder: Path) -> None:
-    """A request that is still being performed, such as a long run, is never forgotten."""
-    for path in folder.iterdir():
-        is_old = path.lstat().st_mtime < time.time() - _REPLIES_KEPT_FOR
-        if is_old and not is_locked(path.with_suffix(".lock")):
-            path.unlink()
+    """The server of a broken connection, if it is still at work on the request."""
+    holder = requests.holder(state_dir(frame.get("state_dir")), _call_of(frame))
+    return holder if holder and holder.pid != os.getpid() else None

@@ -1,25 +1,26 @@
 """Carries requests to the muxcore of another machine, over the user's own `ssh`."""
 
-import copy
+import contextlib
 import json
 import math
 import os
 import shlex
 import subprocess
+import weakref
 from collections.abc import Callable
 from typing import Any, cast
 
+from muxcore import __version__
 from muxcore.errors import BadInput, MuxcoreError, Unreachable
 from muxcore.model.addressing import with_flags
-from muxcore.model.durations import seconds
 from muxcore.system.deadline import Deadline
+from muxcore.threads import in_thread
 from muxcore.transports import frames
-from muxcore.transports.connection import Connection
-from muxcore.transports.dial import Ssh, is_host, ssh_command
+from muxcore.transports.dial import SHELL, Ssh, is_host, ssh_command
 from muxcore.transports.frames import Frame
 from muxcore.transports.local import Transport
 from muxcore.verbs.attach import Attach
-from muxcore.verbs.request import Request, Result, StrPath
+from muxcore.verbs.request import Request, Result, StrPath, new_key
 
 CONNECTING = 30.0  # seconds, which leave a person time for a passphrase
 _SILENCE = 10 * frames.HEARTBEAT
@@ -27,6 +28,96 @@ _RECONNECTING = 10.0  # seconds of trying, after a connection has broken under a
 _MOST_TRIES = 20  # for a request that breaks each connection that carries it
 
 Progress = Callable[[str], None] | None
+
+
+class Connection:
+    """One `ssh` process, with `muxcore serve` at its far end."""
+
+    def __init__(self, host: str, ssh: Ssh, patience: Deadline) -> None:
+        """Raises `Unreachable`, or `BadInput` if the host has no muxcore that will do."""
+        self._host, self._received = host, bytearray()
+        self._ssh, ssh.is_in_use = ssh, True
+        self.close: Callable[[], object] = weakref.finalize(self, _hang_up, self._ssh)
+        try:
+            self._check(self.receive(patience))
+        except BaseException:
+            self.cut()
+            raise
+
+    def cut(self) -> None:
+        """For an ssh that does not answer."""
+        self._ssh.cut()
+        self.close()
+
+    def is_open(self) -> bool:
+        return self._ssh.poll() is None
+
+    def send(self, frame: Frame) -> None:
+        """If the connection has broken, `receive` says so."""
+        assert self._ssh.stdin
+        data = frames.pack(frame)
+        with contextlib.suppress(OSError):
+            while data:
+                data = data[self._ssh.stdin.write(data) :]
+
+    def receive(self, patience: Deadline) -> Frame | None:
+        """None if nothing came in time. An empty frame means that the connection has closed."""
+        assert self._ssh.stdout
+        descriptor = self._ssh.stdout.fileno()
+        while True:
+            while (end := self._received.find(b"\n")) >= 0:
+                line = bytes(self._received[:end])
+                del self._received[: end + 1]
+                if frame := frames.unpack(line):
+                    return frame
+            while not patience.clock.sleep(min(patience.left, 0.2), [descriptor]):
+                if patience.over:
+                    return None
+            if not (data := os.read(descriptor, 1 << 20)):
+                return {}
+            self._received += data
+
+    def _check(self, greeting: Frame | None) -> None:
+        if greeting is None:
+            raise self._unreachable("it did not answer in time")
+        if not greeting:
+            raise self._explain_silence()
+        if greeting.get("format") != frames.FORMAT:
+            raise BadInput(
+                f"host {self._host} has muxcore {greeting.get('version')}, whose requests differ "
+                f"from this one's. Install muxcore {__version__} there."
+            )
+
+    def _explain_silence(self) -> MuxcoreError:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._ssh.wait(2)
+        self._ssh.complaints.seek(0)
+        lines = self._ssh.complaints.read().decode(errors="replace").strip().splitlines()
+        said = (lines or ["no reason was given"])[-1].strip()[:300].rstrip(".")
+        if said.startswith(f"{SHELL}:"):
+            return BadInput(
+                f"cannot run ssh ({said.removeprefix(f'{SHELL}: ')}). "
+                "Install OpenSSH's client, or correct MUXCORE_SSH."
+            )
+        if self._ssh.returncode not in (0, 1, 2, 126, 127):  # ssh's own failure is 255, or a signal
+            return self._unreachable(said)
+        return BadInput(
+            f"host {self._host} has no muxcore, or one too old to serve requests ({said}). "
+            f"Install muxcore {__version__} there. If it is not on the PATH that ssh gives to "
+            "commands, name it in MUXCORE_REMOTE_COMMAND."
+        )
+
+    def _unreachable(self, cause: str) -> Unreachable:
+        return Unreachable(f"cannot reach host {self._host}: {cause}. Try `ssh {self._host}`.")
+
+
+def _hang_up(ssh: Ssh) -> None:
+    """Nothing is killed: with ControlMaster, this ssh or its proxy may carry other sessions."""
+    assert ssh.stdin and ssh.stdout
+    ssh.stdin.close()
+    ssh.stdout.close()
+    with contextlib.suppress(RuntimeError):  # Python is leaving, and ssh ends by itself
+        in_thread(ssh.wait)
 
 
 class SshTransport(Transport):
@@ -44,42 +135,33 @@ class SshTransport(Transport):
         if isinstance(request, Attach):
             self._attach(request)
             return cast(Result, None)
-        key, request = os.urandom(12).hex(), copy.copy(request)
-        if vars(request).get("key", "") is None:
-            vars(request)["key"] = key
-        reply = self._localised(self._ask_until_answered(request, key, deadline, progress))
+        reply = self._localised(self._ask_until_answered(*request.keyed(), deadline, progress))
         if "error" in reply:
             raise frames.to_error(reply)
         return frames.to_result(request, reply["result"])
 
     def _ask_until_answered(
-        self, request: Request[Any], key: str, deadline: Deadline, progress: Progress
+        self, request: Request[Any], key: str | None, deadline: Deadline, progress: Progress
     ) -> Frame:
-        """The key makes it safe to ask again: the host performs each request once."""
-        was_sent = False
+        """If the connection breaks, the request is sent again. `server.py` says why it may be."""
+        about = {"call": new_key(), "state_dir": self._state_dir}
+        attempts, began = 0, deadline.clock.now()
         # A follower has nothing to lose, and outlasts any outage of a host that it has reached.
-        follows = bool(vars(request).get("follow") or vars(request).get("wait"))
-        patience = deadline.within(None if follows and self._has_connected else 0)
-        timeout = vars(request).get("timeout") if request.only_reads else None
-        waiting = None if timeout is None else deadline.within(seconds(timeout, "timeout"))
+        patience = deadline.within(None if request.follows and self._has_connected else 0)
 
         def ask() -> Frame:
-            nonlocal was_sent, patience
+            nonlocal attempts, patience
             connection = self._connection(deadline)
-            if waiting and was_sent:
-                vars(request)["timeout"] = waiting.left
-            was_sent = True
-            connection.send(
-                {**frames.of_request(request), "key": key, "state_dir": self._state_dir}
-            )
+            sent = request.resent_after(deadline.clock.now() - began) if attempts else request
+            connection.send({**frames.of_request(sent), **about, "attempt": attempts})
+            attempts += 1
             try:
                 reply = _await_reply(connection, request, deadline, progress)
             except BaseException:
                 connection.close()
-                patience = deadline.within(math.inf if follows else _RECONNECTING)
+                seconds = math.inf if request.follows else _RECONNECTING
+                patience = deadline.within(seconds if request.is_safe_to_repeat else 0)
                 raise
-            if not request.only_reads:
-                connection.send({"received": key})  # so the host need not keep its reply
             self._idle.append(connection)
             return reply
 
@@ -90,12 +172,12 @@ class SshTransport(Transport):
             except (Unreachable, BadInput) as error:
                 failures += 1
                 is_down = isinstance(error, Unreachable)
-                if is_down and not patience.over and (follows or failures <= _MOST_TRIES):
+                if is_down and not patience.over and (request.follows or failures <= _MOST_TRIES):
                     deadline.pause(min(0.05 * 2 ** min(failures, 10), 5))
-                elif request.only_reads or not (was_sent or is_down):
+                elif request.only_reads or not (attempts or is_down):
                     raise
                 else:
-                    raise Unreachable(f"{error} {_fate(request, was_sent)}") from None
+                    raise Unreachable(f"{error} {_fate(key, was_sent=attempts > 0)}") from None
 
     def _connection(self, deadline: Deadline) -> Connection:
         while True:
@@ -149,7 +231,7 @@ def _await_reply(
         except KeyboardInterrupt:  # the host must hear of it, or a message would still arrive
             if interrupted or request.only_reads:
                 raise
-            if vars(request).get("dedicated"):
+            if request.drains_on_interrupt:
                 connection.send({"drain": True})
             else:
                 interrupted = True
@@ -169,12 +251,12 @@ def _await_reply(
     raise Unreachable("the connection to the host broke.")
 
 
-def _fate(request: Request[Any], was_sent: bool) -> str:
+def _fate(key: str | None, *, was_sent: bool) -> str:
     if not was_sent:
         return "Nothing was done."
     known = "It is not known whether the request was carried out"
-    if (key := vars(request).get("key")) and "command" in vars(request):
+    if key:
         return (
-            f"{known}. To find out without a second start, repeat it with --key {shlex.quote(key)}"
+            f"{known}. To find out with no second effect, repeat it with --key {shlex.quote(key)}"
         )
     return f"{known}, so look before you repeat it."

@@ -9,11 +9,13 @@ from muxcore.context import Context
 from muxcore.errors import BadInput
 from muxcore.journal import Journal
 from muxcore.launches.launcher import LaunchSpec
+from muxcore.model import wire
 from muxcore.model.documents import RunStatus
 from muxcore.model.durations import seconds
+from muxcore.model.keys import key_for
 from muxcore.model.launches import NO_AGENT
 from muxcore.model.messages import checked
-from muxcore.model.options import Option, is_good_name
+from muxcore.model.options import Option, check_name, is_good_name
 from muxcore.model.plans import JobDefinition, Step
 from muxcore.plans import schema
 from muxcore.plans.loader import check_job
@@ -64,7 +66,13 @@ class Add(Request[RunStatus], CommandOptions):
             read_table({"parallel": self.parallel}, schema.TOP, path)
         if self.backend:
             backends.create(context.plugins, self.backend)
-        run = admission.add(context, path, job, self.parallel)
+        parts = {"name": job.name, "directory": os.path.realpath(job.cwd), "environment": job.env}
+        more = {"needs": job.needs, "worktree": job.worktree, "parallel": self.parallel}
+        step = wire.to_plain(job.steps[0])
+        del step["start_timeout"]  # which is --timeout
+        check_name("key", self.key)
+        key = key_for("add", self.key, **step | parts | more)
+        run = admission.add(context, path, job, self.parallel, key)
         return run_status(context.journal, run, self.name)
 
     def _job(self, context: Context) -> JobDefinition:
@@ -77,15 +85,11 @@ class Add(Request[RunStatus], CommandOptions):
             )
         # A job that it needs may be what makes its directory.
         as_launch = LaunchSpec(command or ("agent",), "/" if self.needs else cwd, env, self)
-        as_launch._replace(
-            name=self.name, timeout=seconds(self.timeout, "timeout"), key=self.key
-        ).check()
+        as_launch._replace(name=self.name, timeout=seconds(self.timeout, "timeout")).check()
         branch = {} if self.worktree is None else {"worktree": self.worktree}
         read_table({"needs": list(self.needs), **branch}, schema.JOB, place)
         needs, step = tuple(dict.fromkeys(self.needs)), self._step(context, command, place)
-        job = JobDefinition(
-            self.name, cwd, env, needs, (step,), worktree=self.worktree, added=True, key=self.key
-        )
+        job = JobDefinition(self.name, cwd, env, needs, (step,), worktree=self.worktree, added=True)
         check_job(job, place)
         return job
 
@@ -117,7 +121,7 @@ class Add(Request[RunStatus], CommandOptions):
 
 
 def _plan_or_queue(journal: Journal, given: str) -> str:
-    """A run's, if there is one. Else what looks like a file is a plan, and the rest is a queue."""
+    """The plan of the run that `given` names. With no such run, a path is a plan's."""
     if run := refs.find_run(journal, given):
         admission.check_may_drive(journal, run)
         return run.plan

@@ -4,14 +4,16 @@ from dataclasses import KW_ONLY
 from typing import Annotated
 
 from muxcore.context import Context
+from muxcore.journal import requests
 from muxcore.messages.answers import ask, ask_again
+from muxcore.messages.mailbox import under_key
 from muxcore.model.documents import Answer
 from muxcore.model.durations import Duration, seconds_or_none
+from muxcore.model.keys import key_for
 from muxcore.model.messages import MessageRecord, checked
 from muxcore.model.options import Option
 from muxcore.verbs import refs
 from muxcore.verbs.request import Key, Ref, Request
-from muxcore.verbs.send import identified
 
 
 class Ask(Request[Answer]):
@@ -37,7 +39,9 @@ class Ask(Request[Answer]):
     def perform(self, context: Context) -> Answer:
         launch, text = refs.one_launch(context.journal, self.ref), checked(self.text)
         context = context.within(seconds_or_none(self.timeout, "timeout"))
-        message_id, sent = identified(context, self.key, launch.id, text)
-        if sent:
-            return ask_again(context, sent)
-        return ask(context, MessageRecord(message_id, launch.id, "steer", text, literal=True))
+        key = key_for("message", self.key)
+        with requests.turn(context.journal.root, key, context.deadline):
+            message_id, sent = under_key(context.journal, key, launch.id, text)
+            if sent:
+                return ask_again(context, sent)
+            return ask(context, MessageRecord(message_id, launch.id, "steer", text, literal=True))

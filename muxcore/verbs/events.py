@@ -59,6 +59,10 @@ class ReadEvents(Request[EventPage]):
     most: int = 1000
     pruned_through: int = 0  # what the reader already knows to have been pruned
 
+    @property
+    def follows(self) -> bool:
+        return bool(self.wait)
+
     def perform(self, context: Context) -> EventPage:
         journal, types = context.journal, event_types(self.only)
         about = _filter(refs.resolve(journal, self.ref)) if self.ref is not None else {}

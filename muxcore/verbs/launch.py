@@ -2,8 +2,6 @@
 
 import contextlib
 import dataclasses
-import hashlib
-import json
 import os
 import time
 import uuid
@@ -22,9 +20,10 @@ from muxcore.launches.launcher import DEFAULT_TIMEOUT, LaunchSpec, no_outcome
 from muxcore.messages import first_prompt
 from muxcore.model.documents import LaunchStatus
 from muxcore.model.durations import Duration, seconds
+from muxcore.model.keys import key_for
 from muxcore.model.launches import NO_AGENT
 from muxcore.model.messages import checked
-from muxcore.model.options import LaunchOptions, Option
+from muxcore.model.options import LaunchOptions, Option, check_name
 from muxcore.plugins import Plugins, agents, backends
 from muxcore.protocol import Pane
 from muxcore.verbs import refs
@@ -64,10 +63,12 @@ class CommandOptions(LaunchOptions):
     def directory(self) -> str:
         if not (path := "." if self.cwd is None else os.fspath(self.cwd)):  # an unset variable?
             raise BadInput("the directory's name is empty. Give one, or leave it out.")
+        if "\0" in path:
+            raise BadInput("the directory's name holds a NUL byte. Name another with --cwd.")
         try:
             # Links are kept, as `cd` keeps them, except that `link/..` is not where the link lies.
             return (os.path.realpath if ".." in path.split("/") else os.path.abspath)(path)
-        except (FileNotFoundError, ValueError):
+        except FileNotFoundError:
             raise BadInput("the directory does not exist. Name another with --cwd.") from None
 
 
@@ -100,6 +101,19 @@ class StartLaunch(Request[LaunchStatus], CommandOptions):
         directory = self.directory()
         prompt = None if self.prompt is None else checked(self.prompt)
         command, holds_prompt = self._command(context.plugins, prompt, directory)
+        check_name("key", self.key)
+        key = key_for(
+            "launch",
+            self.key,
+            command=self.argv,
+            directory=os.path.realpath(directory),
+            environment=self.env or {},
+            agent=self.agent,
+            prompt=prompt,
+            name=self.name,
+            close=self.close,
+            **self.launch_options(),
+        )
         backend = backends.choose(context.plugins, self.backend, context.deadline)
         spec = LaunchSpec(
             command,
@@ -111,8 +125,7 @@ class StartLaunch(Request[LaunchStatus], CommandOptions):
             close=self.close,
             agent=self.agent,
             prompt_pending=holds_prompt,
-            key=self.key,
-            digest=self.key and _digest(self.argv, self.agent, prompt, self.cwd),
+            key=key,
         )
         record = launcher.launch(context, spec)
         if prompt and not holds_prompt:
@@ -206,7 +219,3 @@ class PaneHandle(Request[Pane]):
 
     def perform(self, context: Context) -> Pane:
         return panes.locate(context, refs.one_launch(context.journal, self.ref))[1]
-
-
-def _digest(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()

@@ -62,6 +62,10 @@ class ReadLog(Request[LogPage]):
     cursor: str | int | None = None
     limit: int = logs.PAGE_SIZE
 
+    @property
+    def follows(self) -> bool:
+        return self.follow
+
     def perform(self, context: Context) -> LogPage:
         if self.tail is not None and self.tail < 0:
             raise BadInput(f"tail is a number of lines, so it cannot be {self.tail}.")

@@ -15,16 +15,12 @@ from typing import Annotated
 
 from muxcore.context import Context
 from muxcore.errors import BackendError, BadInput, Refused
-from muxcore.journal import Journal, environments, launches, replies, runs, writer
+from muxcore.journal import Journal, environments, launches, requests, runs, writer
 from muxcore.launches import panes
 from muxcore.launches.evidence import reconcile
 from muxcore.launches.folder import LaunchFolder
 from muxcore.model import plans
-from muxcore.model.documents import (
-    Kept,
-    Pruned,
-    WhyKept,
-)
+from muxcore.model.documents import Kept, Pruned, WhyKept
 from muxcore.model.durations import Duration, seconds
 from muxcore.model.launches import LaunchRecord
 from muxcore.model.options import Option
@@ -38,7 +34,7 @@ from muxcore.verbs import refs
 from muxcore.verbs.request import REFS, Request, StrPath
 
 Prunable = LaunchRecord | RunRecord | JobRecord
-_OTHER_PRUNE = 600.0  # seconds to wait for one
+_OTHER_PRUNE = 600.0  # seconds to wait for another prune
 _LEAVING = 5.0  # seconds for a driver to leave a run that has ended
 _BACK_AT_PROMPT = 3.0  # seconds for a shell to take over from a command that has ended
 
@@ -61,6 +57,11 @@ class Prune(Request[Pruned]):
         False
     )
 
+    @property
+    def is_safe_to_repeat(self) -> bool:
+        """Once a launch is pruned, its name stands for an older launch."""
+        return not self.refs
+
     def perform(self, context: Context) -> Pruned:
         journal, age = context.journal, seconds(self.older_than, "age")
         # With no age, also what is only now found to have ended.
@@ -73,11 +74,11 @@ class Prune(Request[Pruned]):
                 reconcile(journal, record.id)
             pruner = _Pruner(context, ended_by, close=self.close, by_name=self.refs is not None)
             if self.refs is None:
-                replies.erase_all(journal.root, ended_by)
                 pruner.prune_everything()
             else:
                 pruner.prune_these(named)
             environments.erase_unneeded(journal)
+            requests.remove_old_turns(journal.root)
             _remove_unrecorded_folders(journal)
             journal.scrub(rewrite=bool(pruner.forgotten))
         return Pruned(tuple(pruner.forgotten), tuple(pruner.kept))
@@ -98,7 +99,7 @@ class _Pruner:
         self.kept += [Kept(run.id, "unfinished") for run in left if run.state != "running"]
 
     def prune_these(self, named: Sequence[Prunable]) -> None:
-        """If one of them is refused, nothing is deleted."""
+        """If any of them has not ended, nothing is deleted."""
         journal = self._journal
         for thing in named:
             _check_has_ended(journal, thing)
@@ -119,7 +120,7 @@ class _Pruner:
         limit.until(lambda: not self._is_driven(run), every=0.02)
 
     def _is_driven(self, run: RunRecord) -> bool:
-        """A driver that is just coming has read the run, and one that is leaving is yet to."""
+        """A driver holds the lease from before it first reads the run until after it last does."""
         return runs.is_newest(self._journal, run) and Lease(self._journal.root, run.plan).is_taken()
 
     def _prune_run(self, run: RunRecord) -> None:
@@ -224,7 +225,7 @@ def _check_has_ended(journal: Journal, thing: Prunable) -> None:
 
 
 def _remove_unrecorded_folders(journal: Journal) -> None:
-    """Those that a killed launcher, or a killed prune, has left."""
+    """The folders that a killed launcher, or a killed prune, has left."""
     for path in journal.root.glob("launches/*"):
         with contextlib.suppress(FileNotFoundError):
             if (

@@ -1,5 +1,6 @@
 """What all requests share. Each is a typed value that survives a trip through JSON."""
 
+import copy
 import dataclasses
 import os
 import threading
@@ -12,6 +13,7 @@ from typing import (
     Generic,
     Literal,
     Protocol,
+    Self,
     TypeVar,
     dataclass_transform,
     get_origin,
@@ -83,6 +85,45 @@ class Request(Verb, Generic[Result]):
         """Do it, on this machine."""
         raise NotImplementedError
 
+    # What a transport needs to know, to carry a request over a connection that may break.
+
+    @property
+    def is_safe_to_repeat(self) -> bool:
+        """Whether a second copy does no harm, once `keyed` has given the request a key."""
+        return True
+
+    @property
+    def follows(self) -> bool:
+        """Whether it waits for news, and so should outlast any outage of its host."""
+        return False
+
+    @property
+    def drains_on_interrupt(self) -> bool:
+        """Whether Ctrl-C lets it finish what is in flight, in place of cancelling it."""
+        return False
+
+    def keyed(self) -> tuple[Self, str | None]:
+        """If its verb takes a key: the request with its caller's key or a new key, and that key."""
+        if not hasattr(self, "key"):
+            return self, None
+        key = new_key() if self.key is None else self.key
+        return self._with(key=key), key
+
+    def resent_after(self, elapsed: float) -> Self:
+        """The request as it is to be sent again, that many seconds after it was first sent."""
+        return self
+
+    def with_home_expanded(self) -> Self:
+        """For paths that no shell of this machine has seen. `refs.py` expands the `~` of a REF."""
+        paths = [each.name for each in declared(self) if os.PathLike[str] in each.kinds]
+        given = {name: path for name in paths if (path := getattr(self, name)) and "\0" not in path}
+        return self._with(**{name: os.path.expanduser(path) for name, path in given.items()})
+
+    def _with(self, **changes: object) -> Self:
+        changed = copy.copy(self)
+        vars(changed).update(changes)
+        return changed
+
     def cancellation(self) -> MuxcoreError:
         """What is raised if it is cancelled before it begins."""
         return TimedOut("the request was cancelled, so nothing was done.")
@@ -98,6 +139,10 @@ class Caller(Protocol):
         progress: Progress | None = None,
         cancel: threading.Event | None = None,
     ) -> Result: ...
+
+
+def new_key() -> str:
+    return os.urandom(8).hex()
 
 
 def _as_plain(field: Declared, value: Any) -> Any:

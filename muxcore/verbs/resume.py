@@ -8,8 +8,9 @@ from typing import Annotated, NamedTuple
 
 from muxcore.context import Context
 from muxcore.errors import MuxcoreError
-from muxcore.journal import runs
+from muxcore.journal import requests, runs
 from muxcore.model.documents import RunStatus
+from muxcore.model.keys import key_for
 from muxcore.model.options import Option
 from muxcore.runs.admission import Options, resumable, resume
 from muxcore.runs.lease import Control
@@ -26,7 +27,7 @@ class Resumed(NamedTuple):
     exit_status: int = 0
 
 
-class Resume(Request[Resumed], DriverOptions):
+class Resume(DriverOptions, Request[Resumed]):
     """Resume a run, or every interrupted one.
 
     With no `ref`, an error in one run spares the rest.
@@ -45,19 +46,27 @@ class Resume(Request[Resumed], DriverOptions):
 
     def perform(self, context: Context) -> Resumed:
         journal = context.journal
+        run = None if self.ref is None else refs.one_run(journal, self.ref)
+        key = key_for("resume", self.key, run=run and run.id, retry=self.retry)
         options = Options(
-            None, False, tuple(self.retry), self.takeover, self.detach, self.dedicated
+            None, False, tuple(self.retry), self.takeover, self.detach, self.dedicated, key=key
         )
-        if self.ref is not None:
-            run = refs.one_run(journal, self.ref)
+        with requests.turn(journal.root, key, context.deadline):
+            if run is None:
+                return self._resume_all(context, options)
             return Resumed((resume(context, run, self.controls(context, 1)[0], options),))
+
+    def _resume_all(self, context: Context, options: Options) -> Resumed:
+        journal = context.journal
         chosen, errors = resumable(journal, options), []
 
         def resume_one(run_id: str, control: Control) -> RunStatus:
             run = runs.stored_run(journal, run_id)
             labelled = context._replace(progress=lambda text: context.report(f"{run_id} {text}"))
+            key = options.key._replace(scope=run_id) if options.key else None
+            own_options = options._replace(retry=chosen[run_id], key=key)
             try:
-                return resume(labelled, run, control, options._replace(retry=chosen[run_id]))
+                return resume(labelled, run, control, own_options)
             except MuxcoreError as error:
                 context.report(f"muxcore: {error}")
                 errors.append(error)

@@ -8,6 +8,7 @@ from muxcore.context import Context
 from muxcore.errors import BadInput
 from muxcore.journal import runs
 from muxcore.model.documents import RunStatus
+from muxcore.model.keys import key_for
 from muxcore.model.options import Option
 from muxcore.model.runs import JobRecord
 from muxcore.runs import admission
@@ -48,5 +49,6 @@ class Retry(Request[RunStatus]):
             )
         run = runs.stored_run(journal, job.run)
         admission.check_may_drive(journal, run)
-        run = admission.retry(context, run, job, self.from_step, self.key)
+        key = key_for("retry", self.key, job=job.ref, step=self.from_step)
+        run = admission.retry(context, run, job, self.from_step, key)
         return run_status(journal, run, job.name)

@@ -4,13 +4,15 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Annotated
 
 from muxcore.context import Context
+from muxcore.journal import requests
 from muxcore.model.documents import RunStatus
 from muxcore.model.durations import Duration, seconds
+from muxcore.model.keys import key_for
 from muxcore.model.options import BackendName, Option
 from muxcore.plans.loader import load_plan
 from muxcore.runs.admission import Options, drive
 from muxcore.runs.lease import DEFAULT_GRACE, Control, obey_signals
-from muxcore.verbs.request import Request, StrPath
+from muxcore.verbs.request import Key, Request, StrPath
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -19,9 +21,14 @@ class DriverOptions:
 
     detach: Annotated[bool, Option("drive in the background, and return at once")] = False
     grace: Annotated[Duration, Option("how long a drain may take (15m)", "T")] = DEFAULT_GRACE
+    key: Key = None
     # The caller's process does nothing but drive. Signals then drain the run, and a takeover may
     # kill the process if it hangs.
     dedicated: bool = False
+
+    @property
+    def drains_on_interrupt(self) -> bool:
+        return self.dedicated
 
     def controls(self, context: Context, count: int) -> list[Control]:
         controls = [Control(context.deadline, seconds(self.grace, "grace")) for _ in range(count)]
@@ -30,7 +37,7 @@ class DriverOptions:
         return controls
 
 
-class RunPlan(Request[RunStatus], DriverOptions):
+class RunPlan(DriverOptions, Request[RunStatus]):
     """Drive a plan, or resume its unfinished run.
 
     It returns once the run has ended or drained, or has its detached driver. Cancelling makes the
@@ -48,6 +55,10 @@ class RunPlan(Request[RunStatus], DriverOptions):
     fresh: Annotated[bool, Option("abort the plan's earlier run and start anew")] = False
 
     def perform(self, context: Context) -> RunStatus:
-        [control] = self.controls(context, 1)
-        options = Options(self.backend, self.fresh, detach=self.detach, killable=self.dedicated)
-        return drive(context, load_plan(self.plan), control, options)
+        plan = load_plan(self.plan)
+        key = key_for("run", self.key, plan=plan.path, backend=self.backend, fresh=self.fresh)
+        options = Options(
+            self.backend, self.fresh, detach=self.detach, killable=self.dedicated, key=key
+        )
+        with requests.turn(context.journal.root, key, context.deadline):
+            return drive(context, plan, self.controls(context, 1)[0], options)

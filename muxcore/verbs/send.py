@@ -5,11 +5,12 @@ from typing import Annotated
 
 from muxcore.context import Context
 from muxcore.errors import BadInput
-from muxcore.journal import new_id
+from muxcore.journal import requests
 from muxcore.messages.delivery import send_to_launch
 from muxcore.messages.mailbox import under_key
 from muxcore.model.documents import Message
 from muxcore.model.durations import Duration, seconds_or_none
+from muxcore.model.keys import key_for
 from muxcore.model.messages import MessageKind, MessageRecord, checked
 from muxcore.model.options import Option
 from muxcore.model.runs import JobRecord
@@ -61,24 +62,18 @@ class Send(Request[Message]):
 
     def perform(self, context: Context) -> Message:
         to = refs.launch_or_job(context.journal, self.ref)
+        if self.follow_up and not isinstance(to, JobRecord):
+            raise BadInput("a follow-up goes to a job, not a launch. Name one as RUN:JOB.")
         context = context.within(seconds_or_none(self.timeout, "timeout"))
         kind: MessageKind = "follow_up" if self.follow_up else "steer"
         text = checked(self.text)
-        message_id, sent = identified(context, self.key, to.ref, text)
-        if sent:
-            return Message(sent.id, sent.state, sent.kind, deferred=sent.state == "queued")
-        message = MessageRecord(message_id, to.ref, kind, text, when_ready=self.when_ready)
-        message = message._replace(literal=self.literal, force=self.force)
-        if isinstance(to, JobRecord):
-            return send_to_job(context, to, message)
-        if self.follow_up:
-            raise BadInput("a follow-up goes to a job, not a launch. Name one as RUN:JOB.")
-        return Message(message.id, send_to_launch(context, message).state, message.kind)
-
-
-def identified(
-    context: Context, key: str | None, recipient: str, text: str
-) -> tuple[str, MessageRecord | None]:
-    if key == "":  # most likely a variable that was not set
-        raise BadInput("the key is empty, so nothing was sent. Give one, or leave it out.")
-    return under_key(context, key, recipient, text) if key else (new_id(), None)
+        key = key_for("message", self.key, kind=kind, literal=self.literal, force=self.force)
+        with requests.turn(context.journal.root, key, context.deadline):
+            message_id, sent = under_key(context.journal, key, to.ref, text)
+            if sent:
+                return Message(sent.id, sent.state, sent.kind, deferred=sent.state == "queued")
+            message = MessageRecord(message_id, to.ref, kind, text, when_ready=self.when_ready)
+            message = message._replace(literal=self.literal, force=self.force)
+            if isinstance(to, JobRecord):
+                return send_to_job(context, to, message)
+            return Message(message.id, send_to_launch(context, message).state, message.kind)

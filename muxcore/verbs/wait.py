@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY
-from typing import Annotated
+from typing import Annotated, Self
 
 from muxcore.context import Context
 from muxcore.model.documents import Report
@@ -42,6 +42,10 @@ class Wait(Request[tuple[Report, ...]]):
     timeout: Annotated[
         Duration | None, Option("give up, stopping nothing (default: never)", "T")
     ] = None
+
+    def resent_after(self, elapsed: float) -> Self:
+        timeout = seconds_or_none(self.timeout, "timeout")
+        return self if timeout is None else self._with(timeout=max(0.0, timeout - elapsed))
 
     def perform(self, context: Context) -> tuple[Report, ...]:
         needs_pane = self.until or self.output is not None

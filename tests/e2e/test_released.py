@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from support.examples import run_examples
-from support.harness import FAULTY, ending
+from support.harness import FAULTY, await_end, cli_json, ending
 from support.plans import held, job, step
 
 import muxcore
@@ -43,6 +43,11 @@ def old(harness, released):
         done = subprocess.run(argv, env={**os.environ, "PYTHONPATH": path}, capture_output=True)
         return json.loads(done.stdout)
 
+    def python(code):
+        env = {**os.environ, "PYTHONPATH": path}
+        subprocess.run([sys.executable, "-P", "-c", code], env=env, check=True)
+
+    run.python = python
     run.format = FORMATS[released.name]
     return run
 
@@ -64,16 +69,18 @@ def holds(new, earlier):
 
 
 def test_its_state_opens_whole_with_its_runners_and_relays_alive(harness, old):
-    for backend in ("tmux", "pty"):
+    backends = ("tmux", "pty") if old.format > 3 else ("tmux",)  # 0.1's relays are not supported
+    for backend in backends:
         old("launch", "--backend", backend, "--name", backend, "--", "sh", "-c", "read a; exit $a")
     park_with_a_message(harness, old)
     before = old("status")
     assert holds(json.loads(harness.cli("status", "--json").stdout), before)
-    for launch in map(muxcore.get, ("tmux", "pty")):
+    for launch in map(muxcore.get, backends):
         assert launch.send("7").state == "delivered"
         assert ending(launch) == ("exited", 7)
         assert launch.id in launch.capture()
         launch.close()
+    assert "muxcore resume" not in harness.status().jobs[0].action
     assert harness.run().resume().state == "done"
     assert harness.log() == ["a", "mended"]
 
@@ -82,6 +89,16 @@ def test_its_driver_finishes_a_run_whose_journal_is_migrated_under_it(harness, o
     old("run", "--detach", harness.plan(job("j", held("a"), step("b")), job("c")))
     harness.await_step("a")
     assert harness.status().state == "running"
+    harness.release("a")
+    assert (harness.run().wait(60).state, harness.log()) == ("done", ["a", "b", "c"])
+
+
+def test_its_command_that_outlived_its_driver_is_adopted(harness, old):
+    run = old("run", "--detach", harness.plan(job("j", held("a"), step("b"))))
+    harness.await_step("a")
+    os.kill(run["owner"], signal.SIGKILL)
+    await_end(run["owner"])
+    muxcore.add(harness.path, ["log", "c"], name="c", needs=["j"])
     harness.release("a")
     assert (harness.run().wait(60).state, harness.log()) == ("done", ["a", "b", "c"])
 
@@ -104,6 +121,39 @@ def test_its_added_job_keeps_its_variables_and_loses_its_callers_environment(har
     muxcore.prune()
     assert not list(harness.sandbox.state_dir.glob("drivers/*.env"))
     assert (muxcore.retry("q:j").wait(60).state, harness.log()) == ("parked", ["given"] * 2)
+
+
+@pytest.mark.parametrize("released", ["942c9e9"], indirect=True)
+def test_its_keys_and_the_options_of_its_added_jobs_are_carried_over(harness, old):
+    launch = ("launch", "--key", "k", "--name", "n", "--", "sh", "-c", "cat >> ~/log")
+    options = ("--no-log", "--session", "side", "--key", "k", "--backend", "tmux")
+    add = ("add", "q", "--name", "j", *options, "--", "sh", "-c", "log j; false")
+    launch_id, run_id = old(*launch)["id"], old(*add)["id"]
+    old("wait", "q")
+    old.python("""
+from muxcore.client import Client, queueing, talking
+Client().call(talking.Send("n", "sent", key="k"))
+Client().call(talking.Keys("n", ("x", "Enter"), key="k"))
+Client().call(queueing.Retry("q:j", key="k"))
+""")
+    old("wait", "q")
+    assert harness.sql("PRAGMA user_version") == [(old.format,)]
+
+    for words, made in ((launch, launch_id), (add, run_id)):
+        status, repeat = cli_json(*words)
+        assert (status, repeat.get("id")) == (0, made), repeat
+        assert cli_json(*words[:-1], "true")[0] == 3
+    muxcore.get("n").send("sent", key="k")
+    muxcore.get("n").keys("x", "Enter", key="k")
+    muxcore.retry("q:j", key="k").wait(60)
+    muxcore.get("n").send("end")
+    harness.await_step("end")
+    assert sorted(harness.log()) == ["end", "j", "j", "sent", "x"]
+
+    muxcore.retry("q:j").wait(60)
+    again = muxcore.get("q:j").launch()
+    assert f"side {again.status().pane}" in harness.panes("#{session_name} #{pane_id}")
+    assert not (harness.sandbox.state_dir / "launches" / again.id / "log").exists()
 
 
 def test_a_migration_killed_at_any_write_loses_nothing(harness, old):

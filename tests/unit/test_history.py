@@ -131,7 +131,7 @@ def test_a_change_that_the_tables_do_not_allow_is_refused_whole(tmp_path):
     world.launch(2)
     world.look(0)
     [ended] = launches.live_and_recent(world.journal, 1)
-    with pytest.raises(muxcore.CorruptState, match="from exited to running"):
+    with pytest.raises(muxcore.MuxcoreError, match=r"from exited to running.*a bug in muxcore"):
         writer.change(world.journal, ended, state="running", sends=9)
     assert world.journal.reread(ended) == ended
     types = [event.type for event in events.after(world.journal, 0)]

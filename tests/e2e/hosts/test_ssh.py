@@ -20,6 +20,7 @@ from support.hosts import Host, Line, listener, name_host
 from support.plans import held, job, step
 
 import muxcore
+from muxcore.system.locks import is_locked
 from muxcore.testing import wait_until
 from muxcore.transports import ssh
 from muxcore.verbs.keys import Keys
@@ -75,7 +76,7 @@ def test_the_manuals_first_example(harness):
 
 def test_advice_for_a_fleet_gets_no_host():
     advice = {"action": "See `muxcore logs a`, then `muxcore retry a --temporal T`"}
-    assert ssh.SshTransport("far", None, None)._localised(advice) == {
+    assert ssh.SshTransport("far", None)._localised(advice) == {
         "action": "See `muxcore --host far logs a`, then `muxcore retry a --temporal T`"
     }
 
@@ -133,7 +134,7 @@ def test_a_tilde_is_the_remote_home(harness, host):
 def test_only_the_way_out_of_a_full_disk_goes_ahead_with_no_record(harness, host):
     far = muxcore.Client(host="far")
     launch = far.launch(["sleep", "600"])
-    records = host.home / ".local/state/muxcore/requests"
+    records = host.home / ".local/state/muxcore/turns"
     records.rename(host.home / "moved")
     records.touch()  # so that nothing can be written under it
     with pytest.raises(muxcore.MuxcoreError, match="cannot write"):
@@ -248,7 +249,7 @@ def test_a_request_whose_reply_is_lost_is_done_once(harness, host, line, verb):
     assert len(shaky.index(all=True).launches) == 1 + (verb == "launch")
 
 
-def test_a_request_with_no_key_of_its_own_gets_its_kept_reply(harness, host, line):
+def test_a_fresh_run_whose_reply_is_lost_is_not_started_again(harness, host, line):
     far, shaky = muxcore.Client(host="far"), muxcore.Client(host="shaky")
     shaky.run(plan := harness.plan(job("j", step("x")), file="far/plan.toml"))
     line.loses_replies = True
@@ -262,8 +263,7 @@ def test_a_request_with_no_key_of_its_own_gets_its_kept_reply(harness, host, lin
 
 
 def settled(host):
-    begun = host.home.glob(".local/state/muxcore/requests/*.begun")
-    return all(path.with_suffix(".reply").exists() for path in begun)
+    return not any(map(is_locked, host.home.glob(".local/state/muxcore/turns/*")))
 
 
 def test_a_server_killed_in_a_launch_does_not_start_it_twice(harness, host):

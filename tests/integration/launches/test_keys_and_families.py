@@ -35,7 +35,7 @@ def test_a_repeat_of_a_launch_that_failed_fails_too(harness):
     finish(launcher)
     harness.allow("go")
     with pytest.raises(muxcore.LaunchFailed, match="launcher died"):
-        muxcore.launch(["witness"], key="k")
+        muxcore.launch(["witness"], key="k", cwd=harness.home)
     assert harness.starts() == []
 
 

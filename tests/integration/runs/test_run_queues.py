@@ -55,7 +55,7 @@ def test_a_job_added_to_a_plans_run_outlasts_edits_of_the_plan(harness):
 def test_a_key_makes_an_add_repeatable(harness):
     for _ in range(2):
         assert muxcore.add("night", ["log", "a"], name="a", key="k").wait(PATIENCE).state == "done"
-    with pytest.raises(muxcore.Refused, match="belongs to job"):
+    with pytest.raises(muxcore.Refused, match=r"belongs to a request for r.*:a"):
         muxcore.add("night", ["log", "b"], name="b", key="k")
     assert harness.log() == ["a"]
 

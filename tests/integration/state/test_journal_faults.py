@@ -59,3 +59,12 @@ def test_many_first_openers_at_once(sandbox):
     openers = [subprocess.Popen(["muxcore", "status"], stdout=subprocess.DEVNULL) for _ in range(8)]
     assert [opener.wait() for opener in openers] == [0] * 8
     assert sandbox.state_dir.stat().st_mode & 0o777 == 0o700
+
+
+@pytest.mark.parametrize(
+    "statement", ["INSERT INTO history VALUES (NULL)", "SELECT nothing_such FROM runs", "SELECT ?"]
+)
+def test_a_mistake_of_muxcores_own_is_not_called_damage(sandbox, statement):
+    with pytest.raises(muxcore.MuxcoreError, match="a bug in muxcore") as error:
+        database.Journal(sandbox.state_dir).query(statement)
+    assert error.value.exit_status == 1
