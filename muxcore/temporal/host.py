@@ -22,7 +22,7 @@ from muxcore.errors import BadInput, MuxcoreError, Refused
 from muxcore.model.documents import RunStatus
 from muxcore.model.plans import JobDefinition
 from muxcore.temporal import records
-from muxcore.temporal.records import Answer, Host, Order, Outcome, Run, pack, unpack
+from muxcore.temporal.records import Host, HostReply, JobReport, Order, Run, pack, unpack
 from muxcore.temporal.server import CALL_TIME, Server, is_gone
 from muxcore.threads import in_thread
 from muxcore.verbs.abort import Abort
@@ -106,7 +106,7 @@ class Assignment:
             self._say(f"{self._order.run} {name}: on hold until Temporal sends it again: {error}")
         return False
 
-    async def _drive_and_beat(self, slots: asyncio.Semaphore) -> Outcome | None:
+    async def _drive_and_beat(self, slots: asyncio.Semaphore) -> JobReport | None:
         await self._beat()  # first, as the order may have waited in a paused process
         driver = asyncio.create_task(self._drive_in_turn(slots))
         try:
@@ -123,7 +123,7 @@ class Assignment:
             self._seen = self._shortened(local)
         asked_at = clocks()
         self._beat_at = asked_at[0]
-        await self._task.heartbeat(pack(Outcome(None, self._seen)), rpc_timeout=CALL_TIME)
+        await self._task.heartbeat(pack(JobReport(None, self._seen)), rpc_timeout=CALL_TIME)
         self.permit.renew(asked_at)
 
     async def _beat_or_go_on(self) -> None:
@@ -133,10 +133,10 @@ class Assignment:
             if is_gone(error) or self.permit.is_set():
                 raise
 
-    async def _drive_in_turn(self, slots: asyncio.Semaphore) -> Outcome | None:
+    async def _drive_in_turn(self, slots: asyncio.Semaphore) -> JobReport | None:
         while slots.locked():  # not in `acquire`, which a lapsed permit could not end
             if self.permit.is_set() or self.grace is not None:
-                return None if await _aside(self._local_run) else Outcome(None)
+                return None if await _aside(self._local_run) else JobReport(None)
             await asyncio.sleep(_TICK)
         async with slots:
             driver = _aside(self._drive)
@@ -152,12 +152,12 @@ class Assignment:
             return self._client.call(Drain(self.key, self.grace))
         return False
 
-    def _drive(self) -> Outcome | None:
+    def _drive(self) -> JobReport | None:
         job, local = self._order.job, self._local_run()
         if local is None and self._seen:
-            return Outcome("parked", self._seen, "its records were pruned on its host meanwhile")
+            return JobReport("parked", self._seen, "its records were pruned on its host meanwhile")
         if self.grace is not None:
-            return None if local else Outcome(None)
+            return None if local else JobReport(None)
         retry = local is not None and local.generation == job.retry_at
         try:
             if local and retry and local.state == "interrupted":  # an abort never reached it
@@ -177,11 +177,11 @@ class Assignment:
             if self.permit.is_set() or (isinstance(error, Refused) and local and not retry):
                 return None  # such as a busy journal, which is no reason to park a job under way
             reason = str(error)[:_LONGEST_REASON]
-            return Outcome("parked", self._seen, reason, started=self._local_run() is not None)
+            return JobReport("parked", self._seen, reason, started=self._local_run() is not None)
         match state := local.jobs[0].state:
             case "done" | "parked" | "aborted":
                 started = bool(local.jobs[0].attempts)
-                return Outcome(state, self._shortened(local), started=started)
+                return JobReport(state, self._shortened(local), started=started)
         return None
 
     def _definition(self) -> JobDefinition:
@@ -192,12 +192,12 @@ class Assignment:
         steps = definition.steps[names.index(first) if first in names else 0 :]
         return definition._replace(needs=(), steps=steps)
 
-    def _abort(self) -> Outcome:
+    def _abort(self) -> JobReport:
         if (local := self._local_run()) is None:
-            return Outcome("aborted", started=False)
+            return JobReport("aborted", started=False)
         self._client.call(Abort((local.id,)))
         local = self._local_run() or local
-        return Outcome("done" if local.state == "done" else "aborted", self._shortened(local))
+        return JobReport("done" if local.state == "done" else "aborted", self._shortened(local))
 
     def _local_run(self) -> RunStatus | None:
         found = self._client.call(JobRun(self.key))
@@ -279,14 +279,16 @@ class Jobs:
     @activity.defn
     async def look(self, key: str) -> bytes:
         local = await _aside(partial(self._client.call, JobRun(key)))
-        return pack(Answer(self._host, local.id, local.generation) if local else Answer(self._host))
+        return pack(
+            HostReply(self._host, local.id, local.generation) if local else HostReply(self._host)
+        )
 
     @activity.defn
     async def drive(self, packed: bytes) -> bytes:
         """Completes asynchronously, as only then does the SDK confirm each heartbeat."""
         info, order = activity.info(), unpack(Order, packed)
         for details in info.heartbeat_details:
-            seen = unpack(Outcome, details).seen
+            seen = unpack(JobReport, details).seen
             order = order._replace(job=order.job._replace(seen=seen))
         task = self._server.client.get_async_activity_handle(task_token=info.task_token)
         assignment = Assignment(self._client, order, task, self._say)

@@ -50,7 +50,7 @@ class Host(NamedTuple):
         return f"muxcore-host-{_digest(json.dumps([self.name, self.journal, queue]))[:24]}"
 
 
-class Answer(NamedTuple):
+class HostReply(NamedTuple):
     """A host, and the local run that it has for a job, if any."""
 
     host: Host
@@ -115,7 +115,9 @@ class Order(NamedTuple):
     most_attempts: int  # how many of the job's newest attempts the host reports
 
 
-class Outcome(NamedTuple):
+class JobReport(NamedTuple):
+    """What a host says of a job, in each heartbeat and when it has finished driving the job."""
+
     ending: Ending | None  # None if the host has started nothing, and gives the job back
     seen: str | None = None
     reason: str | None = None

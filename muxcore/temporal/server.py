@@ -21,7 +21,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from muxcore.errors import BadInput, MuxcoreError, Refused, Unreachable
 from muxcore.temporal import records
-from muxcore.temporal.records import AbortSignal, Job, Outcome, RetrySignal, Run, unpack
+from muxcore.temporal.records import AbortSignal, Job, JobReport, RetrySignal, Run, unpack
 
 CALL_TIME = timedelta(seconds=10)
 
@@ -133,7 +133,7 @@ class Server:
         for name in run.jobs:
             if activity := pending.get(records.drive_id(name)):
                 details = activity.heartbeat_details.payloads
-                seen = unpack(Outcome, _bytes(details[0])).seen if details else None
+                seen = unpack(JobReport, _bytes(details[0])).seen if details else None
                 waits = activity.state == PendingActivityState.PENDING_ACTIVITY_STATE_SCHEDULED
                 found[name] = Heartbeat(seen, activity.attempt == 1 or not waits, activity.paused)
         return found

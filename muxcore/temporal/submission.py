@@ -12,7 +12,7 @@ from muxcore.temporal import records
 from muxcore.temporal.records import Job, Run, pack, to_json
 
 # Temporal takes 2 MiB in a payload. The rest is room for what becomes of the jobs.
-LARGEST_PLAN = 768 * 1024
+LARGEST_PACKED_PLAN = 768 * 1024
 LONGEST_QUEUE = 200
 _SHORTEST_PARK_AFTER = 3.0
 _EARLIER_RUNS = 100
@@ -49,8 +49,9 @@ def check(plan: Plan) -> None:
         check_queue(_queue(job), f"{plan.path}: job {job.name!r}: `queue`")
     # The workflow may send out `parallel` jobs in one transaction, each compressed by itself.
     at_once = sum(sorted(len(pack(job)) for job in plan.jobs.values())[-plan.parallel :])
-    if max(at_once, len(pack(plan))) > LARGEST_PLAN:
-        refuse(f"it is over {LARGEST_PLAN >> 10} KiB when compressed. Split it into several plans")
+    if max(at_once, len(pack(plan))) > LARGEST_PACKED_PLAN:
+        kib = LARGEST_PACKED_PLAN >> 10
+        refuse(f"it is over {kib} KiB when compressed. Split it into several plans")
 
 
 def check_queue(queue: str, place: str) -> None:

@@ -54,7 +54,7 @@ _OPTIONS = {
 }
 
 
-class Named(NamedTuple):
+class Subject(NamedTuple):
     """The run, or the job of a run, that a REF names."""
 
     reading: Reading
@@ -95,12 +95,12 @@ class TemporalTransport(Transport):
         if isinstance(request, RunPlan):
             plan = load_plan(request.plan, portable=True)
             run = submission.new_run(plan, request.backend)  # a bad plan needs no server to say so
-            return await (await self._session(progress)).run(request, plan, run)
-        return await (await self._session(progress)).serve(request)
+            return await (await self._exchange(progress)).run(request, plan, run)
+        return await (await self._exchange(progress)).serve(request)
 
-    async def _session(self, progress: Progress) -> "Session":
+    async def _exchange(self, progress: Progress) -> "Exchange":
         self._server = self._server or await Server.connect(self._address)
-        return Session(self._server, progress)
+        return Exchange(self._server, progress)
 
 
 class Fleet(Client):
@@ -115,7 +115,7 @@ class Fleet(Client):
         self.address, self._transport = address, TemporalTransport(address)
 
 
-class Session:
+class Exchange:
     """The work on one request."""
 
     def __init__(self, server: Server, progress: Progress) -> None:
@@ -176,14 +176,14 @@ class Session:
     async def _end(self, found: Reading) -> None:
         """Make way for a fresh run. A host that is away stops its jobs when it returns."""
         with contextlib.suppress(Unreachable):
-            await self._stop(Named(found))
+            await self._stop(Subject(found))
         await self._server.terminate(found)
 
     async def _list(self, request: List) -> Index:
         ids = await self._server.workflow_ids(None if request.all else RECENT_RUNS)
         readings = [reading for each in ids if (reading := await self._server.read(each))]
         readings.sort(key=lambda reading: reading.run.created_at)
-        return Index((), tuple([await self._status(Named(reading)) for reading in readings]))
+        return Index((), tuple([await self._status(Subject(reading)) for reading in readings]))
 
     async def _wait(self, request: Wait) -> tuple[Report, ...]:
         timeout = seconds_or_none(request.timeout, "timeout")
@@ -200,7 +200,7 @@ class Session:
         refs = [next(iter(ended))] if request.any else request.refs
         return tuple([await self._report(ref, ended[ref]) for ref in refs])
 
-    async def _await_end(self, named: Named, say: Progress | None = None) -> Named:
+    async def _await_end(self, named: Subject, say: Progress | None = None) -> Subject:
         run_id, down_since = named.reading.run.id, None
         while True:
             try:
@@ -210,7 +210,7 @@ class Session:
                         break
                     if say and (job := reading.changed) and job.phase != "waiting":
                         say(f"{job.name}: {job.phase}{f' on {job.host.name}' if job.host else ''}")
-                    if (named := Named(reading, named.job)).has_ended:
+                    if (named := Subject(reading, named.job)).has_ended:
                         return named
                 raise _replaced(run_id)
             except Unreachable:
@@ -228,10 +228,10 @@ class Session:
         stopped = await asyncio.gather(*map(self._stop, named))
         return tuple([await self._report(*p) for p in zip(request.refs, stopped, strict=True)])
 
-    async def _stop(self, named: Named) -> Named:
+    async def _stop(self, named: Subject) -> Subject:
         run = named.reading.run
         await self._server.signal(signal := AbortSignal(run.id, named.job))
-        named = Named(await self._await_heard(signal), named.job)
+        named = Subject(await self._await_heard(signal), named.job)
         try:
             # The workflow gives up on a silent host after a third of `park_after`. If the run has
             # still not ended by this limit, no worker is running the workflow.
@@ -250,7 +250,7 @@ class Session:
             if reading.closed:
                 await self._start(reading.run, again=True, retry=signal)
             if reading.closed or await self._server.signal(signal):
-                return await self._status(Named(await self._await_heard(signal), signal.job))
+                return await self._status(Subject(await self._await_heard(signal), signal.job))
 
     async def _await_heard(self, signal: records.Signal) -> Reading:
         """A signal stays out of the history for as long as a worker is busy with the workflow."""
@@ -261,7 +261,7 @@ class Session:
                 return reading
         raise _replaced(signal.run)
 
-    async def _resolve(self, ref: str) -> Named:
+    async def _resolve(self, ref: str) -> Subject:
         """A run's id or its plan's path, perhaps with :JOB."""
         before, _, job = ref.rpartition(":")
         for run_ref, name in ((before, job), (ref, None)):
@@ -276,18 +276,18 @@ class Session:
                     raise _replaced(run_ref)
                 if name is not None and name not in run.jobs:
                     raise graph.no_such_job(run.id, name, run.jobs.values())
-                return Named(reading, name)
+                return Subject(reading, name)
         raise BadInput(
             f"no run or job on the fleet is called {ref!r}. "
             f"`muxcore status --all --temporal {self._server.address}` lists them."
         )
 
-    async def _status(self, named: Named) -> RunStatus:
+    async def _status(self, named: Subject) -> RunStatus:
         run = named.reading.run
         heartbeats = await self._server.heartbeats(run) if run.state() == "running" else {}
         return _run_status(named.reading, self._server.address, heartbeats, named.job)
 
-    async def _report(self, ref: str, named: Named) -> Report:
+    async def _report(self, ref: str, named: Subject) -> Report:
         return Report("job" if named.job else "run", ref, await self._status(named))
 
 

@@ -8,7 +8,7 @@ from temporalio import exceptions, workflow
 from temporalio.common import RetryPolicy
 
 from muxcore.temporal import records
-from muxcore.temporal.records import Answer, Job, Order, Outcome, Run, pack, unpack
+from muxcore.temporal.records import HostReply, Job, JobReport, Order, Run, pack, unpack
 
 MOST_ATTEMPTS = 20_000  # in a run's record, which must fit in one payload
 
@@ -151,7 +151,7 @@ class RunWorkflow:
             cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
         )
         await self._cancel_if_overtaken(job, driving)
-        outcome = unpack(Outcome, await driving)
+        outcome = unpack(JobReport, await driving)
         stopping = run.jobs[job.name].phase == "stopping"
         if outcome.ending is None and not stopping:
             return records.unbound(job, job.first_step)
@@ -165,12 +165,12 @@ class RunWorkflow:
             return job._replace(phase="aborted", reason="it was aborted on request")
         return job
 
-    async def _ask(self, job: Job, what: str, task_queue: str, patience: float | None) -> Answer:
+    async def _ask(self, job: Job, what: str, task_queue: str, patience: float | None) -> HostReply:
         asking = self._question(job, what, task_queue, patience)
         if await self._cancel_if_overtaken(job, asking):
             await asyncio.gather(asking, return_exceptions=True)
             raise _Overtaken
-        return unpack(Answer, await asking)
+        return unpack(HostReply, await asking)
 
     def _question(
         self, job: Job, what: str, task_queue: str, patience: float | None
@@ -201,7 +201,7 @@ def _silence(run: Run) -> float:
 def _after_failure(job: Job, error: exceptions.ActivityError) -> Job:
     """Temporal retries other failures, so either the host is away or the job was aborted."""
     if isinstance(error.cause, exceptions.TimeoutError) and error.cause.last_heartbeat_details:
-        job = job._replace(seen=unpack(Outcome, error.cause.last_heartbeat_details[0]).seen)
+        job = job._replace(seen=unpack(JobReport, error.cause.last_heartbeat_details[0]).seen)
     if job.phase != "stopping":
         return job._replace(phase="away")
     if isinstance(error.cause, exceptions.CancelledError):  # no worker had the activity

@@ -119,7 +119,7 @@ def test_the_largest_run_fits_in_one_payload(sandbox):
     names = [f"job-{number}" for number in range(2000)]
     jobs = {n: JobDefinition(n, "/", {}, (), (Step("s", (noise(310),)),)) for n in names}
     plan = Plan("/plan.toml", 200, None, jobs)
-    assert len(records.pack(plan)) > 0.9 * submission.LARGEST_PLAN
+    assert len(records.pack(plan)) > 0.9 * submission.LARGEST_PACKED_PLAN
     run = submission.new_run(plan, None)
     for name in names:
         host = records.Host(noise(6), noise(16))
