@@ -170,8 +170,9 @@ class LaunchChecks:
         `send_keys` must have handed all of its text over by the time it returns.
         """
         launch = launch_witness(rig)
-        assert launch.send("-x $HOME 'é';", timeout=PATIENCE).state == "delivered"
-        launch.send("!touch ~/leaked;", timeout=PATIENCE)
+        # Forced, because the witness does not show what it reads.
+        assert launch.send("-x $HOME 'é';", timeout=PATIENCE, force=True).state == "delivered"
+        launch.send("!touch ~/leaked;", timeout=PATIENCE, force=True)
         assert ending(launch) == ("exited", 7)
         retype(rig, launch.pane_handle(), launch.status().script)
         assert rig.sandbox.read("witnessed").splitlines() == ["-x $HOME 'é';"]
