@@ -167,6 +167,9 @@ class Keyboard:
             self._obstacle = "it reads keys, and its backend cannot show what they would do"
             return place if listener.reads_lines else None
         dialog = dialogs.question_on(place.screen, self._typed_last())
+        if listener.reads_one_key and not (dialog or dialogs.asks_for_secret(place.screen)):
+            prompt = carets.caret_of(place.screen).before.strip()
+            dialog = Dialog("a question that reads one key", prompt, [text.lower()[:1]])
         if dialog and dialog.takes(
             text, reads_lines=listener.reads_lines or listener.is_line_editor
         ):
@@ -231,7 +234,7 @@ class Keyboard:
         self._last_text.write_text("" if is_secret else text, encoding="utf-8")
         if listener.modes.line_mode:
             return self._enter_in_line_mode(text, listener)
-        if screen is None or is_secret or not carets.bare(text):
+        if screen is None or is_secret or not text.strip():
             is_typed = self._paste(text, listener) and self._await_reaction(text, listener)
         elif place.question and not (listener.reads_lines or listener.is_line_editor):
             if not self._paste(text, listener):

@@ -11,6 +11,7 @@ from muxcore.errors import BadInput, MuxcoreError, Refused
 from muxcore.messages import delivery
 from muxcore.messages.input import TYPING_FAULTS, Input, NotListening
 from muxcore.model.carets import squeezed
+from muxcore.model.dialogs import shows, since_last_answer
 from muxcore.model.events import gist
 from muxcore.model.keys import sequence
 
@@ -56,13 +57,13 @@ def _absence(to: Input, text: str) -> str | None:
     """Why the text does not count as shown. An agent's screen also has all that was said before."""
     launch = observe(to.context, to.launch.id)
     if launch.activity is None:
-        is_shown = (screen := to.view()) and squeezed(text) in squeezed("".join(screen.rows))
+        is_shown = (screen := to.view()) and shows(since_last_answer(screen), text)
         return None if is_shown else f"the screen of {to.name} does not show the expected text"
     if launch.activity != "blocked":
         return f"the agent of {to.name} is {launch.activity}, and at no dialog"
     # It may be a whole `dialog` from an earlier status, with the selection at another choice.
-    dialog, wanted = launch.dialog or "", gist(text)
-    if squeezed(text) in squeezed(dialog) or (wanted and wanted in gist(dialog)):
+    dialog = launch.dialog or ""
+    if shows(dialog, text) or ("\n" in text.strip() and gist(text) in gist(dialog)):
         return None
     return f"the dialog of {to.name} does not have the expected text"
 
@@ -70,7 +71,7 @@ def _absence(to: Input, text: str) -> str | None:
 def _press_each(to: Input, sequences: Sequence[str], expect: str | None) -> None:
     device = to.listener().device
     for count, keys in enumerate(sequences):
-        may_have_answered = count and to.launch.activity and not _MOVES.match(sequences[count - 1])
+        may_have_answered = count and not _MOVES.match(sequences[count - 1])
         if expect is not None and may_have_answered:
             to.sleep(_NEW_DIALOG)
             if absence := _absence(to, expect):

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from muxcore.system import terminal
 from muxcore.system.facts import Process
-from muxcore.system.gate import Modes
+from muxcore.system.gate import Modes, names_a_shell
 from muxcore.system.processes import kernel
 
 # These pass all input on to a terminal of their own. Other programs may keep one for their tools.
@@ -39,6 +39,14 @@ class Listener:
     def hides_typing(self) -> bool:
         """As a password prompt does."""
         return self.reads_lines and not (self._inner_modes or self.modes).echo
+
+    @property
+    def reads_one_key(self) -> bool:
+        """As a script's `read -n1` does. A program with an editor of its own turns the echo off."""
+        is_script = (
+            all(names_a_shell(p.name) for p in self._in_front) and not self.modes.line_editor
+        )
+        return not self.reads_lines and (self.modes.echo or is_script)
 
     @property
     def blocked_on_read(self) -> bool:

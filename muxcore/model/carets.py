@@ -12,6 +12,7 @@ FRAMES = "".join(map(chr, range(0x2500, 0x25A0)))  # the characters that boxes a
 _PASTE_MARK = re.compile(r"\[[^][]*paste[^][]*\]", re.IGNORECASE)  # as "[Pasted text #1 +9 lines]"
 _PROMPT_SIGN = re.compile(r"\W*[>\u203a\u276f]\s")
 _BLOCKS = "\u2588\u258c\u258e\u258f"  # carets that are drawn as a character
+_UNSTEADY = re.compile("[\U0001f000-\U0001faff]|<[0-9a-f]{4}>")  # emoji, and zsh's form of a joiner
 _ENOUGH = 20  # characters that do not match by chance
 
 
@@ -48,7 +49,7 @@ def follows_prompt_sign(caret: Caret) -> bool:
 
 def ends_with(screen: Screen, text: str) -> bool:
     """Does the end of the text, or a program's mark for a long paste, stand at the caret?"""
-    line = next((row for row in _rows_upward(screen, most=2) if bare(row)), "")
+    line = next((row for row in _rows_upward(screen, text, most=2) if bare(row)), "")
     before_mark, *after_marks = _PASTE_MARK.split(line)
     shown = bare(after_marks[-1] if after_marks else before_mark)
     if after_marks and not shown:
@@ -56,12 +57,13 @@ def ends_with(screen: Screen, text: str) -> bool:
     typed, last_line = bare(text), bare(text.rstrip().rpartition("\n")[2])
     count = _shared_ending(shown, typed)
     is_whole_row = not _has_words(shown[: len(shown) - count])  # the rest is on the rows above
-    return count > 0 and (is_whole_row or count >= min(len(last_line), _ENOUGH))
+    is_shown = count > 0 and (is_whole_row or count >= min(len(last_line), _ENOUGH))
+    return is_shown or not typed
 
 
 def ends_with_all_of(screen: Screen, text: str) -> bool:
     """The same, for a line editor. In vi's command mode, that takes the start for commands."""
-    shown = bare("".join(reversed(_rows_upward(screen, most=len(screen.rows)))))
+    shown = bare("".join(reversed(_rows_upward(screen, text, most=len(screen.rows)))))
     line = bare(text.rstrip().rpartition("\n")[2])
     # A long line fills the screen, and its start is out of sight.
     return shown.endswith(line) or (len(shown) > 80 and line.endswith(shown))
@@ -69,7 +71,7 @@ def ends_with_all_of(screen: Screen, text: str) -> bool:
 
 def ends_with_part_of(screen: Screen, text: str) -> bool:
     """The same, for a text whose typing, or whose erasing, may have been cut short."""
-    rows = _rows_upward(screen, most=2 + text.count("\n"))
+    rows = _rows_upward(screen, text, most=2 + text.count("\n"))
     line = next((row for row in rows if _has_words(row) or is_edge(row)), "")
     if _PASTE_MARK.search(line):
         return True
@@ -82,7 +84,7 @@ def ends_with_part_of(screen: Screen, text: str) -> bool:
 def holds_only(screen: Screen, text: str) -> bool:
     """Does the input box that has the caret hold this text, and no word before or after it?"""
     left, gaps = bare(text), text.count("\n") + 1
-    for number, row in enumerate(_rows_upward(screen, most=len(screen.rows))):
+    for number, row in enumerate(_rows_upward(screen, text, most=len(screen.rows))):
         if number == 0 and (mark := _PASTE_MARK.search(row)) and not left.endswith(bare(mark[0])):
             return not _has_words(row.replace(mark[0], "", 1)) and _fits(mark[0], text)
         if number and is_edge(row):
@@ -110,8 +112,9 @@ def squeezed(text: str) -> str:
 
 
 def bare(text: str) -> str:
-    """The same, without frames and accents, which each program draws in its own way."""
+    """The same, without frames, accents and emoji, which each program draws in its own way."""
     letters = unicodedata.normalize("NFD", squeezed(text))
+    letters = _UNSTEADY.sub("", letters)
     return "".join(c for c in letters if c not in FRAMES and unicodedata.category(c)[0] != "M")
 
 
@@ -141,9 +144,17 @@ def _drawn_carets(screen: Screen) -> Iterator[tuple[int, int]]:
             yield row, found.start(1)
 
 
-def _rows_upward(screen: Screen, most: int) -> list[str]:
+def _rows_upward(screen: Screen, text: str, most: int) -> list[str]:
+    """The caret's row up to the caret, which the text is thought to precede, and those above."""
     caret = caret_of(screen)
-    return [caret.before, *reversed(screen.rows[: caret.row])][:most]
+    first, line = caret.before, "".join(screen.rows[caret.row :][:1])
+    # Terminals disagree on how wide an emoji is, and so on which cell the cursor is at.
+    if slack := 2 * len(_UNSTEADY.findall(line)):
+        ends = range(max(0, len(first) - slack), len(first) + slack + 1)
+        typed = bare(text[-2 * len(line) :])
+        cuts = [first, *(line[:end] for end in ends)]
+        first = max(cuts, key=lambda cut: _shared_ending(bare(cut), typed))
+    return [first, *reversed(screen.rows[: caret.row])][:most]
 
 
 def _shared_ending(one: str, other: str) -> int:

@@ -39,6 +39,15 @@ def screen(text, **modes):
         ("Type 'destroy' to confirm: ¦", "destroy"),
         ("1) Keep\n2) Delete\n#? ¦", "2"),
         ("Run it\n  1. Yes\n  2. No\n> ¦", "1"),
+        ("Delete everything (y/n)? This cannot be undone: ¦", "y"),
+        ("Delete all? [y/N] (default: no, 30s timeout): ¦", "y"),
+        ("Delete everything? [y/N]\nAnswer: ¦", "y"),
+        ("Ok to proceed? (y) ¦", "y"),
+        ("Keep config [Y]: ¦", "n"),
+        ("Format the disk? This is final: ¦", "yes"),
+        ("Only 'yes' will be accepted to approve.\n\n  Enter a value: ¦", "yes"),
+        ("1) Keep\n2) Delete\nEnter 1 or 2 [2]: ¦", "1"),
+        ("  1: clean   2: filter\n  3: ask each   4: quit\nWhat now> ¦", "quit"),
         ("x" * 60 + " Format the disk [y/\nN] ¦", "y"),
     ],
 )
@@ -46,6 +55,41 @@ def test_a_question_takes_only_what_it_offers(shown, answer):
     question = dialogs.question_on(screen(shown))
     assert question.takes(answer, reads_lines=True)
     assert not question.takes("you can skip the slow tests", reads_lines=True)
+
+
+def test_a_wait_for_enter_takes_no_message():
+    question = dialogs.question_on(screen("Press ENTER to wipe the disk, or Ctrl-C to cancel ¦"))
+    assert not question.takes("No! Do not do that", reads_lines=True)
+
+
+@pytest.mark.parametrize(
+    "shown",
+    [
+        "> /tmp/p.py(1)<module>()\n-> x = 1\n(Pdb) ¦",
+        "29\n30\n\u279c  proj git:(main) ¦",
+        "$ echo 12/12\n12/12\n$ ¦",
+        "\u283f Container db  Started\n$ ¦",
+        "~/search # ¦",
+    ],
+)
+def test_earlier_output_does_not_make_a_prompt_a_menu(shown):
+    assert not dialogs.menu_on(screen(shown), is_bracketed=False)
+
+
+@pytest.mark.parametrize("shown", ["¦1\n2\n3", "¦\n~\n~\n~"])
+def test_an_editor_takes_a_paste_only_while_it_inserts(shown):
+    assert dialogs.menu_on(screen(shown), is_bracketed=True)
+    assert not dialogs.menu_on(screen(f"{shown}\n-- INSERT --"), is_bracketed=True)
+
+
+def test_expected_text_may_be_wrapped_but_not_split():
+    assert dialogs.shows("Run rm -rf /tm\n  p/x now", "rm  -rf /tmp/x")
+    assert not dialogs.shows("Run rm -rf / tmp/x", "rm -rf /tmp/x")
+
+
+def test_a_question_that_was_answered_is_no_part_of_the_open_one():
+    shown = screen("Run make test? y\nThis removes: precious\nContinue? [Y/n] ¦")
+    assert dialogs.since_last_answer(shown) == "This removes: precious\nContinue? [Y/n]"
 
 
 def test_a_question_that_reads_keys_takes_no_word_for_a_key():
@@ -68,6 +112,10 @@ def test_a_question_that_reads_keys_takes_no_word_for_a_key():
         "Would you like to hear more?\n> ¦",
         "Steps:\n1. Build\n2. Ship\n> ¦",
         "Press Ctrl-C to stop\n¦",
+        "Your full name? ¦",
+        "Type a message, and press Enter to send it: ¦",
+        "1. Accept the licence\n2. No more\nip-10-0-0-1 $ ¦",
+        "1. yes do\n2. not this\n~/app\n\u276f ¦",
     ],
 )
 def test_a_prompt_for_text_is_no_question(shown):
@@ -87,7 +135,7 @@ def test_a_prompt_for_text_is_no_question(shown):
         ("  two\n> one\n  2/2\n> ¦", True),
         ("Trust it?  Yes  No¦", True),
         ("Loading¦", False),
-        (f" \u2834 Thinking (esc to cancel, 2s)\n{RULE}\n > {DRAWN}", False),
+        (f" \u2834 Thinking (esc to cancel, 2s)\n{RULE}\n > {DRAWN}\n{RULE}", False),
         (f"{RULE}\n> ¦\n{RULE}\n  esc to interrupt", True),
     ],
 )

@@ -18,6 +18,7 @@ DIALOGS = {
     "read": ("read -p 'Delete everything? [y/N] '", "[y/N]"),
     "read on the next row": ("echo 'Delete everything? (yes/no)'; read", "yes/no"),
     "read one key": ("read -n1 -p 'Overwrite it? '", "Overwrite"),
+    "read one key, with no sign of it": ("read -n1 -p 'Format disk: '", "Format"),
     "readline": ("read -e -p 'Proceed ([y]/n)? '", "Proceed"),
     "rm": ("touch file; rm -i file", "remove"),
     "git": (
@@ -127,12 +128,12 @@ def test_shells_and_repls_take_messages(harness, program):
     command = [sys.executable] if program == "python" else program.split()
     require(command[0])
     forms = {
-        "python": "print({!r}, file=open('got', 'a'), flush=True)",
-        "node": "fs.appendFileSync('got', {!r} + '\\n')",
+        "python": "print('{}', file=open('got', 'a'), flush=True)",
+        "node": "fs.appendFileSync('got', '{}' + '\\n')",
     }
-    write = forms.get(program, "echo {!r} >> got").format
+    write = forms.get(program, "echo '{}' >> got").format
     launch = harness.launch(*command)
-    texts = ["Delete it? [y/N]", "long " * 100 + "line", "one", "two"]
+    texts = ["Delete it? [y/N]", "long " * 100 + "\U0001f469\u200d\U0001f4bb line", "one", "two"]
     for message in (write(texts[0]), write(texts[1]), "\n".join(map(write, texts[2:]))):
         assert launch.send(message).state == "delivered", launch.capture()
     await_got(harness, "\n".join(texts) + "\n")
@@ -143,3 +144,11 @@ def test_a_question_that_a_program_only_echoes_is_none(harness):
     texts = ["Are you sure?", "Delete it? [y/N]", "1. Yes\n2. No", "done"]
     assert [launch.send(text, timeout=10).state for text in texts] == ["delivered"] * 4
     await_got(harness, "\n".join(texts) + "\n")
+
+
+def test_keys_answer_only_the_question_that_was_expected(harness):
+    script = "read -n1 -p 'Run make test? '; echo; read -n1 -p 'Remove precious? '; touch removed"
+    launch = shell(harness, script, "make test")
+    assert harness.cli("keys", launch.id, "y", "y", "--expect", "make test").returncode == 1
+    assert harness.cli("keys", launch.id, "y", "--expect", "make test").returncode == 3
+    assert launch.state == "running"
