@@ -71,6 +71,13 @@ class Listener:
         return self.reads_lines and not (self._inner_modes or self.modes).echo
 
     @property
+    def reads_one_key(self) -> bool:
+        """As a script's `read -n1` does. A program with an editor of its own turns the echo off."""
+        are_shells = all(tty.names_a_shell(process.name) for process in self._in_front)
+        is_script = are_shells and not self.modes.line_editor
+        return not self.reads_lines and (self.modes.echo or is_script)
+
+    @property
     def blocked_on_read(self) -> bool:
         return "terminal" in self._waits
 

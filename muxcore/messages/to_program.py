@@ -165,6 +165,9 @@ class Keyboard:
             self._obstacle = "it reads keys, and its backend cannot show what they would do"
             return opening if listener.reads_lines else None
         dialog = dialogs.question_on(opening.screen, self._typed_last())
+        if listener.reads_one_key and not (dialog or dialogs.asks_for_secret(opening.screen)):
+            prompt = carets.caret_of(opening.screen).before.strip()
+            dialog = Dialog("a question that reads one key", prompt, [text.lower()[:1]])
         if dialog and dialog.takes(
             text, reads_lines=listener.reads_lines or listener.is_line_editor
         ):
@@ -232,7 +235,7 @@ class Keyboard:
         self._last_text.write_text("" if is_secret else text, encoding="utf-8")
         if listener.modes.line_mode:
             return self._enter_in_line_mode(text, listener)
-        if screen is None or is_secret or not carets.bare(text):
+        if screen is None or is_secret or not text.strip():
             if not self._paste_and_wait(text, listener):
                 return False
         elif opening.question and not (listener.reads_lines or listener.is_line_editor):
