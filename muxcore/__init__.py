@@ -22,16 +22,20 @@ if TYPE_CHECKING:
     from muxcore.errors import (
         BackendError,
         BadInput,
+        BadPlan,
+        BadPlugin,
         CorruptState,
         LaunchFailed,
         MuxcoreError,
         NoMatch,
         NoOutcome,
+        NotFound,
         PaneGone,
         Refused,
         StorageError,
         TimedOut,
         Unreachable,
+        Unsupported,
     )  # fmt: skip
     from muxcore.handles import Job, Launch, Run, wait
     from muxcore.hookspecs import hookimpl
@@ -52,7 +56,6 @@ if TYPE_CHECKING:
         ReportsCommand,
         ReportsViewers,
         SplitRequest,
-        SubmitsLines,
     )  # fmt: skip
     from muxcore.screen import Screen
     from muxcore.verbs.logs import Log
@@ -60,13 +63,13 @@ if TYPE_CHECKING:
 __version__ = "0.2.0"
 __all__ = [
     "PROTOCOL_VERSION", "Answer", "Attaches", "Backend", "BackendError", "BackendSpec", "BadInput",
-    "Captures", "Client", "CorruptState", "CurrentCommand", "EntersLines", "Event", "FindsPanes",
-    "Index", "Job", "JobStatus", "Launch", "LaunchFailed", "LaunchStatus", "Log", "Message",
-    "MuxcoreError", "NoMatch", "NoOutcome", "Pane", "PaneGone", "ReadsScreen", "RecordsOutput",
-    "Refused", "ReportsCommand", "ReportsViewers", "Run", "RunStatus", "Screen", "SplitRequest",
-    "StorageError", "SubmitsLines", "TimedOut", "Unreachable", "add", "backends", "events", "get",
-    "hookimpl", "index", "launch", "list_agents", "load_backend", "prune", "retry", "run", "up",
-    "wait",
+    "BadPlan", "BadPlugin", "Captures", "Client", "CorruptState", "CurrentCommand", "EntersLines",
+    "Event", "FindsPanes", "Index", "Job", "JobStatus", "Launch", "LaunchFailed", "LaunchStatus",
+    "Log", "Message", "MuxcoreError", "NoMatch", "NoOutcome", "NotFound", "Pane", "PaneGone",
+    "ReadsScreen", "RecordsOutput", "Refused", "ReportsCommand", "ReportsViewers", "Run",
+    "RunStatus", "Screen", "SplitRequest", "StorageError", "TimedOut", "Unreachable", "Unsupported",
+    "add", "backends", "events", "get", "hookimpl", "index", "launch", "list_agents",
+    "load_backend", "prune", "retry", "run", "up", "wait",
 ]  # fmt: skip
 
 # Each name is imported on first use, from the first of these that has it: the cheapest come first.

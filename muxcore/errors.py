@@ -20,6 +20,22 @@ class BadInput(MuxcoreError):
     exit_status = 2
 
 
+class NotFound(BadInput):
+    """No launch, run or job has that name, or it has been pruned."""
+
+
+class BadPlan(BadInput):
+    """A plan cannot be read, or says something impossible."""
+
+
+class BadPlugin(BadInput):
+    """A backend or an agent's plugin is not installed, is broken, or cannot be used here."""
+
+
+class Unsupported(BadInput):
+    """The host or the fleet that was named cannot carry out the request."""
+
+
 class Refused(MuxcoreError):
     """The request is sound but cannot be met now: a live name, a live owner, a busy journal."""
 

@@ -8,7 +8,7 @@ from concurrent import futures
 from functools import partial
 from typing import TYPE_CHECKING, Generic, TypeVar, cast
 
-from muxcore.errors import BadInput, NoMatch
+from muxcore.errors import BadInput, NoMatch, NotFound
 from muxcore.model.documents import JobStatus, LaunchStatus, Report, RunStatus
 from muxcore.model.durations import Duration
 from muxcore.model.transitions import JobState, LaunchState, RunState
@@ -47,7 +47,7 @@ class Handle(Generic[Document]):
     def status(self) -> Document:
         try:
             return self._read(self.client.call(Status(self.ref)))
-        except BadInput:  # pruned; an ending that this handle has seen is still true
+        except NotFound:  # pruned; an ending that this handle has seen is still true
             if self._ending is None:
                 raise
             return self._ending

@@ -98,12 +98,6 @@ class EntersLines(Protocol):
 
 
 @runtime_checkable
-class SubmitsLines(Protocol):
-    def submit_line(self, pane: Pane, line: str) -> None:
-        """Ctrl-U, `line` as a paste, then Enter: three `send_keys` calls in one round trip."""
-
-
-@runtime_checkable
 class ReportsViewers(Protocol):
     def is_viewed(self, pane: Pane) -> bool:
         """Is the pane on someone's screen? Without this, it is if the caller is inside."""

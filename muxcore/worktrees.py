@@ -15,7 +15,7 @@ import tempfile
 from collections.abc import Collection
 from pathlib import Path
 
-from muxcore.errors import BadInput
+from muxcore.errors import BadInput, BadPlan
 from muxcore.model.plans import JobDefinition
 from muxcore.system.deadline import Deadline
 from muxcore.system.locks import try_lock
@@ -35,7 +35,7 @@ def check(place: str, jobs: Collection[JobDefinition]) -> None:
             repository.check(job.worktree, planned.setdefault(repository.git_dir, set()))
             planned[repository.git_dir].add(job.worktree)
         except BadInput as error:
-            raise BadInput(f"{place}: job {job.name!r}: `worktree`: {error}") from None
+            raise BadPlan(f"{place}: job {job.name!r}: `worktree`: {error}") from None
 
 
 def make(cwd: str, branch: str, deadline: Deadline) -> str | None:

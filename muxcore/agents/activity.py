@@ -14,7 +14,8 @@ from typing import NamedTuple
 from muxcore.agent_protocol import KeepsTranscript, Observation, Observes, Turn
 from muxcore.agents.detection import FoundAgent, find
 from muxcore.context import Context
-from muxcore.errors import BackendError, BadInput, Refused, StorageError
+from muxcore.errors import BackendError, BadPlugin, Refused, StorageError
+from muxcore.hints import hint
 from muxcore.journal import writer
 from muxcore.launches import panes
 from muxcore.launches.evidence import reconcile
@@ -81,20 +82,20 @@ class Look:
         match self.seen:
             case Observation(activity="unknown"):
                 cause = self._fault or f"{self.plugin()} does not recognise what it shows"
-                return f"{cause}. Look at `muxcore capture {ref}`; `send --force` types regardless."
+                return f"{cause}. Look at {hint('capture', ref)}; `send --force` types regardless."
             case Observation(activity="blocked"):
                 return (
-                    f"it is at a dialog. See `muxcore status {ref}`, and answer with `keys`; "
+                    f"it is at a dialog. See {hint('status', ref)}, and answer with `keys`; "
                     "`send --force` types regardless, and can answer it."
                 )
             case Observation(box="filled"):
-                return f"its input box holds a draft. Look at `muxcore capture {ref}`."
+                return f"its input box holds a draft. Look at {hint('capture', ref)}."
         return f"it is {self.seen.activity}. Allow more time with --timeout."
 
     def plugin(self) -> str:
         """The plugin's name, with the agent's version and the version that was tested."""
         spec, version = agents.spec_of(self._context.plugins, self.name), ""
-        with contextlib.suppress(BadInput), blamed_on(f"agent {self.name}"):
+        with contextlib.suppress(BadPlugin), blamed_on(f"agent {self.name}"):
             version = spec.version()
         tested = f", tested with {spec.tested_with}" if spec.tested_with else ""
         return f"the {self.name} plugin (found version {version or 'unknown'}{tested})"
@@ -114,7 +115,7 @@ def observe(context: Context, launch_id: str) -> Sighting:
         return Sighting(before, None)
     try:
         now = _steady_look(context, before)
-    except BadInput:  # its plugin has been uninstalled, or is broken
+    except BadPlugin:  # its plugin has been uninstalled, or is broken
         unknown = before._replace(activity="unknown", dialog=None)
         return Sighting(_saved(context, before, unknown), None)
     after = _as_seen(context, before, now) if now else before._replace(activity=None, dialog=None)
@@ -132,7 +133,7 @@ def screen_of(context: Context, launch: LaunchRecord) -> Screen | None:
     """None if its backend cannot tell."""
     try:
         backend, pane = panes.locate(context, launch)
-    except BadInput:  # its backend has been uninstalled
+    except BadPlugin:  # its backend has been uninstalled
         return None
     return backend.screen(pane) if isinstance(backend, ReadsScreen) else None
 

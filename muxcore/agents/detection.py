@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from muxcore.agent_protocol import Agent, AgentProcess
 from muxcore.context import Context
-from muxcore.errors import BackendError, BadInput
+from muxcore.errors import BackendError, BadPlugin
 from muxcore.launches.family import process_tree
 from muxcore.launches.folder import LaunchFolder
 from muxcore.model.launches import NO_AGENT, LaunchRecord
@@ -35,7 +35,7 @@ class FoundAgent(NamedTuple):
 def find(context: Context, launch: LaunchRecord) -> FoundAgent | None:
     """None if the launch is running no known agent now.
 
-    Raises `BadInput` if it seems to be running one whose plugin cannot be used.
+    Raises `BadPlugin` if it seems to be running one whose plugin cannot be used.
     """
     command = ProcessId.parse(launch.process).find() if launch.process else None
     if not command or launch.agent == NO_AGENT:
@@ -72,14 +72,14 @@ def find(context: Context, launch: LaunchRecord) -> FoundAgent | None:
 def _check_plugins(
     plugins: Plugins, known: Mapping[str, Agent], commands: Sequence[Sequence[str]]
 ) -> None:
-    """Raise `BadInput` if a command is named like an agent whose plugin is broken."""
+    """Raise `BadPlugin` if a command is named like an agent whose plugin is broken."""
     for argv in (inner for command in commands for inner in _unwrapped(command)):
         for name in plugins.names(agents.AGENT):
             if re.search(rf"(^|/){re.escape(name)}($|[-.@/])", argv[0]):
                 try:
                     (known.get(name) or agents.load(plugins, name)).recognises(argv)
                 except BackendError as error:
-                    raise BadInput(str(error)) from error
+                    raise BadPlugin(str(error)) from error
 
 
 def recognised(known: Mapping[str, Agent], argv: Sequence[str]) -> tuple[str, Sequence[str]] | None:

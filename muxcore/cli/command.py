@@ -6,9 +6,10 @@ import os
 import sys
 from collections.abc import Sequence
 
-from muxcore.cli import advice, output, parser
+from muxcore.cli import output, parser
 from muxcore.cli.invocation import Invocation
 from muxcore.errors import MuxcoreError
+from muxcore.hints import Reader, worded_for
 from muxcore.transports.dial import Ssh
 from muxcore.transports.local import LocalTransport, Transport
 
@@ -26,12 +27,12 @@ def carry_out(words: Sequence[str], ssh: Ssh | None) -> int:
             complete(parser.build_parser())
         args = parser.parse(words)
         as_json = args.json
-        advice.address_to(args.hosts, args.state_dir, parser.VERBS)
         if args.verbose:
             logging.basicConfig(format="%(relativeCreated)5d ms %(name)s: %(message)s")
             logging.getLogger("muxcore").setLevel(logging.DEBUG)
         cli = Invocation(args, _transports(args, ssh))
-        status = parser.rendering_of(args.verb).handler(cli, parser.as_verb(args))
+        with worded_for(_reader(args.hosts, args.state_dir)):
+            status = parser.rendering_of(args.verb).handler(cli, parser.as_verb(args))
         sys.stdout.flush()
         return status
     except MuxcoreError as error:
@@ -45,6 +46,13 @@ def carry_out(words: Sequence[str], ssh: Ssh | None) -> int:
         return 141
     except OSError as error:
         return output.fail(MuxcoreError(f"{error}. Put that right, then try again."), as_json)
+
+
+def _reader(hosts: Sequence[str], state_dir: str | None) -> Reader:
+    """With several hosts, each words its own hints."""
+    if hosts:
+        return Reader(hosts[0], state_dir) if len(hosts) == 1 else Reader()
+    return Reader(state_dir=state_dir and os.path.abspath(os.path.expanduser(state_dir)))
 
 
 def _transports(args: argparse.Namespace, ssh: Ssh | None) -> list[Transport]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import shlex
 import signal
 import sys
 import threading
@@ -13,9 +12,9 @@ from typing import TYPE_CHECKING
 
 from muxcore import verbs
 from muxcore.cli import output, pages, statuses, tables
-from muxcore.cli.advice import addressed
 from muxcore.cli.invocation import JSON, Invocation, flag, rendering
 from muxcore.errors import MuxcoreError
+from muxcore.hints import hint
 from muxcore.model.documents import LaunchStatus
 
 if TYPE_CHECKING:
@@ -23,17 +22,6 @@ if TYPE_CHECKING:
     from muxcore.verbs.close import Close
     from muxcore.verbs.launch import StartLaunch
     from muxcore.verbs.prune import Prune
-
-
-_WHY_KEPT = {
-    "pane_open": "with open panes. To close those too: `muxcore prune --close{age}`",
-    "pane_in_use": "whose panes now run something else, such as {ref}. "
-    "To prune that one and leave its pane: `muxcore prune {ref}`",
-    "backend_failed": "whose multiplexer does not answer, such as {ref}. "
-    "To prune that one all the same: `muxcore prune {ref}`",
-    "unfinished": "with work left, such as {ref}. "
-    "To give that one up: `muxcore abort {ref} && muxcore prune {ref}`",
-}
 
 
 @rendering(JSON, flag("--wait", "wait for the command, and exit with its status"))
@@ -71,14 +59,25 @@ def close(cli: Invocation, request: Close) -> int:
 @rendering(JSON)
 def prune(cli: Invocation, request: Prune) -> int:
     result = cli.call(request)
-    age = f" --older-than {shlex.quote(str(request.older_than))}" if request.older_than else ""
     example = {kept.reason: kept.ref for kept in result.kept}
     lines = [f"forgot {len(result.pruned)} record(s)"]
     for reason, count in Counter(kept.reason for kept in result.kept).items():
-        why = _WHY_KEPT[reason].format(age=age, ref=example[reason])
-        lines.append(addressed(f"kept {count} {why}"))
+        lines.append(f"kept {count} {_why_kept(reason, example[reason], request)}")
     cli.show(result, "\n".join(lines))
     return 0
+
+
+def _why_kept(reason: str, ref: str, request: Prune) -> str:
+    age = ["--older-than", str(request.older_than)] if request.older_than else []
+    return {
+        "pane_open": f"with open panes. To close those too: {hint('prune', '--close', *age)}",
+        "pane_in_use": f"whose panes now run something else, such as {ref}. "
+        f"To prune that one and leave its pane: {hint('prune', ref)}",
+        "backend_failed": f"whose multiplexer does not answer, such as {ref}. "
+        f"To prune that one all the same: {hint('prune', ref)}",
+        "unfinished": f"with work left, such as {ref}. "
+        f"To give that one up: {hint('abort', ref, then=['prune', ref])}",
+    }[reason]
 
 
 def _see_through(cli: Invocation, launch_id: str, closes: bool) -> int:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from muxcore import verbs
 from muxcore.cli import output, statuses
 from muxcore.cli.invocation import JSON, Invocation, rendering
+from muxcore.hints import hint
 from muxcore.model.documents import Answer, RunStatus
 from muxcore.model.messages import LARGEST_MESSAGE
 
@@ -29,13 +30,13 @@ def send(cli: Invocation, request: Send) -> int:
         cli.show(message, f"{message.id} {output.paint(message.state, message.state)}")
     run = message.deferred and cli.call(verbs.status.Status(to)).status
     if isinstance(run, RunStatus) and not run.owner:
-        output.note(f"the run has no driver. To deliver it: muxcore resume {run.id}")
+        output.note(f"the run has no driver. To deliver it: {hint('resume', run.id)}")
     if message.state == "delivered" or message.deferred:
         return 0
     fate = "is still queued" if message.state == "queued" else "will not be sent again"
     output.note(
         f"muxcore: the program was not seen to take the message as text, and it {fate}. "
-        f"Look at `muxcore capture {shlex.quote(to)}`. `keys` answers a dialog, and "
+        f"Look at {hint('capture', to)}. `keys` answers a dialog, and "
         "`send --force` types regardless."
     )
     return 1
@@ -90,7 +91,7 @@ def _no_answer(answer: Answer, name: str) -> str:
         cause = f"the turn failed: {answer.error}"
     else:
         cause = answer.error or "the turn was interrupted"
-    return f"{cause.rstrip('. ')}. Look at `muxcore capture {shlex.quote(name)}`."
+    return f"{cause.rstrip('. ')}. Look at {hint('capture', name)}."
 
 
 def _text(given: str) -> str:

@@ -12,9 +12,9 @@ from collections import deque
 from collections.abc import Iterator
 from typing import Self, TextIO
 
-from muxcore.cli import advice
 from muxcore.errors import LaunchFailed, MuxcoreError, NoOutcome
 from muxcore.model import wire
+from muxcore.threads import in_thread
 
 _COLOURS = {
     "32": ("running", "done", "delivered", "succeeded", "idle"),
@@ -35,11 +35,11 @@ def paint(text: str, state: str) -> str:
 
 
 def print_json(document: object, **extra: object) -> None:
-    print(json.dumps(advice.in_document(wire.to_plain(document) | extra)))
+    print(json.dumps(wire.to_plain(document) | extra))
 
 
 def note(text: str) -> None:
-    _write(f"{safe(advice.addressed(text))}\n")
+    _write(f"{safe(text)}\n")
 
 
 def fail(error: MuxcoreError, as_json: bool) -> int:
@@ -81,22 +81,21 @@ class Progress:
         self._lines: deque[str] = deque(maxlen=10_000)
         self._news = threading.Event()
         self._done = False
-        self._writer = threading.Thread(target=self._keep_writing, daemon=True)
 
     def __enter__(self) -> Self:
-        self._writer.start()
+        self._writing = in_thread(self._keep_writing)
         return self
 
     def __exit__(self, *_: object) -> None:
         self._done = True
         self._news.set()
-        self._writer.join()
+        self._writing.result()
 
     def __call__(self, text: str) -> None:
         if self._live and not self._keep_lines:
             self._activity = text
         else:
-            self._lines.append(advice.addressed(text))
+            self._lines.append(text)
             self._news.set()
 
     def _keep_writing(self) -> None:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from muxcore import verbs
 from muxcore.cli import output, statuses, tables
 from muxcore.cli.invocation import JSON, Invocation, flag, rendering
+from muxcore.hints import hint
 from muxcore.model.documents import RunStatus
 
 if TYPE_CHECKING:
@@ -81,7 +82,7 @@ def drain(cli: Invocation, request: Drain) -> int:
     asked = cli.call(request)
     run_id = cli.call(verbs.refs.Find(request.ref)).ref.partition(":")[0]
     if asked:
-        output.note(f"run {run_id} is draining. `muxcore wait {run_id}` returns when it has.")
+        output.note(f"run {run_id} is draining. {hint('wait', run_id)} returns when it has.")
     else:
         output.note(f"run {run_id} has no driver, so there is nothing to drain.")
     if cli.args.json:

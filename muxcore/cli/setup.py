@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from muxcore.cli import advice, output, tables
+from muxcore.cli import output, tables
 from muxcore.cli.invocation import JSON, Invocation, rendering
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ def _lines(diagnosis: Diagnosis) -> Iterator[str]:
         status = output.paint(f"{check.status:7}", _PAINTED_AS.get(check.status, ""))
         yield f"{status}  " + output.safe(f"{check.name:{width}}  {check.detail}")
         if check.remedy:
-            yield " " * (width + 11) + output.safe(advice.addressed(check.remedy))
+            yield " " * (width + 11) + output.safe(check.remedy)
     if diagnosis.launches:
         yield "\nThe launch directories show these, oldest first:"
     for trace in diagnosis.launches:

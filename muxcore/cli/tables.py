@@ -4,7 +4,6 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from muxcore.cli.advice import addressed
 from muxcore.cli.output import paint, safe
 from muxcore.model.documents import AttemptStatus, Index, JobStatus, LaunchStatus, Report, RunStatus
 from muxcore.model.durations import spell
@@ -43,7 +42,7 @@ def index(found: Index) -> str:
     sections = [
         _table(("RUN", "STATE", "JOBS", "CREATED", "PLAN", "HOST"), runs),
         _table(header, launches),
-        found.action and addressed(found.action),
+        found.action,
     ]
     return "\n\n".join(filter(None, sections)) or "Nothing yet. Try: muxcore launch -- date"
 
@@ -65,7 +64,7 @@ def detail(report: Report) -> str:
 
 def launch_line(status: LaunchStatus) -> str:
     name = f" ({safe(status.name)})" if status.name else ""
-    error = f": {safe(addressed(status.error))}" if status.error else ""
+    error = f": {safe(status.error)}" if status.error else ""
     state = paint(_state(status), _mood(_state(status)))
     return f"{status.id}{name} {state}{error}{_activity(status)}"
 
@@ -133,7 +132,7 @@ def _about_job(job: JobStatus, attempts: bool) -> list[str]:
     notes = {
         "host": job.host,
         "reason": job.reason,
-        "action": job.action and addressed(job.action),
+        "action": job.action,
         "queued": waiting and f"{waiting} message(s)",
     }
     lines = [f"{label}: {_cell(text)}" for label, text in notes.items() if text]

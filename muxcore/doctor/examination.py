@@ -14,6 +14,7 @@ from muxcore.context import Context
 from muxcore.doctor import trial
 from muxcore.doctor.findings import Check, Diagnosis, Trace, from_error, without_secrets
 from muxcore.errors import CorruptState, MuxcoreError
+from muxcore.hints import hint
 from muxcore.journal import Journal, launches, runs
 from muxcore.journal.database import SQLITE_VERSION
 from muxcore.launches.folder import LaunchFolder
@@ -152,7 +153,7 @@ def _check_space(root: Path) -> Iterator[Check]:
     free = shutil.disk_usage(next(filter(os.path.exists, (root, *root.parents)))).free
     detail = f"{free / 2**20:,.1f} MB free"
     if free < _LITTLE_SPACE:
-        yield Check("disk", "warning", detail, "Make room; `muxcore prune` removes old logs.")
+        yield Check("disk", "warning", detail, f"Make room; {hint('prune')} removes old logs.")
     else:
         yield Check("disk", "ok", detail)
 

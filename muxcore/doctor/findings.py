@@ -4,6 +4,8 @@ import os
 import re
 from typing import Literal, NamedTuple
 
+from muxcore.hints import hint
+
 # A problem would make a launch fail. A warning would not.
 Status = Literal["ok", "absent", "warning", "problem"]
 
@@ -39,7 +41,7 @@ class Diagnosis(NamedTuple):
 def from_error(name: str, status: Status, message: object) -> Check:
     """muxcore's errors give the cause in one sentence, and the next step in the rest."""
     cause, _, remedy = without_secrets(str(message)).partition(". ")
-    return Check(name, status, cause, remedy or "Put that right, and run `muxcore doctor` again.")
+    return Check(name, status, cause, remedy or f"Put that right, and run {hint('doctor')} again.")
 
 
 def without_secrets(text: str) -> str:

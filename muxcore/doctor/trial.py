@@ -15,7 +15,7 @@ from typing import Any
 
 from muxcore.context import Context
 from muxcore.doctor.findings import Check, from_error
-from muxcore.errors import BadInput
+from muxcore.errors import BadInput, BadPlugin
 from muxcore.plugins.backends import BACKEND
 from muxcore.system import installed
 from muxcore.system.paths import RUNTIME_VARIABLE, runtime_dir, storage_errors
@@ -60,7 +60,7 @@ def _private_backend(context: Context, default: str) -> str:
                 return name
             if name == default and installed.declares(name, "socket_directories"):
                 return name
-    raise BadInput("no backend can open a private pane. Install muxcore again.")
+    raise BadPlugin("no backend can open a private pane. Install muxcore again.")
 
 
 @contextlib.contextmanager

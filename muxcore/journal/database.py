@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeVar
 
 from muxcore.errors import CorruptState, MuxcoreError, Refused, StorageError
+from muxcore.hints import hint
 from muxcore.journal import schema
 from muxcore.journal.files import Files
 from muxcore.journal.schema import MIGRATIONS
@@ -242,8 +243,8 @@ class Journal:
         code = getattr(error, "sqlite_errorname", "").removeprefix("SQLITE_")
         if code.startswith(("BUSY", "PROTOCOL")):
             return Refused(
-                f"the journal {self.path} has been busy for {BUSY_SECONDS} s. Look for a "
-                "suspended muxcore process; `muxcore resume --takeover` replaces a stuck driver."
+                f"the journal {self.path} has been busy for {BUSY_SECONDS} s. Look for a suspended "
+                f"muxcore process; {hint('resume', '--takeover')} replaces a stuck driver."
             )
         if code.startswith(_UNWRITABLE) and code != "IOERR_SHORT_READ":
             return unwritable(self.path, error)

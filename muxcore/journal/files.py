@@ -13,6 +13,7 @@ import weakref
 from pathlib import Path
 
 from muxcore.errors import CorruptState
+from muxcore.hints import hint
 from muxcore.system.paths import storage_errors
 
 _RESERVE = 512 << 10
@@ -64,7 +65,7 @@ class Files:
         self.leave_as_found()
         return CorruptState(
             f"the journal {self.path} is damaged: {cause}. Nothing was changed. "
-            f"`muxcore doctor` shows what has run. Then restore all of {self.root} from a backup, "
+            f"{hint('doctor')} shows what has run. Then restore all of {self.root} from a backup, "
             "or move it aside to start afresh."
         )
 

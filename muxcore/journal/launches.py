@@ -5,6 +5,7 @@ import json
 import os
 from typing import get_args
 
+from muxcore.hints import hint
 from muxcore.journal.database import Journal
 from muxcore.model.launches import LaunchRecord
 from muxcore.model.runs import JobRecord, RunRecord
@@ -108,9 +109,8 @@ def piled_up(journal: Journal) -> str | None:
         pile = f"The logs of ended launches take {size / (1 << 30):.1f} GiB"
     else:
         return None
-    return (
-        f"{pile}. To close their panes and delete their records and logs: `muxcore prune --close`"
-    )
+    prune = hint("prune", "--close")
+    return f"{pile}. To close their panes and delete their records and logs: {prune}"
 
 
 def _size_of_log(journal: Journal, launch_id: str) -> int:

@@ -4,7 +4,8 @@ import json
 from collections import defaultdict
 from typing import NamedTuple, get_args
 
-from muxcore.errors import BadInput
+from muxcore.errors import BadInput, NotFound
+from muxcore.hints import hint
 from muxcore.journal import environments
 from muxcore.journal.database import Journal
 from muxcore.model import wire
@@ -29,7 +30,7 @@ def find_run(journal: Journal, run_id: str) -> RunRecord | None:
 
 def stored_run(journal: Journal, run_id: str) -> RunRecord:
     if (run := find_run(journal, run_id)) is None:
-        raise BadInput(f"run {run_id} has been pruned. `muxcore status` lists the rest.")
+        raise NotFound(f"run {run_id} has been pruned. {hint('status')} lists the rest.")
     return run
 
 
@@ -96,9 +97,9 @@ def job_of_launch(journal: Journal, launch_id: str) -> JobRecord | None:
 
 def job_and_needs(journal: Journal, run_id: str, name: str) -> list[JobRecord]:
     if (job := find_job(journal, run_id, name)) is None:
-        raise BadInput(
+        raise NotFound(
             f"job {run_id}:{name} has been pruned, or is no longer in its plan. "
-            "See `muxcore status`."
+            f"See {hint('status')}."
         )
     needs = (find_job(journal, run_id, need) for need in job.needed)
     return [job, *filter(None, needs)]

@@ -9,6 +9,7 @@ import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
 
+from muxcore.hints import Reader, hint, worded_for
 from muxcore.model.keys import RequestKey, fingerprint
 
 LAUNCHES = """
@@ -282,6 +283,7 @@ def _reword_advice(connection: sqlite3.Connection) -> None:
     """Version 0.1 advised `resume --retry` for a parked job, which a live driver refuses."""
     sql = "SELECT run, name FROM jobs WHERE instr(action, 'muxcore resume ' || run || ' --retry')"
     for run, name in connection.execute(sql).fetchall():
-        action = f"Fix the cause, then `muxcore retry {shlex.quote(f'{run}:{name}')}`"
+        with worded_for(Reader()):
+            action = f"Fix the cause, then {hint('retry', f'{run}:{name}')}"
         sql = "UPDATE jobs SET action = ? WHERE run = ? AND name = ?"
         connection.execute(sql, (action, run, name))

@@ -9,7 +9,8 @@ import json
 import signal
 import time
 
-from muxcore.errors import BadInput, StorageError
+from muxcore.errors import NotFound, StorageError
+from muxcore.hints import hint
 from muxcore.journal import Journal, launches, writer
 from muxcore.launches import family
 from muxcore.launches.folder import SCRIPT, TIME_LIMIT, LaunchFolder
@@ -36,7 +37,7 @@ def reconcile(journal: Journal, launch_id: str, clock: Clock | None = None) -> L
     while True:
         record = launches.find(journal, launch_id)
         if record is None:
-            raise BadInput(f"launch {launch_id} has been pruned. `muxcore status` lists the rest.")
+            raise NotFound(f"launch {launch_id} has been pruned. {hint('status')} lists the rest.")
         if not record.is_live:
             return record
         folder = LaunchFolder(journal.root, launch_id)

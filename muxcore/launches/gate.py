@@ -14,6 +14,7 @@ from typing import Literal
 
 from muxcore.context import Context
 from muxcore.errors import BackendError, PaneGone, TimedOut
+from muxcore.hints import launch_option
 from muxcore.journal import launches
 from muxcore.launches.folder import READY_VARIABLE, LaunchFolder
 from muxcore.protocol import Backend, Captures, EntersLines, Pane, ReadsScreen, ReportsCommand
@@ -180,21 +181,21 @@ class Typist:
             )
         return (
             f"the line was typed {self.sends} time(s) in {limit}, and the shell never ran it. "
-            "Look at the pane, or allow more with --timeout."
+            f"Look at the pane, or allow more with {launch_option('--timeout')}."
         )
 
     def _advice(self) -> str:
         shells = ("", _STARTING, os.path.basename(os.environ.get("SHELL", "")))
         if self._obstacle in shells or names_a_shell(self._obstacle):
             return (
-                "Attend to the pane, or allow more with --timeout. "
-                "If it shows an idle prompt, use --no-gate."
+                f"Attend to the pane, or allow more with {launch_option('--timeout')}. "
+                f"If it shows an idle prompt, use {launch_option('--no-gate')}."
             )
         # Without the gate, the line would be typed into that program.
         return (
             f"Its start-up runs {self._obstacle.partition(':')[0]}, which holds the terminal. "
             "Skip that in the start-up file when MUXCORE_PANE is set; or, if it ends by itself, "
-            "attend to the pane or allow more with --timeout."
+            f"attend to the pane or allow more with {launch_option('--timeout')}."
         )
 
     def _waiting_on(self, screen: str) -> str:

@@ -19,6 +19,7 @@ from muxcore.errors import (
     PaneGone,
     Refused,
 )
+from muxcore.hints import hint
 from muxcore.journal import Journal, launches, new_id, requests, writer
 from muxcore.launches import remains
 from muxcore.launches.evidence import inspect, reconcile, status_of
@@ -109,7 +110,7 @@ def _await_start(context: Context, launch_id: str) -> LaunchRecord:
 
 
 def no_outcome(launch_id: str, what: str) -> NoOutcome:
-    advice = f"Do not launch it again before you have looked at `muxcore status {launch_id}`."
+    advice = f"Do not launch it again before you have looked at {hint('status', launch_id)}."
     return NoOutcome(f"launch {launch_id} {what.rstrip('.')}. {advice}", launch_id)
 
 

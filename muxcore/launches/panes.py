@@ -8,6 +8,7 @@ from typing import NamedTuple
 from muxcore import logs
 from muxcore.context import Context
 from muxcore.errors import MuxcoreError, PaneGone, Refused
+from muxcore.hints import hint
 from muxcore.journal import writer
 from muxcore.launches.folder import LaunchFolder
 from muxcore.model.launches import LaunchRecord
@@ -74,13 +75,13 @@ def _screen(context: Context, record: LaunchRecord) -> str:
         return saved
     raise PaneGone(
         f"launch {record.id} has no pane now, and no saved screen. "
-        f"`muxcore status {record.id}` shows what is known."
+        f"{hint('status', record.id)} shows what is known."
     )
 
 
 def attach(context: Context, record: LaunchRecord) -> None:
     if not exists(context, record):
-        raise PaneGone(f"launch {record.id} has no pane now. Try `muxcore capture {record.id}`.")
+        raise PaneGone(f"launch {record.id} has no pane now. Try {hint('capture', record.id)}.")
     backend, pane = locate(context, record)
     if not isinstance(backend, Attaches):
         raise Refused(f"backend {record.backend} cannot attach. Go to pane {pane.id} yourself.")
@@ -92,7 +93,7 @@ def close(context: Context, record: LaunchRecord) -> None:
     if record.is_live:
         raise Refused(
             f"launch {record.id} is still {record.state}. "
-            f"Wait for it, or stop it with `muxcore abort {record.id}`."
+            f"Wait for it, or stop it with {hint('abort', record.id)}."
         )
     with contextlib.suppress(PaneGone):
         backend, pane = locate(context, record)

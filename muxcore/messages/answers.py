@@ -7,6 +7,7 @@ from muxcore.agents.activity import Look, observe
 from muxcore.agents.detection import find
 from muxcore.context import Context
 from muxcore.errors import BadInput, Refused, TimedOut
+from muxcore.hints import hint
 from muxcore.journal import writer
 from muxcore.messages import delivery
 from muxcore.messages.input import Input, input_of
@@ -81,7 +82,7 @@ def _agent(to: Input) -> Look:
         find(to.context, input_of(to.context, launch_id).launch)
         raise BadInput(
             f"launch {launch_id} runs no known agent, so nothing was sent. Use `send`, or launch "
-            "it with --agent; `muxcore agents` lists them."
+            f"it with --agent; {hint('agents')} lists them."
         )
     if not isinstance(look.agent, KeepsTranscript):
         raise Refused(f"the {look.name} plugin cannot read answers. Use `send` and `capture`.")
@@ -113,5 +114,5 @@ def _answer(to: Input, message: MessageRecord, prompt: Paste, look: Look) -> Ans
             return replace(answer, turn="interrupted")
     raise TimedOut(
         f"message {message.id} was delivered, but its answer did not come in time. "
-        f"The turn goes on: see `muxcore wait {to.launch.id} --until idle,blocked`."
+        f"The turn goes on: see {hint('wait', to.launch.id, '--until', 'idle,blocked')}."
     )

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 
 from muxcore.context import Context
 from muxcore.errors import BackendError, PaneGone, Refused, TimedOut
+from muxcore.hints import hint
 from muxcore.launches import panes
 from muxcore.launches.family import process_tree
 from muxcore.launches.folder import LaunchFolder
@@ -264,6 +265,6 @@ def input_of(context: Context, launch_id: str) -> Input:
     if launch.state != "running":
         raise Refused(
             f"launch {launch_id} is {launch.state}, so there is nothing to send to. "
-            f"See `muxcore status {launch_id}`."
+            f"See {hint('status', launch_id)}."
         )
     return Input(context, launch)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from muxcore.agents.activity import observe
 from muxcore.context import Context
 from muxcore.errors import BadInput, MuxcoreError, Refused
+from muxcore.hints import hint
 from muxcore.messages.input import TYPING_FAULTS, Input, NotListening, input_of
 from muxcore.model.carets import squeezed
 from muxcore.model.dialogs import shows, since_last_answer
@@ -74,7 +75,7 @@ def press(
             raise Refused(f"a message is being typed at {to.name}. Try again.")
         screen = to.view()
         if expect is not None and (absence := _absence(to, expect)):
-            raise Refused(f"{absence}, so nothing was pressed. See `muxcore status {launch_id}`.")
+            raise Refused(f"{absence}, so nothing was pressed. See {hint('status', launch_id)}.")
         commit()
         application_keys = bool(screen and screen.application_keys)
         _press_each(to, [sequence(key, application_keys) for key in keys], expect)

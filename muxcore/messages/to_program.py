@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from muxcore import logs
 from muxcore.errors import Refused, TimedOut
+from muxcore.hints import hint
 from muxcore.messages.input import TYPING_FAULTS, Input, Listener
 from muxcore.model import carets, dialogs
 from muxcore.model.dialogs import Dialog
@@ -88,7 +89,7 @@ class Keyboard:
             ref = self.input.launch.id
             raise TimedOut(
                 f"nothing was sent to {self.input.name}, as {self._obstacle}. Allow more time with "
-                f"--timeout, or answer with `muxcore keys {ref} KEY...`; `send --force` types "
+                f"--timeout, or answer with {hint('keys', ref, 'KEY...')}; `send --force` types "
                 "regardless."
             )
         self._waiting.pause(every)

@@ -1,44 +1,57 @@
 """What a person can do next. Each command works when pasted, with or without a live driver."""
 
-import shlex
-from collections.abc import Mapping
+import itertools
+from collections.abc import Callable, Mapping
+from functools import partial
 
+from muxcore.hints import Reader, hint, worded_for
+from muxcore.model import graph
 from muxcore.model.plans import is_file
 from muxcore.model.runs import JobRecord, RunRecord
 from muxcore.model.transitions import RunState
 
 
 def for_parked(job: JobRecord, *, has_output: bool, continues: bool) -> str:
-    ref = shlex.quote(job.ref)
-    look = f"Look at `muxcore logs {ref}`, fix" if has_output else "Fix"
-    advice = f"{look} the cause, then `{retry_command(job)}`"
+    look = f"Look at {hint('logs', job.ref)}, fix" if has_output else "Fix"
+    advice = f"{look} the cause, then {hint('retry', job.ref)}"
     if continues:
-        advice += f". Or continue it: `muxcore send {ref} MESSAGE && muxcore up {job.run}`"
+        advice += f". Or continue it: {hint('send', job.ref, 'MESSAGE', then=['up', job.run])}"
     return advice
 
 
 def for_aborted(job: JobRecord) -> str:
-    return f"To run it again: `{retry_command(job)}`"
+    return f"To run it again: {hint('retry', job.ref)}"
+
+
+def to_store(advise: Callable[[], str]) -> str:
+    """The journal's copy names no host or state directory, since anyone may read it."""
+    with worded_for(Reader()):
+        return advise()
+
+
+def for_this_reader(job: JobRecord) -> str | None:
+    """The job's stored action. A plan's own `on_park` stays as it was written."""
+    cases = itertools.product((True, False), repeat=2)
+    known = [partial(for_parked, job, has_output=one, continues=other) for one, other in cases]
+    known.append(partial(for_aborted, job))
+    return next((make() for make in known if to_store(make) == job.action), job.action)
 
 
 def for_waiting(
     job: JobRecord, jobs: Mapping[str, JobRecord], run: RunState
 ) -> tuple[str | None, str | None]:
     """The reason and the action for a job that has work. `jobs` holds those that it needs."""
-    unmet = [jobs[name] for name in job.needed if name in jobs and not jobs[name].meets_needs]
-    if unmet and not job.in_flight:
-        names = " and ".join(need.name for need in unmet)
-        outcome = "is ready" if all(need.is_serving for need in unmet) else "can finish"
-        return f"needs {', '.join(map(_with_state, unmet))}", f"It starts once {names} {outcome}"
+    if for_needs := graph.waiting_for_needs(job, jobs):
+        return for_needs
     if run == "aborted":
-        return "the run was aborted", f"To go on with the run: `{retry_command(job)}`"
+        return "the run was aborted", f"To go on with the run: {hint('retry', job.ref)}"
     if run != "running":
         reason = (
             "the run was interrupted"
             if job.state == "not_started"
             else "its driver drained or died"
         )
-        return reason, f"To go on: `muxcore resume {job.run}`"
+        return reason, f"To go on: {hint('resume', job.run)}"
     if job.state != "running":
         return "waiting for its turn", "None: it starts when a running job ends"
     if job.is_serving:
@@ -48,21 +61,6 @@ def for_waiting(
 
 def to_start_anew(run: RunRecord) -> str:
     """It completes a sentence. The abort sends away a live driver, which `--fresh` would not."""
-    fresh = f" && muxcore run --fresh {shlex.quote(run.plan)}"
     if is_file(run.plan):
-        return f"start anew: `muxcore abort {run.id}{fresh}`"
-    return f"give the queue up with `muxcore abort {run.id}`, and add its jobs to another."
-
-
-def retry_command(job: JobRecord) -> str:
-    return f"muxcore retry {shlex.quote(job.ref)}"
-
-
-def in_keys_of_a_plan(error: str) -> str:
-    """A launch's error advises the flags of `launch`."""
-    return error.replace("--timeout", "`start_timeout`").replace("--no-gate", "`gate = false`")
-
-
-def _with_state(need: JobRecord) -> str:
-    is_starting = need.is_serving and need.state == "running"
-    return f"{need.name} ({'not ready' if is_starting else need.state.replace('_', ' ')})"
+        return f"start anew: {hint('abort', run.id, then=['run', '--fresh', run.plan])}"
+    return f"give the queue up with {hint('abort', run.id)}, and add its jobs to another."

@@ -1,10 +1,11 @@
 """What to do next with a job. Pure decisions, the same on resume as under a live driver."""
 
-from collections.abc import Collection, Container, Sequence
+from collections.abc import Sequence
+from functools import partial
 from typing import Literal, get_args
 
 from muxcore.agent_protocol import Judgement
-from muxcore.model import advice, graph
+from muxcore.model import advice
 from muxcore.model.launches import LaunchRecord
 from muxcore.model.plans import Step
 from muxcore.model.runs import AttemptRecord, JobRecord, Kind, Outcome, Phase
@@ -122,7 +123,8 @@ def moves_mark(job: JobRecord, step: Step, kind: Kind) -> bool:
 
 def after_abort(job: JobRecord, reason: str) -> JobRecord:
     job = unready(job)._replace(in_flight=None)
-    return job._replace(state="aborted", reason=reason, action=advice.for_aborted(job))
+    action = advice.to_store(partial(advice.for_aborted, job))
+    return job._replace(state="aborted", reason=reason, action=action)
 
 
 def unready(job: JobRecord) -> JobRecord:
@@ -154,14 +156,7 @@ def failure_of(kind: Kind, launch: LaunchRecord) -> str:
         return f"{what}exited with status {launch.exit_code}"
     if launch.stop_reason == "timeout":
         return f"{what}timed out"
-    return f"{what}could not start: {advice.in_keys_of_a_plan(launch.error or '')}"
-
-
-def startable(jobs: Collection[JobRecord], done: Container[str] = ()) -> list[JobRecord]:
-    return graph.startable(sorted(jobs, key=lambda job: job.position), done)
-
-
-ending = graph.ending
+    return f"{what}could not start: {launch.error or ''}"
 
 
 def inconsistency(job: JobRecord, steps: Sequence[str], tried: Sequence[AttemptRecord]) -> str:
@@ -186,5 +181,6 @@ def inconsistency(job: JobRecord, steps: Sequence[str], tried: Sequence[AttemptR
 
 
 def _parked(job: JobRecord, step: Step, cause: str, *, ran: bool = True) -> JobRecord:
-    action = step.on_park or advice.for_parked(job, has_output=ran, continues=step.continues)
+    advise = partial(advice.for_parked, job, has_output=ran, continues=step.continues)
+    action = step.on_park or advice.to_store(advise)
     return job._replace(state="parked", reason=f"step {step.name} {cause}", action=action)

@@ -7,7 +7,7 @@ import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from muxcore.errors import BadInput
+from muxcore.errors import BadPlan
 from muxcore.model.messages import LARGEST_MESSAGE
 from muxcore.model.plans import Argv, JobDefinition, Plan, Ready, Step
 from muxcore.plans import schema
@@ -45,7 +45,7 @@ _BAD_BRANCH = re.compile(
 def load_plan(given: str | os.PathLike[str], *, portable: bool = False) -> Plan:
     """`portable`: for another machine, so each `cwd` keeps its `~` and its links."""
     if "\0" in os.fsdecode(given):
-        raise BadInput("the plan's path holds a NUL character. Check the path.")
+        raise BadPlan("the plan's path holds a NUL character. Check the path.")
     path = os.path.realpath(os.fsdecode(given))
     top = read_table(_parse(path), schema.TOP, path)
     builder, jobs = _Builder(path, top.get("defaults", {}), portable), dict[str, JobDefinition]()
@@ -97,18 +97,18 @@ def _parse(path: str) -> dict[str, Any]:
         with open(path, "rb") as file:
             data = file.read(LARGEST_FILE + 1)
         if len(data) > LARGEST_FILE:
-            raise BadInput(f"{path} is over {LARGEST_FILE >> 20} MiB. Split it into several plans.")
+            raise BadPlan(f"{path} is over {LARGEST_FILE >> 20} MiB. Split it into several plans.")
         text = data.decode("utf-8-sig")
         if excess := _excess(_STRING_OR_COMMENT.sub("", text)):
-            raise BadInput(f"{path} cannot be a plan: it has {excess}. Check the file.")
+            raise BadPlan(f"{path} cannot be a plan: it has {excess}. Check the file.")
         return tomllib.loads(text)
     except OSError as error:
-        raise BadInput(f"cannot read the plan {path}: {error.strerror}. Check the path.") from None
+        raise BadPlan(f"cannot read the plan {path}: {error.strerror}. Check the path.") from None
     except UnicodeDecodeError:
-        raise BadInput(f"{path} is not UTF-8. Save it as UTF-8.") from None
+        raise BadPlan(f"{path} is not UTF-8. Save it as UTF-8.") from None
     except (ValueError, RecursionError) as error:
         fault = re.sub(r"(?s)^(.{200}).+(.{60})$", r"\1...\2", str(error))  # it may quote a key
-        raise BadInput(f"{path} is not valid TOML: {fault}. Correct it there.") from None
+        raise BadPlan(f"{path} is not valid TOML: {fault}. Correct it there.") from None
 
 
 def _excess(structure: str) -> str | None:

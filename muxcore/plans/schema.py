@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, Literal, NamedTuple, NoReturn, get_args, get_origin
 
-from muxcore.errors import BadInput
+from muxcore.errors import BadInput, BadPlan
 from muxcore.launches.search import compiled
 from muxcore.model.durations import seconds
 from muxcore.model.options import LONGEST_NAME, Declared, LaunchOptions, declared, is_good_name
@@ -44,7 +44,7 @@ def schema_of(keys: Keys, *required: str) -> Schema:
 
 
 def refuse(place: str, fault: str) -> NoReturn:
-    raise BadInput(f"{place}: {fault}{'' if fault.endswith(('?', '.')) else '.'}") from None
+    raise BadPlan(f"{place}: {fault}{'' if fault.endswith(('?', '.')) else '.'}") from None
 
 
 def quoted(text: str) -> str:

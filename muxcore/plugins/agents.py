@@ -7,7 +7,7 @@ from typing import cast
 
 from muxcore import agent_protocol
 from muxcore.agent_protocol import Agent, AgentSpec
-from muxcore.errors import BadInput
+from muxcore.errors import BadPlugin
 from muxcore.plugins.faults import Guarded, blamed_on, broken
 from muxcore.plugins.manager import Kind, Plugins
 from muxcore.threads import side_by_side
@@ -37,7 +37,7 @@ def spec_of(plugins: Plugins, name: str) -> AgentSpec:
 
 
 def load(plugins: Plugins, name: str) -> Agent:
-    """Raises `BadInput`, saying why, if it cannot be used. Its faults raise `BackendError`."""
+    """Raises `BadPlugin`, saying why, if it cannot be used. Its faults raise `BackendError`."""
     spec = spec_of(plugins, name)
     with blamed_on(f"agent {name}"):
         agent = spec.create()
@@ -51,7 +51,7 @@ def load_all(plugins: Plugins) -> dict[str, Agent]:
     plugins.load_all(AGENT)
     found = {}
     for name in plugins.names(AGENT):
-        with contextlib.suppress(BadInput):
+        with contextlib.suppress(BadPlugin):
             found[name] = load(plugins, name)
     return found
 
@@ -70,5 +70,5 @@ def _report(plugins: Plugins, name: str) -> AgentReport:
         with blamed_on(f"agent {name}"):
             version = (program and spec.version()) or None
         return AgentReport(name, True, program, version, spec.tested_with or None, able)
-    except BadInput as error:
+    except BadPlugin as error:
         return AgentReport(name, error=str(error))

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from typing import TypeVar, cast
 
 from muxcore import protocol
-from muxcore.errors import BackendError, BadInput
+from muxcore.errors import BackendError, BadPlugin
+from muxcore.hints import hint
 from muxcore.plugins.faults import Guarded, PluginThread, blamed_on, broken
 from muxcore.plugins.manager import Kind, Plugins
 from muxcore.protocol import Backend, BackendSpec
@@ -42,7 +43,7 @@ class BackendReport:
 
 
 def create(plugins: Plugins, name: str) -> Backend:
-    """The plugin's own object. Raises `BadInput`, saying why, if it cannot be used."""
+    """The plugin's own object. Raises `BadPlugin`, saying why, if it cannot be used."""
     spec = _usable_spec(plugins, name)
     with blamed_on(f"backend {name}"):
         backend = spec.create()
@@ -80,22 +81,22 @@ def choose(plugins: Plugins, asked: str | None = None, deadline: Deadline | None
         return _usable_spec(plugins, name), is_inside(plugins, name)
 
     thread = PluginThread()
-    with contextlib.suppress(BadInput):
+    with contextlib.suppress(BadPlugin):
         _promptly(thread, "plugins", functools.partial(plugins.load_all, BACKEND), deadline)
     found = []
     for name in plugins.names(BACKEND):
-        with contextlib.suppress(BadInput):
+        with contextlib.suppress(BadPlugin):
             found.append(_promptly(thread, name, functools.partial(look, name), deadline))
     found.sort(key=lambda each: -each[0].preference)
     if around := [spec for spec, inside in found if inside]:
         return _innermost(around).name
     for spec, _ in found:
-        with contextlib.suppress(BadInput):
+        with contextlib.suppress(BadPlugin):
             _promptly(
                 thread, spec.name, functools.partial(_check_can_open, plugins, spec.name), deadline
             )
             return spec.name
-    raise BadInput("no backend can be used. `muxcore backends` says why.")
+    raise BadPlugin(f"no backend can be used. {hint('backends')} says why.")
 
 
 def _innermost(around: list[BackendSpec]) -> BackendSpec:
@@ -108,7 +109,7 @@ def _innermost(around: list[BackendSpec]) -> BackendSpec:
 
 
 def is_inside(plugins: Plugins, name: str) -> bool:
-    with contextlib.suppress(BadInput), blamed_on(f"backend {name}"):
+    with contextlib.suppress(BadPlugin), blamed_on(f"backend {name}"):
         return bool(plugins.spec(BACKEND, name).inside())
     return False  # one broken plugin must not stop the choice among the others
 
@@ -131,7 +132,7 @@ def _report(plugins: Plugins, name: str) -> BackendReport:
 
     try:
         return _promptly(PluginThread(), name, describe)
-    except BadInput as error:
+    except BadPlugin as error:
         return BackendReport(name, error=str(error))
 
 
@@ -146,11 +147,11 @@ def _check_can_open(plugins: Plugins, name: str) -> None:
     with blamed_on(f"backend {name}"):
         reason = spec.unusable()
     if reason:
-        raise BadInput(f"backend {name} cannot be used: {reason}")
+        raise BadPlugin(f"backend {name} cannot be used: {reason}")
 
 
 def _usable_spec(plugins: Plugins, name: str) -> BackendSpec:
     spec: BackendSpec = plugins.spec(BACKEND, name)
     if spec.program and not shutil.which(spec.program):
-        raise BadInput(f"backend {name} needs {spec.program}, which is not on PATH. Install it.")
+        raise BadPlugin(f"backend {name} needs {spec.program}, which is not on PATH. Install it.")
     return spec

@@ -19,7 +19,7 @@ from concurrent.futures import Future, wait
 from types import FrameType
 from typing import Any, TypeVar
 
-from muxcore.errors import BackendError, BadInput, MuxcoreError
+from muxcore.errors import BackendError, BadPlugin, MuxcoreError
 from muxcore.system.deadline import Deadline
 from muxcore.threads import in_thread
 
@@ -32,12 +32,12 @@ _GRACE = 2.0  # seconds after its caller's deadline, in which a sound plugin end
 _NO_PLUGIN = {"muxcore", "pluggy", *sys.stdlib_module_names}
 
 
-def broken(label: str, cause: str, kind: type[MuxcoreError] = BadInput) -> MuxcoreError:
+def broken(label: str, cause: str, kind: type[MuxcoreError] = BadPlugin) -> MuxcoreError:
     return kind(f"{label} is broken: {cause}. Upgrade or uninstall its plugin.")
 
 
 @contextlib.contextmanager
-def blamed_on(label: str, kind: type[MuxcoreError] = BadInput) -> Iterator[None]:
+def blamed_on(label: str, kind: type[MuxcoreError] = BadPlugin) -> Iterator[None]:
     try:
         yield
     except (Exception, SystemExit) as error:
@@ -65,7 +65,7 @@ class PluginThread:
         deadline: Deadline,
         label: str,
         work: Callable[[], T],
-        kind: type[MuxcoreError] = BadInput,
+        kind: type[MuxcoreError] = BadPlugin,
     ) -> T:
         """Do the work, but wait for it only until shortly after the deadline."""
         outcome: Future[T] = Future()

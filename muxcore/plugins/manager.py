@@ -7,7 +7,7 @@ import functools
 import threading
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from muxcore.errors import BadInput
+from muxcore.errors import BadPlugin
 from muxcore.plugins.faults import blamed_on, broken
 from muxcore.protocol import PROTOCOL_VERSION
 from muxcore.system.installed import declared, install_command
@@ -45,14 +45,14 @@ class Plugins:
         If a plugin is faulty, `spec` later loads them singly, and names the faulty one.
         """
         if unloaded := [name for name in self.names(kind) if (kind, name) not in self._specs]:
-            with contextlib.suppress(BadInput), blamed_on(f"{kind.noun}s"):
+            with contextlib.suppress(BadPlugin), blamed_on(f"{kind.noun}s"):
                 for name in unloaded:
                     self._entry_point(kind, name).load()
                 with self._lock:
                     self._manager.load_setuptools_entrypoints(kind.group)
 
     def spec(self, kind: Kind, name: str) -> Any:
-        """Raises `BadInput`, naming the plugin, if it cannot be used."""
+        """Raises `BadPlugin`, naming the plugin, if it cannot be used."""
         if (kind, name) not in self._specs:
             self._specs[kind, name] = self._load(kind, name)
         return self._specs[kind, name]
@@ -71,14 +71,14 @@ class Plugins:
         label = f"{kind.noun} {name}"
         if name not in self.names(kind) and name not in self.names(kind, look_again=True):
             if name in declared(f"known_{kind.noun}s"):
-                raise BadInput(f"{label} is not installed. Run: {install_command(backend=name)}")
+                raise BadPlugin(f"{label} is not installed. Run: {install_command(backend=name)}")
             choices = ", ".join(self.names(kind))
-            raise BadInput(f"unknown {kind.noun} {name!r}. Choose one of: {choices}.")
+            raise BadPlugin(f"unknown {kind.noun} {name!r}. Choose one of: {choices}.")
         assert self._installed is not None
         claims = {point.value for point in self._installed.select(group=kind.group, name=name)}
         if len(claims) > 1:
             modules = " and ".join(sorted(claims))
-            raise BadInput(f"{label} is a duplicate: {modules} both claim it. Uninstall one.")
+            raise BadPlugin(f"{label} is a duplicate: {modules} both claim it. Uninstall one.")
         return self._installed.select(group=kind.group)[name]
 
     def _load(self, kind: Kind, name: str) -> Any:

@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from muxcore.errors import BackendError, BadInput, PaneGone
+from muxcore.hints import hint
 from muxcore.protocol import CurrentCommand, Pane
 from muxcore.relay import wire
 from muxcore.screen import Screen
@@ -66,7 +67,7 @@ class RelayBackend:
         if not self.exists(pane):
             raise _gone(pane)
         if not (os.isatty(0) and os.isatty(1)):
-            raise BadInput("attach needs a terminal. Use `muxcore capture` to read the pane.")
+            raise BadInput(f"attach needs a terminal. Use {hint('capture')} to read the pane.")
         if _relay(pane).pid in (process.pid for process in processes.ancestors(os.getpid())):
             raise BadInput(f"this is pane {pane.id} already. Attach from another terminal.")
         with _connection(pane) as connection:
@@ -116,7 +117,7 @@ def _connection(pane: Pane) -> Iterator[socket.socket]:
             raise _gone(pane) from error
         raise BackendError(
             f"cannot reach pane {pane.id} at {pane.details['socket']}: {error.strerror}. "
-            "Its command is unaffected; `muxcore abort` and `muxcore close` still work."
+            f"Its command is unaffected; {hint('abort')} and {hint('close')} still work."
         ) from error
 
 

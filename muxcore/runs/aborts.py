@@ -10,7 +10,7 @@ from muxcore.launches import panes
 from muxcore.launches.evidence import ask_to_stop, reconcile
 from muxcore.launches.family import end_family, name_survivors, survivors
 from muxcore.launches.folder import LaunchFolder
-from muxcore.model import recovery
+from muxcore.model import graph, recovery
 from muxcore.model.launches import LaunchRecord
 from muxcore.model.runs import JobRecord, RunRecord
 from muxcore.monitor import Monitor
@@ -101,7 +101,7 @@ def _abort_job(journal: Journal, job: JobRecord) -> None:
         _mark(journal, journal.reread(job) or job, "it was aborted on request")
         driven = run.state == "running" and Lease(journal.root, run.plan).is_taken()
         if run.state not in ("aborted", "done") and not driven:
-            record_ending(journal, run, recovery.ending(runs.jobs(journal, run.id)))
+            record_ending(journal, run, graph.ending(runs.jobs(journal, run.id)))
 
 
 def _mark(journal: Journal, job: JobRecord, reason: str) -> None:

@@ -14,7 +14,8 @@ from typing import NamedTuple
 
 from muxcore import worktrees
 from muxcore.context import Context
-from muxcore.errors import BadInput, MuxcoreError, Refused, TimedOut
+from muxcore.errors import BadInput, BadPlan, MuxcoreError, Refused, TimedOut
+from muxcore.hints import hint
 from muxcore.journal import Journal, messages, new_id, requests, runs, writer
 from muxcore.model import plans, recovery
 from muxcore.model.documents import RunStatus
@@ -132,7 +133,7 @@ def usable_backend(context: Context, change: Change, earlier: RunRecord | None) 
     except BadInput as error:
         if backend != change.planned_backend:
             raise
-        raise BadInput(f"{change.plan}: `backend`: {error}") from error
+        raise BadPlan(f"{change.plan}: `backend`: {error}") from error
     return backend, bool(asked)
 
 
@@ -240,10 +241,7 @@ def check_may_drive(journal: Journal, run: RunRecord) -> None:
             f"`muxcore retry {shlex.quote(run.plan)} --temporal ADDRESS`."
         )
     if not runs.is_newest(journal, run):
-        raise Refused(
-            f"run {run.id} was replaced by a fresh run. "
-            f"See `muxcore status {shlex.quote(run.plan)}`."
-        )
+        raise Refused(f"run {run.id} was replaced by a fresh run. See {hint('status', run.plan)}.")
 
 
 def resumable(journal: Journal, options: Options) -> dict[str, tuple[str, ...]]:
@@ -259,7 +257,7 @@ def resumable(journal: Journal, options: Options) -> dict[str, tuple[str, ...]]:
             chosen.setdefault(run.id, retry)
     if unknown := set(options.retry).difference(*chosen.values()):
         raise BadInput(
-            f"no unfinished run has a parked job {min(unknown)!r}. See `muxcore status`."
+            f"no unfinished run has a parked job {min(unknown)!r}. See {hint('status')}."
         )
     return chosen
 
@@ -302,7 +300,7 @@ def _check_retry(journal: Journal, run: RunRecord, name: str) -> None:
     if job is None or job.state not in _STUCK:
         raise BadInput(
             f"--retry takes a parked or aborted job, and {name!r} "
-            f"{'is neither' if job else 'is not in the run'}. See `muxcore status {run.id}`."
+            f"{'is neither' if job else 'is not in the run'}. See {hint('status', run.id)}."
         )
 
 

@@ -15,10 +15,11 @@ from typing import NamedTuple, Self
 from muxcore import background
 from muxcore.context import Context
 from muxcore.errors import MuxcoreError
+from muxcore.hints import hint
 from muxcore.journal import Journal, events, messages, runs, writer
 from muxcore.launches import panes
 from muxcore.launches.evidence import reconcile
-from muxcore.model import recovery, wire
+from muxcore.model import graph, recovery, wire
 from muxcore.model.events import Event
 from muxcore.model.runs import JobRecord, RunRecord
 from muxcore.runs.lease import Control, DrivenRun, Lease, obey_signals
@@ -141,7 +142,8 @@ class Driver:
 
     def _start_workers(self, room: int) -> int:
         """Returns the room that is left. A service takes none, as it would never give it back."""
-        for job in recovery.startable(self._jobs.values(), self._done):
+        in_order = sorted(self._jobs.values(), key=lambda job: job.position)
+        for job in graph.startable(in_order, self._done):
             if job.name in self._workers or job.name in self._retired:
                 continue
             if job.in_flight or (not self._control.draining and (room > 0 or job.is_serving)):
@@ -333,7 +335,7 @@ def detach(journal: Journal, run: RunRecord, lease: Lease, grace: float) -> None
     if not background.await_ready(driver):
         raise MuxcoreError(
             f"the driver of run {run.id} did not start, and {log_path} may say why. Its jobs are "
-            f"stored, so this starts another: `muxcore up {run.id}`"
+            f"stored, so this starts another: {hint('up', run.id)}"
         )
 
 

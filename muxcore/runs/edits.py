@@ -11,13 +11,13 @@ get the first caller's secrets, so each gets its own caller's environment, which
 import contextlib
 import json
 import os
-import shlex
 from collections.abc import Mapping
 from pathlib import Path
 
-from muxcore.errors import BadInput, Refused
+from muxcore.errors import BadInput, BadPlan, Refused
+from muxcore.hints import hint
 from muxcore.journal import Journal, environments, launches, runs, writer
-from muxcore.model import advice, recovery
+from muxcore.model import advice, graph, recovery
 from muxcore.model.plans import JobDefinition, Plan
 from muxcore.model.runs import OUTLINE, JobRecord, Phase, RunRecord
 from muxcore.plans.loader import MOST_JOBS, check_needs
@@ -105,7 +105,7 @@ def check_stored_needs(journal: Journal, run: RunRecord) -> None:
 def add_job(journal: Journal, run: RunRecord, definition: JobDefinition) -> None:
     name = definition.name
     if namesake := runs.find_job(journal, run.id, name):
-        again = "" if namesake.has_work else f", or repeat it: `{advice.retry_command(namesake)}`"
+        again = "" if namesake.has_work else f", or repeat it: {hint('retry', namesake.ref)}"
         raise Refused(f"{run.plan} already has a job {name!r}. Choose another name{again}.")
     for need in definition.needs:
         if need == name:
@@ -116,7 +116,7 @@ def add_job(journal: Journal, run: RunRecord, definition: JobDefinition) -> None
     if tally.unfinished >= MOST_JOBS:
         raise Refused(f"{run.plan} has {MOST_JOBS:,} unfinished jobs. Wait, or use another queue.")
     if run.state == "aborted":  # what the abort kept from starting must not start with this job
-        for job in recovery.startable(runs.jobs(journal, run.id)):
+        for job in graph.startable(runs.jobs(journal, run.id)):
             writer.replace(journal, job, recovery.after_abort(job, "the run was aborted"))
     passed = " ".join(passed_on(definition.env))
     remember(journal, _add(journal, run, definition, tally.next_position, passed))
@@ -131,15 +131,10 @@ def retry(
 ) -> None:
     """Reopen a job at the step where it stopped, or at the first if it is done."""
     [job, *_] = runs.job_and_needs(journal, run.id, name)
-    if job.has_work:
-        if job.state == "not_started" and run.state == "aborted":
-            return  # the run's new driver starts it
-        ref = shlex.quote(job.ref)
-        raise Refused(
-            f"job {job.ref} is {job.state.replace('_', ' ')}, and only a parked, aborted or done "
-            f"job can be retried. To start its step again: `muxcore abort {ref} && "
-            f"{advice.retry_command(job)}`"
-        )
+    if job.state == "not_started" and run.state == "aborted":
+        return  # the run's new driver starts it
+    again = hint("abort", job.ref, then=["retry", job.ref])
+    graph.check_may_retry(run.id, job, f"To start its step again: {again}")
     if from_step is None and job.state != "done":
         after = recovery.reopened(job, _phase_to_retry(journal, job, edited))
     else:
@@ -161,7 +156,7 @@ def _check_edit(
     journal: Journal, run: RunRecord, job: JobRecord, new: JobDefinition | None
 ) -> None:
     if new and _was_added(journal, job):
-        raise BadInput(
+        raise BadPlan(
             f"{run.plan}: job {job.name!r} has the name of one that `add` made. Nothing was "
             "changed. Rename it in the plan."
         )
@@ -176,7 +171,7 @@ def _check_edit(
             fault = f"step {old.name!r} is already {state}, and has been changed, moved or removed"
     if fault:
         comma = "," if fault.startswith("step") else ""
-        raise BadInput(
+        raise BadPlan(
             f"{run.plan}: job {job.name!r}{comma} {fault}. Nothing was changed. Undo that edit, "
             f"or {advice.to_start_anew(run)}"
         )

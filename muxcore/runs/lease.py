@@ -10,7 +10,6 @@ import hashlib
 import json
 import math
 import os
-import shlex
 import signal
 import time
 from collections.abc import Sequence
@@ -19,6 +18,7 @@ from typing import Literal, NamedTuple
 
 from muxcore.context import Context
 from muxcore.errors import Refused
+from muxcore.hints import hint
 from muxcore.journal import runs
 from muxcore.model.plans import is_managed
 from muxcore.model.runs import RunRecord
@@ -182,11 +182,11 @@ class Lease:
 
     def _refusal(self, owner: Owner | None) -> Refused:
         who = f"process {owner.pid}" if owner else "another process"
-        plan = shlex.quote(self.plan)
+        plan = self.plan
         return Refused(
-            f"{self.plan} is being driven by {who}. Hand it your edits with `muxcore up {plan}`, "
-            f"replace it with `muxcore resume --takeover {plan}`, or see it out with "
-            f"`muxcore wait {plan}`."
+            f"{self.plan} is being driven by {who}. Hand it your edits with {hint('up', plan)}, "
+            f"replace it with {hint('resume', '--takeover', plan)}, or see it out with "
+            f"{hint('wait', plan)}."
         )
 
 

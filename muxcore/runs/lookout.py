@@ -13,7 +13,7 @@ from typing import Self
 from muxcore import logs
 from muxcore.agents.activity import observe
 from muxcore.context import Context
-from muxcore.errors import BadInput
+from muxcore.errors import NotFound
 from muxcore.journal import launches, runs
 from muxcore.launches.evidence import reconcile
 from muxcore.launches.folder import READY_LIMIT, TIME_LIMIT, LaunchFolder
@@ -36,7 +36,7 @@ def refresh(context: Context, records: Iterable[LaunchRecord]) -> list[LaunchRec
     """Reconcile each live launch, and observe its agent if that is due. Returns the new records."""
     fresh = []
     for record in (record for record in records if record.is_live):
-        with contextlib.suppress(BadInput):  # it has been pruned meanwhile
+        with contextlib.suppress(NotFound):  # it has been pruned meanwhile
             enforce_ready_limit(context, record)
             if _is_due(context, record):
                 began = time.time()
@@ -100,7 +100,7 @@ class Lookout:
             code.hold()
             for launch_id in self._endings.pause(min(_TICK, limit.left)):
                 self._unwatch(launch_id)
-                with contextlib.suppress(BadInput):  # it has been pruned meanwhile
+                with contextlib.suppress(NotFound):  # it has been pruned meanwhile
                     reconcile(self._context.journal, launch_id, limit.clock)
             if self.look():
                 return True

@@ -1,10 +1,9 @@
 """A job's side of the mailbox: what it accepts, and how long a sender waits for its driver."""
 
-import shlex
-
 from muxcore.agents.activity import observe
 from muxcore.context import Context
 from muxcore.errors import Refused, TimedOut
+from muxcore.hints import hint
 from muxcore.journal import Journal, runs, writer
 from muxcore.launches.evidence import reconcile
 from muxcore.messages import mailbox
@@ -74,7 +73,7 @@ def _withdraw_from_agent(context: Context, job: JobRecord, message: MessageRecor
         state = f" It is {launch.activity}." if launch and launch.activity else ""
         raise TimedOut(
             f"the agent of job {job.ref} had no free input box in time, so nothing was sent, and "
-            f"nothing will be.{state} See `muxcore status {shlex.quote(job.ref)}`."
+            f"nothing will be.{state} See {hint('status', job.ref)}."
         )
 
 
@@ -86,9 +85,7 @@ def _why_closed(journal: Journal, job: JobRecord) -> Refused | None:
         state = "aborted"
     else:
         return None
-    return Refused(
-        f"job {job.ref} is {state}, so nothing was sent. See `muxcore status {job.run}`."
-    )
+    return Refused(f"job {job.ref} is {state}, so nothing was sent. See {hint('status', job.run)}.")
 
 
 def _kind(journal: Journal, job: JobRecord, asked: MessageKind) -> MessageKind:

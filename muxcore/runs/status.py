@@ -4,10 +4,10 @@ import contextlib
 import time
 from collections.abc import Mapping
 
-from muxcore.errors import BadInput, MuxcoreError
+from muxcore.errors import MuxcoreError, NotFound
 from muxcore.journal import Journal, launches, messages, runs, writer
 from muxcore.launches.evidence import reconcile, status_of
-from muxcore.model import advice, recovery
+from muxcore.model import advice, graph
 from muxcore.model.documents import AttemptStatus, JobStatus, MessageStatus, RunStatus
 from muxcore.model.launches import LaunchRecord
 from muxcore.model.runs import AttemptRecord, JobRecord, RunRecord
@@ -40,7 +40,7 @@ def run_status(journal: Journal, run: RunRecord, only_job: str | None = None) ->
     chosen = {"job": only_job} if only_job else {}
     for record in launches.of_run(journal, run.id, **chosen):
         if record.is_live:
-            with contextlib.suppress(BadInput):  # it has been pruned meanwhile
+            with contextlib.suppress(NotFound):  # it has been pruned meanwhile
                 reconcile(journal, record.id)
     notice_dead_driver(journal, journal.reread(run) or run)
     lease = Lease(journal.root, run.plan)
@@ -82,7 +82,7 @@ def _explained(
     job: JobRecord, jobs: Mapping[str, JobRecord], run: RunState, obstacle: str | None
 ) -> JobRecord:
     """With a reason and an action that hold at this moment."""
-    reason, action = job.reason, job.action
+    reason, action = job.reason, advice.for_this_reader(job)
     if job.has_work:
         reason, action = advice.for_waiting(job, jobs, run)
     return job._replace(reason=reason, action=action and (obstacle or action))
@@ -117,4 +117,4 @@ def state_without_driver(journal: Journal, run_id: str) -> RunState:
     """A parked job that a message is to wake counts as work."""
     jobs, mail = runs.jobs(journal, run_id), messages.jobs_with_mail(journal, run_id)
     woken = any(job.state == "parked" and mail.get(job.name) for job in jobs)
-    return "interrupted" if woken else recovery.ending(jobs)
+    return "interrupted" if woken else graph.ending(jobs)

@@ -18,7 +18,7 @@ from muxcore.agent_protocol import (
     Turn,
 )
 from muxcore.context import Context
-from muxcore.errors import BackendError, BadInput, MuxcoreError
+from muxcore.errors import BackendError, BadInput, BadPlan, MuxcoreError
 from muxcore.journal import events, launches, runs
 from muxcore.launches import panes
 from muxcore.launches.folder import LaunchFolder
@@ -78,7 +78,7 @@ def check_agents(plugins: Plugins, place: str, jobs: Collection[JobDefinition]) 
                 if step.has_agent:
                     _check_able(load(step.agent), step)
             except BadInput as error:
-                raise BadInput(
+                raise BadPlan(
                     f"{place}: job {job.name!r}, step {step.name!r}: `agent`: {error}"
                 ) from None
 

@@ -1,7 +1,6 @@
 """Waiting for launches, runs and jobs. A caller that stops waiting stops nothing else."""
 
 import contextlib
-import shlex
 import time
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, get_args
@@ -10,6 +9,7 @@ from muxcore.agent_protocol import Activity
 from muxcore.agents.activity import observe
 from muxcore.context import Context
 from muxcore.errors import BackendError, BadInput, PaneGone, TimedOut
+from muxcore.hints import hint
 from muxcore.journal import Journal, launches, messages, runs
 from muxcore.launches import evidence, panes
 from muxcore.launches.search import OutputSearch
@@ -165,7 +165,7 @@ def _judge(ref: str, seen: _Standing, condition: WaitCondition) -> WaitResult | 
     if not seen.ended_at or condition.is_searching(seen.printers):
         return None
     if missed := condition.missed_by_ending():
-        advice = f"See `muxcore status {shlex.quote(ref)}`.{condition.caveat()}"
+        advice = f"See {hint('status', ref)}.{condition.caveat()}"
         return WaitResult(seen.ended_at, no_match=f"{ref} ended {missed}. {advice}")
     return WaitResult(seen.ended_at)
 

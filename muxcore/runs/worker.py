@@ -7,6 +7,7 @@ from typing import Any
 
 from muxcore import worktrees
 from muxcore.errors import BackendError, BadInput, LaunchFailed, NoOutcome
+from muxcore.hints import Reader, worded_for
 from muxcore.journal import launches, messages, new_id, runs, writer
 from muxcore.launches import evidence, panes
 from muxcore.launches.family import end_family, name_survivors
@@ -281,7 +282,10 @@ class Dispatch:
             with self._driven.journal.transaction(synced=True):
                 if not self._record():
                     return None
-            with contextlib.suppress(LaunchFailed, NoOutcome):
+            with (
+                contextlib.suppress(LaunchFailed, NoOutcome),
+                worded_for(Reader(writes_plans=True)),
+            ):
                 launcher.start()
                 self._context.report(f"started as launch {launcher.id}")
                 return launcher.id

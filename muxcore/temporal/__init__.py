@@ -2,11 +2,11 @@
 
 import importlib.util
 
-from muxcore.errors import BadInput
+from muxcore.errors import Unsupported
 from muxcore.system.installed import install_command
 
 if importlib.util.find_spec("temporalio") is None:
-    raise BadInput(
+    raise Unsupported(
         f"a fleet needs Temporal's SDK. Install it with: {install_command(extra='temporal')}"
     )
 

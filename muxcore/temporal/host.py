@@ -18,7 +18,7 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.service import RPCError
 
 from muxcore.client import Client
-from muxcore.errors import BadInput, MuxcoreError, Refused
+from muxcore.errors import BadInput, MuxcoreError, Refused, Unsupported
 from muxcore.model.documents import RunStatus
 from muxcore.model.plans import JobDefinition
 from muxcore.temporal import records
@@ -187,7 +187,9 @@ class Assignment:
     def _definition(self) -> JobDefinition:
         definition = records.from_json(JobDefinition, self._order.definition)
         if not records.is_understood(self._order.definition):
-            raise BadInput("its host has another version of muxcore. Install the same everywhere.")
+            raise Unsupported(
+                "its host has another version of muxcore. Install the same everywhere."
+            )
         names, first = [step.name for step in definition.steps], self._order.job.first_step
         steps = definition.steps[names.index(first) if first in names else 0 :]
         return definition._replace(needs=(), steps=steps)

@@ -5,7 +5,7 @@ import secrets
 import time
 from typing import NoReturn
 
-from muxcore.errors import BadInput
+from muxcore.errors import BadInput, BadPlan
 from muxcore.model.durations import seconds
 from muxcore.model.plans import JobDefinition, Plan
 from muxcore.temporal import records
@@ -35,7 +35,7 @@ def new_run(plan: Plan, backend: str | None, earlier: Run | None = None) -> Run:
 
 def check(plan: Plan) -> None:
     def refuse(fault: str) -> NoReturn:
-        raise BadInput(f"{plan.path}: {fault}, or run it without --temporal.")
+        raise BadPlan(f"{plan.path}: {fault}, or run it without --temporal.")
 
     if plan.notify:
         refuse("`notify` cannot span hosts, as each has its own events. Remove it")
@@ -57,7 +57,7 @@ def check(plan: Plan) -> None:
 def check_queue(queue: str, place: str) -> None:
     reserved = queue == records.WORKFLOW_QUEUE or queue.startswith(("muxcore-host-", "/"))
     if reserved or not (queue.strip() and queue.isprintable() and len(queue) <= LONGEST_QUEUE):
-        raise BadInput(
+        raise BadPlan(
             f"{place} cannot be {queue[:LONGEST_QUEUE]!r}. "
             f"Choose another name, of 1 to {LONGEST_QUEUE} printable characters."
         )
@@ -67,7 +67,7 @@ def check_unchanged(run: Run, plan: Plan) -> None:
     """A run is resumed only by the plan that it has."""
     edited = [name for name in {**plan.jobs, **run.definitions} if _is_edited(run, plan, name)]
     if edited or to_json(plan._replace(jobs={})) != to_json(run.plan):
-        raise BadInput(
+        raise BadPlan(
             f"{plan.path}: {f'job {edited[0]!r}' if edited else 'the top level'} differs from "
             f"that of the unfinished run {run.id}. Undo that edit, or start again with --fresh. "
             "`muxcore retry` takes up an edit to a parked job's steps."
@@ -81,7 +81,7 @@ def edited_definition(run: Run, job: Job, plan: Plan) -> str | None:
         return None
     check(plan)
     if (_queue(planned), planned.needs) != (job.queue, job.needs):
-        raise BadInput(
+        raise BadPlan(
             f"{plan.path}: job {job.name!r}: `queue` and `needs` cannot change during a run on a "
             "fleet. Undo that edit, or start again with --fresh."
         )

@@ -13,7 +13,7 @@ from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 
 from muxcore.client import Client
-from muxcore.errors import BadInput, TimedOut, Unreachable
+from muxcore.errors import BadInput, NotFound, TimedOut, Unreachable, Unsupported
 from muxcore.model import graph
 from muxcore.model.documents import Index, JobStatus, Report, RunStatus
 from muxcore.model.durations import seconds_or_none, spell
@@ -277,7 +277,7 @@ class Exchange:
                 if name is not None and name not in run.jobs:
                     raise graph.no_such_job(run.id, name, run.jobs.values())
                 return Subject(reading, name)
-        raise BadInput(
+        raise NotFound(
             f"no run or job on the fleet is called {ref!r}. "
             f"`muxcore status --all --temporal {self._server.address}` lists them."
         )
@@ -303,7 +303,7 @@ def _check_spans_fleet(request: Request[Any]) -> None:
 
 
 def _refuse(what: str) -> NoReturn:
-    raise BadInput(
+    raise Unsupported(
         f"{what} cannot span a fleet: it concerns a job's panes, which are on its host. "
         "`muxcore status --temporal ADDRESS RUN` names the host. "
         "Use --host with that name, in place of --temporal."
@@ -329,7 +329,7 @@ def _retry_signal(run: Run, name: str | None, from_step: str | None) -> RetrySig
 
 
 def _replaced(run_id: str) -> BadInput:
-    return BadInput(f"run {run_id} was replaced by a fresh run of its plan. Name the plan instead.")
+    return NotFound(f"run {run_id} was replaced by a fresh run of its plan. Name the plan instead.")
 
 
 def _run_status(

@@ -43,7 +43,7 @@ def to_request(frame: Frame) -> Request[Any]:
     request: Request[Any] = wire.from_plain(verbs.load(name), fields, name)
     # Carrying on without a field would do something other than what was asked.
     if unknown := set(fields or ()) - {field.name for field in dataclasses.fields(request)}:
-        raise errors.BadInput(f"{name} has no field {min(unknown)!r}. Upgrade muxcore.")
+        raise errors.Unsupported(f"{name} has no field {min(unknown)!r}. Upgrade muxcore.")
     return request
 
 

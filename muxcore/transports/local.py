@@ -5,7 +5,8 @@ import threading
 from pathlib import Path
 
 from muxcore.context import Context
-from muxcore.errors import BadInput, StorageError
+from muxcore.errors import NotFound, StorageError
+from muxcore.hints import hint
 from muxcore.journal import Journal, launches
 from muxcore.launches.remains import sweep
 from muxcore.plugins import Plugins
@@ -18,7 +19,7 @@ class Transport:
     """Carries requests to one place. Threads may share it.
 
     A request's result and errors are the same whichever transport carried it, and it takes effect
-    at most once. A transport adds only `Unreachable`, and `BadInput` for what it cannot carry.
+    at most once. A transport adds only `Unreachable`, and `Unsupported` for what it cannot carry.
     """
 
     host: str | None = None
@@ -74,6 +75,6 @@ def _check_not_pruned(journal: Journal, error: Exception) -> None:
     if isinstance(cause, FileNotFoundError) and folders in Path(str(cause.filename)).parents:
         launch_id = Path(cause.filename).relative_to(folders).parts[0]
         if folders.exists() and not launches.find(journal, launch_id):
-            raise BadInput(
-                f"launch {launch_id} has been pruned. `muxcore status` lists the rest."
+            raise NotFound(
+                f"launch {launch_id} has been pruned. {hint('status')} lists the rest."
             ) from None

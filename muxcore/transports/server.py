@@ -19,6 +19,7 @@ from typing import Any
 
 from muxcore import __version__
 from muxcore.errors import BadInput, MuxcoreError, StorageError, Unreachable
+from muxcore.hints import Reader, worded_for
 from muxcore.journal import requests
 from muxcore.model import wire
 from muxcore.model.keys import RequestKey
@@ -62,7 +63,8 @@ class Server:
     def _answer(self, frame: Frame, cancel: threading.Event) -> Frame:
         request = frames.to_request(frame).with_home_expanded()
         self._only_reading = request.only_reads
-        with contextlib.ExitStack() as held:
+        reader = Reader(frame.get("host"), frame.get("state_dir"))
+        with worded_for(reader), contextlib.ExitStack() as held:
             if not request.only_reads:
                 try:
                     self._await_turn(frame, held)

@@ -11,8 +11,8 @@ from collections.abc import Callable
 from typing import Any, cast
 
 from muxcore import __version__
-from muxcore.errors import BadInput, MuxcoreError, Unreachable
-from muxcore.model.addressing import with_flags
+from muxcore.errors import BadInput, MuxcoreError, Unreachable, Unsupported
+from muxcore.hints import hint
 from muxcore.system.deadline import Deadline
 from muxcore.threads import in_thread
 from muxcore.transports import frames
@@ -34,7 +34,7 @@ class Connection:
     """One `ssh` process, with `muxcore serve` at its far end."""
 
     def __init__(self, host: str, ssh: Ssh, patience: Deadline) -> None:
-        """Raises `Unreachable`, or `BadInput` if the host has no muxcore that will do."""
+        """Raises `Unreachable`, or `Unsupported` if the host has no muxcore that will do."""
         self._host, self._received = host, bytearray()
         self._ssh, ssh.is_in_use = ssh, True
         self.close: Callable[[], object] = weakref.finalize(self, _hang_up, self._ssh)
@@ -83,7 +83,7 @@ class Connection:
         if not greeting:
             raise self._explain_silence()
         if greeting.get("format") != frames.FORMAT:
-            raise BadInput(
+            raise Unsupported(
                 f"host {self._host} has muxcore {greeting.get('version')}, whose requests differ "
                 f"from this one's. Install muxcore {__version__} there."
             )
@@ -95,13 +95,13 @@ class Connection:
         lines = self._ssh.complaints.read().decode(errors="replace").strip().splitlines()
         said = (lines or ["no reason was given"])[-1].strip()[:300].rstrip(".")
         if said.startswith(f"{SHELL}:"):
-            return BadInput(
+            return Unsupported(
                 f"cannot run ssh ({said.removeprefix(f'{SHELL}: ')}). "
                 "Install OpenSSH's client, or correct MUXCORE_SSH."
             )
         if self._ssh.returncode not in (0, 1, 2, 126, 127):  # ssh's own failure is 255, or a signal
             return self._unreachable(said)
-        return BadInput(
+        return Unsupported(
             f"host {self._host} has no muxcore, or one too old to serve requests ({said}). "
             f"Install muxcore {__version__} there. If it is not on the PATH that ssh gives to "
             "commands, name it in MUXCORE_REMOTE_COMMAND."
@@ -135,7 +135,7 @@ class SshTransport(Transport):
         if isinstance(request, Attach):
             self._attach(request)
             return cast(Result, None)
-        reply = self._localised(self._ask_until_answered(*request.keyed(), deadline, progress))
+        reply = self._with_host(self._ask_until_answered(*request.keyed(), deadline, progress))
         if "error" in reply:
             raise frames.to_error(reply)
         return frames.to_result(request, reply["result"])
@@ -144,7 +144,7 @@ class SshTransport(Transport):
         self, request: Request[Any], key: str | None, deadline: Deadline, progress: Progress
     ) -> Frame:
         """If the connection breaks, the request is sent again. `server.py` says why it may be."""
-        about = {"call": new_key(), "state_dir": self._state_dir}
+        about = {"call": new_key(), "host": self._host, "state_dir": self._state_dir}
         attempts, began = 0, deadline.clock.now()
         # A follower has nothing to lose, and outlasts any outage of a host that it has reached.
         patience = deadline.within(None if request.follows and self._has_connected else 0)
@@ -195,26 +195,21 @@ class SshTransport(Transport):
     def _attach(self, request: Attach) -> None:
         """It needs ssh's terminal, so the request goes on the command line, in hexadecimal."""
         if not os.isatty(0):
-            raise BadInput("attach needs a terminal. Use `muxcore capture` to read the pane.")
-        text = json.dumps({**frames.of_request(request), "state_dir": self._state_dir})
+            raise BadInput(f"attach needs a terminal. Use {hint('capture')} to read the pane.")
+        text = json.dumps(
+            {**frames.of_request(request), "host": self._host, "state_dir": self._state_dir}
+        )
         if status := subprocess.call(ssh_command(self._host, "-t", text.encode().hex())):
             kind = Unreachable if status == 255 else MuxcoreError
             raise kind(f"could not attach on host {self._host}; the cause is above.")
 
-    def _localised(self, value: Any, field: str = "") -> Any:
-        """The host's reply, with its name in each document and in each command that it advises."""
+    def _with_host(self, value: Any) -> Any:
+        """The host's reply, with its name in each document."""
         if isinstance(value, list):
-            return [self._localised(item) for item in value]
+            return list(map(self._with_host, value))
         if isinstance(value, dict):
-            advised = ("action", "remedy", *(["text"] if "error" in value else []))
             named = {"host": self._host} if value.get("host", "") is None else {}
-            found = {
-                k: self._localised(v, "advice" if k in advised else "") for k, v in value.items()
-            }
-            return found | named
-        if field == "advice" and isinstance(value, str):
-            state_dir = ["--state-dir", self._state_dir] if self._state_dir else []
-            return with_flags(value, ["--host", self._host, *state_dir])
+            return {name: self._with_host(each) for name, each in value.items()} | named
         return value
 
 

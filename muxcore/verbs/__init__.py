@@ -8,7 +8,7 @@ import importlib
 import os
 from typing import TYPE_CHECKING, Any
 
-from muxcore.errors import BadInput
+from muxcore.errors import Unsupported
 from muxcore.verbs.request import Request
 
 if TYPE_CHECKING:
@@ -37,4 +37,4 @@ def load(name: str) -> type[Request[Any]]:
         for found in vars(importlib.import_module(f"{__name__}.{file}")).values():
             if isinstance(found, type) and vars(found).get("verb") == name:
                 return found
-    raise BadInput(f"unknown request {name[:100]!r}. Upgrade muxcore.")
+    raise Unsupported(f"unknown request {name[:100]!r}. Upgrade muxcore.")

@@ -7,6 +7,7 @@ from typing import Annotated
 
 from muxcore.context import Context
 from muxcore.errors import BadInput
+from muxcore.hints import hint
 from muxcore.journal import Journal
 from muxcore.launches.launcher import LaunchSpec
 from muxcore.model import wire
@@ -117,7 +118,7 @@ class Add(Request[RunStatus], CommandOptions):
         for name, plugin in agents.load_all(context.plugins).items():
             if self.agent is None and plugin.recognises(command):
                 return name
-        raise BadInput("a prompt needs an agent. Name one with --agent; see `muxcore agents`.")
+        raise BadInput(f"a prompt needs an agent. Name one with --agent; see {hint('agents')}.")
 
 
 def _plan_or_queue(journal: Journal, given: str) -> str:

@@ -8,7 +8,7 @@ from dataclasses import KW_ONLY
 from typing import Annotated, Literal, NamedTuple
 
 from muxcore.context import Context
-from muxcore.errors import BadInput, Refused
+from muxcore.errors import BadInput, NotFound, Refused
 from muxcore.journal import events
 from muxcore.model.durations import Duration, seconds
 from muxcore.model.events import Event, event_types
@@ -152,7 +152,7 @@ def standing_events(caller: Caller, ref: str | None, only: Sequence[str], now: i
 def _exists(caller: Caller, ref: str) -> bool:
     try:
         caller.call(refs.Find(ref))
-    except BadInput:
+    except NotFound:
         return False
     return True
 

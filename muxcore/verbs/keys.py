@@ -7,6 +7,7 @@ from typing import Annotated
 
 from muxcore.context import Context
 from muxcore.errors import MuxcoreError
+from muxcore.hints import hint
 from muxcore.journal import requests
 from muxcore.messages.input import NotListening
 from muxcore.messages.keys import press
@@ -49,7 +50,7 @@ class Keys(Request[None]):
             elif earlier.outcome is None:
                 raise MuxcoreError(
                     "an earlier request with this key was cut off, so it is not known which keys "
-                    f"were pressed. None was pressed now. See `muxcore capture {launch.id}`."
+                    f"were pressed. None was pressed now. See {hint('capture', launch.id)}."
                 )
             elif earlier.outcome:
                 raise MuxcoreError(earlier.outcome)

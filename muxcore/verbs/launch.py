@@ -14,6 +14,7 @@ from muxcore.agents.activity import observe
 from muxcore.agents.detection import find
 from muxcore.context import Context
 from muxcore.errors import BadInput, LaunchFailed, MuxcoreError
+from muxcore.hints import hint
 from muxcore.launches import launcher, panes
 from muxcore.launches.evidence import status_of
 from muxcore.launches.launcher import DEFAULT_TIMEOUT, LaunchSpec, no_outcome
@@ -142,7 +143,7 @@ class StartLaunch(Request[LaunchStatus], CommandOptions):
         if self.agent is None or self.agent == NO_AGENT:
             if prompt and not given:
                 raise BadInput(
-                    "a prompt needs an agent. Name one with --agent; see `muxcore agents`."
+                    f"a prompt needs an agent. Name one with --agent; see {hint('agents')}."
                 )
             return given, False
         agent = agents.load(plugins, self.agent)

@@ -7,7 +7,6 @@ The newest run of a plan leaves an outline behind: which steps were done. Withou
 import contextlib
 import math
 import os
-import shlex
 import time
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
@@ -15,6 +14,7 @@ from typing import Annotated
 
 from muxcore.context import Context
 from muxcore.errors import BackendError, BadInput, Refused
+from muxcore.hints import hint
 from muxcore.journal import Journal, environments, launches, requests, runs, writer
 from muxcore.launches import panes
 from muxcore.launches.evidence import reconcile
@@ -217,10 +217,10 @@ def _check_has_ended(journal: Journal, thing: Prunable) -> None:
     if owner and owner.state not in ("done", "aborted"):
         unended = owner
     if unended:
-        ref, state = shlex.quote(unended.ref), unended.state.replace("_", " ")
+        ref, state = unended.ref, unended.state.replace("_", " ")
         raise Refused(
             f"{unended.ref} is {state}, so nothing was pruned. Let it finish, or give it up: "
-            f"`muxcore abort {ref} && muxcore prune {ref}`"
+            f"{hint('abort', ref, then=['prune', ref])}"
         )
 
 

@@ -6,9 +6,11 @@ import re
 from typing import Literal, NamedTuple
 
 from muxcore.context import Context
-from muxcore.errors import BadInput, Refused
+from muxcore.errors import BadInput, NotFound, Refused
+from muxcore.hints import hint
 from muxcore.journal import Journal, launches, runs
 from muxcore.launches.evidence import reconcile
+from muxcore.model import graph
 from muxcore.model.launches import LaunchRecord
 from muxcore.model.runs import JobRecord, RunRecord
 from muxcore.verbs.request import Request
@@ -55,9 +57,9 @@ def resolve(journal: Journal, ref: str) -> Named:
             return _launch_of_step(journal, job, step) if step else job
     if by_label := launches.newest_of_step(journal, ref) or _newest_job(journal, ref):
         return by_label
-    hint = " It may have been pruned." if re.fullmatch("r?[0-9a-f]{10}", parts[0]) else ""
-    raise BadInput(
-        f"no launch, run or job is called {ref!r}.{hint} `muxcore status --all` lists them."
+    similar = " It may have been pruned." if re.fullmatch("r?[0-9a-f]{10}", parts[0]) else ""
+    raise NotFound(
+        f"no launch, run or job is called {ref!r}.{similar} {hint('status', '--all')} lists them."
     )
 
 
@@ -73,7 +75,7 @@ def one_launch(journal: Journal, ref: str) -> LaunchRecord:
     if isinstance(found, LaunchRecord):
         return reconcile(journal, found.id)
     if not (attempts := runs.attempts(journal, found)):
-        raise Refused(f"job {found.ref} has started nothing. See `muxcore status {found.run}`.")
+        raise Refused(f"job {found.ref} has started nothing. See {hint('status', found.run)}.")
     return reconcile(journal, attempts[-1].launch)
 
 
@@ -98,12 +100,9 @@ def _one_job(journal: Journal, run: RunRecord, name: str | None = None) -> JobRe
         return job
     jobs = runs.jobs(journal, run.id)
     runs.stored_run(journal, run.id)  # it may have been pruned since it was found
-    found = [job for job in jobs if job.state in ("running", "interrupted", "parked")] or jobs
-    if name or len(found) != 1:
-        fault = f"no job {name!r}" if name else "several jobs"
-        names = ", ".join(job.ref for job in (jobs if name else found)[:10])
-        raise BadInput(f"run {run.id} has {fault}. Name one of: {names}")
-    return found[0]
+    if name:
+        raise graph.no_such_job(run.id, name, jobs)
+    return graph.only_job(run.id, jobs)
 
 
 def _launch_of_step(journal: Journal, job: JobRecord, step: str) -> LaunchRecord:
@@ -116,7 +115,7 @@ def _launch_of_step(journal: Journal, job: JobRecord, step: str) -> LaunchRecord
             return reconcile(journal, attempt.launch)
     if step in names:
         fault = "has started no verify" if of_verify else "has not started"
-        raise Refused(f"step {job.ref}:{step} {fault}. See `muxcore status {job.run}`.")
+        raise Refused(f"step {job.ref}:{step} {fault}. See {hint('status', job.run)}.")
     raise BadInput(f"job {job.ref} has no step {step!r}. Name one of: {', '.join(names[:10])}")
 
 

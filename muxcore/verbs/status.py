@@ -6,7 +6,7 @@ from typing import Annotated
 
 from muxcore.agents.activity import observe
 from muxcore.context import Context
-from muxcore.errors import BadInput
+from muxcore.errors import NotFound
 from muxcore.journal import launches, runs
 from muxcore.launches.evidence import status_of
 from muxcore.model.documents import Index, Report
@@ -43,7 +43,7 @@ class List(Request[Index]):
         found_runs = runs.unfinished_and_recent(journal, -1 if self.all else RECENT_RUNS)
         of_runs = []
         for run in found_runs:
-            with contextlib.suppress(BadInput):  # it has been pruned meanwhile
+            with contextlib.suppress(NotFound):  # it has been pruned meanwhile
                 of_runs.append(run_status(journal, run))
         of_launches = tuple(status_of(journal, record) for record in found)
         return Index(of_launches, tuple(of_runs), launches.piled_up(journal))

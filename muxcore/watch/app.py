@@ -18,6 +18,7 @@ from textual.containers import Horizontal
 from textual.widgets import Footer, Static
 
 from muxcore.client import Client
+from muxcore.hints import hint
 from muxcore.threads import in_thread
 from muxcore.verbs.attach import Attach
 from muxcore.watch import actions, preview, rows
@@ -215,7 +216,7 @@ class Dashboard(App[None], inherit_bindings=False):  # Textual's Ctrl-Q would dr
                 except Exception as error:  # or the dashboard would not come back
                     cause = explained(error)
         except SuspendNotSupported:
-            cause = f"use `muxcore attach {row.ref}` in another terminal."
+            cause = f"use {hint('attach', row.ref)} in another terminal."
         if cause:
             subject = f"attaching to {row.title}"
             action = Action(row, subject, ActionResult("failed", f"Failed: {subject}: {cause}"))

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from muxcore.client import Client
-from muxcore.errors import BadInput, MuxcoreError
+from muxcore.errors import MuxcoreError, NotFound
 from muxcore.model.documents import LaunchStatus, RunStatus
 from muxcore.verbs.events import EventPage, ReadEvents
 from muxcore.verbs.status import List, Status
@@ -87,7 +87,7 @@ class Feed:
             return
         for ref in changed:
             self._known.pop(ref, None)
-            with contextlib.suppress(BadInput):  # it has been pruned
+            with contextlib.suppress(NotFound):  # it has been pruned meanwhile
                 self._known[ref] = self._client.call(Status(ref), cancel=self._stop).status
         self._show("up")
 

@@ -6,7 +6,7 @@ import pytest
 from support.clock import StoppedClock
 
 from muxcore.agent_protocol import Judgement
-from muxcore.model import recovery
+from muxcore.model import graph, recovery
 from muxcore.model.launches import LaunchRecord
 from muxcore.model.plans import Step
 from muxcore.model.runs import AttemptRecord, JobRecord
@@ -123,7 +123,7 @@ def test_each_step_has_retries_of_its_own():
 )
 def test_how_a_run_ends(first, second, ending):
     jobs = [JOB._replace(state=first), JobRecord("r1", "k", 1, "j", state=second)]
-    assert recovery.ending(jobs) == ending
+    assert graph.ending(jobs) == ending
 
 
 @pytest.mark.parametrize("grace", [0.5, 5, 900])

@@ -74,13 +74,6 @@ def test_the_manuals_first_example(harness):
     assert "\nall passed\n" in printed and printed.split()[-1] == "big"
 
 
-def test_advice_for_a_fleet_gets_no_host():
-    advice = {"action": "See `muxcore logs a`, then `muxcore retry a --temporal T`"}
-    assert ssh.SshTransport("far", None)._localised(advice) == {
-        "action": "See `muxcore --host far logs a`, then `muxcore retry a --temporal T`"
-    }
-
-
 def test_errors_keep_their_kinds(harness, host):
     far = muxcore.Client(host="far")
     with pytest.raises(muxcore.LaunchFailed, match="not found") as failure:

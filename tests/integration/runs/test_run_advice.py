@@ -1,6 +1,5 @@
 """Every command that a stuck job or a refusal suggests works when it is pasted into a shell."""
 
-import contextvars
 import json
 import re
 import subprocess
@@ -10,7 +9,6 @@ from support.harness import PATIENCE
 from support.plans import held, job, step
 
 import muxcore
-from muxcore.cli import advice
 from muxcore.testing import wait_until
 
 NAME = "-it's a $job"
@@ -120,14 +118,6 @@ def test_advice_keeps_the_state_directory_that_was_asked_for(harness):
     paste(repeat)
     assert there("wait", plan).returncode == 0
     assert harness.log() == ["tried", "MESSAGE", "tried"]
-
-
-def test_advice_names_the_host_once_and_leaves_a_screen_alone():
-    command_line = contextvars.Context()
-    command_line.run(advice.address_to, ["far"], None, ["send", "up"])
-    said = "x: muxcore is idle. `muxcore {0}send a b && muxcore {0}up r`:\nRun: muxcore up r?"
-    once = command_line.run(advice.addressed, said.format(""))
-    assert once == command_line.run(advice.addressed, once) == said.format("--host far ")
 
 
 def test_the_advice_of_a_run_whose_records_are_corrupt(harness):

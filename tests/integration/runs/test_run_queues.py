@@ -14,7 +14,7 @@ from support.plans import held, job, states, step
 
 import muxcore
 from muxcore import aio
-from muxcore.model import recovery
+from muxcore.model import graph
 from muxcore.runs.lease import Lease
 from muxcore.system.processes import ProcessId
 from muxcore.testing import wait_until
@@ -289,13 +289,13 @@ def test_a_second_abort_takes_a_job_that_was_retried_and_could_not_start(harness
 
 
 def test_finished_jobs_slow_no_later_choice_of_the_driver(harness, monkeypatch):
-    real, considered = recovery.startable, []
+    real, considered = graph.startable, []
 
     def startable(jobs, *done):
         considered.extend([len(jobs)] * len(done))  # only the driver's own calls give `done`
         return real(jobs, *done)
 
-    monkeypatch.setattr(recovery, "startable", startable)
+    monkeypatch.setattr(graph, "startable", startable)
     jobs = [job("a"), job("b"), job("c", needs=["a"])]
     muxcore.run(harness.plan(*jobs))
     assert (considered[0], considered[-1], harness.log()) == (3, 0, ["a", "b", "c"])
