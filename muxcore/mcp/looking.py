@@ -30,8 +30,7 @@ def status(call: Call, request: List) -> Document:
     note = f"{page.left_out} more launches or jobs are left out."
     more = call.again(note, offset=page.end) if page.left_out else {}
     if ref is None:
-        advice = {"action": index.action} if index.action else {}
-        return more | pages.of_index(page.statuses) | advice
+        return more | pages.of_index(page.statuses) | {"action": index.action}
     if not (found := (*page.statuses.launches, *page.statuses.runs)):
         raise BadInput(f"{ref} has nothing at that offset. Leave `offset` out.")
     return more | dict(pages.plain(found[0]))

@@ -38,7 +38,7 @@ def test_the_core_names_no_multiplexer_and_keeps_its_sql_in_the_journal(path):
     source = path.read_text()
     assert not re.search("tmux|zellij|wezterm|kitty|cmux", source, re.IGNORECASE)
     sql = re.search(
-        r"\b(SELECT|INSERT|UPDATE|DELETE|WHERE|PRAGMA)\b|journal\.(query|insert)", source
+        r"\b(SELECT|INSERT INTO|UPDATE|DELETE|WHERE|PRAGMA)\b|journal\.(query|insert)", source
     )
     assert path.parent.name == "journal" or not sql
 

@@ -71,7 +71,7 @@ def test_read_only_neither_offers_nor_performs_the_other_tools(harness):
     with connect(harness.sandbox, "--read-only") as server:
         assert {tool.name for tool in server.tools()} == READERS
         assert "no tool" in server.error("launch", command=["true"])
-        assert server.call("status") == {"launches": [], "runs": []}
+        assert server.call("status") == {"launches": [], "runs": [], "action": None}
 
 
 def test_a_launch_from_its_start_to_its_history(server):
