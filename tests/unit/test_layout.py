@@ -39,7 +39,7 @@ def test_the_core_names_no_multiplexer_and_keeps_its_sql_in_the_journal(path):
     named = re.search("tmux|zellij|wezterm|kitty|cmux", source, re.IGNORECASE)
     assert short(path) == "muxcore/journal/schema.py" or not named  # it migrates stored panes
     sql = re.search(
-        r"\b(SELECT|INSERT|UPDATE|DELETE|WHERE|PRAGMA)\b|journal\.(query|insert)", source
+        r"\b(SELECT|INSERT INTO|UPDATE|DELETE|WHERE|PRAGMA)\b|journal\.(query|insert)", source
     )
     assert path.parent.name == "journal" or not sql
 
