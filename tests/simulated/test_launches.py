@@ -42,10 +42,11 @@ def test_a_shell_that_exits_fails_the_launch_without_waiting(world):
     assert world.clock.now() - began < 2
 
 
-def test_a_launcher_killed_at_each_effect_leaves_a_true_record_and_no_pane(world):
+def test_a_launcher_killed_at_each_effect_leaves_a_true_record_and_no_pane_or_secret(world):
     for number in itertools.count():
         name = f"launch-{number}"
-        launcher = world.start(lambda client, name=name: client.launch(["log", name], name=name))
+        options = {"argv": ["log", name], "name": name, "env": {"TOKEN": "hush-hush"}}
+        launcher = world.start(lambda client, options=options: client.launch(**options))
         launcher.effects_left = number
         launcher.wait()
         world.sleep(1)
@@ -55,6 +56,8 @@ def test_a_launcher_killed_at_each_effect_leaves_a_true_record_and_no_pane(world
         assert has_run or all(each.state == "failed" for each in found), number
         assert world.log.count(name) == has_run, number
         assert has_run or name not in [each.title for each in world.terminals()], number
+        files = (path for path in world.state_dir.glob("launches/*/*") if path.is_file())
+        assert not any(b"hush-hush" in path.read_bytes() for path in files), number
         if launcher.status == 0:
             break
     assert number > 10, "the stand-in has stopped finding the launcher's effects"

@@ -12,6 +12,16 @@ from collections import defaultdict
 import pytest
 from support.harness import FULL
 
+# The checks of the conformance kit that matter most to a caller inside the multiplexer.
+PLACEMENT_CHECKS = (
+    "test_split_leaves_the_focus",
+    "test_place_split_opens_beside_the_caller",
+    "test_place_elsewhere_leaves_the_caller_whole",
+    "test_default_place_leaves_room",
+    "test_no_room",
+    "test_launch_is_once",
+)
+
 
 @pytest.hookimpl(tryfirst=True)  # before -k has removed any
 def pytest_collection_modifyitems(config, items):

@@ -2,6 +2,7 @@
 
 import pytest
 from muxcore_kitty.remote import Kitty
+from support.sampling import PLACEMENT_CHECKS
 
 from muxcore.testing import BackendSuite
 
@@ -16,6 +17,7 @@ class TestOutsideKitty(BackendSuite):
         return next(each["title"] for each in windows if str(each["id"]) == pane.id)
 
 
+@pytest.mark.sample(*PLACEMENT_CHECKS)
 class TestInsideKitty(TestOutsideKitty):
     @pytest.fixture
     def backend_name(self, kitty):

@@ -4,6 +4,7 @@ import os
 import subprocess
 
 import pytest
+from support.sampling import PLACEMENT_CHECKS
 
 from muxcore.testing import BackendSuite, require
 
@@ -15,6 +16,7 @@ class TestOutsideTmux(BackendSuite):
         return "tmux"
 
 
+@pytest.mark.sample(*PLACEMENT_CHECKS)
 class TestInsideTmux(BackendSuite):
     @pytest.fixture
     def backend_name(self, sandbox):

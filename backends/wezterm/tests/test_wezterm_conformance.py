@@ -1,6 +1,7 @@
 """The conformance kit on WezTerm, from outside it and from inside a small window."""
 
 import pytest
+from support.sampling import PLACEMENT_CHECKS
 
 from muxcore.testing import BackendSuite
 
@@ -11,6 +12,7 @@ class TestOutsideWezTerm(BackendSuite):
         return "wezterm"
 
 
+@pytest.mark.sample(*PLACEMENT_CHECKS)
 class TestInsideWezTerm(BackendSuite):
     @pytest.fixture
     def backend_name(self, wezterm):

@@ -19,6 +19,7 @@ MARKDOWN = "\n".join(
 )
 
 
+@pytest.mark.sample("claude", "codex")
 def test_each_asker_gets_its_own_whole_answer(stage):
     stage.start()
     with ThreadPoolExecutor(5) as pool:
@@ -34,6 +35,7 @@ def test_each_asker_gets_its_own_whole_answer(stage):
     assert stage.cli("ask", "Write it all").stdout == MARKDOWN + "\n"
 
 
+@pytest.mark.sample("claude", "pi")
 def test_the_model_gets_text_as_text(stage):
     stage.start()
     (stage.work / "file").touch()
@@ -51,6 +53,7 @@ def test_the_model_gets_text_as_text(stage):
     assert not stage.made("x")
 
 
+@pytest.mark.sample("claude", "codex")
 def test_a_prompt_that_the_agent_tidies_or_could_take_for_its_own_is_answered(stage):
     stage.start()
     stage.model.default = lambda request: Say("OK")
@@ -59,6 +62,7 @@ def test_a_prompt_that_the_agent_tidies_or_could_take_for_its_own_is_answered(st
         assert stage.launch.ask(text, timeout=90).answer == "OK"
 
 
+@pytest.mark.sample("claude", "codex")
 def test_a_turn_that_gives_no_answer_says_why(stage):
     stage.start()
     stage.model.script(Fail())
@@ -83,6 +87,7 @@ def test_a_turn_that_gives_no_answer_says_why(stage):
         assert asking.result().returncode == 1
 
 
+@pytest.mark.sample("codex-True", "claude-False")
 @pytest.mark.parametrize(
     ("stage", "is_own"),
     [("claude", True), ("codex", True), ("claude", False), ("gemini", False)],
@@ -119,6 +124,7 @@ def test_a_first_prompt_that_waits_keeps_its_place_and_ends_with_its_launch(stag
     assert (stored(launch), stage.heard) == ([], [])
 
 
+@pytest.mark.sample("codex", "pi")
 def test_two_in_one_directory_are_started_with_a_prompt_and_kept_apart(stage):
     stage.configure()
     if stage.name == "opencode":  # two that make its database at once can both fail

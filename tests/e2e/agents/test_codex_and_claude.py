@@ -11,6 +11,7 @@ codex = pytest.mark.parametrize("stage", ["codex"], indirect=True)
 claude = pytest.mark.parametrize("stage", ["claude"], indirect=True)
 
 
+@pytest.mark.sample("0-codex")
 @codex
 @pytest.mark.parametrize("aborted", [0, 1])
 def test_aborting_one_codex_ends_its_turn_and_no_other(stage, aborted):

@@ -39,6 +39,7 @@ def test_prompts_of_any_length_arrive_in_a_small_pane(stage):
             assert "".join(prompt.split()) in "".join(stage.heard[-1].split())
 
 
+@pytest.mark.sample("claude")
 def test_each_dialog_is_seen_in_a_small_pane(stage):
     stage.start(size=(80, 20))
     for kind in stage.program.DIALOGS.keys() - {"trust"} if FULL else ["menu"]:
@@ -46,6 +47,7 @@ def test_each_dialog_is_seen_in_a_small_pane(stage):
         stage.reach("idle")
 
 
+@pytest.mark.sample("claude")
 def test_a_killed_sender_leaves_nothing_that_blocks_the_next_message(stage):
     stage.start(size=(80, 20))
     stage.model.default = lambda request: Say("Noted")
@@ -72,14 +74,9 @@ def test_a_killed_sender_leaves_nothing_that_blocks_the_next_message(stage):
     assert "mine" in stage.launch.capture()
 
 
+@pytest.mark.sample("claude-before the paste", "claude-before Enter", "codex-before Enter")
 @pytest.mark.parametrize("point", faulty_sender.POINTS)
 def test_a_step_goes_on_after_its_driver_is_killed_in_a_delivery(stage, point):
-    if (
-        not FULL
-        and (stage.name, point) != ("claude", "before the paste")
-        and point != "before Enter"
-    ):
-        pytest.skip("only with MUXCORE_TEST_FULL=1")
     harness = Harness(stage.sandbox)
     stage.configure()
     step = {"name": "s", "agent": stage.name, "command": stage.program.COMMAND}
@@ -91,6 +88,7 @@ def test_a_step_goes_on_after_its_driver_is_killed_in_a_delivery(stage, point):
     assert stage.heard == ["Do the task"]
 
 
+@pytest.mark.sample("claude", "pi")
 def test_with_no_plugin_a_message_goes_into_the_box_and_answers_no_dialog(stage):
     stage.configure()
     launch = stage.launch = muxcore.launch(stage.program.COMMAND, cwd=stage.work, agent="none")

@@ -34,6 +34,7 @@ def add_server(stage):
     subprocess.run(line, shell=True, cwd=stage.work, check=True, timeout=2 * PATIENCE)
 
 
+@pytest.mark.sample("claude", "codex")
 @pytest.mark.parametrize("name", ["claude", "codex", "gemini", "opencode"])
 def test_the_manuals_line_adds_the_server(sandbox, model, name):
     add_server(stage := Stage(sandbox, model, name))
@@ -135,6 +136,7 @@ def test_the_dashboard_answers_only_the_dialog_that_it_showed(agent, model):
     watch(act)
 
 
+@pytest.mark.sample("codex-claude")
 @pytest.mark.parametrize(("caller", "helper"), [("claude", "codex"), ("codex", "claude")])
 def test_an_agent_starts_another_and_hears_its_answer(sandbox, model, caller, helper):
     first, second = Stage(sandbox, model, caller), Stage(sandbox, model, helper)

@@ -38,6 +38,7 @@ def kill_with_its_runner(job):
         process.kill()
 
 
+@pytest.mark.sample("0.73.1")
 def test_killed_while_the_model_answers_a_later_turn_it_continues(model, harness):
     model.script(
         Run("echo once >> first"), Say("Let me think", hold=True), Run("touch fixed"), Say("Done")
@@ -51,6 +52,7 @@ def test_killed_while_the_model_answers_a_later_turn_it_continues(model, harness
     assert harness.sandbox.read("first") == "once\n"
 
 
+@pytest.mark.sample("1.10.0")
 def test_killed_during_a_tool_it_parks_and_a_message_finishes_it(model, harness):
     model.script(Run("echo $$ > tool; exec sleep 600"), Run("touch fixed"), Say("Done"))
     job = harness.drive_job(STEP)
@@ -73,6 +75,7 @@ def test_killed_during_a_tool_it_parks_and_a_message_finishes_it(model, harness)
     assert model.requests[-1].prompts == ["Fix it", " @tool died; go on"]
 
 
+@pytest.mark.sample("0.73.1")
 def test_an_interactive_pi_is_steered_and_awaited(model, harness, monkeypatch):
     model.script(Say("First answer"), Say("Second answer"), Say("Third answer"))
     launch = harness.launch(*PI, name="agent")
@@ -96,6 +99,7 @@ def test_an_interactive_pi_is_steered_and_awaited(model, harness, monkeypatch):
     assert model.requests[-1].prompts[-1] == path
 
 
+@pytest.mark.sample("1.10.0")
 def test_the_plan_in_the_manual_runs(model, harness):
     page = (Path(__file__).parents[3] / "docs/unattended.md").read_text()
     plan = re.search(r"```toml\n(.*?)```", page, re.DOTALL)[1]

@@ -55,6 +55,9 @@ def test_the_manuals_first_plan_fixes_four_issues_in_four_worktrees(sandbox, mod
         assert kinds(run.job(f"issue-{item}")) == ["command", "verify", "continue", "verify"]
 
 
+@pytest.mark.sample(
+    "claude-interactive", "codex-one-shot", "gemini-one-shot", "opencode-one-shot", "pi-interactive"
+)
 @pytest.mark.parametrize("interactive", [False, True], ids=["one-shot", "interactive"])
 def test_a_crash_in_mid_turn_and_a_failed_verify_continue_one_conversation(stage, interactive):
     reply = stage.model.script(half_said())

@@ -46,6 +46,7 @@ def test_a_message_waits_at_each_dialog_and_behind_a_draft(stage):
     assert stage.heard[-2] == "half"
 
 
+@pytest.mark.sample("claude", "codex")
 def test_keys_approves_only_what_was_expected(stage):
     stage.start()
     assert stage.launch.ask("Please run make test").turn == "done"
@@ -63,6 +64,7 @@ def test_keys_approves_only_what_was_expected(stage):
     assert stage.launch.wait(timeout=60).state == "exited"
 
 
+@pytest.mark.sample("claude")
 def test_messages_at_random_moments_approve_nothing(stage):
     count = 200 if FULL else 12
     script, senders = random.Random(1), random.Random(2)

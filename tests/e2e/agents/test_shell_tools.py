@@ -2,6 +2,7 @@
 
 import os
 
+import pytest
 from support.mock_model import Run
 
 from muxcore.testing import wait_until
@@ -17,6 +18,7 @@ OWN = {
 OF_ANY_PANE = ("_", "SHLVL", "OLDPWD", "PATH", "MUXCORE_", "TMUX", "TERM", "COLORTERM")
 
 
+@pytest.mark.sample("claude", "codex", "pi")
 def test_a_launch_from_its_shell_tool_gets_the_users_environment(stage):
     def environment(name):
         entries = (stage.work / name).read_text().split("\0")[:-1]

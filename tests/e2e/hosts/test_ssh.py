@@ -173,6 +173,7 @@ def outcome_of(request):
     return "done"
 
 
+@pytest.mark.sample("launch-returns", "send-stays down")
 @pytest.mark.parametrize("stays_down", [False, True], ids=["returns", "stays down"])
 @pytest.mark.parametrize("verb", ["launch", "send"])
 def test_a_cut_connection_repeats_nothing_and_is_reported_truthfully(

@@ -93,6 +93,7 @@ def test_a_cancelled_launch_never_starts(harness):
     assert harness.log() == ["later"]
 
 
+@pytest.mark.sample("tmux")
 def test_killed_during_a_launch_and_a_wait_nothing_is_repeated_or_harmed(each_harness):
     harness = each_harness
     harness.sandbox.use_shell("bash", "[ -e ~/slow ] && { touch ~/held; " + HOLD + "; }")

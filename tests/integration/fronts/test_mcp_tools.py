@@ -74,6 +74,7 @@ def test_read_only_neither_offers_nor_performs_the_other_tools(harness):
         assert server.call("status") == {"launches": [], "runs": [], "action": None}
 
 
+@pytest.mark.smoke
 def test_a_launch_from_its_start_to_its_history(server):
     arguments = {"command": ["sh", "-c", 'echo "$WORD"; exit 3'], "env": {"WORD": "héllo"}}
     launch = server.call("launch", **arguments, name="one", key="k", cwd=None)

@@ -292,6 +292,7 @@ def test_a_host_that_is_silent_or_down_delays_no_other(harness, monkeypatch):
     watch(act, clients)
 
 
+@pytest.mark.smoke
 def test_in_a_real_pane_without_colour_it_attaches_and_comes_back(harness):
     harness.launch("sh", "-c", "expr 40 + 2; cat", name="target", backend="pty")
     line = "NO_COLOR=1 muxcore watch; echo left with $?; sleep 600"

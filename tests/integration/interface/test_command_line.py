@@ -18,6 +18,7 @@ LAUNCH_FIELDS = {"id", "name", "state", "backend", "pane", "script", "cwd", "sen
 LAUNCH_FIELDS |= {"exit_code", "error", "created_at", "started_at", "ended_at"}
 
 
+@pytest.mark.smoke
 def test_help_lists_every_verb_once_under_its_task():
     shown = cli("--help").stdout
     assert re.findall(r"^    (\w+) +\w", shown, re.MULTILINE) == list(VERBS)
@@ -85,6 +86,7 @@ def test_a_failed_launch_gives_cause_pane_script_and_screen():
     assert re.search(r"pane: .*script: .*screen", cli("launch", "no-such").stderr, re.DOTALL)
 
 
+@pytest.mark.smoke
 @pytest.mark.parametrize(("script", "status"), [("exit 0", 0), ("exit 7", 7), ("kill -9 $$", 137)])
 def test_launch_wait_gives_the_status_and_the_output_alone(script, status):
     done = cli("launch", "--wait", "--", "sh", "-c", f"echo one; echo two; {script}")

@@ -34,6 +34,7 @@ def files(directory):
     return {path: path.read_bytes() for path in found if not path.name.endswith("-shm")}
 
 
+@pytest.mark.sample("tmux", "pty")
 @pytest.mark.parametrize("backend", ["tmux", "pty", "zellij"])
 def test_healthy_machine_passes_and_is_left_as_it_was(harness, backend):
     require(*{backend} - {"pty"})
@@ -60,6 +61,7 @@ def test_callers_own_server_and_journal_are_untouched(harness):
     harness.assert_quiet()
 
 
+@pytest.mark.sample("question", "exit")
 @pytest.mark.parametrize(
     ("startup", "said"),
     [
@@ -69,6 +71,7 @@ def test_callers_own_server_and_journal_are_untouched(harness):
         (f"echo {SECRET}; exit 1", "start-up files"),
         ("TMUX= tmux new -A -s mine", "start-up runs tmux"),
     ],
+    ids=["passphrase", "slow", "question", "exit", "tmux"],
 )
 def test_start_up_that_stops_a_launch_is_explained_without_its_secrets(harness, startup, said):
     harness.sandbox.use_shell("bash", startup)
@@ -98,6 +101,7 @@ def test_state_directory_that_cannot_be_made_is_a_problem(harness):
     assert not report["ok"] and "MUXCORE_STATE_DIR" in checks["trial launch"]["remedy"]
 
 
+@pytest.mark.sample("deleted", "one page")
 @pytest.mark.parametrize("damage", ["overwritten", "emptied", "deleted", "one page"])
 def test_damaged_journal_is_left_alone_and_the_directories_say_what_ran(harness, damage):
     steps = [{"name": "one", "command": "true"}, {"name": "two", "command": "exit 3"}]

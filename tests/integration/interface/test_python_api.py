@@ -79,6 +79,7 @@ def test_the_index_holds_the_live_and_the_recent(sandbox):
     assert len(muxcore.index(all=True).launches) == RECENT_LAUNCHES + 6
 
 
+@pytest.mark.smoke
 def test_many_awaitable_launches_at_once():
     async def main():
         started = await asyncio.gather(*(aio.launch(["sh", "-c", f"exit {n}"]) for n in range(8)))

@@ -50,6 +50,19 @@ def run_kit(display, sandbox):
     return run
 
 
+@pytest.mark.sample(
+    "IgnoresDirectory",
+    "CutsLongText",
+    "TypesEverywhere",
+    "TakesFocus",
+    "TrustsIds",
+    "IgnoresPlace",
+    "TakesTimeOutForGone",
+    "PassesOnItsEnvironment",
+    "AlwaysIdle",
+    "LosesStyles",
+    "RecordsInexactly",
+)
 @pytest.mark.parametrize("name", FAULTS)
 def test_a_fault_fails_for_its_own_reason_and_names_its_rule(run_kit, name):
     require(getattr(kit_stand_ins, name).base)

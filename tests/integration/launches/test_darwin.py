@@ -88,6 +88,7 @@ def test_wait_is_woken_by_the_ending(harness, ending):
     assert ("lost" in done.stdout + done.stderr) if "killed" in ending else done.returncode == 7
 
 
+@pytest.mark.sample("1", "-3600")
 @pytest.mark.parametrize("seconds", [1, -1, 3600, -3600])
 def test_clock_step_harms_nothing(harness, seconds):
     launched = launch(harness, "sh", "-c", "trap '' HUP; : > ready; exec sleep 300")

@@ -37,6 +37,7 @@ def test_directory_that_is_not_utf8(harness):
     assert harness.starts()[0]["cwd"] == launch.status().cwd == str(cwd)
 
 
+@pytest.mark.smoke
 def test_python_at_an_awkward_path(harness):
     python = harness.home / "my python"
     python.write_bytes(Path(sys.executable).read_bytes())
@@ -89,6 +90,7 @@ def test_directory_that_goes_meanwhile_fails_the_launch(harness):
         harness.launch(cwd=harness.home / "brief")
 
 
+@pytest.mark.smoke
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 @pytest.mark.parametrize("file", ["environ", "status", "limits"])
 def test_process_is_set_up_as_if_typed(harness, file):
@@ -146,6 +148,7 @@ def test_unwritable_state_directory_opens_no_pane(harness, earlier, spoil):
     assert harness.panes() == []
 
 
+@pytest.mark.sample("bash", "fish", "zsh")
 @pytest.mark.parametrize("shell", SHELLS)
 def test_wait_prints_the_output_and_no_prompt(harness, shell):
     harness.sandbox.use_shell(shell)

@@ -39,6 +39,7 @@ def await_terminal(command):
     wait_until(has_it, "the command to have the terminal")
 
 
+@pytest.mark.sample("bash", "zsh", "fish")
 @pytest.mark.parametrize("shell", [*SHELLS, "nu"])
 def test_command_that_makes_its_own_group_keeps_the_terminal(harness, shell):
     require("timeout")
@@ -64,6 +65,7 @@ def test_command_that_signals_its_group_keeps_its_status(harness, group):
     assert ending(launch) == ("exited", 3)
 
 
+@pytest.mark.smoke
 @pytest.mark.parametrize("shell", SHELLS)
 def test_ctrl_z_then_fg(harness, shell):
     harness.sandbox.use_shell(shell)
@@ -78,6 +80,7 @@ def test_ctrl_z_then_fg(harness, shell):
     assert ending(launch) == ("exited", 9)
 
 
+@pytest.mark.sample("bash", "zsh", "fish")
 @pytest.mark.parametrize("shell", SHELLS)
 def test_bg_then_fg(harness, shell):
     harness.sandbox.use_shell(shell)
@@ -90,6 +93,7 @@ def test_bg_then_fg(harness, shell):
     assert ending(launch) == ("exited", 130)
 
 
+@pytest.mark.sample("bash", "zsh", "fish")
 @pytest.mark.parametrize("shell", SHELLS)
 def test_fg_wakes_a_child_that_asked_for_the_terminal(harness, shell):
     require("timeout")  # which does not stop when its child does

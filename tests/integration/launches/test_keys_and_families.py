@@ -39,6 +39,7 @@ def test_a_repeat_of_a_launch_that_failed_fails_too(harness):
     assert harness.starts() == []
 
 
+@pytest.mark.sample("tmux-env -u MUXCORE_LAUNCH_ID", "pty-")
 @pytest.mark.parametrize("hidden", ["", "env -u MUXCORE_LAUNCH_ID"])
 def test_a_family_is_shown_and_ended_as_a_tree(each_harness, hidden):
     launch = f"muxcore launch --backend {each_harness.backend_name} --name"

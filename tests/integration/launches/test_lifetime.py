@@ -131,6 +131,7 @@ def test_killed_full_screen_command_leaves_a_usable_terminal(harness):
         os.close(terminal)
 
 
+@pytest.mark.smoke
 def test_close_needs_no_waiting_caller(harness):
     # The pane's PATH leads to neither tmux nor muxcore.
     harness.sandbox.use_shell("bash", "PATH=/nowhere")

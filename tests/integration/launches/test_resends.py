@@ -51,6 +51,7 @@ def test_swallowed_line_is_resent(harness, blind):
     harness.assert_quiet()
 
 
+@pytest.mark.sample("no-gate-bash", "Basic-dash", "CannotTell-zsh")
 @pytest.mark.parametrize("shell", ["bash", "dash", "zsh"])
 def test_queued_resends_are_discarded(harness, blind, shell, monkeypatch):
     monkeypatch.setattr(gate, "BLIND_PAUSES", (0.05, 0.05))

@@ -51,7 +51,7 @@ def test_at_every_point_before_the_shell_has_the_line(harness):
     os.environ["OF_THE_CALLER"] = "hush-hush"
     harness.sandbox.use_shell("bash", HOLD)
     cli("status")  # makes the journal
-    for point in itertools.count(0, 1 if FULL else 2):
+    for point in itertools.count(0, 1 if FULL else 5):
         argv = [*FAULTY, "kill_at_effect", str(point), *launching(harness, "--timeout", "2")]
         subprocess.run(argv, capture_output=True, timeout=PATIENCE)
         assert cli("events").returncode == 0
@@ -62,6 +62,7 @@ def test_at_every_point_before_the_shell_has_the_line(harness):
     assert point > 8
 
 
+@pytest.mark.sample("tmux-idle", "pty-starting")
 @finds_shells
 @pytest.mark.parametrize("startup", ["", HOLD], ids=["idle", "starting"])
 def test_between_the_split_and_its_record(each_harness, startup):

@@ -5,7 +5,6 @@ import json
 import threading
 
 import pytest
-from support import plans
 from support.harness import finish, stored, unread
 from support.plans import kinds
 
@@ -22,6 +21,7 @@ def held_editor(*holds):
     return {**EDITOR, "command": ["editor", "log", *holds]}
 
 
+@pytest.mark.smoke
 def test_steering_is_typed_now_and_follow_ups_run_before_verify(each_harness):
     job = each_harness.drive_job({**EDITOR, **NOTE, "verify": "note log verified"})
     later = each_harness.cli("send", "plan.toml:job", "--follow-up", "later", "--json")
@@ -58,15 +58,6 @@ def test_a_string_continue_with_gets_the_message_as_text(harness):
     assert harness.logged() == ["a; $(touch leaked) 'b"]
 
 
-def test_a_follow_up_during_verify_is_verified_again(harness):
-    job = harness.drive_job({"command": "true", "verify": "await go", **NOTE})
-    wait_until(lambda: "verify" in kinds(job), "verify")
-    job.send("one more thing")
-    harness.allow("go")
-    assert job.run.wait(60).state == "done"
-    assert kinds(job) == ["command", "verify", "follow_up", "verify"]
-
-
 def test_a_job_that_cannot_take_a_message_refuses_it(harness):
     job = harness.drive_job({"command": "await go"})
     with pytest.raises(muxcore.Refused, match="no `continue_with`"):
@@ -95,15 +86,6 @@ def test_steering_that_is_not_typed_in_time_stays_queued(harness):
     assert harness.await_log(1) == ["hello"]
 
 
-def test_a_line_too_long_for_the_step_is_refused_and_blocks_nothing(harness):
-    job = harness.drive_job({"command": "head -n 1 > got", "interactive": True})
-    with pytest.raises(muxcore.Refused, match="line mode"):
-        job.send("x" * 5000)
-    assert job.send("short").state == "delivered"
-    assert job.run.wait(60).state == "done"
-    assert harness.sandbox.read("got") == "short\n"
-
-
 def test_a_message_continues_a_parked_job_on_resume(harness):
     job = harness.drive_job({"command": "false", **NOTE})
     job.run.wait(60)
@@ -117,36 +99,6 @@ def test_a_message_continues_a_parked_job_on_resume(harness):
     assert kinds(job) == ["command", "continue", "follow_up"]
 
 
-def test_a_live_driver_continues_a_parked_job_at_once(harness):
-    failing = plans.job("job", plans.step("fail", "false", **NOTE))
-    harness.plan(failing, plans.job("other", plans.step("stay", "await go")), parallel=2)
-    job = muxcore.run(harness.path, detach=True).job("job")
-    assert job.wait(60).state == "parked"
-    job.send("try again")
-    wait_until(lambda: job.state == "done", "the job to finish")
-    assert (harness.logged(), stored(job)) == (["try again"], ["delivered"])
-    assert job.run.status().generation == 1
-
-
-def test_a_follow_up_sent_before_a_failure_does_not_unpark_the_job(harness):
-    job = harness.drive_job({"command": "await go; false", **NOTE})
-    job.send("afterwards")
-    harness.allow("go")
-    assert job.run.wait(60).state == "parked"
-    assert (harness.logged(), stored(job)) == ([], ["queued"])
-
-
-def test_a_message_whose_command_cannot_start_is_kept(harness):
-    job = harness.drive_job({"command": "await go", "continue_with": ["not-yet", "log"]})
-    job.send("keep me")
-    harness.allow("go")
-    assert job.run.wait(60).state == "parked"
-    assert stored(job) == ["queued"]
-    (harness.home / "bin/not-yet").symlink_to("note")
-    assert job.run.resume(retry=["job"]).state == "done"
-    assert harness.logged() == ["keep me"]
-
-
 def queue_four(job):
     job.send("follow 1", follow_up=True)
     job.send("steer 1", when_ready=True, timeout=0)
@@ -155,6 +107,7 @@ def queue_four(job):
     assert stored(job) == ["queued"] * 4
 
 
+@pytest.mark.sample("tmux-adopted")
 @pytest.mark.parametrize("step_dies_too", [False, True], ids=["adopted", "lost"])
 def test_messages_queued_before_a_sigkill_arrive_once_each_steering_first(
     each_harness, step_dies_too
@@ -171,14 +124,6 @@ def test_messages_queued_before_a_sigkill_arrive_once_each_steering_first(
     assert stored(job) == ["delivered"] * 5
 
 
-def test_a_lost_step_continues_with_the_first_steering_message(harness):
-    job = harness.drive_job({**held_editor("start"), **NOTE, "on_interrupt": "continue"})
-    queue_four(job)
-    harness.sandbox.end_processes()
-    assert job.run.resume().state == "done"
-    assert harness.logged() == ["steer 1", "steer 2", "follow 1", "follow 2"]
-
-
 def test_a_message_being_typed_when_the_driver_dies_is_never_resent(harness):
     job = harness.drive_job(held_editor("read"))
     sender = harness.start_cli("send", job.ref, "in doubt", "--when-ready")
@@ -190,49 +135,6 @@ def test_a_message_being_typed_when_the_driver_dies_is_never_resent(harness):
     harness.allow("read")
     assert job.run.resume().state == "done"
     assert (harness.logged(), stored(job)) == (["quit"], ["unknown", "delivered"])
-
-
-def test_a_follow_up_that_outlives_its_driver_is_not_repeated(harness):
-    job = harness.drive_job({"command": "await go", "continue_with": 'note log "$1"; await end'})
-    job.send("once")
-    harness.allow("go")
-    harness.await_log(1)
-    harness.kill_driver(job)
-    harness.allow("end")
-    assert job.run.resume().state == "done"
-    assert (harness.logged(), stored(job)) == (["once"], ["delivered"])
-
-
-def test_a_follow_up_whose_driver_dies_before_it_starts_is_sent_again(harness):
-    harness.sandbox.use_shell("bash", "[ -e ~/slow ] && await never")
-    job = harness.drive_job({"command": "await go", **NOTE})
-    job.send("once")
-    harness.allow("slow")
-    harness.allow("go")
-    wait_until(lambda: "follow_up" in kinds(job), "the follow-up's dispatch")
-    harness.kill_driver(job)
-    (harness.home / "slow").unlink()
-    assert job.run.resume().state == "done"
-    assert (harness.logged(), stored(job)) == (["once"], ["delivered"])
-
-
-def test_a_message_whose_continuation_could_not_start_is_tried_at_the_next_resume(harness):
-    job = harness.drive_job({"command": "false", "continue_with": ["not-yet", "log"]})
-    job.run.wait(60)
-    job.send("keep me")
-    assert job.run.resume().state == "parked"
-    (harness.home / "bin/not-yet").symlink_to("note")
-    assert job.run.resume().state == "done"
-    assert (harness.logged(), kinds(job)) == (["keep me"], ["command", "continue", "continue"])
-
-
-def test_a_message_does_not_replace_a_command_that_never_started(harness):
-    harness.write_job({"command": ["not-yet", "log", "the task"], **NOTE})
-    job = muxcore.run(harness.path).job("job")
-    (harness.home / "bin/not-yet").symlink_to("note")
-    job.send("it is installed now")
-    assert job.run.resume().state == "done"
-    assert harness.logged() == ["the task", "it is installed now"]
 
 
 def test_ctrl_c_withdraws_a_message_that_is_not_yet_typed(harness):

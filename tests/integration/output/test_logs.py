@@ -69,6 +69,7 @@ def test_no_log_lacks_a_byte_or_holds_one_of_the_shells(each_harness):
         assert list(pool.map(log_of, numbers)) == [(f"first\r\n{n}", True) for n in numbers]
 
 
+@pytest.mark.smoke
 @pytest.mark.parametrize(
     ("script", "text"),
     [("seq 50000", numbered(50_000)), ("echo a; clear; echo b", "a\nb\n")],

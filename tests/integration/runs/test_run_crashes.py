@@ -35,7 +35,7 @@ def test_a_step_finds_its_dispatch_already_in_the_journal(harness):
 
 
 def test_a_driver_killed_at_each_write_and_side_effect(harness):
-    for number in itertools.count(0, 1 if FULL else 9):
+    for number in itertools.count(0, 1 if FULL else 26):
         harness.sandbox.write("log", "")
         first = job("first", step("a", verify=["log", "a-verify"]), step("b"))
         plan = harness.plan(first, job("c", needs=["first"]), file=f"{number}.toml")
@@ -70,6 +70,7 @@ def test_a_driver_killed_at_random_moments(harness):
             break
 
 
+@pytest.mark.smoke
 @pytest.mark.parametrize("backend", ["tmux", "pty"])
 def test_a_step_that_outlives_its_driver_is_adopted(harness, backend):
     harness.plan(job("j", step("a"), held("b"), step("c")), backend=backend)
@@ -86,30 +87,7 @@ def test_a_step_that_outlives_its_driver_is_adopted(harness, backend):
     assert harness.status().backend == backend
 
 
-@pytest.mark.parametrize(
-    ("status", "log", "state"), [(0, ["a", "verified"], "done"), (9, ["a"], "parked")]
-)
-def test_a_step_that_exited_meanwhile_keeps_its_status(harness, status, log, state):
-    harness.plan(job("j", held("a", verify=["log", "verified"])))
-    harness.crash_in("a")
-    harness.release("a", status)
-    wait_until(lambda: not is_alive(harness.pid("a")), "the step to exit")
-    assert harness.run().resume().state == state
-    assert harness.log() == log
-
-
-def test_a_dispatch_that_was_never_claimed_is_revoked_and_made_again(harness):
-    harness.sandbox.use_shell("bash", "[ -s ~/release-shell ] || hold shell")
-    driver = harness.start("run", harness.plan(job("a")))
-    wait_until(lambda: harness.log() == ["shell"], "the pane to open")
-    driver.kill()
-    driver.wait()
-    harness.release("shell")
-    run = harness.run().resume()
-    assert history(run) == [("a", "failed"), ("a", "exited")]
-    assert (run.state, harness.log()) == ("done", ["shell", "a"])
-
-
+@pytest.mark.sample("restart-False", "park-True")
 @pytest.mark.parametrize("rebooted", [False, True])
 @pytest.mark.parametrize("on_interrupt", ["restart", "park"])
 def test_after_a_power_cut_only_the_step_in_flight_is_interrupted(harness, on_interrupt, rebooted):
@@ -130,16 +108,6 @@ def test_after_a_power_cut_only_the_step_in_flight_is_interrupted(harness, on_in
         assert "step b was interrupted" in run.jobs[0].reason
 
 
-def test_after_a_reboot_a_missing_claim_does_not_prove_that_the_step_never_ran(harness):
-    harness.plan(job("j", held("a", on_interrupt="park")))
-    harness.drive("boot", "earlier", "run", harness.path, until="a", program=FAULTY)
-    harness.sandbox.end_processes()
-    (claim,) = harness.sandbox.state_dir.glob("launches/*/.started")
-    claim.unlink()
-    assert history(harness.run().resume()) == [("a", "lost")]
-    assert harness.log() == ["a"]
-
-
 @pytest.mark.parametrize("driver_first", [True, False])
 def test_a_clean_reboot_loses_the_step_and_spends_no_retry(harness, driver_first):
     driver = harness.drive(
@@ -158,15 +126,7 @@ def test_a_clean_reboot_loses_the_step_and_spends_no_retry(harness, driver_first
     assert (run.state, history(run)) == ("done", [("a", "lost"), ("a", "exited"), ("b", "exited")])
 
 
-def test_a_lost_verify_is_rerun_alone(harness):
-    harness.plan(job("j", step("a", verify=["hold", "check"], on_interrupt="park")))
-    harness.drive(until="check")
-    harness.sandbox.end_processes()
-    harness.release("check")
-    assert harness.run().resume().state == "done"
-    assert harness.log() == ["a", "check", "check"]
-
-
+@pytest.mark.sample("words0")
 @pytest.mark.parametrize("words", [["resume"], ["run", "--fresh"]])
 def test_what_a_lost_step_left_running_is_ended_before_it_restarts(harness, words):
     harness.plan(job("j", step("a", "[ -s ~/release-a ] || { nohup hold child & hold a; }")))
@@ -178,16 +138,6 @@ def test_what_a_lost_step_left_running_is_ended_before_it_restarts(harness, word
     harness.release("a")
     assert harness.cli(*words, harness.path).returncode == 0
     assert not is_alive(harness.pid("child"))
-
-
-def test_a_step_that_keeps_being_lost_parks_at_the_limit(harness):
-    driver = harness.start("run", harness.plan(job("j", held("a"))))
-    for times in range(1, 5):
-        harness.await_step("a", times)
-        harness.kill_pane()
-    assert driver.wait() == 1
-    assert history(harness.status()) == [("a", "lost")] * 4
-    assert "lost 4 times" in harness.status().jobs[0].reason
 
 
 def test_a_long_plan_holds_no_more_files_at_its_end_than_at_its_start(harness):

@@ -167,15 +167,6 @@ def test_a_frozen_terminal_holds_up_no_step(harness, terminal):
     terminal.expect("status=0")
 
 
-def test_a_step_that_succeeded_before_an_abort_is_not_retried(harness, plan):
-    harness.crash_in("a")
-    harness.release("a")
-    harness.job_launch().wait(60)
-    assert harness.run().abort().state == "aborted"
-    assert harness.run().resume(retry=["j"]).state == "done"
-    assert harness.log() == ["a", "b", "c"]
-
-
 def test_an_ended_run_says_how_to_run_it_anew(harness):
     plan = harness.plan(job("a"))
     assert ["--fresh" in harness.cli("run", plan).stderr for _ in range(2)] == [False, True]

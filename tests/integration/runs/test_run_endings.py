@@ -104,6 +104,7 @@ def test_a_service_is_stopped_only_if_it_is_still_not_ready(harness, is_ready):
     assert is_alive(pid) == is_ready
 
 
+@pytest.mark.sample("launch-command", "run-child")
 @pytest.mark.parametrize("survivor", ["command", "child"])
 @pytest.mark.parametrize("kind", ["launch", "run"])
 def test_abort_names_what_it_could_not_end(harness, kind, survivor):

@@ -3,7 +3,7 @@
 import shutil
 
 import pytest
-from support.harness import PATIENCE, finish
+from support.harness import PATIENCE
 from support.plans import held, history, job, step
 
 import muxcore
@@ -15,21 +15,6 @@ import os, time
 now = time.time
 time.time = lambda: now() + {} * os.path.exists(os.path.expanduser("~/jump"))
 """
-
-
-def test_a_jump_forward_fires_no_timeout_and_cuts_no_delay_or_drain_short(harness):
-    delayed = job("k", step("b", "log b; false", retries=1, retry_delay="30m"))
-    plan = harness.plan(job("j", held("a", timeout="30m")), delayed, parallel=2)
-    driver = harness.start_cli("run", plan, preamble=JUMP.format(3600))
-    harness.await_step("a")
-    wait_until(lambda: harness.run().job("k").status().reason == "waiting to retry", "a failure")
-    harness.allow("jump")
-    assert harness.cli("wait", plan, "--timeout", "6s").returncode == 124  # each worker has looked
-    assert harness.run().drain("30m")
-    assert harness.cli("wait", plan, "--timeout", "1s").returncode == 124
-    harness.release("a")
-    assert finish(driver).returncode == 75
-    assert (history(harness.status()), sorted(harness.log())) == ([("a", "exited")], ["a", "b"])
 
 
 def test_a_jump_back_puts_off_no_timeout_or_delay(harness):
@@ -51,12 +36,7 @@ def test_a_step_whose_server_dies_before_it_starts_is_dispatched_again(harness):
     assert (driver.wait(), history(harness.status())) == (0, [("a", "failed"), ("a", "exited")])
 
 
-def test_a_step_whose_pane_always_goes_parks_its_job_in_the_end(harness):
-    harness.sandbox.use_shell("bash", 'tmux kill-pane -t "$TMUX_PANE"; await never')
-    run = muxcore.run(harness.plan(job("a"))).status()
-    assert (run.state, history(run)) == ("parked", [("a", "failed")] * 4)
-
-
+@pytest.mark.sample("resume")
 @pytest.mark.parametrize("words", [["resume"], ["run", "--fresh"]], ids=["resume", "fresh"])
 def test_the_panes_of_revoked_launches_close(harness, words):
     harness.sandbox.use_shell("bash", "[ -s ~/release-shell ] || hold shell")

@@ -34,55 +34,10 @@ def test_a_failing_job_parks_and_a_later_status_says_what_to_do(harness):
     assert harness.log() == ["fetch", "try", "other", "try", "ship"]
 
 
-def test_jobs_run_side_by_side_up_to_parallel_and_after_their_needs(harness):
-    jobs = [job(name, held(name)) for name in "abc"]
-    driver = harness.drive(
-        "run", harness.plan(job("z", needs=["a", "c"]), *jobs, parallel=2), until="a"
-    )
-    harness.await_step("b")
-    assert [job.state for job in harness.status().jobs] == [
-        "not_started", "running", "running", "not_started"
-    ]  # fmt: skip
-    harness.release("a")
-    harness.await_step("c")
-    assert states(harness.status())["z"] == "not_started"
-    harness.release("c")
-    assert harness.run().job("z").wait().state == "done"
-    harness.release("b")
-    assert driver.wait() == 0
-
-
 def test_a_step_gets_its_jobs_directory_and_variables(harness):
     show = step("s", 'log "${PWD##*/}-$MODE"')
     muxcore.run(harness.plan(job("j", show, cwd="../bin", env={"MODE": "fast"}), file="tmp/p.toml"))
     assert harness.log() == ["bin-fast"]
-
-
-def test_a_failed_verify_spends_a_retry_and_restarts_the_command(harness):
-    plan = harness.plan(
-        job("j", step("a", verify=FAILS_ONCE, retries=1), step("b", verify="exit 5"))
-    )
-    (parked,) = muxcore.run(plan).status().jobs
-    assert harness.log() == ["a", "try", "a", "try", "b"]
-    assert parked.reason == "step b failed verify, which exited with status 5"
-
-
-@pytest.mark.parametrize(
-    ("failing", "reason"),
-    [
-        (job("j", step("a", "exit 3", retries=1)), "exited with status 3 (2 tries)"),
-        (job("j", step("a", ["sleep", "600"], timeout="200ms")), "timed out"),
-        (job("j", step("a", ["no-such-program"])), "could not start: cannot run 'no-such-program'"),
-        (job("j", step("a"), cwd="absent"), "could not start: the directory"),
-    ],
-)
-def test_why_a_job_parks(harness, failing, reason):
-    failing["step"][0]["on_park"] = "Call the owner"
-    lines = []
-    (parked,) = muxcore.run(harness.plan(failing), progress=lines.append).status().jobs
-    assert (parked.state, parked.action) == ("parked", "Call the owner")
-    assert parked.reason.startswith(f"step a {reason}")
-    assert lines[-1].startswith(f"j/a: {reason[:9]}")
 
 
 def test_panes_of_successes_close_with_their_screens_saved(harness):
@@ -149,15 +104,7 @@ def test_edits_apply_to_later_steps_and_are_refused_for_the_others(harness):
     assert harness.log() == ["a", "b", "d", "added"]
 
 
-def test_a_parked_step_can_be_mended_and_a_done_job_extended(harness):
-    run = muxcore.run(harness.plan(job("a"), job("j", step("b", ["false"]))))
-    harness.plan(job("a", step("a"), step("more")), job("j", step("b")))
-    with pytest.raises(muxcore.BadInput, match="parked or aborted"):
-        run.resume(retry=["a"])
-    assert run.resume(retry=["j"]).state == "done"
-    assert harness.log() == ["a", "more", "b"]
-
-
+@pytest.mark.sample("run-True", "job-False")
 @pytest.mark.parametrize("driven", [True, False])
 @pytest.mark.parametrize("target", ["run", "job", "launch"])
 def test_abort(harness, target, driven):

@@ -49,6 +49,8 @@ class Install:
             path.write_text("")
 
 
+@pytest.mark.smoke
+@pytest.mark.sample("tmux-run", "pty-up")
 @pytest.mark.parametrize(
     ("verb", "change"), [("up", Install.remove), ("run", Install.replace)], ids=["up", "run"]
 )

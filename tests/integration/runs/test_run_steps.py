@@ -22,6 +22,7 @@ def test_each_item_reaches_its_step_as_text(harness):
     assert not (harness.home / "x").exists()
 
 
+@pytest.mark.sample("tmux-verify", "pty-command")
 @pytest.mark.parametrize("verify", [True, False], ids=["verify", "command"])
 def test_a_retry_is_told_why_the_last_try_failed(each_harness, verify):
     noisy = 'seq 5000; echo "expected 3, got \\$(4)"; [ -s log ] || exit 7'

@@ -4,7 +4,7 @@ import shutil
 import signal
 
 import pytest
-from support.harness import PATIENCE
+from support.harness import FULL, PATIENCE
 from support.plans import git, held, job, repository, step
 
 import muxcore
@@ -83,13 +83,13 @@ def test_a_driver_killed_before_and_after_each_call_to_git(harness, repo):
         "    if argv[0] == 'git' and next(points) == {}: os.kill(os.getpid(), 9)\n"
         "subprocess.run = lambda argv, **k: (point(argv), run(argv, **k), point(argv))[1]"
     )
-    for number in range(99):
+    for number in range(0, 99, 1 if FULL else 3):
         plan = harness.plan(in_worktree(branch=f"b{number}x"), file=f"{number}.toml", backend="pty")
         if (status := harness.cli("run", plan, preamble=preamble.format(number)).returncode) == 0:
             break
         assert status == -signal.SIGKILL
         assert_resumes_into_one_whole_worktree(harness, repo, f"b{number}x")
-    assert 12 < number < 98
+    assert 12 < number < 96
 
 
 # git runs these in the middle of making a worktree. Each kills the driver, and perhaps git too.
@@ -100,6 +100,9 @@ INSIDE_GIT = {
 }
 
 
+@pytest.mark.sample(
+    "making the branch-with git", "checking out-git lives on", "after the checkout-with git"
+)
 @pytest.mark.parametrize("git_too", [True, False], ids=["with git", "git lives on"])
 @pytest.mark.parametrize(("hook", "first"), INSIDE_GIT.values(), ids=INSIDE_GIT)
 def test_a_driver_killed_while_git_is_at_work(harness, repo, hook, first, git_too):

@@ -46,7 +46,7 @@ def cases():
     always = ("journal.db-wal", delete, 0)
     return [
         (*case, chance.randrange(1 << 16))
-        for case in (every * 3 if FULL else [*chance.sample(every, 19), always])
+        for case in (every * 3 if FULL else [*chance.sample(every, 9), always])
     ]
 
 

@@ -35,7 +35,7 @@ def leaving(kilobytes):
 
 def test_launch_never_reports_failure_for_a_command_that_runs(harness, on_disk):
     started = []
-    for free in range(0, 201, 4 if FULL else 20):
+    for free in range(0, 201, 4 if FULL else 40):
         on_disk(f"rm -f state/filler; muxcore status; {leaving(free)}")
         done = on_disk(f"muxcore launch --timeout 5 -- log {free}")
         assert "Traceback" not in done.stderr

@@ -30,6 +30,7 @@ DAMAGE = {
 }
 
 
+@pytest.mark.sample("newer", "not a database", "cut short", "unknown state")
 @pytest.mark.parametrize("kind", DAMAGE)
 def test_damage_halts_with_status_4(sandbox, kind):
     cli("launch", "--name", "n", "--wait", "--", "true")
