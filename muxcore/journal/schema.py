@@ -239,7 +239,7 @@ def _execute(connection: sqlite3.Connection, statements: str) -> None:
 
 
 def _carry_over_keys(connection: sqlite3.Connection, root: Path) -> None:
-    """Each fingerprint has the parts that version 0.2 recorded. See also `mailbox.py`."""
+    """Each fingerprint has the parts that version 0.1 recorded. See also `mailbox.py`."""
     sql = "INSERT OR IGNORE INTO requests VALUES (?, ?, ?, ?, ?, NULL, '')"
     for key, owner in [*_keys_of_launches(connection), *_keys_of_jobs(connection)]:
         connection.execute(sql, (*key.identity, json.dumps(key.fingerprint), owner))

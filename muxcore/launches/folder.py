@@ -31,7 +31,6 @@ Messages
   unsubmitted     a note of a paste into an agent's box, for the next sender if this sender dies
   last-text       the last text that was typed at a program that is no known agent
   half-typed      says that the last text has not had its Enter
-  keys-DIGEST     says that the keys with this request key have been pressed
 Drafts, which are linked or renamed into place
   claim-PID, screen-RANDOM, survivors-RANDOM, unsubmitted.new
 

@@ -88,7 +88,7 @@ def under_key(
 
 
 def _sent_by_0_2(journal: Journal, key: RequestKey) -> MessageRecord | None:
-    """Version 0.2 made a message's id from its key, and stored no key that could be migrated."""
+    """Version 0.1 made a message's id from its key, and stored no key that could be migrated."""
     for attempt in itertools.count():
         name = f"{attempt} {key.text}".encode(errors="replace")
         found = messages.find(journal, hashlib.sha256(name).hexdigest()[:10])

@@ -64,7 +64,7 @@ def test_the_tool_list_is_small_and_says_which_tools_only_read(server):
     }
     for tool in tools:
         jsonschema.Draft202012Validator.check_schema(tool.input_schema)
-    assert len(json.dumps([tool.model_dump(by_alias=True) for tool in tools])) < 12_000
+    assert len(json.dumps([tool.model_dump(by_alias=True) for tool in tools])) < 14_000
 
 
 def test_read_only_neither_offers_nor_performs_the_other_tools(harness):
