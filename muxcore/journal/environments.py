@@ -33,7 +33,7 @@ def write(root: Path, run: str, job: str, env: Mapping[str, str]) -> None:
 
 
 def read(root: Path, run: str, job: str) -> dict[str, str] | None:
-    """None if there is none, or it cannot be read."""
+    """None if the job has no stored environment, or its file cannot be read."""
     with contextlib.suppress(OSError, ValueError, AttributeError):
         stored = json.loads(path_of(root, run, job).read_bytes())
         return {name: str(value) for name, value in stored.items()}
@@ -48,7 +48,7 @@ def erase_if_unneeded(journal: Journal, run: str, job: str) -> None:
 
 
 def erase_unneeded(journal: Journal, run: str = "*") -> None:
-    """Those of one run, or of all."""
+    """Erase the unneeded environments of one run, or of every run."""
     if paths := set(journal.root.glob(f"drivers/{run}.*.env")):
         with journal.transaction():
             for each in {path.name.partition(".")[0] for path in paths}:

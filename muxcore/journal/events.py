@@ -55,6 +55,6 @@ def forget(journal: Journal, column: str, value: str) -> None:
 
 
 def activities(journal: Journal, launch_id: str) -> list[str]:
-    """Those that its agent was seen in, oldest first."""
+    """The activities that the launch's agent was seen in, oldest first."""
     sql = "SELECT type FROM events WHERE launch = ? AND type GLOB 'agent.*' ORDER BY seq"
     return [kind.removeprefix("agent.") for (kind,) in journal.query(sql, launch_id)]

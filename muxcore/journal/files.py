@@ -93,7 +93,7 @@ class Files:
             _fill_reserve(self.root)
 
     def release_reserve(self) -> bool:
-        """A part of it, as whatever filled the disk may take that too. False if none is left."""
+        """Free only a part, as whatever filled the disk may take it. False if nothing is left."""
         with contextlib.suppress(OSError):
             if size := _size(self.root / "reserve"):
                 os.truncate(self.root / "reserve", max(0, size - _RESERVE // 8))

@@ -17,14 +17,14 @@ def next_waiting(journal: Journal, recipient: str) -> MessageRecord | None:
 
 
 def jobs_with_mail(journal: Journal, run_id: str) -> dict[str, bool]:
-    """The jobs that have messages waiting, and whether one of those wakes it."""
+    """The jobs that have messages waiting, and whether any of its messages wakes each job."""
     sql = f"SELECT recipient, max(wakes) FROM messages WHERE recipient GLOB ? AND {_WAITING}"
     rows = journal.query(f"{sql} GROUP BY recipient", f"{run_id}:*")
     return {recipient.partition(":")[2]: bool(wakes) for recipient, wakes in rows}
 
 
 def returned(journal: Journal, run_id: str) -> list[MessageRecord]:
-    """Those that were to be passed to a command that could not start, so that its job parked."""
+    """The messages of jobs that parked because the command to take them could not start."""
     passed = """SELECT message FROM attempts JOIN jobs ON jobs.run = attempts.run AND name = job
         WHERE jobs.run = ? AND jobs.state = 'parked'"""
     return journal.select(MessageRecord, f"WHERE {_WAITING} AND id IN ({passed})", run_id)

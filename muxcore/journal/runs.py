@@ -65,7 +65,7 @@ def jobs(journal: Journal, run_id: str) -> list[JobRecord]:
 
 
 def changed_jobs(journal: Journal, run_id: str, since: int) -> tuple[list[JobRecord], int]:
-    """Those written since an earlier call, and the number to give next time. -1 gives all."""
+    """The jobs written since an earlier call, and the number to give next time. -1 gives all."""
     counted = journal.query("SELECT changes FROM runs WHERE id = ?", run_id)
     found = journal.select(JobRecord, "WHERE run = ? AND changed > ?", run_id, since)
     return found, counted[0][0] if counted else since
@@ -106,7 +106,7 @@ def job_and_needs(journal: Journal, run_id: str, name: str) -> list[JobRecord]:
 
 
 def definition(journal: Journal, job: JobRecord) -> JobDefinition | None:
-    """None for a job from format 1, until a driver has read its plan again."""
+    """None for a job that version 0.1 stored, until a driver has read its plan again."""
     sql = "SELECT definition FROM jobs WHERE run = ? AND name = ? AND definition IS NOT NULL"
     try:
         rows = journal.query(sql, job.run, job.name)

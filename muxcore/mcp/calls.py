@@ -43,7 +43,7 @@ class Call:
 
 
 class Calls:
-    """For one thread: that of the server's event loop."""
+    """The calls that are under way or ended lately. Only the event loop's thread uses this."""
 
     def __init__(self) -> None:
         self._calls: dict[tuple[str, str | None, str], Call] = {}

@@ -63,6 +63,7 @@ class Server:
     def _answer(self, frame: Frame, cancel: threading.Event) -> Frame:
         request = frames.to_request(frame).with_home_expanded()
         self._only_reading = request.only_reads
+        arrived = time.monotonic()
         reader = Reader(frame.get("host"), frame.get("state_dir"))
         with worded_for(reader), contextlib.ExitStack() as held:
             if not request.only_reads:
@@ -71,6 +72,8 @@ class Server:
                 except StorageError:
                     if not request.makes_room:  # the way out of a full disk needs no file
                         raise
+            if frame.get("attempt"):
+                request = request.resent_after(time.monotonic() - arrived)
             return {"result": wire.to_plain(self._perform(frame, request, cancel))}
 
     def _await_turn(self, frame: Frame, held: contextlib.ExitStack) -> None:
@@ -124,7 +127,7 @@ class Server:
 
 
 def serve_one(encoded: str) -> None:
-    """A request that needs the terminal, as `attach` does, comes on the command line."""
+    """Perform a request from the command line. `attach` comes so, as it needs the terminal."""
     try:
         frame = dict(json.loads(bytes.fromhex(encoded)))
     except (ValueError, TypeError):

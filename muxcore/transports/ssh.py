@@ -45,7 +45,7 @@ class Connection:
             raise
 
     def cut(self) -> None:
-        """For an ssh that does not answer."""
+        """End an ssh that does not answer."""
         self._ssh.cut()
         self.close()
 
@@ -193,7 +193,7 @@ class SshTransport(Transport):
             connection.close()
 
     def _attach(self, request: Attach) -> None:
-        """It needs ssh's terminal, so the request goes on the command line, in hexadecimal."""
+        """Attaching needs ssh's terminal, so the request goes on the command line, as hex."""
         if not os.isatty(0):
             raise BadInput(f"attach needs a terminal. Use {hint('capture')} to read the pane.")
         text = json.dumps(

@@ -25,6 +25,7 @@ class Ask(Request[Answer]):
     verb = "ask"
     task = "talk"
     examples = ("agent 'What did you change?'", "agent - < question.md > answer.md")
+    caller_waits = True
     tool = """Send a launched agent a prompt, once it can take one, and return its `answer`. If the
     agent stops at a dialog, the result has `dialog` instead."""
 

@@ -21,6 +21,7 @@ from typing import (
 
 from muxcore.context import Context
 from muxcore.errors import BadInput, MuxcoreError, TimedOut
+from muxcore.model.durations import seconds_or_none
 from muxcore.model.options import Declared, Option, declared
 
 Result = TypeVar("Result")
@@ -64,6 +65,7 @@ class Request(Verb, Generic[Result]):
     only_reads: ClassVar[bool] = False
     makes_room: ClassVar[bool] = False  # it is part of the way out of a full disk
     uses_journal: ClassVar[bool] = True  # if not, it works whatever has become of the state
+    caller_waits: ClassVar[bool] = False  # its `timeout` is only how long its caller waits
     tool: ClassVar[str] = ""  # what a model reads of it; with none, MCP does not offer it
 
     # Python's functions have a request's signature. They give these two to the transport.
@@ -111,7 +113,8 @@ class Request(Verb, Generic[Result]):
 
     def resent_after(self, elapsed: float) -> Self:
         """The request as it is to be sent again, that many seconds after it was first sent."""
-        return self
+        timeout = seconds_or_none(vars(self)["timeout"], "timeout") if self.caller_waits else None
+        return self if timeout is None else self._with(timeout=max(0.0, timeout - elapsed))
 
     def with_home_expanded(self) -> Self:
         """For paths that no shell of this machine has seen. `refs.py` expands the `~` of a REF."""

@@ -32,6 +32,7 @@ class Send(Request[Message]):
         "plan.toml:fix --follow-up - < review.txt",
         "agent -- --text-that-looks-like-a-flag",
     )
+    caller_waits = True
     tool = """Type a message and Enter at a running command or job, without waiting for an answer.
     It waits for a place for text, and never answers a dialog."""
 

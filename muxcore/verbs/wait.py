@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY
-from typing import Annotated, Self
+from typing import Annotated
 
 from muxcore.context import Context
 from muxcore.model.documents import Report
@@ -21,6 +21,7 @@ class Wait(Request[tuple[Report, ...]]):
     task = "look and wait"
     examples = ("build docs --any", "agent --until idle,blocked", "server --output Listening")
     only_reads = True
+    caller_waits = True
     spans_fleet = True
     tool = """Wait until launches, runs or jobs have ended, and return their statuses. A long wait
     returns early, with `timed_out` and `next`."""
@@ -42,10 +43,6 @@ class Wait(Request[tuple[Report, ...]]):
     timeout: Annotated[
         Duration | None, Option("give up, stopping nothing (default: never)", "T")
     ] = None
-
-    def resent_after(self, elapsed: float) -> Self:
-        timeout = seconds_or_none(self.timeout, "timeout")
-        return self if timeout is None else self._with(timeout=max(0.0, timeout - elapsed))
 
     def perform(self, context: Context) -> tuple[Report, ...]:
         needs_pane = self.until or self.output is not None

@@ -9,7 +9,10 @@ from support.stand_in_ssh import use_stand_in_ssh
 
 import muxcore
 from muxcore.transports import frames
+from muxcore.verbs.ask import Ask
 from muxcore.verbs.launch import StartLaunch
+from muxcore.verbs.send import Send
+from muxcore.verbs.wait import Wait
 
 
 def test_a_tilde_works_in_every_ref_and_path(harness):
@@ -27,6 +30,11 @@ def test_a_tilde_works_in_every_ref_and_path(harness):
         done = harness.cli("--host", "far", verb, *words)
         assert done.returncode == 0, (verb, done.stderr)
     assert muxcore.Client(host="far").get("~/plan.toml").ref in json.loads(done.stdout)["pruned"]
+
+
+def test_a_request_that_is_sent_again_waits_only_for_the_time_that_is_left():
+    requests = [Ask("a", "b", timeout="1m"), Send("a", "b"), Wait(["a"]), StartLaunch(["a"])]
+    assert [each.resent_after(45).timeout for each in requests] == [15, 0, None, 60]
 
 
 def test_a_request_that_arrives_after_its_own_repeat_is_not_performed(harness):
