@@ -21,7 +21,7 @@ test: $(VENV)/ready
 
 # The tiers that need no multiplexer.
 quick: $(VENV)/ready
-	$(BIN)/pytest tests/unit tests/simulated $(ARGS)
+	$(BIN)/pytest -n auto tests/unit tests/simulated $(ARGS)
 
 lint: $(VENV)/ready
 	$(BIN)/ruff check .
