@@ -119,31 +119,28 @@ class _Handle(Generic[Blocking]):
     close = _plain(muxcore.Launch.close)
 
 
-class Launch(_Handle[muxcore.Launch]):
-    @property
-    def id(self) -> str:
-        return self.ref
-
-    status = _plain(muxcore.Launch.status)
-    wait = _plain(muxcore.Launch.wait)
+class _PaneHolder(_Handle[Blocking]):
     capture = _plain(muxcore.Launch.capture)
     logs = _plain(muxcore.Launch.logs)
     follow = _iterating(muxcore.Launch.follow)
     send = _plain(muxcore.Launch.send)
     ask = _plain(muxcore.Launch.ask)
     keys = _plain(muxcore.Launch.keys)
+
+
+class Launch(_PaneHolder[muxcore.Launch]):
+    @property
+    def id(self) -> str:
+        return self.ref
+
+    status = _plain(muxcore.Launch.status)
+    wait = _plain(muxcore.Launch.wait)
     abort = _plain(muxcore.Launch.abort)
 
 
-class Job(_Handle[muxcore.Job]):
+class Job(_PaneHolder[muxcore.Job]):
     status = _plain(muxcore.Job.status)
     wait = _plain(muxcore.Job.wait)
-    capture = _plain(muxcore.Job.capture)
-    logs = _plain(muxcore.Job.logs)
-    follow = _iterating(muxcore.Job.follow)
-    send = _plain(muxcore.Job.send)
-    ask = _plain(muxcore.Job.ask)
-    keys = _plain(muxcore.Job.keys)
     abort = _plain(muxcore.Job.abort)
     retry = _plain(muxcore.Job.retry)
 

@@ -53,7 +53,7 @@ JSON = flag("--json", "print one JSON document, also on failure")
 
 
 def rendering(*arguments: Argument) -> Callable[[Handler], Rendering]:
-    """For a function that has its verb's name, in the file of its verb's task."""
+    """For a function that has its verb's name, in `renderings.py`."""
     return lambda handler: Rendering(handler, arguments)
 
 

@@ -2,13 +2,13 @@
 
 import argparse
 import difflib
-import importlib
 import itertools
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NoReturn, get_args, get_origin
 
 from muxcore import __version__, verbs
+from muxcore.cli import renderings
 from muxcore.cli.invocation import Argument, Once, Rendering, argument, flag, plainly
 from muxcore.cli.programs import PROGRAMS, Program
 from muxcore.errors import BadInput
@@ -16,16 +16,6 @@ from muxcore.model.options import Declared, declared
 from muxcore.verbs.request import Task, Verb
 
 VERBS = (*verbs.names(), *PROGRAMS)
-
-# In the order of `--help`, each with the file of this package that renders its verbs.
-_TASKS: Mapping[Task, str] = {
-    "start and stop": "launches",
-    "talk": "messages",
-    "look and wait": "views",
-    "plans and queues": "runs",
-    "for agents and other machines": "setup",
-    "set up": "setup",
-}
 
 _OVERVIEW = """\
 Start a command in a terminal-multiplexer pane exactly once, or say that it did not start.
@@ -85,7 +75,7 @@ def load(name: str) -> type[Verb]:
 def rendering_of(verb: type[Verb]) -> Rendering:
     if issubclass(verb, Program):
         return Rendering(lambda cli, program: int(program.run(cli)), ())
-    found = getattr(importlib.import_module(f"muxcore.cli.{_TASKS[verb.task]}"), verb.verb, None)
+    found = getattr(renderings, verb.verb, None)
     return found if isinstance(found, Rendering) else plainly
 
 
@@ -251,6 +241,6 @@ def _summary(verb: type[Verb]) -> str:
 
 
 def _by_task(known: Sequence[type[Verb]]) -> Iterator[str]:
-    for task in _TASKS:
+    for task in get_args(Task):
         yield task
         yield from (f"  {verb.verb:12}{_summary(verb)}" for verb in known if verb.task == task)

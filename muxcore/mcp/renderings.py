@@ -5,8 +5,7 @@ from dataclasses import replace
 
 from muxcore.errors import BadInput, MuxcoreError, NoMatch, TimedOut
 from muxcore.mcp import pages
-from muxcore.mcp.calls import Call, Document
-from muxcore.mcp.tools import OFFSET, of_type, rendering
+from muxcore.mcp.tools import OFFSET, Call, Document, of_type, rendering
 from muxcore.model.documents import Answer, LaunchStatus, RunStatus
 from muxcore.model.durations import Duration, seconds
 from muxcore.verbs.abort import Abort

@@ -14,8 +14,7 @@ from mcp.server.stdio import stdio_server
 from muxcore import __version__, verbs
 from muxcore.errors import BadInput, LaunchFailed, MuxcoreError, NoOutcome, TimedOut
 from muxcore.mcp import pages, renderings, tools
-from muxcore.mcp.calls import Call, Calls, Document
-from muxcore.mcp.tools import Tool
+from muxcore.mcp.tools import Call, Calls, Document, Tool
 from muxcore.system import code
 from muxcore.transports.local import Transport
 from muxcore.verbs.request import new_key

@@ -12,9 +12,32 @@ from muxcore.errors import Unsupported
 from muxcore.verbs.request import Request
 
 if TYPE_CHECKING:
-    from muxcore.verbs import close, events, launch, logs, refs, status, wait
-
-    __all__ = ["close", "events", "launch", "logs", "refs", "status", "wait"]
+    from muxcore.verbs import (  # noqa: F401
+        abort,
+        add,
+        agents,
+        ask,
+        attach,
+        backends,
+        capture,
+        close,
+        doctor,
+        drain,
+        events,
+        keys,
+        launch,
+        logs,
+        prune,
+        refs,
+        resume,
+        retry,
+        run,
+        schema,
+        send,
+        status,
+        up,
+        wait,
+    )  # fmt: skip
 else:
 
     def __getattr__(name: str) -> object:

@@ -1,5 +1,3 @@
-"""`abort`."""
-
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
 from typing import Annotated

@@ -1,5 +1,3 @@
-"""`add`."""
-
 import os
 from collections.abc import Sequence
 from dataclasses import KW_ONLY

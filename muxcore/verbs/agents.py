@@ -1,5 +1,3 @@
-"""`agents`."""
-
 from muxcore.context import Context
 from muxcore.plugins.agents import AgentReport as AgentReport
 from muxcore.plugins.agents import reports

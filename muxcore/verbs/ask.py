@@ -1,5 +1,3 @@
-"""`ask`."""
-
 from dataclasses import KW_ONLY
 from typing import Annotated
 

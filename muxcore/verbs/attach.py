@@ -1,5 +1,3 @@
-"""`attach`."""
-
 from muxcore.context import Context
 from muxcore.launches import panes
 from muxcore.verbs import refs

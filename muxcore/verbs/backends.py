@@ -1,5 +1,3 @@
-"""`backends`."""
-
 from muxcore.context import Context
 from muxcore.plugins.backends import BackendReport as BackendReport
 from muxcore.plugins.backends import reports

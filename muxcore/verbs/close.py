@@ -1,5 +1,3 @@
-"""`close`."""
-
 from collections.abc import Sequence
 from typing import Annotated
 

@@ -1,10 +1,7 @@
-"""`doctor`."""
-
 from typing import Annotated
 
 from muxcore.context import Context
-from muxcore.doctor.examination import examine
-from muxcore.doctor.findings import Diagnosis
+from muxcore.doctor import Diagnosis, examine
 from muxcore.errors import BadInput
 from muxcore.model.durations import Duration, seconds_or_none
 from muxcore.model.options import BackendName, Option

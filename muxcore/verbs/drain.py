@@ -1,5 +1,3 @@
-"""`drain`."""
-
 from typing import Annotated
 
 from muxcore.context import Context

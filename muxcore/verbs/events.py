@@ -1,5 +1,3 @@
-"""`events`."""
-
 import logging
 import sys
 import threading

@@ -1,5 +1,3 @@
-"""`keys`."""
-
 import contextlib
 from collections.abc import Sequence
 from dataclasses import KW_ONLY

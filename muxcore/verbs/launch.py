@@ -1,5 +1,3 @@
-"""`launch`."""
-
 import contextlib
 import dataclasses
 import os

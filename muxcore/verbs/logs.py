@@ -1,5 +1,3 @@
-"""`logs`."""
-
 import contextlib
 import dataclasses
 import threading

@@ -28,13 +28,13 @@ Result = TypeVar("Result")
 Progress = Callable[[str], None]
 StrPath = str | os.PathLike[str]
 Hosts = Literal["one", "many", "none"]  # how many a verb can be given
-Task = Literal[
+Task = Literal[  # in the order of `--help`
     "start and stop",
     "talk",
     "look and wait",
     "plans and queues",
-    "set up",
     "for agents and other machines",
+    "set up",
 ]
 
 _ANY_REF = "an id, a name, a plan or RUN:JOB"

@@ -1,5 +1,3 @@
-"""`resume`."""
-
 from collections.abc import Sequence
 from concurrent import futures
 from dataclasses import KW_ONLY

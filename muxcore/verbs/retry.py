@@ -1,5 +1,3 @@
-"""`retry`."""
-
 import os
 from dataclasses import KW_ONLY
 from typing import Annotated

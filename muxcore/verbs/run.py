@@ -1,5 +1,3 @@
-"""`run`."""
-
 from dataclasses import KW_ONLY, dataclass
 from typing import Annotated
 

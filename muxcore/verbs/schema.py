@@ -1,5 +1,3 @@
-"""`schema`."""
-
 import json
 
 from muxcore.context import Context

@@ -1,5 +1,3 @@
-"""`send`."""
-
 from dataclasses import KW_ONLY
 from typing import Annotated
 

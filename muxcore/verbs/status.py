@@ -1,5 +1,3 @@
-"""`status`."""
-
 import contextlib
 from dataclasses import KW_ONLY
 from typing import Annotated

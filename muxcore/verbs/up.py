@@ -1,5 +1,3 @@
-"""`up`."""
-
 import os
 from dataclasses import KW_ONLY
 from typing import Annotated

@@ -1,5 +1,3 @@
-"""`wait`."""
-
 from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY
 from typing import Annotated

@@ -10,7 +10,7 @@ import threading
 import muxcore_tmux.backend  # noqa: F401 (imported now, so that no fault is spent on imports)
 
 import muxcore.cli.command
-import muxcore.cli.runs
+import muxcore.cli.renderings
 import muxcore.runs.admission
 import muxcore.verbs.resume
 from muxcore.journal import Journal

@@ -6,7 +6,7 @@ import muxcore
 from muxcore.hints import Reader, hint, launch_option, worded_for
 
 # These speak to a person at this terminal, or about a fleet, which is on no one host.
-UNADDRESSED = re.compile(r"(cli/(parser|programs)|doctor/trial|model/options|relay/host)|temporal/")
+UNADDRESSED = re.compile(r"(cli/(parser|programs)|model/options|relay/host)|temporal/")
 
 
 def test_a_hint_reaches_the_readers_host_and_journal():
@@ -32,4 +32,4 @@ def test_no_message_spells_a_command_out():
         spelled = [n for n in texts if "`muxcore " in str(n.value) and n not in docstrings]
         if spelled and not UNADDRESSED.search(path.as_posix()):
             found.append(path.relative_to(package).as_posix())
-    assert found == ["runs/admission.py"]  # its one command is for a fleet
+    assert sorted(found) == ["doctor.py", "runs/admission.py"]  # its own trial's; one for a fleet

@@ -1,0 +1,496 @@
+"""How each verb is shown, by a function that has its name, in the order of `--help`."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import itertools
+import queue
+import signal
+import sys
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent import futures
+from functools import partial
+from typing import TYPE_CHECKING
+
+from muxcore import verbs
+from muxcore.cli import output, pages, statuses, tables
+from muxcore.cli.invocation import JSON, Invocation, Once, argument, flag, rendering
+from muxcore.errors import BadInput, MuxcoreError, TimedOut, Unreachable
+from muxcore.hints import hint
+from muxcore.model import wire
+from muxcore.model.documents import Answer, Index, LaunchStatus, RunStatus
+from muxcore.model.events import Event
+from muxcore.model.messages import LARGEST_MESSAGE
+from muxcore.system.commands import run_hook
+from muxcore.threads import in_thread
+from muxcore.transports.local import Transport
+
+if TYPE_CHECKING:
+    from muxcore.doctor import Diagnosis
+
+
+@rendering(JSON, flag("--wait", "wait for the command, and exit with its status"))
+def launch(cli: Invocation, request: verbs.launch.StartLaunch) -> int:
+    closes = request.close
+    request.close = closes and not cli.args.wait  # a waiter reads the pane first
+    with output.Progress("waiting for the shell") as progress, _signals_cancel() as cancel:
+        status = cli.call(request, progress=progress, cancel=cancel)
+    output.note(f"started {status.id} in {status.backend} pane {status.pane}")
+    with _only_warn("the agent was not checked"):
+        if status.agent and (warning := cli.call(verbs.launch.AgentWarning(status.id))):
+            output.note(f"muxcore: warning: {warning}.")
+    if cli.args.wait:
+        if cancel.is_set():
+            raise KeyboardInterrupt  # too late to revoke it, but the caller wants to leave
+        return _see_through(cli, status.id, closes)
+    with output.status_stands():
+        cli.show(status, status.id)
+    return 0
+
+
+@rendering(JSON)
+def abort(cli: Invocation, request: verbs.abort.Abort) -> int:
+    reports = cli.call(request)
+    cli.show(tables.index_of(reports), tables.reports(reports))
+    return 0
+
+
+@rendering(JSON)
+def close(cli: Invocation, request: verbs.close.Close) -> int:
+    cli.show(tables.index_of(cli.call(request)), None)
+    return 0
+
+
+@rendering(JSON)
+def prune(cli: Invocation, request: verbs.prune.Prune) -> int:
+    result = cli.call(request)
+    example = {kept.reason: kept.ref for kept in result.kept}
+    lines = [f"forgot {len(result.pruned)} record(s)"]
+    for reason, count in Counter(kept.reason for kept in result.kept).items():
+        lines.append(f"kept {count} {_why_kept(reason, example[reason], request)}")
+    cli.show(result, "\n".join(lines))
+    return 0
+
+
+def _why_kept(reason: str, ref: str, request: verbs.prune.Prune) -> str:
+    age = ["--older-than", str(request.older_than)] if request.older_than else []
+    return {
+        "pane_open": f"with open panes. To close those too: {hint('prune', '--close', *age)}",
+        "pane_in_use": f"whose panes now run something else, such as {ref}. "
+        f"To prune that one and leave its pane: {hint('prune', ref)}",
+        "backend_failed": f"whose multiplexer does not answer, such as {ref}. "
+        f"To prune that one all the same: {hint('prune', ref)}",
+        "unfinished": f"with work left, such as {ref}. "
+        f"To give that one up: {hint('abort', ref, then=['prune', ref])}",
+    }[reason]
+
+
+def _see_through(cli: Invocation, launch_id: str, closes: bool) -> int:
+    with output.Progress("running"):
+        [report] = cli.call(verbs.wait.Wait([launch_id]))
+    status = report.status
+    assert isinstance(status, LaunchStatus)
+    printed = False
+    with output.status_stands():
+        with _only_warn("no output"):
+            if not (sys.stdout.isatty() and cli.call(verbs.launch.IsViewed(launch_id))):
+                pages.print_output(cli, launch_id, status if cli.args.json else None)
+                printed = True
+        if not printed:
+            cli.show(status, None, output=None)
+    if closes and status.exit_code == 0:
+        with _only_warn("the pane is still open"):
+            cli.call(verbs.close.Close([launch_id]))
+    if status.exit_code is None:
+        cause = status.error or "on request"
+        output.note(f"muxcore: launch {status.id} was {status.state}: {cause}")
+    return statuses.of_launch(status)
+
+
+@contextlib.contextmanager
+def _only_warn(loss: str) -> Iterator[None]:
+    """The command's status matters more than anything that goes wrong after it has ended."""
+    try:
+        yield
+    except MuxcoreError as error:
+        output.note(f"muxcore: {loss}: {error}")
+
+
+@contextlib.contextmanager
+def _signals_cancel() -> Iterator[threading.Event]:
+    cancel = threading.Event()
+    numbers = [signal.SIGINT, signal.SIGTERM, signal.SIGHUP]
+    heeded = [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]
+    earlier = {number: signal.signal(number, lambda *_: cancel.set()) for number in heeded}
+    try:
+        yield cancel
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
+
+
+@rendering(JSON)
+def send(cli: Invocation, request: verbs.send.Send) -> int:
+    to = request.ref = cli.call(verbs.refs.Find(request.ref, "job")).ref
+    request.text = _text(request.text)
+    with output.Progress("sending"):
+        message = cli.call(request)
+    with output.status_stands():
+        cli.show(message, f"{message.id} {output.paint(message.state, message.state)}")
+    run = message.deferred and cli.call(verbs.status.Status(to)).status
+    if isinstance(run, RunStatus) and not run.owner:
+        output.note(f"the run has no driver. To deliver it: {hint('resume', run.id)}")
+    if message.state == "delivered" or message.deferred:
+        return 0
+    fate = "is still queued" if message.state == "queued" else "will not be sent again"
+    output.note(
+        f"muxcore: the program was not seen to take the message as text, and it {fate}. "
+        f"Look at {hint('capture', to)}. `keys` answers a dialog, and "
+        "`send --force` types regardless."
+    )
+    return 1
+
+
+@rendering(JSON)
+def ask(cli: Invocation, request: verbs.ask.Ask) -> int:
+    request.text = _text(request.text)
+    with output.Progress("waiting for the answer"):
+        answer = cli.call(request)
+    with output.status_stands():
+        if cli.args.json:
+            output.print_json(answer)
+        elif text := answer.answer:
+            if sys.stdout.isatty():  # a model's text must not steer the terminal
+                text = "\t".join(map(output.safe, text.split("\t")))
+            print(text, end="" if text.endswith("\n") else "\n")
+    if answer.turn == "done":
+        return 0
+    is_blocked = answer.activity == "blocked" and answer.turn in (None, "working")
+    output.note(f"muxcore: {(_at_dialog if is_blocked else _no_answer)(answer, request.ref)}")
+    return statuses.BLOCKED if is_blocked else 1
+
+
+@rendering(JSON)
+def keys(cli: Invocation, request: verbs.keys.Keys) -> int:
+    cli.call(request)
+    with output.status_stands():
+        cli.show({"pressed": len(request.keys)}, None)
+    return 0
+
+
+@rendering()
+def attach(cli: Invocation, request: verbs.attach.Attach) -> int:
+    cli.call(request)
+    return 0
+
+
+def _at_dialog(answer: Answer, name: str) -> str:
+    fate = {
+        "delivered": "took the prompt, and is",
+        "unknown": "was not seen to take the prompt, which will not be sent again. It is",
+    }.get(answer.state, "was sent nothing, as it is")
+    keys = hint("keys", name, "KEY...")
+    return f"the agent {fate} at a dialog. Answer with {keys}:\n\n{answer.dialog}"
+
+
+def _no_answer(answer: Answer, name: str) -> str:
+    if answer.state != "delivered":
+        cause = "the agent was not seen to take the prompt, which will not be sent again"
+    elif answer.turn == "failed":
+        cause = f"the turn failed: {answer.error}"
+    else:
+        cause = answer.error or "the turn was interrupted"
+    return f"{cause.rstrip('. ')}. Look at {hint('capture', name)}."
+
+
+def _text(given: str) -> str:
+    """For "-", a file as editors save it: with any line ends, and perhaps a byte-order mark."""
+    if given != "-":
+        return given
+    # So far past the limit that endless input is refused, and never cut.
+    data = sys.stdin.buffer.read(3 * LARGEST_MESSAGE)
+    text = data.decode("utf-8-sig", errors="surrogateescape")
+    return text.replace("\r\n", "\n").removesuffix("\n")
+
+
+_STRAGGLERS = 5.0  # seconds for the other hosts to connect, once one has answered
+
+
+@rendering(
+    JSON, argument("ref", "REF", "show this alone: an id, a name, a plan or RUN:JOB", nargs="?")
+)
+def status(cli: Invocation, request: verbs.status.List) -> int:
+    ref = cli.args.ref
+    if ref is None and len(cli.transports) > 1:
+        return _status_of_hosts(cli, request)
+    if ref is None:
+        index = cli.call(request)
+        cli.show(index, tables.index(index))
+        return 0
+    if request.all:
+        raise BadInput("--all lists everything, and a REF shows one thing. Leave one out.")
+    if len(cli.transports) > 1:
+        raise BadInput("a REF is on one host. Name that one alone, or leave the REF out.")
+    report = cli.call(verbs.status.Status(ref))
+    cli.show(report.status, tables.detail(report))
+    return 0
+
+
+@rendering(JSON)
+def wait(cli: Invocation, request: verbs.wait.Wait) -> int:
+    if "until" in cli.args and not request.until:
+        raise BadInput("--until needs an activity, as in --until idle,blocked.")
+    may_go_on = any(name in cli.args for name in ("idle", "until", "output"))
+    given = request.refs
+    # A name may pass to another launch meanwhile.
+    request.refs = [
+        cli.call(verbs.refs.Find(ref, "job" if may_go_on else None)).ref for ref in given
+    ]
+    try:
+        with output.Progress(f"waiting for {', '.join(given)}"):
+            reports = cli.call(request)
+        failure = verbs.wait.no_match_in(reports)
+        code = next(filter(None, (statuses.of_report(each, may_go_on) for each in reports)), 0)
+    except TimedOut as error:
+        failure, code = str(error), error.exit_status
+        reports = tuple(cli.call(verbs.status.Status(ref)) for ref in request.refs)
+    if failure:
+        output.note(f"muxcore: {failure}")
+    cli.show(
+        tables.index_of(reports) | ({"error": failure} if failure else {}), tables.reports(reports)
+    )
+    return code
+
+
+@rendering(JSON)
+def logs(cli: Invocation, request: verbs.logs.ReadLog) -> int:
+    pages.print_pages(verbs.logs.pages(cli, request), {} if cli.args.json else None, request.raw)
+    return 0
+
+
+@rendering()
+def capture(cli: Invocation, request: verbs.capture.Capture) -> int:
+    print(cli.call(request).rstrip())
+    return 0
+
+
+@rendering(
+    flag("--follow", "go on, and print each new one as it happens"),
+    argument(
+        "--exec",
+        "COMMAND",
+        "run this in sh for each, with its JSON on standard input; with --follow, not for the past",
+        action=Once,
+    ),
+    flag("--json", "print each as one line of JSON"),
+)
+def events(cli: Invocation, request: verbs.events.ReadEvents) -> int:
+    hook = cli.args.exec
+    if hook is not None and not hook.strip():
+        raise BadInput("--exec needs a command, as in --exec ./tell-me.")
+    found = _events_asked_for(cli, request)
+    for event in _read_ahead(found) if hook and cli.args.follow else found:
+        cli.show(event, None if hook else tables.event_line(event))
+        sys.stdout.flush()
+        if hook and (fault := run_hook(["sh", "-c", hook], wire.to_plain(event))):
+            output.note(f"muxcore: the --exec command {fault}, for event {event.seq}")
+    return 0
+
+
+def _events_asked_for(cli: Invocation, request: verbs.events.ReadEvents) -> Iterable[Event]:
+    def warn(text: str) -> None:
+        output.note(f"muxcore: {text}")
+
+    subject = None if request.ref is None else cli.call(verbs.refs.Find(request.ref)).ref
+    now = cli.call(dataclasses.replace(request, ref=None, after="now"))
+    after, standing = now.last if request.after == "now" else request.after, []
+    if "after" not in cli.args and cli.args.follow and cli.args.exec:
+        after, standing = (
+            now.last,
+            verbs.events.standing_events(cli, subject, request.only, now.last),
+        )
+    if not after and now.pruned_through:
+        warn(f"some events up to number {now.pruned_through} have been pruned")
+    request = dataclasses.replace(request, ref=subject, after=after)
+    return itertools.chain(
+        standing, verbs.events.read_events(cli, request, cli.args.follow, None, warn)
+    )
+
+
+def _read_ahead(found: Iterable[Event]) -> Iterator[Event]:
+    """A follower is also the observer, so it must go on looking while a hook runs."""
+    waiting = queue.SimpleQueue[Event | None]()
+
+    def read() -> None:
+        for event in found:
+            waiting.put(event)
+
+    reader = in_thread(read)
+    reader.add_done_callback(lambda _: waiting.put(None))
+    yield from iter(waiting.get, None)
+    reader.result()
+
+
+def _status_of_hosts(cli: Invocation, request: verbs.status.List) -> int:
+    everything, errors = Index((), ()), []
+    for found in _ask_each(cli.transports, request):
+        if isinstance(found, MuxcoreError):
+            errors.append(found)
+            output.note(f"muxcore: {found}")
+        elif cli.args.json:
+            launches, runs = everything.launches + found.launches, everything.runs + found.runs
+            everything = Index(launches, runs, everything.action or found.action)
+        elif found.launches or found.runs:
+            print(tables.index(found), end="\n\n", flush=True)
+    cli.show(everything, None, **({"error": "\n".join(map(str, errors))} if errors else {}))
+    return max((error.exit_status for error in errors), default=0)
+
+
+def _ask_each(
+    hosts: Sequence[Transport], request: verbs.status.List
+) -> Iterator[Index | MuxcoreError]:
+    """Each host's answer or error, as it comes, so that one that is down delays no other."""
+    give_up, patience = threading.Event(), None
+    waiting = {in_thread(partial(host.call, request, cancel=give_up)) for host in hosts}
+    try:
+        while waiting:
+            done, waiting = futures.wait(waiting, patience, futures.FIRST_COMPLETED)
+            if not done:
+                give_up.set()
+            for answer in done:
+                if not isinstance(error := answer.exception(), Unreachable):
+                    patience = _STRAGGLERS
+                yield error if isinstance(error, MuxcoreError) else answer.result()
+    finally:
+        give_up.set()
+
+
+@rendering(JSON, flag("--wait", "wait for the job, and exit as `wait` does"))
+def add(cli: Invocation, request: verbs.add.Add) -> int:
+    run = cli.call(request)
+    if not cli.args.wait:
+        return _name_job(cli, run)
+    with output.Progress(f"waiting for {request.name}"):
+        [report] = cli.call(verbs.wait.Wait([f"{run.id}:{request.name}"]))
+    with output.status_stands():
+        cli.show(report.status, tables.reports([report]))
+    return statuses.of_report(report, may_go_on=False)
+
+
+@rendering(JSON)
+def up(cli: Invocation, request: verbs.up.Up) -> int:
+    run = cli.call(request)
+    is_stuck = run.state in ("parked", "aborted")
+    with output.status_stands():
+        cli.show(run, tables.run_summary(run) if is_stuck else tables.run_line(run))
+    if run.state == "aborted" and run.plan.startswith("/"):
+        anew = hint("run", "--fresh", "--detach", run.plan)
+        output.note(f"run {run.id} was aborted, so nothing was started. To start anew: {anew}")
+    return 0
+
+
+@rendering(JSON)
+def retry(cli: Invocation, request: verbs.retry.Retry) -> int:
+    return _name_job(cli, cli.call(request))
+
+
+@rendering(JSON)
+def run(cli: Invocation, request: verbs.run.RunPlan) -> int:
+    began, request.dedicated = time.time(), True
+    ctrl_c = "leaves it running" if cli.args.fleet else "drains"
+    with output.Progress(f"driving {request.plan}; Ctrl-C {ctrl_c}", keep_lines=True) as progress:
+        status = cli.call(request, progress=progress)
+    if (status.ended_at or began) < began:
+        output.note(f"run {status.id} had already ended. To run the plan anew, add --fresh.")
+    return _conclude(cli, status, [status], request.detach)
+
+
+@rendering(JSON)
+def resume(cli: Invocation, request: verbs.resume.Resume) -> int:
+    request.dedicated = True
+    with output.Progress(
+        f"driving {request.ref or 'all'}; Ctrl-C drains", keep_lines=True
+    ) as lines:
+        runs, error, error_status = cli.call(request, progress=lines)
+    if not runs:
+        output.note("no run is interrupted, so there is nothing to resume.")
+    index = {"launches": [], "runs": runs, **({"error": error} if error else {})}
+    code = _conclude(cli, index if request.ref is None else runs[0], runs, request.detach)
+    return error_status or code
+
+
+@rendering(JSON)
+def drain(cli: Invocation, request: verbs.drain.Drain) -> int:
+    asked = cli.call(request)
+    run_id = cli.call(verbs.refs.Find(request.ref)).ref.partition(":")[0]
+    if asked:
+        output.note(f"run {run_id} is draining. {hint('wait', run_id)} returns when it has.")
+    else:
+        output.note(f"run {run_id} has no driver, so there is nothing to drain.")
+    if cli.args.json:
+        output.print_json(cli.call(verbs.status.Status(run_id)).status)
+    return 0
+
+
+@rendering()
+def schema(cli: Invocation, request: verbs.schema.PlanSchema) -> int:
+    print(cli.call(request))
+    return 0
+
+
+def _name_job(cli: Invocation, run: RunStatus) -> int:
+    with output.status_stands():
+        cli.show(run, f"{run.id}:{run.jobs[0].name}")
+    return 0
+
+
+def _conclude(cli: Invocation, document: object, runs: Sequence[RunStatus], detached: bool) -> int:
+    lines = [tables.run_line(each) if each.owner else tables.run_summary(each) for each in runs]
+    with output.status_stands():
+        cli.show(document, "\n".join(lines) or None)
+    return max((statuses.of_run(each.state, may_go_on=detached) for each in runs), default=0)
+
+
+_PAINTED_AS = {"ok": "done", "warning": "pending", "problem": "failed"}
+
+
+@rendering(JSON)
+def doctor(cli: Invocation, request: verbs.doctor.Diagnose) -> int:
+    with output.Progress("checking"):
+        diagnosis = cli.call(request)
+    cli.show(diagnosis, "\n".join(_lines(diagnosis)))
+    return 0 if diagnosis.ok else 1
+
+
+@rendering(JSON)
+def backends(cli: Invocation, request: verbs.backends.ListBackends) -> int:
+    reports = cli.call(request)
+    cli.show({"backends": reports}, tables.backends(reports))
+    return 0
+
+
+@rendering(JSON)
+def agents(cli: Invocation, request: verbs.agents.ListAgents) -> int:
+    reports = cli.call(request)
+    cli.show({"agents": reports}, tables.agents(reports))
+    return 0
+
+
+def _lines(diagnosis: Diagnosis) -> Iterator[str]:
+    width = max(len(check.name) for check in diagnosis.checks)
+    for check in diagnosis.checks:
+        status = output.paint(f"{check.status:7}", _PAINTED_AS.get(check.status, ""))
+        yield f"{status}  " + output.safe(f"{check.name:{width}}  {check.detail}")
+        if check.remedy:
+            yield " " * (width + 11) + output.safe(check.remedy)
+    if diagnosis.launches:
+        yield "\nThe launch directories show these, oldest first:"
+    for trace in diagnosis.launches:
+        step = trace.run and f"{trace.run}:{trace.job}:{trace.step}"
+        facts = (trace.id, step or trace.name, trace.program, trace.outcome)
+        yield output.safe("  " + "  ".join(filter(None, facts)))
+    yield "\nA launch should work." if diagnosis.ok else "\nA launch would fail."

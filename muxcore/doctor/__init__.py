@@ -1,1 +1,0 @@
-"""What `muxcore doctor` checks. Its report is meant to be pasted in public."""
