@@ -14,7 +14,7 @@ from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Iterat
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 import muxcore
-from muxcore.model.durations import Duration
+from muxcore.model.options import Duration
 from muxcore.signatures import described_as
 from muxcore.threads import in_thread
 from muxcore.verbs.request import StrPath

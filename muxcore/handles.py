@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Generic, TypeVar, cast
 
 from muxcore.errors import BadInput, NoMatch, NotFound
 from muxcore.model.documents import JobStatus, LaunchStatus, Report, RunStatus
-from muxcore.model.durations import Duration
+from muxcore.model.options import Duration
 from muxcore.model.transitions import JobState, LaunchState, RunState
 from muxcore.runs.lease import DEFAULT_GRACE
 from muxcore.signatures import method_of_ref

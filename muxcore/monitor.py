@@ -12,7 +12,7 @@ from muxcore.agents.activity import Sighting, observe
 from muxcore.context import Context
 from muxcore.launches.evidence import reconcile
 from muxcore.launches.folder import TIME_LIMIT, LaunchFolder
-from muxcore.model.launches import LaunchRecord
+from muxcore.model.records import LaunchRecord
 from muxcore.system.deadline import Deadline
 
 T = TypeVar("T")

@@ -21,7 +21,7 @@ from muxcore.launches import panes
 from muxcore.launches.evidence import reconcile
 from muxcore.launches.folder import LaunchFolder
 from muxcore.model.events import has_new_activity
-from muxcore.model.launches import NO_AGENT, LaunchRecord
+from muxcore.model.records import NO_AGENT, LaunchRecord
 from muxcore.plugins import agents
 from muxcore.plugins.faults import blamed_on
 from muxcore.protocol import ReadsScreen

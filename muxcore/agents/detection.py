@@ -13,7 +13,7 @@ from muxcore.context import Context
 from muxcore.errors import BackendError, BadPlugin
 from muxcore.launches.family import process_tree
 from muxcore.launches.folder import LaunchFolder
-from muxcore.model.launches import NO_AGENT, LaunchRecord
+from muxcore.model.records import NO_AGENT, LaunchRecord
 from muxcore.plugins import Plugins, agents
 from muxcore.system.facts import Process
 from muxcore.system.processes import ProcessId, kernel

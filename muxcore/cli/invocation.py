@@ -1,29 +1,21 @@
 """One run of the command line, and how a verb declares its rendering."""
 
 import argparse
-import threading
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from muxcore.cli import output
 from muxcore.transports.local import Transport
-from muxcore.verbs.request import Progress, Request, Result
+from muxcore.verbs.request import Request
 
 Argument = tuple[str, dict[str, Any]]  # as `add_argument` takes them
 
 
-class Invocation(NamedTuple):
-    args: argparse.Namespace  # of a verb's options, it has only those that were given
-    transports: Sequence[Transport]  # one for each --host, or else one for a fleet or this machine
-
-    def call(
-        self,
-        request: Request[Result],
-        *,
-        progress: Progress | None = None,
-        cancel: threading.Event | None = None,
-    ) -> Result:
-        return self.transports[0].call(request, progress=progress, cancel=cancel)
+class Invocation:
+    def __init__(self, args: argparse.Namespace, transports: Sequence[Transport]) -> None:
+        self.args = args  # of a verb's options, it has only those that were given
+        self.transports = transports  # one for each --host, or else one for a fleet or this machine
+        self.call = transports[0].call
 
     def show(self, document: object, text: str | None, **extra: object) -> None:
         """Print a result: the document with --json, and otherwise the text, if there is any."""

@@ -1,4 +1,4 @@
-"""Writing to the terminal: results to stdout, progress and errors to stderr."""
+"""What a caller gets: results on stdout, progress and errors on stderr, and an exit status."""
 
 import contextlib
 import itertools
@@ -12,8 +12,9 @@ from collections import deque
 from collections.abc import Iterator
 from typing import Self, TextIO
 
-from muxcore.errors import LaunchFailed, MuxcoreError, NoOutcome
+from muxcore.errors import LaunchFailed, MuxcoreError, NoMatch, NoOutcome
 from muxcore.model import wire
+from muxcore.model.documents import LaunchStatus, Report
 from muxcore.threads import in_thread
 
 _COLOURS = {
@@ -125,3 +126,35 @@ def _write(text: str) -> None:
         sys.stderr.flush()
     except OSError:  # the terminal was closed, which must stop nothing
         silence(sys.stderr)
+
+
+BLOCKED = 5
+INTERRUPTED = 75
+NO_STATUS = 125
+
+
+def status_of_launch(status: LaunchStatus) -> int:
+    if status.state == "running":  # it went idle
+        return 0
+    return NO_STATUS if status.exit_code is None else status.exit_code
+
+
+def status_of_report(report: Report, may_go_on: bool) -> int:
+    if report.matched:
+        return 0
+    return _status_of_ending(report, may_go_on) or (NoMatch.exit_status if report.no_match else 0)
+
+
+def _status_of_ending(report: Report, may_go_on: bool) -> int:
+    status = report.status
+    if isinstance(status, LaunchStatus):
+        return status_of_launch(status)
+    job_ended = report.kind == "job" and status.jobs[0].state in ("done", "parked", "aborted")
+    return status_of_run(status.jobs[0].state if job_ended else status.state, may_go_on=may_go_on)
+
+
+def status_of_run(state: str, *, may_go_on: bool) -> int:
+    """`may_go_on`: the caller did not ask to see it end, so a live driver is a success."""
+    if state == "done" or (state == "running" and may_go_on):
+        return 0
+    return INTERRUPTED if state in ("running", "interrupted") else 1

@@ -9,11 +9,10 @@ from typing import Annotated, ClassVar, Literal
 
 import muxcore
 from muxcore import verbs
-from muxcore.cli import output, statuses
+from muxcore.cli import output
 from muxcore.cli.invocation import Invocation
 from muxcore.errors import BadInput
-from muxcore.model.durations import Duration, seconds
-from muxcore.model.options import Option
+from muxcore.model.options import Duration, Option, seconds
 from muxcore.system.installed import install_command
 from muxcore.verbs.request import Hosts, Task, Verb
 
@@ -120,7 +119,7 @@ class Worker(Program):
             return (
                 0
                 if serve(muxcore.Client(cli.args.state_dir), settings, progress)
-                else statuses.INTERRUPTED
+                else output.INTERRUPTED
             )
 
 

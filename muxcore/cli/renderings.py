@@ -17,14 +17,14 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from muxcore import verbs
-from muxcore.cli import output, pages, statuses, tables
+from muxcore.cli import output, pages, tables
 from muxcore.cli.invocation import JSON, Invocation, Once, argument, flag, rendering
 from muxcore.errors import BadInput, MuxcoreError, TimedOut, Unreachable
 from muxcore.hints import hint
 from muxcore.model import wire
 from muxcore.model.documents import Answer, Index, LaunchStatus, RunStatus
 from muxcore.model.events import Event
-from muxcore.model.messages import LARGEST_MESSAGE
+from muxcore.model.records import LARGEST_MESSAGE
 from muxcore.system.commands import run_hook
 from muxcore.threads import in_thread
 from muxcore.transports.local import Transport
@@ -108,7 +108,7 @@ def _see_through(cli: Invocation, launch_id: str, closes: bool) -> int:
     if status.exit_code is None:
         cause = status.error or "on request"
         output.note(f"muxcore: launch {status.id} was {status.state}: {cause}")
-    return statuses.of_launch(status)
+    return output.status_of_launch(status)
 
 
 @contextlib.contextmanager
@@ -171,7 +171,7 @@ def ask(cli: Invocation, request: verbs.ask.Ask) -> int:
         return 0
     is_blocked = answer.activity == "blocked" and answer.turn in (None, "working")
     output.note(f"muxcore: {(_at_dialog if is_blocked else _no_answer)(answer, request.ref)}")
-    return statuses.BLOCKED if is_blocked else 1
+    return output.BLOCKED if is_blocked else 1
 
 
 @rendering(JSON)
@@ -254,7 +254,7 @@ def wait(cli: Invocation, request: verbs.wait.Wait) -> int:
         with output.Progress(f"waiting for {', '.join(given)}"):
             reports = cli.call(request)
         failure = verbs.wait.no_match_in(reports)
-        code = next(filter(None, (statuses.of_report(each, may_go_on) for each in reports)), 0)
+        code = next(filter(None, (output.status_of_report(each, may_go_on) for each in reports)), 0)
     except TimedOut as error:
         failure, code = str(error), error.exit_status
         reports = tuple(cli.call(verbs.status.Status(ref)) for ref in request.refs)
@@ -378,7 +378,7 @@ def add(cli: Invocation, request: verbs.add.Add) -> int:
         [report] = cli.call(verbs.wait.Wait([f"{run.id}:{request.name}"]))
     with output.status_stands():
         cli.show(report.status, tables.reports([report]))
-    return statuses.of_report(report, may_go_on=False)
+    return output.status_of_report(report, may_go_on=False)
 
 
 @rendering(JSON)
@@ -452,7 +452,7 @@ def _conclude(cli: Invocation, document: object, runs: Sequence[RunStatus], deta
     lines = [tables.run_line(each) if each.owner else tables.run_summary(each) for each in runs]
     with output.status_stands():
         cli.show(document, "\n".join(lines) or None)
-    return max((statuses.of_run(each.state, may_go_on=detached) for each in runs), default=0)
+    return max((output.status_of_run(each.state, may_go_on=detached) for each in runs), default=0)
 
 
 _PAINTED_AS = {"ok": "done", "warning": "pending", "problem": "failed"}

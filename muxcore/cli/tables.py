@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 
 from muxcore.cli.output import paint, safe
 from muxcore.model.documents import AttemptStatus, Index, JobStatus, LaunchStatus, Report, RunStatus
-from muxcore.model.durations import spell
 from muxcore.model.events import Event
+from muxcore.model.options import spell
 from muxcore.verbs.agents import AgentReport
 from muxcore.verbs.backends import BackendReport
 

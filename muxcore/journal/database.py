@@ -14,9 +14,14 @@ from muxcore.hints import hint
 from muxcore.journal import schema
 from muxcore.journal.files import Files
 from muxcore.journal.schema import MIGRATIONS
-from muxcore.model.launches import LaunchRecord
-from muxcore.model.messages import MessageRecord
-from muxcore.model.runs import AttemptRecord, JobRecord, RunRecord, StepRecord
+from muxcore.model.records import (
+    AttemptRecord,
+    JobRecord,
+    LaunchRecord,
+    MessageRecord,
+    RunRecord,
+    StepRecord,
+)
 from muxcore.system.deadline import Deadline
 from muxcore.system.locks import file_lock
 from muxcore.system.paths import unwritable

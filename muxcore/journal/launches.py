@@ -7,8 +7,7 @@ from typing import get_args
 
 from muxcore.hints import hint
 from muxcore.journal.database import Journal
-from muxcore.model.launches import LaunchRecord
-from muxcore.model.runs import JobRecord, RunRecord
+from muxcore.model.records import JobRecord, LaunchRecord, RunRecord
 from muxcore.model.transitions import LaunchState
 from muxcore.protocol import Pane
 from muxcore.system.processes import ProcessId, rebooted_since

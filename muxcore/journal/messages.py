@@ -1,7 +1,7 @@
 """Queries about messages."""
 
 from muxcore.journal.database import Journal
-from muxcore.model.messages import MessageRecord
+from muxcore.model.records import MessageRecord
 
 _WAITING = "state = 'queued' AND NOT finished"
 

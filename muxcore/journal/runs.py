@@ -10,7 +10,7 @@ from muxcore.journal import environments
 from muxcore.journal.database import Journal
 from muxcore.model import wire
 from muxcore.model.plans import JobDefinition
-from muxcore.model.runs import AttemptRecord, JobRecord, RunRecord, StepRecord
+from muxcore.model.records import AttemptRecord, JobRecord, RunRecord, StepRecord
 from muxcore.model.transitions import RunState
 
 _OF_JOB = "WHERE run = ? AND job = ?"

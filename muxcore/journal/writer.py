@@ -9,10 +9,16 @@ from muxcore.journal import environments, events, requests, runs
 from muxcore.journal.database import TABLES, Journal
 from muxcore.model import transitions, wire
 from muxcore.model.events import has_new_activity
-from muxcore.model.launches import LaunchRecord
-from muxcore.model.messages import MessageRecord
 from muxcore.model.plans import JobDefinition
-from muxcore.model.runs import OUTLINE, AttemptRecord, JobRecord, RunRecord, StepRecord
+from muxcore.model.records import (
+    OUTLINE,
+    AttemptRecord,
+    JobRecord,
+    LaunchRecord,
+    MessageRecord,
+    RunRecord,
+    StepRecord,
+)
 
 Record = TypeVar("Record", LaunchRecord, MessageRecord, RunRecord, JobRecord, AttemptRecord)
 

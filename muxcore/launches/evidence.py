@@ -15,7 +15,8 @@ from muxcore.journal import Journal, launches, writer
 from muxcore.launches import family
 from muxcore.launches.folder import SCRIPT, TIME_LIMIT, LaunchFolder
 from muxcore.model.documents import LaunchStatus
-from muxcore.model.launches import NO_AGENT, Evidence, LaunchRecord, StopReason, judge
+from muxcore.model.launches import Evidence, judge
+from muxcore.model.records import NO_AGENT, LaunchRecord, StopReason
 from muxcore.system.deadline import Clock, Deadline
 from muxcore.system.locks import file_lock, is_locked
 from muxcore.system.processes import ProcessId, kernel, rebooted_since

@@ -26,10 +26,9 @@ from muxcore.launches.evidence import inspect, reconcile, status_of
 from muxcore.launches.folder import LaunchFolder
 from muxcore.launches.gate import Typist
 from muxcore.launches.panes import handle_of
-from muxcore.model.durations import seconds_or_none, spell
 from muxcore.model.keys import RequestKey
-from muxcore.model.launches import LaunchRecord
-from muxcore.model.options import LaunchOptions, check_name
+from muxcore.model.options import LaunchOptions, check_name, seconds_or_none, spell
+from muxcore.model.records import LaunchRecord
 from muxcore.plugins import backends
 from muxcore.protocol import Pane, RecordsOutput, SplitRequest
 from muxcore.system.locks import try_lock

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import re
-from typing import NamedTuple
 
 from muxcore import logs
 from muxcore.context import Context
@@ -11,20 +10,12 @@ from muxcore.errors import MuxcoreError, PaneGone, Refused
 from muxcore.hints import hint
 from muxcore.journal import writer
 from muxcore.launches.folder import LaunchFolder
-from muxcore.model.launches import LaunchRecord
+from muxcore.model.records import LaunchRecord
 from muxcore.plugins import backends
 from muxcore.protocol import Attaches, Backend, Captures, Pane, RecordsOutput, ReportsViewers
 
 _LAST_OUTPUT = 2.0
 _SCROLLBACK = 10_000  # lines of the log that stand in for a pane's
-
-
-class ScreenOutput(NamedTuple):
-    """A command's output on a screen, and whether the runner's line on each side shows."""
-
-    text: str
-    has_start: bool
-    has_end: bool
 
 
 def handle_of(pane: Pane) -> str:
@@ -118,22 +109,16 @@ def keep_last_screen(context: Context, record: LaunchRecord) -> None:
                 folder.save_screen(backend.capture(pane))
 
 
-def screen_output(context: Context, record: LaunchRecord) -> ScreenOutput:
-    """What a command has left on its pane's screen."""
+def screen_output(context: Context, record: LaunchRecord) -> str:
+    """What a command has left on its pane's screen, between the runner's two lines."""
     limit = context.deadline.within(_LAST_OUTPUT)  # the multiplexer may be yet to read it
+    start = _wrapped(f"[muxcore {record.id} starting]") + " *\n?"
     while True:
-        output = cut_output(_screen(context, record), record.id)
-        if output.has_end or record.exit_code is None or limit.over:
-            return output
+        text: str = re.split(start, _screen(context, record), maxsplit=1)[-1]
+        text, *after_end = re.split(_wrapped(f"[muxcore {record.id} exited"), text)
+        if after_end or record.exit_code is None or limit.over:
+            return text.rstrip()
         limit.pause(0.01)
-
-
-def cut_output(screen: str, launch_id: str) -> ScreenOutput:
-    """The part of a screen between the runner's two lines."""
-    start = _wrapped(f"[muxcore {launch_id} starting]") + " *\n?"
-    *before, text = re.split(start, screen, maxsplit=1)
-    text, *after = re.split(_wrapped(f"[muxcore {launch_id} exited"), text)
-    return ScreenOutput(text.rstrip(), has_start=bool(before), has_end=bool(after))
 
 
 def _wrapped(line: str) -> str:

@@ -17,7 +17,7 @@ from muxcore.journal import launches, writer
 from muxcore.launches import panes
 from muxcore.launches.evidence import reconcile
 from muxcore.launches.folder import LaunchFolder
-from muxcore.model.launches import LaunchRecord
+from muxcore.model.records import LaunchRecord
 from muxcore.plugins import backends
 from muxcore.protocol import FindsPanes
 from muxcore.system.facts import Process

@@ -16,7 +16,7 @@ from muxcore.context import Context
 from muxcore.errors import BackendError, BadInput, PaneGone
 from muxcore.launches import panes
 from muxcore.launches.folder import LaunchFolder
-from muxcore.model.launches import LaunchRecord
+from muxcore.model.records import LaunchRecord
 
 if TYPE_CHECKING:
     from regex import Pattern
@@ -193,7 +193,7 @@ class OutputSearch:
         deadline = self._context.deadline
         try:
             with deadline.for_plugins():
-                return panes.screen_output(self._context, launch).text
+                return panes.screen_output(self._context, launch)
         except BackendError as error:
             if isinstance(error, PaneGone) or deadline.over:
                 return ""

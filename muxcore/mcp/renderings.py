@@ -3,39 +3,27 @@
 import contextlib
 from dataclasses import replace
 
+from muxcore import verbs
 from muxcore.errors import BadInput, MuxcoreError, NoMatch, TimedOut
 from muxcore.mcp import pages
 from muxcore.mcp.tools import OFFSET, Call, Document, of_type, rendering
 from muxcore.model.documents import Answer, LaunchStatus, RunStatus
-from muxcore.model.durations import Duration, seconds
-from muxcore.verbs.abort import Abort
-from muxcore.verbs.add import Add
-from muxcore.verbs.ask import Ask
-from muxcore.verbs.capture import Capture
-from muxcore.verbs.events import ReadEvents
-from muxcore.verbs.keys import Keys
-from muxcore.verbs.launch import AgentWarning, StartLaunch
-from muxcore.verbs.logs import ReadLog
-from muxcore.verbs.refs import Find
-from muxcore.verbs.retry import Retry
-from muxcore.verbs.send import Send
-from muxcore.verbs.status import List, Status
-from muxcore.verbs.up import Up
-from muxcore.verbs.wait import Wait, no_match_in
+from muxcore.model.options import Duration, seconds
+from muxcore.verbs.request import Request
 
 
 @rendering()
-def launch(call: Call, request: StartLaunch) -> Document:
+def launch(call: Call, request: verbs.launch.StartLaunch) -> Document:
     status = call.perform(request)
     document: Document = pages.plain(status)
     with contextlib.suppress(MuxcoreError):  # it has started, whatever goes wrong now
-        if status.agent and (warning := call.perform(AgentWarning(status.id))):
+        if status.agent and (warning := call.perform(verbs.launch.AgentWarning(status.id))):
             document["warning"] = f"{warning}."
     return document
 
 
 @rendering(optional=["text"], offset=OFFSET)
-def ask(call: Call, request: Ask) -> Document:
+def ask(call: Call, request: verbs.ask.Ask) -> Document:
     try:
         answer = call.perform(request)
     except TimedOut as error:
@@ -69,7 +57,7 @@ def _no_answer(call: Call, answer: Answer) -> Document:
 
 
 @rendering(optional=["text"])
-def send(call: Call, request: Send) -> Document:
+def send(call: Call, request: verbs.send.Send) -> Document:
     message = call.perform(request)
     document: Document = pages.plain(message) | {"key": request.key}
     if message.state == "delivered" or message.deferred:
@@ -80,40 +68,33 @@ def send(call: Call, request: Send) -> Document:
 
 
 @rendering(required=["expect"])
-def keys(call: Call, request: Keys) -> Document:
+def keys(call: Call, request: verbs.keys.Keys) -> Document:
     call.perform(request)
     return {"pressed": len(request.keys)}
 
 
 @rendering()
-def add(call: Call, request: Add) -> Document:
+def add(call: Call, request: Request[RunStatus]) -> Document:
     return pages.of_run(call.perform(request))
 
 
-@rendering()
-def up(call: Call, request: Up) -> Document:
-    return pages.of_run(call.perform(request))
+up = retry = add
 
 
 @rendering()
-def retry(call: Call, request: Retry) -> Document:
-    return pages.of_run(call.perform(request))
-
-
-@rendering()
-def abort(call: Call, request: Abort) -> Document:
+def abort(call: Call, request: verbs.abort.Abort) -> Document:
     return pages.of_things([report.status for report in call.perform(request)])
 
 
 @rendering(ref={"type": "string"}, offset=OFFSET)
-def status(call: Call, request: List) -> Document:
+def status(call: Call, request: verbs.status.List) -> Document:
     statuses: list[LaunchStatus | RunStatus]
     if (ref := call.arguments.get("ref")) is None:
         index = call.perform(request)
         statuses = [*index.launches, *index.runs]
         statuses.sort(key=lambda each: (each.ended_at is not None, -each.created_at))
     else:
-        statuses = [call.perform(Status(ref)).status]
+        statuses = [call.perform(verbs.status.Status(ref)).status]
     page = pages.of_statuses(statuses, call.arguments.get("offset", 0))
     note = f"{page.left_out} more launches or jobs are left out."
     more = call.again(note, offset=page.end) if page.left_out else {}
@@ -125,21 +106,21 @@ def status(call: Call, request: List) -> Document:
 
 
 @rendering()
-def wait(call: Call, request: Wait) -> Document:
+def wait(call: Call, request: verbs.wait.Wait) -> Document:
     if request.idle is not None and seconds(request.idle, "idle time") >= call.limit:
         raise BadInput(f"one call waits {call.limit:g}s at most. Give a shorter `idle`.")
     wanted = None if request.timeout is None else seconds(request.timeout, "timeout")
     # A name may pass to another launch between two calls.
-    refs = tuple(call.perform(Find(ref)).ref for ref in request.refs)
+    refs = tuple(call.perform(verbs.refs.Find(ref)).ref for ref in request.refs)
     limit = call.limit if wanted is None else min(wanted, call.limit)
     try:
         reports = call.perform(replace(request, refs=refs, timeout=limit))
         found = pages.of_things([report.status for report in reports])
-        if missed := pages.shortened(no_match_in(reports)):
+        if missed := pages.shortened(verbs.wait.no_match_in(reports)):
             return {"error": missed, "exit_status": NoMatch.exit_status, **found}
         return found
     except TimedOut:
-        found = pages.of_things([call.perform(Status(ref)).status for ref in refs])
+        found = pages.of_things([call.perform(verbs.status.Status(ref)).status for ref in refs])
     note = "It has not happened yet, and nothing was stopped. Make the `next` call to go on."
     timeout = wanted - limit if wanted and wanted > limit else request.timeout
     more = call.again(f"{note} {found.pop('note', '')}".strip(), ref=list(refs), timeout=timeout)
@@ -147,7 +128,7 @@ def wait(call: Call, request: Wait) -> Document:
 
 
 @rendering(cursor=OFFSET | {"description": "From an earlier result, to read what came after it"})
-def logs(call: Call, request: ReadLog) -> Document:
+def logs(call: Call, request: verbs.logs.ReadLog) -> Document:
     start = call.arguments.get("cursor", 0)
     page = call.perform(replace(request, cursor=start, limit=pages.PAGE))
     text, cursor, at_end, tail = page.text, page.cursor, page.at_end, None
@@ -164,7 +145,7 @@ def logs(call: Call, request: ReadLog) -> Document:
 
 
 @rendering(offset=OFFSET)
-def capture(call: Call, request: Capture) -> Document:
+def capture(call: Call, request: verbs.capture.Capture) -> Document:
     text, offset = call.perform(request).rstrip(), call.arguments.get("offset", 0)
     end = max(0, len(text) - offset)
     start = max(0, end - pages.PAGE)
@@ -174,7 +155,7 @@ def capture(call: Call, request: Capture) -> Document:
 
 
 @rendering(wait=of_type(Duration) | {"description": "If there is none yet, wait this long for one"})
-def events(call: Call, request: ReadEvents) -> Document:
+def events(call: Call, request: verbs.events.ReadEvents) -> Document:
     page = call.perform(replace(request, wait=min(seconds(request.wait, "wait"), call.limit)))
     shown = pages.first_that_fit(page.events)
     is_cut = len(shown) < len(page.events)

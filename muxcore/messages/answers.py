@@ -14,7 +14,7 @@ from muxcore.messages.input import Input, input_of
 from muxcore.messages.to_agent import Paste, Prompter, keystrokes_for, not_ready
 from muxcore.messages.to_program import Keyboard
 from muxcore.model.documents import Answer
-from muxcore.model.messages import MessageRecord
+from muxcore.model.records import MessageRecord
 from muxcore.monitor import RELAXED
 
 _AT_DIALOG = 10.0  # for someone to answer a dialog that holds up the prompt

@@ -17,8 +17,7 @@ from muxcore.messages import mailbox
 from muxcore.messages.input import Input, input_of
 from muxcore.messages.to_agent import Prompter, not_ready
 from muxcore.messages.to_program import Keyboard, LineTooLong
-from muxcore.model.launches import NO_AGENT
-from muxcore.model.messages import MessageRecord
+from muxcore.model.records import NO_AGENT, MessageRecord
 from muxcore.system.processes import ProcessId
 
 log = logging.getLogger(__name__)

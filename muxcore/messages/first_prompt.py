@@ -18,7 +18,7 @@ from muxcore.messages.input import input_of
 from muxcore.messages.to_agent import Prompter
 from muxcore.messages.to_program import Keyboard
 from muxcore.model.keys import key_for
-from muxcore.model.messages import MessageRecord
+from muxcore.model.records import MessageRecord
 from muxcore.monitor import RELAXED
 from muxcore.system.locks import file_lock
 from muxcore.system.processes import ProcessId

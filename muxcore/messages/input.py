@@ -16,7 +16,7 @@ from muxcore.hints import hint
 from muxcore.launches import panes
 from muxcore.launches.family import process_tree
 from muxcore.launches.folder import LaunchFolder
-from muxcore.model.launches import LaunchRecord
+from muxcore.model.records import LaunchRecord
 from muxcore.monitor import Monitor
 from muxcore.protocol import Captures, ReadsScreen
 from muxcore.screen import Screen

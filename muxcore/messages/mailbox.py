@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from muxcore.journal import Journal, messages, new_id, requests, writer
 from muxcore.messages.input import NotListening
 from muxcore.model.keys import RequestKey
-from muxcore.model.messages import MessageRecord
+from muxcore.model.records import MessageRecord
 from muxcore.system.processes import ProcessId
 
 _UNSENT = ("withdrawn", "refused")

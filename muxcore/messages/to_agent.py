@@ -29,7 +29,7 @@ from muxcore.messages import mailbox
 from muxcore.messages.input import TYPING_FAULTS, Input, NotListening
 from muxcore.messages.to_program import as_keystrokes
 from muxcore.model import carets
-from muxcore.model.messages import MessageRecord
+from muxcore.model.records import MessageRecord
 from muxcore.monitor import QUICK
 from muxcore.system.paths import storage_errors
 

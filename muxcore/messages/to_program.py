@@ -17,7 +17,7 @@ from muxcore.hints import hint
 from muxcore.messages.input import TYPING_FAULTS, Input, Listener
 from muxcore.model import carets, dialogs
 from muxcore.model.dialogs import Dialog
-from muxcore.model.messages import MessageRecord
+from muxcore.model.records import MessageRecord
 from muxcore.monitor import QUICK, USUAL
 from muxcore.screen import Screen
 from muxcore.system import tty

@@ -7,7 +7,7 @@ from functools import partial
 from muxcore.hints import Reader, hint, worded_for
 from muxcore.model import graph
 from muxcore.model.plans import is_file
-from muxcore.model.runs import JobRecord, RunRecord
+from muxcore.model.records import JobRecord, RunRecord
 from muxcore.model.transitions import RunState
 
 

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from muxcore.agent_protocol import Activity
-from muxcore.model.messages import MessageKind
-from muxcore.model.runs import Kind
+from muxcore.model.records import Kind, MessageKind
 from muxcore.model.transitions import JobState, LaunchState, MessageState, RunState
 
 WhyKept = Literal["pane_open", "pane_in_use", "backend_failed", "unfinished"]

@@ -7,9 +7,7 @@ from typing import Any, get_args
 
 from muxcore.agent_protocol import Activity
 from muxcore.errors import BadInput
-from muxcore.model.launches import LaunchRecord
-from muxcore.model.messages import MessageRecord
-from muxcore.model.runs import JobRecord, RunRecord
+from muxcore.model.records import JobRecord, LaunchRecord, MessageRecord, RunRecord
 from muxcore.model.transitions import TRANSITIONS
 
 Subject = LaunchRecord | MessageRecord | RunRecord | JobRecord

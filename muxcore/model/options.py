@@ -1,9 +1,11 @@
-"""How an option is declared, and the options of a launch.
+"""How an option is declared, durations as people write them, and the options of a launch.
 
 Flags, plan keys, MCP properties and Python's keywords all come from these declarations.
 """
 
 import dataclasses
+import math
+import re
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,8 +13,40 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin
 
 from muxcore.errors import BadInput
-from muxcore.model.durations import Duration, seconds_or_none
 from muxcore.protocol import Place
+
+Duration = float | str
+
+_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_LONGEST = 3650 * 86400
+
+
+def seconds(duration: Duration, what: str = "duration") -> float:
+    value = math.nan
+    if isinstance(duration, str):
+        if match := re.fullmatch(r"([0-9]+\.?[0-9]*|\.[0-9]+)(ms|s|m|h|d)?", duration.strip()):
+            value = float(match[1]) * _UNITS[match[2] or "s"]
+    elif isinstance(duration, int | float) and not isinstance(duration, bool):
+        value = duration
+    if not 0 <= value <= _LONGEST:
+        raise BadInput(
+            f"bad {what} {duration!r}. Give seconds, or write it like 500ms, 90s, 15m, 2h or 7d, "
+            "up to 3650d."
+        )
+    return float(value)
+
+
+def seconds_or_none(duration: Duration | None, what: str) -> float | None:
+    return None if duration is None else seconds(duration, what)
+
+
+def spell(duration: float) -> str:
+    """A duration in its largest whole unit."""
+    for unit in ("d", "h", "m"):
+        if duration >= 2 * _UNITS[unit]:
+            return f"{duration // _UNITS[unit]:.0f}{unit}"
+    return f"{duration:.0f}s" if duration >= 10 else f"{round(duration, 2):g}s"
+
 
 LONGEST_NAME = 200
 

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from muxcore.model.launches import NO_AGENT
 from muxcore.model.options import LaunchOptions
+from muxcore.model.records import NO_AGENT
 from muxcore.protocol import Place
 
 OnInterrupt = Literal["restart", "continue", "park"]

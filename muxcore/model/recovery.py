@@ -6,9 +6,8 @@ from typing import Literal, get_args
 
 from muxcore.agent_protocol import Judgement
 from muxcore.model import advice
-from muxcore.model.launches import LaunchRecord
 from muxcore.model.plans import Step
-from muxcore.model.runs import AttemptRecord, JobRecord, Kind, Outcome, Phase
+from muxcore.model.records import AttemptRecord, JobRecord, Kind, LaunchRecord, Outcome, Phase
 from muxcore.model.transitions import JobState
 
 MOST_LOSSES = 3  # of one step under a live driver. A further loss parks the job

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from muxcore.errors import BadPlan
-from muxcore.model.messages import LARGEST_MESSAGE
 from muxcore.model.plans import Argv, JobDefinition, Plan, Ready, Step
+from muxcore.model.records import LARGEST_MESSAGE
 from muxcore.plans import schema
 from muxcore.plans.code import code_in, scripts_in
 from muxcore.plans.schema import quoted, read_table, refuse, suggest

@@ -7,8 +7,14 @@ from typing import Any, Literal, NamedTuple, NoReturn, get_args, get_origin
 
 from muxcore.errors import BadInput, BadPlan
 from muxcore.launches.search import compiled
-from muxcore.model.durations import seconds
-from muxcore.model.options import LONGEST_NAME, Declared, LaunchOptions, declared, is_good_name
+from muxcore.model.options import (
+    LONGEST_NAME,
+    Declared,
+    LaunchOptions,
+    declared,
+    is_good_name,
+    seconds,
+)
 from muxcore.model.plans import Argv, OnFail, OnInterrupt
 from muxcore.plans.code import taking_a_message
 

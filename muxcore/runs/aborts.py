@@ -11,8 +11,7 @@ from muxcore.launches.evidence import ask_to_stop, reconcile
 from muxcore.launches.family import end_family, name_survivors, survivors
 from muxcore.launches.folder import LaunchFolder
 from muxcore.model import graph, recovery
-from muxcore.model.launches import LaunchRecord
-from muxcore.model.runs import JobRecord, RunRecord
+from muxcore.model.records import JobRecord, LaunchRecord, RunRecord
 from muxcore.monitor import Monitor
 from muxcore.runs.lease import Lease
 from muxcore.runs.status import record_ending

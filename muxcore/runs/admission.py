@@ -21,7 +21,7 @@ from muxcore.model import plans, recovery
 from muxcore.model.documents import RunStatus
 from muxcore.model.keys import RequestKey
 from muxcore.model.plans import JobDefinition, Plan
-from muxcore.model.runs import OUTLINE, JobRecord, RunRecord
+from muxcore.model.records import OUTLINE, JobRecord, RunRecord
 from muxcore.plans.loader import load_plan
 from muxcore.plugins import backends
 from muxcore.runs import aborts, edits, steps

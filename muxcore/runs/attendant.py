@@ -12,9 +12,7 @@ from muxcore.launches.folder import LaunchFolder
 from muxcore.messages import delivery, to_agent
 from muxcore.messages.input import TYPING_FAULTS, Input, NotListening
 from muxcore.messages.to_program import Keyboard, LineTooLong
-from muxcore.model.launches import LaunchRecord, StopReason
-from muxcore.model.messages import MessageRecord
-from muxcore.model.runs import AttemptRecord
+from muxcore.model.records import AttemptRecord, LaunchRecord, MessageRecord, StopReason
 from muxcore.monitor import RELAXED
 from muxcore.runs.lease import DrivenRun
 from muxcore.runs.services import ReadinessProbe

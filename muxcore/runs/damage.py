@@ -4,8 +4,7 @@ from muxcore.errors import CorruptState
 from muxcore.journal import Journal, launches, runs
 from muxcore.launches.folder import LaunchFolder
 from muxcore.model import advice, recovery
-from muxcore.model.launches import LaunchRecord
-from muxcore.model.runs import JobRecord, RunRecord
+from muxcore.model.records import JobRecord, LaunchRecord, RunRecord
 from muxcore.system.locks import is_locked
 from muxcore.system.processes import rebooted_since
 

@@ -21,7 +21,7 @@ from muxcore.launches import panes
 from muxcore.launches.evidence import reconcile
 from muxcore.model import graph, recovery, wire
 from muxcore.model.events import Event
-from muxcore.model.runs import JobRecord, RunRecord
+from muxcore.model.records import JobRecord, RunRecord
 from muxcore.runs.lease import Control, DrivenRun, Lease, obey_signals
 from muxcore.runs.lookout import Lookout
 from muxcore.runs.status import notice_dead_driver, record_ending, state_without_driver

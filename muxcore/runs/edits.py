@@ -19,7 +19,7 @@ from muxcore.hints import hint
 from muxcore.journal import Journal, environments, launches, runs, writer
 from muxcore.model import advice, graph, recovery
 from muxcore.model.plans import JobDefinition, Plan
-from muxcore.model.runs import OUTLINE, JobRecord, Phase, RunRecord
+from muxcore.model.records import OUTLINE, JobRecord, Phase, RunRecord
 from muxcore.plans.loader import MOST_JOBS, check_needs
 from muxcore.plans.schema import quoted
 from muxcore.system.installed import declared

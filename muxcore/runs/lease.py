@@ -21,7 +21,7 @@ from muxcore.errors import Refused
 from muxcore.hints import hint
 from muxcore.journal import runs
 from muxcore.model.plans import is_managed
-from muxcore.model.runs import RunRecord
+from muxcore.model.records import RunRecord
 from muxcore.system.deadline import Clock, Deadline
 from muxcore.system.locks import is_locked, try_lock
 from muxcore.system.paths import storage_errors

@@ -17,7 +17,7 @@ from muxcore.errors import NotFound
 from muxcore.journal import launches, runs
 from muxcore.launches.evidence import reconcile
 from muxcore.launches.folder import READY_LIMIT, TIME_LIMIT, LaunchFolder
-from muxcore.model.launches import NO_AGENT, LaunchRecord
+from muxcore.model.records import NO_AGENT, LaunchRecord
 from muxcore.monitor import Endings
 from muxcore.runs.status import notice_dead_driver
 from muxcore.system import code

@@ -8,9 +8,7 @@ from muxcore.journal import Journal, runs, writer
 from muxcore.launches.evidence import reconcile
 from muxcore.messages import mailbox
 from muxcore.model.documents import Message
-from muxcore.model.launches import NO_AGENT
-from muxcore.model.messages import MessageKind, MessageRecord
-from muxcore.model.runs import JobRecord
+from muxcore.model.records import NO_AGENT, JobRecord, MessageKind, MessageRecord
 from muxcore.runs import edits
 from muxcore.runs.lease import Lease
 

@@ -17,9 +17,8 @@ from muxcore.launches.evidence import ask_to_stop, reconcile
 from muxcore.launches.family import Family
 from muxcore.launches.folder import READY_LIMIT, LaunchFolder
 from muxcore.launches.search import OutputSearch
-from muxcore.model.launches import LaunchRecord
 from muxcore.model.plans import Argv, Ready
-from muxcore.model.runs import JobRecord, RunRecord
+from muxcore.model.records import JobRecord, LaunchRecord, RunRecord
 from muxcore.runs import edits
 from muxcore.runs.lease import Lease
 from muxcore.runs.steps import CurrentStep

@@ -9,8 +9,7 @@ from muxcore.journal import Journal, launches, messages, runs, writer
 from muxcore.launches.evidence import reconcile, status_of
 from muxcore.model import advice, graph
 from muxcore.model.documents import AttemptStatus, JobStatus, MessageStatus, RunStatus
-from muxcore.model.launches import LaunchRecord
-from muxcore.model.runs import AttemptRecord, JobRecord, RunRecord
+from muxcore.model.records import AttemptRecord, JobRecord, LaunchRecord, RunRecord
 from muxcore.model.transitions import RunState
 from muxcore.runs.damage import check_records, fault_in, fault_in_job
 from muxcore.runs.lease import Lease

@@ -23,9 +23,8 @@ from muxcore.journal import events, launches, runs
 from muxcore.launches import panes
 from muxcore.launches.folder import LaunchFolder
 from muxcore.model import recovery
-from muxcore.model.launches import LaunchRecord
 from muxcore.model.plans import Argv, JobDefinition, Step
-from muxcore.model.runs import JobRecord, Kind
+from muxcore.model.records import JobRecord, Kind, LaunchRecord
 from muxcore.plugins import Plugins, agents
 from muxcore.system.installed import declared
 from muxcore.system.processes import server_environment
@@ -249,6 +248,6 @@ def _end_of_output(context: Context, launch: LaunchRecord) -> str:
     try:
         if logs.is_recorded(log):
             return "".join(page.text for page in logs.pages(log, ended=True, tail=LAST_LINES))
-        return panes.screen_output(context, launch).text
+        return panes.screen_output(context, launch)
     except MuxcoreError:
         return ""  # the retry is still told that it failed

@@ -13,8 +13,7 @@ from muxcore.hints import hint
 from muxcore.journal import Journal, launches, messages, runs
 from muxcore.launches import evidence, panes
 from muxcore.launches.search import OutputSearch
-from muxcore.model.launches import NO_AGENT, LaunchRecord
-from muxcore.model.runs import AttemptRecord, JobRecord, RunRecord
+from muxcore.model.records import NO_AGENT, AttemptRecord, JobRecord, LaunchRecord, RunRecord
 from muxcore.monitor import USUAL, pause_until_change
 from muxcore.runs.lease import Lease
 from muxcore.runs.lookout import enforce_ready_limit, refresh

@@ -15,11 +15,16 @@ from muxcore.launches.folder import READY_LIMIT, TIME_LIMIT, LaunchFolder
 from muxcore.launches.launcher import DEFAULT_TIMEOUT, Launcher, LaunchSpec
 from muxcore.messages import mailbox
 from muxcore.model import recovery
-from muxcore.model.launches import LaunchRecord
-from muxcore.model.messages import MessageRecord
 from muxcore.model.options import LaunchOptions
 from muxcore.model.plans import JobDefinition
-from muxcore.model.runs import AttemptRecord, JobRecord, Kind, Outcome
+from muxcore.model.records import (
+    AttemptRecord,
+    JobRecord,
+    Kind,
+    LaunchRecord,
+    MessageRecord,
+    Outcome,
+)
 from muxcore.monitor import pause_until_change
 from muxcore.runs import edits, services
 from muxcore.runs.attendant import Attendant

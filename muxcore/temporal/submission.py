@@ -6,7 +6,7 @@ import time
 from typing import NoReturn
 
 from muxcore.errors import BadInput, BadPlan
-from muxcore.model.durations import seconds
+from muxcore.model.options import seconds
 from muxcore.model.plans import JobDefinition, Plan
 from muxcore.temporal import records
 from muxcore.temporal.records import Job, Run, pack, to_json

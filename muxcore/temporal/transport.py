@@ -16,8 +16,7 @@ from muxcore.client import Client
 from muxcore.errors import BadInput, NotFound, TimedOut, Unreachable, Unsupported
 from muxcore.model import graph
 from muxcore.model.documents import Index, JobStatus, Report, RunStatus
-from muxcore.model.durations import seconds_or_none, spell
-from muxcore.model.options import declared
+from muxcore.model.options import declared, seconds_or_none, spell
 from muxcore.model.plans import JobDefinition, Plan
 from muxcore.plans.loader import load_plan
 from muxcore.system.deadline import Deadline

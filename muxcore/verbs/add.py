@@ -10,12 +10,10 @@ from muxcore.journal import Journal
 from muxcore.launches.launcher import LaunchSpec
 from muxcore.model import wire
 from muxcore.model.documents import RunStatus
-from muxcore.model.durations import seconds
 from muxcore.model.keys import key_for
-from muxcore.model.launches import NO_AGENT
-from muxcore.model.messages import checked
-from muxcore.model.options import Option, check_name, is_good_name
+from muxcore.model.options import Option, check_name, is_good_name, seconds
 from muxcore.model.plans import JobDefinition, Step
+from muxcore.model.records import NO_AGENT, checked
 from muxcore.plans import schema
 from muxcore.plans.loader import check_job
 from muxcore.plans.schema import quoted, read_table

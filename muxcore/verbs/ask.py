@@ -6,10 +6,9 @@ from muxcore.journal import requests
 from muxcore.messages.answers import ask, ask_again
 from muxcore.messages.mailbox import under_key
 from muxcore.model.documents import Answer
-from muxcore.model.durations import Duration, seconds_or_none
 from muxcore.model.keys import key_for
-from muxcore.model.messages import MessageRecord, checked
-from muxcore.model.options import Option
+from muxcore.model.options import Duration, Option, seconds_or_none
+from muxcore.model.records import MessageRecord, checked
 from muxcore.verbs import refs
 from muxcore.verbs.request import Key, Ref, Request
 

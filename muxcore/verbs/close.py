@@ -5,7 +5,7 @@ from muxcore.context import Context
 from muxcore.journal import launches
 from muxcore.launches import evidence, panes
 from muxcore.model.documents import Report
-from muxcore.model.launches import LaunchRecord
+from muxcore.model.records import LaunchRecord
 from muxcore.verbs import refs
 from muxcore.verbs.request import REFS, Request
 from muxcore.verbs.status import report_on

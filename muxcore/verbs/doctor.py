@@ -3,8 +3,7 @@ from typing import Annotated
 from muxcore.context import Context
 from muxcore.doctor import Diagnosis, examine
 from muxcore.errors import BadInput
-from muxcore.model.durations import Duration, seconds_or_none
-from muxcore.model.options import BackendName, Option
+from muxcore.model.options import BackendName, Duration, Option, seconds_or_none
 from muxcore.verbs.request import Request
 
 

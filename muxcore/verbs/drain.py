@@ -2,8 +2,7 @@ from typing import Annotated
 
 from muxcore.context import Context
 from muxcore.journal import runs
-from muxcore.model.durations import Duration, seconds_or_none
-from muxcore.model.options import Option
+from muxcore.model.options import Duration, Option, seconds_or_none
 from muxcore.runs.lease import Lease
 from muxcore.verbs import refs
 from muxcore.verbs.request import Ref, Request

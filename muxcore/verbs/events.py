@@ -8,11 +8,9 @@ from typing import Annotated, Literal, NamedTuple
 from muxcore.context import Context
 from muxcore.errors import BadInput, NotFound, Refused
 from muxcore.journal import events
-from muxcore.model.durations import Duration, seconds
 from muxcore.model.events import Event, event_types
-from muxcore.model.launches import LaunchRecord
-from muxcore.model.options import Option
-from muxcore.model.runs import RunRecord
+from muxcore.model.options import Duration, Option, seconds
+from muxcore.model.records import LaunchRecord, RunRecord
 from muxcore.runs.lookout import Lookout
 from muxcore.verbs import refs
 from muxcore.verbs.request import Caller, OptionalRef, Request

@@ -18,11 +18,9 @@ from muxcore.launches.evidence import status_of
 from muxcore.launches.launcher import DEFAULT_TIMEOUT, LaunchSpec, no_outcome
 from muxcore.messages import first_prompt
 from muxcore.model.documents import LaunchStatus
-from muxcore.model.durations import Duration, seconds
 from muxcore.model.keys import key_for
-from muxcore.model.launches import NO_AGENT
-from muxcore.model.messages import checked
-from muxcore.model.options import LaunchOptions, Option, check_name
+from muxcore.model.options import Duration, LaunchOptions, Option, check_name, seconds
+from muxcore.model.records import NO_AGENT, checked
 from muxcore.plugins import Plugins, agents, backends
 from muxcore.protocol import Pane
 from muxcore.verbs import refs

@@ -11,8 +11,8 @@ from muxcore.errors import BadInput, PaneGone
 from muxcore.launches import panes
 from muxcore.launches.evidence import reconcile
 from muxcore.launches.folder import LaunchFolder
-from muxcore.model.launches import LaunchRecord
 from muxcore.model.options import Option
+from muxcore.model.records import LaunchRecord
 from muxcore.verbs import refs
 from muxcore.verbs.request import Caller, Ref, Request
 
@@ -103,7 +103,7 @@ class ReadLog(Request[LogPage]):
         return LogPage(*page, "log", record.id)
 
     def _screen(self, context: Context, record: LaunchRecord) -> LogPage:
-        text = panes.screen_output(context, record).text
+        text = panes.screen_output(context, record)
         lines = [f"{line}\n" for line in text.split("\n")] if text else []
         first = 0 if self.tail is None else max(len(lines) - self.tail, 0)
         return LogPage("".join(lines[first:]), 0, False, True, "screen", record.id)

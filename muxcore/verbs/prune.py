@@ -21,10 +21,8 @@ from muxcore.launches.evidence import reconcile
 from muxcore.launches.folder import LaunchFolder
 from muxcore.model import plans
 from muxcore.model.documents import Kept, Pruned, WhyKept
-from muxcore.model.durations import Duration, seconds
-from muxcore.model.launches import LaunchRecord
-from muxcore.model.options import Option
-from muxcore.model.runs import JobRecord, RunRecord
+from muxcore.model.options import Duration, Option, seconds
+from muxcore.model.records import JobRecord, LaunchRecord, RunRecord
 from muxcore.protocol import ReportsCommand
 from muxcore.runs import edits
 from muxcore.runs.damage import PRUNE_LOCK

@@ -11,8 +11,7 @@ from muxcore.hints import hint
 from muxcore.journal import Journal, launches, runs
 from muxcore.launches.evidence import reconcile
 from muxcore.model import graph
-from muxcore.model.launches import LaunchRecord
-from muxcore.model.runs import JobRecord, RunRecord
+from muxcore.model.records import JobRecord, LaunchRecord, RunRecord
 from muxcore.verbs.request import Request
 
 Named = LaunchRecord | RunRecord | JobRecord

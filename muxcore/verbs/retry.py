@@ -8,7 +8,7 @@ from muxcore.journal import runs
 from muxcore.model.documents import RunStatus
 from muxcore.model.keys import key_for
 from muxcore.model.options import Option
-from muxcore.model.runs import JobRecord
+from muxcore.model.records import JobRecord
 from muxcore.runs import admission
 from muxcore.runs.status import run_status
 from muxcore.verbs import refs

@@ -4,9 +4,8 @@ from typing import Annotated
 from muxcore.context import Context
 from muxcore.journal import requests
 from muxcore.model.documents import RunStatus
-from muxcore.model.durations import Duration, seconds
 from muxcore.model.keys import key_for
-from muxcore.model.options import BackendName, Option
+from muxcore.model.options import BackendName, Duration, Option, seconds
 from muxcore.plans.loader import load_plan
 from muxcore.runs.admission import Options, drive
 from muxcore.runs.lease import DEFAULT_GRACE, Control, obey_signals

@@ -7,11 +7,9 @@ from muxcore.journal import requests
 from muxcore.messages.delivery import send_to_launch
 from muxcore.messages.mailbox import under_key
 from muxcore.model.documents import Message
-from muxcore.model.durations import Duration, seconds_or_none
 from muxcore.model.keys import key_for
-from muxcore.model.messages import MessageKind, MessageRecord, checked
-from muxcore.model.options import Option
-from muxcore.model.runs import JobRecord
+from muxcore.model.options import Duration, Option, seconds_or_none
+from muxcore.model.records import JobRecord, MessageKind, MessageRecord, checked
 from muxcore.runs.mail import send_to_job
 from muxcore.verbs import refs
 from muxcore.verbs.request import Key, Ref, Request

@@ -8,9 +8,8 @@ from muxcore.errors import NotFound
 from muxcore.journal import launches, runs
 from muxcore.launches.evidence import status_of
 from muxcore.model.documents import Index, Report
-from muxcore.model.launches import LaunchRecord
 from muxcore.model.options import Option
-from muxcore.model.runs import RunRecord
+from muxcore.model.records import LaunchRecord, RunRecord
 from muxcore.runs.lookout import enforce_ready_limit, refresh
 from muxcore.runs.status import run_status
 from muxcore.verbs import refs

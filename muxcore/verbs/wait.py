@@ -4,8 +4,7 @@ from typing import Annotated
 
 from muxcore.context import Context
 from muxcore.model.documents import Report
-from muxcore.model.durations import Duration, seconds_or_none
-from muxcore.model.options import Option
+from muxcore.model.options import Duration, Option, seconds_or_none
 from muxcore.runs.waits import WaitCondition, wait
 from muxcore.verbs import refs
 from muxcore.verbs.request import REFS, Request

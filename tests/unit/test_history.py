@@ -15,8 +15,8 @@ from muxcore.context import Context
 from muxcore.journal import Journal, events, launches, messages, new_id, runs, writer
 from muxcore.launches.folder import LaunchFolder
 from muxcore.model import transitions
-from muxcore.model.launches import LaunchRecord
 from muxcore.model.plans import JobDefinition, Plan, Step
+from muxcore.model.records import LaunchRecord
 from muxcore.plugins import Plugins
 from muxcore.runs.admission import Change, admit
 from muxcore.runs.edits import apply_plan

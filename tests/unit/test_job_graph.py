@@ -4,7 +4,7 @@ import pytest
 
 from muxcore.errors import BadInput, Refused
 from muxcore.model import graph
-from muxcore.model.runs import JobRecord
+from muxcore.model.records import JobRecord
 from muxcore.temporal.records import Host, Job
 
 

@@ -8,7 +8,7 @@ import pytest
 from muxcore.agent_protocol import Judgement, Turn
 from muxcore.journal import events
 from muxcore.model.plans import Step
-from muxcore.model.runs import JobRecord
+from muxcore.model.records import JobRecord
 from muxcore.runs.steps import StepAgent
 
 ENDED = 1000.0

@@ -7,9 +7,8 @@ from support.clock import StoppedClock
 
 from muxcore.agent_protocol import Judgement
 from muxcore.model import graph, recovery
-from muxcore.model.launches import LaunchRecord
 from muxcore.model.plans import Step
-from muxcore.model.runs import AttemptRecord, JobRecord
+from muxcore.model.records import AttemptRecord, JobRecord, LaunchRecord
 from muxcore.runs.lease import Control
 from muxcore.system.deadline import Deadline
 

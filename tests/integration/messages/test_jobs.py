@@ -10,7 +10,7 @@ from support.plans import kinds
 
 import muxcore
 from muxcore import aio
-from muxcore.model.messages import LARGEST_MESSAGE
+from muxcore.model.records import LARGEST_MESSAGE
 from muxcore.testing import wait_until
 
 NOTE = {"continue_with": ["note", "log"]}

@@ -11,7 +11,7 @@ from support.harness import finish, stored
 import muxcore
 from muxcore import aio
 from muxcore.messages.to_program import LONGEST_LINE
-from muxcore.model.messages import LARGEST_MESSAGE
+from muxcore.model.records import LARGEST_MESSAGE
 from muxcore.testing import wait_until
 
 AWKWARD = ["a;", "-x y", "Enter", "C-c", "#{pane_id} $(x) \\ !!", "one\n\n\ttwo\nthree", "é漢🙂"]

@@ -1,0 +1,194 @@
+"""The journal's records: of launches, messages, runs, jobs, steps and attempts."""
+
+from typing import Literal, NamedTuple
+
+from muxcore.agent_protocol import Activity
+from muxcore.errors import BadInput
+from muxcore.model.transitions import JobState, LaunchState, MessageState, RunState
+from muxcore.protocol import Place
+
+NO_AGENT = "none"  # the caller has said that the command is not to be treated as an agent
+
+# A driver ends an interactive agent once its turn is over, with an answer or without.
+StopReason = Literal["abort", "timeout", "answered", "unanswered"]
+
+LARGEST_MESSAGE = 128_000  # bytes; a follow-up becomes one argument, and Linux allows 128 KiB
+
+MessageKind = Literal["steer", "follow_up"]
+
+
+class LaunchRecord(NamedTuple):
+    id: str
+    name: str | None
+    state: LaunchState
+    backend: str
+    command: str  # for display, shortened
+    cwd: str
+    boot: str
+    created_at: float
+    deadline: float  # on the kernel's steady clock; past this, anyone may revoke
+    close_on_success: bool = False
+    pane: str | None = None  # a Pane, as JSON
+    pane_closed: bool = False
+    sends: int = 0
+    process: str | None = None  # the command's ProcessId
+    stop_reason: StopReason | None = None
+    stop_asked_at: float | None = None
+    exit_code: int | None = None
+    error: str | None = None
+    started_at: float | None = None
+    ended_at: float | None = None
+    agent: str | None = None  # its plugin's name; NO_AGENT; or None while none is recognised
+    activity: Activity | None = None
+    dialog: str | None = None
+    transcript: str | None = None  # the agent's, as last seen
+    prompt_pending: bool = False  # its command holds a prompt that the agent is yet to take
+    parent: str | None = None
+    key: str | None = None  # for display; `journal/requests.py` is what recognises a repeat
+
+    @property
+    def ref(self) -> str:
+        return self.id
+
+    @property
+    def is_live(self) -> bool:
+        return self.state in ("pending", "running")
+
+    @property
+    def succeeded(self) -> bool:
+        return self.state == "exited" and self.exit_code == 0
+
+
+class MessageRecord(NamedTuple):
+    id: str
+    recipient: str  # a launch's id, or RUN:JOB
+    kind: MessageKind
+    text: str
+    state: MessageState = "queued"
+    when_ready: bool = False
+    sender: str | None = None  # the process that is to type it, if it is for a launch
+    wakes: bool = False  # sent when its job had no command running, so it ends a parking
+    finished: bool = False  # nobody is trying to deliver it any more
+    refusal: str | None = None  # why it will never be typed
+    literal: bool = False  # none of an agent's prefixes may act on it
+    force: bool = False  # it is typed as for an unknown program
+    transcript: str | None = None  # the agent's, with its mark, just before this was typed
+    mark: str | None = None
+
+    @property
+    def ref(self) -> str:
+        return self.id
+
+
+def checked(text: str) -> str:
+    """The text as it is stored. No argument can hold a NUL, so that becomes its picture."""
+    if not isinstance(text, str):
+        raise BadInput(f"the message must be a string, not {type(text).__name__}.")
+    text = text.replace("\0", "\u2400")
+    if len(text.encode(errors="replace")) > LARGEST_MESSAGE:
+        raise BadInput(
+            f"the message is over {LARGEST_MESSAGE:,} bytes. Put it in a file, and send its name."
+        )
+    if not text.strip():
+        raise BadInput("the message is empty. Give some text, or - to read it from standard input.")
+    if any("\ud800" <= character <= "\udfff" for character in text):
+        raise BadInput("the message is not valid UTF-8. Convert it, and send it again.")
+    return text
+
+
+# What the current step needs next. "feedback" is to be told why its last try failed, and "ready"
+# is a service that needs nothing.
+Phase = Literal["command", "continue", "feedback", "verify", "verified", "ready"]
+Kind = Literal["command", "continue", "follow_up", "verify"]
+Outcome = Literal["succeeded", "failed", "lost", "withdrawn", "aborted"]
+
+OUTLINE = "outline"  # the version of a job whose definition has been pruned
+
+
+class RunRecord(NamedTuple):
+    id: str
+    plan: str  # its path, or a queue's name
+    state: RunState  # "running" holds only while the driver's lock is held
+    backend: str
+    backend_asked: bool
+    generation: int
+    owner: int  # the last driver's pid, for people to read
+    created_at: float
+    ended_at: float | None = None
+    parallel: int = 1
+    notify: str | None = None  # an argv, as JSON
+    place: Place | None = None
+    session: str | None = None
+    pruned: bool = False  # only its outline is left: its jobs, their steps and how far they got
+
+    @property
+    def ref(self) -> str:
+        return self.id
+
+
+class JobRecord(NamedTuple):
+    run: str
+    name: str
+    position: int
+    needs: str  # names, one to a line
+    state: JobState = "not_started"
+    steps_done: int = 0
+    phase: Phase = "command"
+    in_flight: int | None = None  # an attempt's number
+    failures: int = 0  # of the current step
+    losses: int = 0  # of the current step, under a live driver
+    transcript_mark: str | None = None  # where it ended before the last command or follow-up
+    reason: str | None = None
+    action: str | None = None
+    version: str | None = None  # its definition's digest; None if version 0.1 wrote it
+    service_step: int | None = None  # its position
+    failed_at: str | None = None  # a moment, from which its retry is delayed
+    conversation: str | None = None  # the id that its agent was last started with
+    transcript: str | None = None  # the one that the mark is in, if a plugin found it
+    passed: str = ""  # names, with spaces between, of variables that come from its caller
+
+    @property
+    def ref(self) -> str:
+        return f"{self.run}:{self.name}"
+
+    @property
+    def has_work(self) -> bool:
+        return self.state in ("not_started", "running", "interrupted")
+
+    @property
+    def needed(self) -> list[str]:
+        return self.needs.splitlines()
+
+    @property
+    def meets_needs(self) -> bool:
+        return self.state == "done" or (self.state == "running" and self.phase == "ready")
+
+    @property
+    def is_serving(self) -> bool:
+        return self.steps_done == self.service_step
+
+
+class StepRecord(NamedTuple):
+    """Enough of a step to notice an edit and to accept a message. Its job's definition has all."""
+
+    run: str
+    job: str
+    position: int
+    name: str
+    digest: str
+    interactive: bool
+    continues: bool
+
+
+class AttemptRecord(NamedTuple):
+    number: int | None  # given by the journal
+    run: str
+    job: str
+    step: str
+    kind: Kind
+    launch: str
+    generation: int
+    owner: int
+    message: str | None = None  # the one passed as its last argument
+    outcome: Outcome | None = None  # None while in flight
+    typed: bool = False  # its message is typed after the start, and is no argument
