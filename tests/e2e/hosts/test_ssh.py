@@ -47,7 +47,7 @@ def test_launches_messages_logs_and_a_run(harness, shell):
     [start] = wait_until(lambda: list(host.home.glob("start[0-9]*")), "the command")
     assert pickle.loads(start.read_bytes())["argv"] == ODD
     far = muxcore.Client(host="far")
-    assert far.get("n").send("'é' $HOME;").state == "delivered"
+    assert far.get("n").send("'é' $HOME;", force=True).state == "delivered"
     assert host.read("stray") == "'é' $HOME;\n"
     printed = harness.cli("launch", "--host", "far", "--wait", "--", "sh", "-c", "seq 3; exit 7")
     assert (printed.returncode, printed.stdout) == (7, "1\n2\n3\n")
