@@ -21,8 +21,7 @@ from typing import (
 
 from muxcore.context import Context
 from muxcore.errors import BadInput, MuxcoreError, TimedOut
-from muxcore.model.durations import seconds_or_none
-from muxcore.model.options import Declared, Option, declared
+from muxcore.model.options import Declared, Option, declared, seconds_or_none
 
 Result = TypeVar("Result")
 Progress = Callable[[str], None]
