@@ -44,7 +44,7 @@ def test_wheel_holds_the_core_and_no_tests(wheel):
     assert not any("tests/" in name or "zellij" in name for name in names)
 
 
-@pytest.mark.sample("uv-wheel", "pipx-git")
+@pytest.mark.sample("uv-wheel", "uv-git")
 @pytest.mark.parametrize(
     ("installer", "source"),
     [("uv", "wheel"), ("uv", "git"), ("pipx", "git"), ("pip", "checkout")]

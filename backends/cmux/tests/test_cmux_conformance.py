@@ -2,10 +2,12 @@
 
 import pytest
 from muxcore_cmux.tui import Server
+from support.sampling import some_startups
 
 from muxcore.testing import BackendSuite, require
 
 
+@some_startups
 class TestCmux(BackendSuite):
     @pytest.fixture
     def backend_name(self):

@@ -2,11 +2,12 @@
 
 import pytest
 from muxcore_kitty.remote import Kitty
-from support.sampling import PLACEMENT_CHECKS
+from support.sampling import PLACEMENT_CHECKS, some_startups
 
 from muxcore.testing import BackendSuite
 
 
+@some_startups
 class TestOutsideKitty(BackendSuite):
     @pytest.fixture
     def backend_name(self, kitty):

@@ -46,7 +46,7 @@ def test_a_message_waits_at_each_dialog_and_behind_a_draft(stage):
     assert stage.heard[-2] == "half"
 
 
-@pytest.mark.sample("claude", "codex")
+@pytest.mark.sample("claude")
 def test_keys_approves_only_what_was_expected(stage):
     stage.start()
     assert stage.launch.ask("Please run make test").turn == "done"

@@ -91,6 +91,7 @@ class Cable:
                 (far if end is near else near).sendall(data)
 
 
+@pytest.mark.sample("cut off")
 @pytest.mark.parametrize("fault", ["killed", "paused", "cut off"])
 def test_a_host_that_stays_away_parks_its_own_jobs_and_starts_nothing_of_one_that_moved(
     fleet, harness, request, fault

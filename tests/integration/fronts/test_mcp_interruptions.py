@@ -58,6 +58,7 @@ def test_going_on_with_a_slow_launch_or_message_repeats_nothing(harness):
     assert (stored(muxcore.get("e")), harness.await_log(1)) == (["delivered"], ["once"])
 
 
+@pytest.mark.sample("cancel later", "disconnect")
 @pytest.mark.parametrize("how", ["cancel", "cancel later", "disconnect", "terminate"])
 def test_a_call_that_is_given_up_withdraws_its_message(harness, how):
     editor = harness.editor("start")

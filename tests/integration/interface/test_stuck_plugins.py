@@ -36,6 +36,7 @@ def install_hanging(sandbox, where):
     install(sandbox, "odd", f"WHERE = {where!r}{HANGING}{spec}")
 
 
+@pytest.mark.sample("import-2", "split-15", "send_keys-15")
 @pytest.mark.parametrize(
     ("where", "number"),
     [

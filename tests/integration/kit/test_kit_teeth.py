@@ -7,12 +7,26 @@ from pathlib import Path
 
 import pytest
 from support import kit_stand_ins
+from support.harness import FULL
 from support.kit_stand_ins import FAULTS
 
 from muxcore.testing import display, require
 
 __all__ = ["display"]
 
+SAMPLE = (
+    "IgnoresDirectory",
+    "CutsLongText",
+    "TypesEverywhere",
+    "TakesFocus",
+    "TrustsIds",
+    "IgnoresPlace",
+    "TakesTimeOutForGone",
+    "PassesOnItsEnvironment",
+    "AlwaysIdle",
+    "LosesStyles",
+    "RecordsInexactly",
+)
 AUTHORS_TEST = """
 import subprocess
 import pytest
@@ -50,19 +64,7 @@ def run_kit(display, sandbox):
     return run
 
 
-@pytest.mark.sample(
-    "IgnoresDirectory",
-    "CutsLongText",
-    "TypesEverywhere",
-    "TakesFocus",
-    "TrustsIds",
-    "IgnoresPlace",
-    "TakesTimeOutForGone",
-    "PassesOnItsEnvironment",
-    "AlwaysIdle",
-    "LosesStyles",
-    "RecordsInexactly",
-)
+@pytest.mark.sample(*SAMPLE)
 @pytest.mark.parametrize("name", FAULTS)
 def test_a_fault_fails_for_its_own_reason_and_names_its_rule(run_kit, name):
     require(getattr(kit_stand_ins, name).base)
@@ -76,7 +78,7 @@ def test_a_fault_fails_for_its_own_reason_and_names_its_rule(run_kit, name):
 
 def test_the_same_checks_pass_without_the_faults(run_kit):
     os.environ["MUXCORE_TEST_PATIENCE"] = "60"
-    checks = {fault.check for fault in FAULTS.values()}
+    checks = {FAULTS[name].check for name in (FAULTS if FULL else SAMPLE)}
     output = run_kit("Complete", " or ".join(f"({check})" for check in checks))
     assert f"\n{len(checks)} passed, " in output and "skipped" not in output, output
 

@@ -38,6 +38,7 @@ def test_text_that_appears_after_a_swallowed_line_is_not_run(harness):
     harness.assert_quiet()
 
 
+@pytest.mark.sample("TMUX= tmux -L own attach-tmux", "export TMUX=; exec tmux -L own attach-pty")
 @pytest.mark.parametrize("backend", ["tmux", "pty"])
 @pytest.mark.parametrize("line", [ATTACH, f"export TMUX=; exec {ATTACH[6:]}"])
 def test_start_up_that_attaches_a_session_is_named_and_can_be_guarded(sandbox, backend, line):

@@ -48,6 +48,7 @@ def test_an_agent_is_recognised_behind_what_starts_it(command, name):
     assert (match and match[0]) == name
 
 
+@pytest.mark.sample("starting-idle", "unknown-working", "unknown-blocked")
 @pytest.mark.parametrize("steady", ["idle", "working", "blocked"])
 @pytest.mark.parametrize("half_drawn", ["starting", "unknown"])
 def test_a_screen_with_no_known_sign_is_believed_only_if_it_stays(

@@ -56,6 +56,7 @@ def test_a_message_answers_no_dialog(harness, name):
     assert "must" not in launch.capture()
 
 
+@pytest.mark.sample("tmux-read", "pty-read -e", "tmux-read -n1", "pty-read -rsn1")
 @pytest.mark.parametrize("read", ["read", "read -e", "read -n1", "read -rsn1"])
 def test_an_offered_answer_is_typed_and_answers_that_question_alone(each_harness, read):
     script = f"{read} -p 'Sure? [y/N] ' a; echo $a > got; read -p 'Delete? [Y/n] '"

@@ -36,6 +36,16 @@ def paste(command):
     assert done.returncode == 0, f"{command}\n{done.stderr}"
 
 
+@pytest.mark.sample(
+    "failed-driven",
+    "failed, and can continue-no driver",
+    "failed verify-driven",
+    "timed out-no driver",
+    "could not start-driven",
+    "has no directory-no driver",
+    "lost-driven",
+    "aborted-no driver",
+)
 @pytest.mark.parametrize("driven", [True, False], ids=["driven", "no driver"])
 @pytest.mark.parametrize("stuck", STUCK.values(), ids=STUCK)
 def test_the_advice_for_a_stuck_job(harness, stuck, driven):

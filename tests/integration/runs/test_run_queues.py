@@ -204,6 +204,7 @@ def test_up_refuses_to_remove_what_an_added_job_needs(harness):
         muxcore.up(harness.plan(job("a", held("a"))))
 
 
+@pytest.mark.sample("no driver")
 @either_way
 def test_retry_takes_a_parked_an_aborted_and_a_done_job(harness, driven):
     others = [job("other", step("stay", ["await", "never"]))] if driven else []
