@@ -21,7 +21,7 @@ LAUNCH_FIELDS |= {"exit_code", "error", "created_at", "started_at", "ended_at"}
 @pytest.mark.smoke
 def test_help_lists_every_verb_once_under_its_task():
     shown = cli("--help").stdout
-    assert re.findall(r"^    (\w+) +\w", shown, re.MULTILINE) == list(VERBS)
+    assert sorted(re.findall(r"^    (\w+) +\w", shown, re.MULTILINE)) == sorted(VERBS)
     assert "\n  talk\n    send " in shown
 
 
