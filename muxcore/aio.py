@@ -203,14 +203,12 @@ async def wait(
 ) -> list[Waited]:
     wrappers = {handle.blocking: handle for handle in handles}
     cancel = threading.Event()
-    call = functools.partial(
-        muxcore.wait,
-        list(wrappers),
-        any=any,
-        idle=idle,
-        until=until,
-        output=output,
-        timeout=timeout,
-    )
-    ended = await _awaited(lambda: call(cancel=cancel), cancel, see_out=False)
+
+    def call() -> list[Any]:
+        waited = list(wrappers)
+        return muxcore.wait(
+            waited, any=any, idle=idle, until=until, output=output, timeout=timeout, cancel=cancel
+        )
+
+    ended = await _awaited(call, cancel, see_out=False)
     return [wrappers[blocking] for blocking in ended]

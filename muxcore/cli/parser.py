@@ -241,6 +241,8 @@ def _summary(verb: type[Verb]) -> str:
 
 
 def _by_task(known: Sequence[type[Verb]]) -> Iterator[str]:
+    order = [*vars(renderings), *VERBS]
+    known = sorted(known, key=lambda verb: order.index(verb.verb))
     for task in get_args(Task):
         yield task
         yield from (f"  {verb.verb:12}{_summary(verb)}" for verb in known if verb.task == task)

@@ -116,11 +116,8 @@ class Worker(Program):
         queue = DEFAULT_QUEUE if self.queue is None else self.queue
         settings = Settings(self.temporal, name, queue, self.slots, seconds(self.grace, "grace"))
         with output.Progress("working; Ctrl-C drains", keep_lines=True) as progress:
-            return (
-                0
-                if serve(muxcore.Client(cli.args.state_dir), settings, progress)
-                else output.INTERRUPTED
-            )
+            has_drained = serve(muxcore.Client(cli.args.state_dir), settings, progress)
+        return 0 if has_drained else output.INTERRUPTED
 
 
 class Serve(Program):

@@ -48,18 +48,13 @@ def index(found: Index) -> str:
 
 
 def reports(found: Sequence[Report]) -> str:
-    def summary(report: Report) -> str:
-        if isinstance(report.status, LaunchStatus):
-            return launch_line(report.status)
-        return (job_summary if report.kind == "job" else run_summary)(report.status)
-
-    return "\n".join(map(summary, found))
+    return "\n".join(detail(report, in_full=False) for report in found)
 
 
-def detail(report: Report) -> str:
+def detail(report: Report, *, in_full: bool = True) -> str:
     if isinstance(report.status, LaunchStatus):
-        return launch_detail(report.status)
-    return (job_summary if report.kind == "job" else run_summary)(report.status, attempts=True)
+        return (launch_detail if in_full else launch_line)(report.status)
+    return (job_summary if report.kind == "job" else run_summary)(report.status, attempts=in_full)
 
 
 def launch_line(status: LaunchStatus) -> str:
@@ -99,9 +94,7 @@ def run_summary(run: RunStatus, *, attempts: bool = False) -> str:
     lines = [run_line(run), f"plan {safe(run.plan)}, on {run.backend}, generation {run.generation}"]
     width = max((len(job.name) for job in run.jobs), default=0)
     for job in run.jobs:
-        at = f" at step {job.step}" if job.state in ("running", "interrupted") else ""
-        state = paint(job.state.replace("_", " "), job.state)
-        lines.append(f"  {job.name:{width}}  {state}{at}{_activity(job)}")
+        lines.append(f"  {job.name:{width}}  {_job_state(job)}{_activity(job)}")
         lines += [f"      {line}" for line in _about_job(job, attempts)]
     return "\n".join(lines)
 
@@ -118,13 +111,14 @@ def event_line(event: Event) -> str:
 def job_summary(run: RunStatus, *, attempts: bool = False) -> str:
     """For a run's status that holds one job."""
     [job] = run.jobs
+    of_run = f"its run, of {safe(run.plan)}, is {run.state}"
+    head = f"job {run.id}:{job.name} {_job_state(job)}"
+    return "\n  ".join([head, of_run, *_about_job(job, attempts)])
+
+
+def _job_state(job: JobStatus) -> str:
     at = f" at step {job.step}" if job.state in ("running", "interrupted") else ""
-    lines = [
-        f"job {run.id}:{job.name} {paint(job.state.replace('_', ' '), job.state)}{at}",
-        f"its run, of {safe(run.plan)}, is {run.state}",
-        *_about_job(job, attempts),
-    ]
-    return "\n  ".join(lines)
+    return paint(job.state.replace("_", " "), job.state) + at
 
 
 def _about_job(job: JobStatus, attempts: bool) -> list[str]:
@@ -208,15 +202,8 @@ def _table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
 def _attempt(attempt: AttemptStatus) -> tuple[object, ...]:
     began = attempt.started_at
     took = began and spell(max(0.0, (attempt.ended_at or time.time()) - began))
-    return (
-        attempt.step,
-        _state(attempt),
-        attempt.kind,
-        attempt.launch,
-        attempt.pane,
-        _clock(began),
-        took,
-    )
+    what = (attempt.step, _state(attempt), attempt.kind)
+    return (*what, attempt.launch, attempt.pane, _clock(began), took)
 
 
 def _state(status: LaunchStatus | AttemptStatus) -> str:

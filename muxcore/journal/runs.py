@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from typing import NamedTuple, get_args
+from typing import get_args
 
 from muxcore.errors import BadInput, NotFound
 from muxcore.hints import hint
@@ -71,14 +71,11 @@ def changed_jobs(journal: Journal, run_id: str, since: int) -> tuple[list[JobRec
     return found, counted[0][0] if counted else since
 
 
-class Tally(NamedTuple):
-    unfinished: int
-    next_position: int
-
-
-def tally(journal: Journal, run_id: str) -> Tally:
+def tally(journal: Journal, run_id: str) -> tuple[int, int]:
+    """How many jobs are unfinished, and the position for another."""
     sql = "SELECT total(state != 'done'), coalesce(max(position), -1) + 1 FROM jobs WHERE run = ?"
-    return Tally(*map(int, journal.query(sql, run_id)[0]))
+    [(unfinished, position)] = journal.query(sql, run_id)
+    return int(unfinished), int(position)
 
 
 def lacks_definitions(journal: Journal, run_id: str) -> bool:

@@ -59,7 +59,7 @@ def ask_to_stop(journal: Journal, launch_id: str, reason: StopReason) -> None:
     with journal.transaction(synced=True):
         record = launches.find(journal, launch_id)
         if record and _may_be_stopped(LaunchFolder(journal.root, launch_id), record):
-            writer.change(journal, record, stop_reason=reason, stop_asked_at=time.time())
+            writer.change(journal, record, stop_reason=reason)
 
 
 def status_of(journal: Journal, record: LaunchRecord) -> LaunchStatus:

@@ -110,15 +110,20 @@ def keep_last_screen(context: Context, record: LaunchRecord) -> None:
 
 
 def screen_output(context: Context, record: LaunchRecord) -> str:
-    """What a command has left on its pane's screen, between the runner's two lines."""
+    """What a command has left on its pane's screen."""
     limit = context.deadline.within(_LAST_OUTPUT)  # the multiplexer may be yet to read it
-    start = _wrapped(f"[muxcore {record.id} starting]") + " *\n?"
     while True:
-        text: str = re.split(start, _screen(context, record), maxsplit=1)[-1]
-        text, *after_end = re.split(_wrapped(f"[muxcore {record.id} exited"), text)
-        if after_end or record.exit_code is None or limit.over:
-            return text.rstrip()
+        text, has_end = cut_output(_screen(context, record), record.id)
+        if has_end or record.exit_code is None or limit.over:
+            return text
         limit.pause(0.01)
+
+
+def cut_output(screen: str, launch_id: str) -> tuple[str, bool]:
+    """The part of a screen between the runner's two lines, and whether the second shows."""
+    *_, text = re.split(_wrapped(f"[muxcore {launch_id} starting]") + " *\n?", screen, maxsplit=1)
+    text, *after = re.split(_wrapped(f"[muxcore {launch_id} exited"), text)
+    return text.rstrip(), bool(after)
 
 
 def _wrapped(line: str) -> str:

@@ -71,7 +71,7 @@ def under_key(
         return new_id(), None
     with journal.transaction():
         claim = requests.peek(journal, key)
-        sent = messages.find(journal, claim.message or "") if claim else _sent_by_0_2(journal, key)
+        sent = messages.find(journal, claim.message or "") if claim else _sent_by_0_1(journal, key)
         if sent and sent.sender and withdraw(journal, sent):
             sent = None  # its sender died before it had typed anything
         if sent is None or sent.state in _UNSENT:
@@ -87,7 +87,7 @@ def under_key(
         return sent.id, sent
 
 
-def _sent_by_0_2(journal: Journal, key: RequestKey) -> MessageRecord | None:
+def _sent_by_0_1(journal: Journal, key: RequestKey) -> MessageRecord | None:
     """Version 0.1 made a message's id from its key, and stored no key that could be migrated."""
     for attempt in itertools.count():
         name = f"{attempt} {key.text}".encode(errors="replace")

@@ -33,7 +33,6 @@ class LaunchRecord(NamedTuple):
     sends: int = 0
     process: str | None = None  # the command's ProcessId
     stop_reason: StopReason | None = None
-    stop_asked_at: float | None = None
     exit_code: int | None = None
     error: str | None = None
     started_at: float | None = None

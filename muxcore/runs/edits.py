@@ -112,14 +112,14 @@ def add_job(journal: Journal, run: RunRecord, definition: JobDefinition) -> None
             raise BadInput(f"job {name!r}: `needs` is circular: it names itself. Remove that.")
         if runs.find_job(journal, run.id, need) is None:
             raise BadInput(f"job {name!r}: `needs` names the unknown job {quoted(need)}. Add it.")
-    tally = runs.tally(journal, run.id)
-    if tally.unfinished >= MOST_JOBS:
+    unfinished, position = runs.tally(journal, run.id)
+    if unfinished >= MOST_JOBS:
         raise Refused(f"{run.plan} has {MOST_JOBS:,} unfinished jobs. Wait, or use another queue.")
     if run.state == "aborted":  # what the abort kept from starting must not start with this job
         for job in graph.startable(runs.jobs(journal, run.id)):
             writer.replace(journal, job, recovery.after_abort(job, "the run was aborted"))
     passed = " ".join(passed_on(definition.env))
-    remember(journal, _add(journal, run, definition, tally.next_position, passed))
+    remember(journal, _add(journal, run, definition, position, passed))
 
 
 def retry(

@@ -155,7 +155,7 @@ class CapabilityChecks:
         offering(rig, RecordsOutput)
         printed = "".join(f"\x1b[31mrow {number}\x1b[m é日\t\r\n" for number in range(3000))
         log = rig.sandbox.write("recording/log", "")
-        marks = [f"\x1b]7717;recording;{mark}\a" for mark in ("start 24", "end")]
+        marks = [f"\x1b]7717;recording;{mark}\a" for mark in ("start 24 80 /dev/null", "end")]
         recorder = rig.recorder()
         rig.elsewhere(f"backend.record(pane, {str(log)!r})", recorder.pane)
         recorder.run(f"cat {rig.sandbox.write('printed', printed.join(marks))}")

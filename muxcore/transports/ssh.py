@@ -20,14 +20,12 @@ from muxcore.transports.dial import SHELL, Ssh, is_host, ssh_command
 from muxcore.transports.frames import Frame
 from muxcore.transports.local import Transport
 from muxcore.verbs.attach import Attach
-from muxcore.verbs.request import Request, Result, StrPath, new_key
+from muxcore.verbs.request import Progress, Request, Result, StrPath, new_key
 
 CONNECTING = 30.0  # seconds, which leave a person time for a passphrase
 _SILENCE = 10 * frames.HEARTBEAT
 _RECONNECTING = 10.0  # seconds of trying, after a connection has broken under a request
 _MOST_TRIES = 20  # for a request that breaks each connection that carries it
-
-Progress = Callable[[str], None] | None
 
 
 class Connection:
@@ -131,7 +129,9 @@ class SshTransport(Transport):
         self._started = [started] if started else []
         self._has_connected = False
 
-    def carry(self, request: Request[Result], deadline: Deadline, progress: Progress) -> Result:
+    def carry(
+        self, request: Request[Result], deadline: Deadline, progress: Progress | None
+    ) -> Result:
         if isinstance(request, Attach):
             self._attach(request)
             return cast(Result, None)
@@ -141,7 +141,7 @@ class SshTransport(Transport):
         return frames.to_result(request, reply["result"])
 
     def _ask_until_answered(
-        self, request: Request[Any], key: str | None, deadline: Deadline, progress: Progress
+        self, request: Request[Any], key: str | None, deadline: Deadline, progress: Progress | None
     ) -> Frame:
         """If the connection breaks, the request is sent again. `server.py` says why it may be."""
         about = {"call": new_key(), "host": self._host, "state_dir": self._state_dir}
@@ -214,7 +214,7 @@ class SshTransport(Transport):
 
 
 def _await_reply(
-    connection: Connection, request: Request[Any], deadline: Deadline, progress: Progress
+    connection: Connection, request: Request[Any], deadline: Deadline, progress: Progress | None
 ) -> Frame:
     silence, cancelled, interrupted = deadline.regardless(_SILENCE), False, False
     while not silence.over:

@@ -81,11 +81,11 @@ def test_state(case):
 @pytest.mark.parametrize(
     ("screen", "output"),
     [
-        ("$ x\n[muxcore ab starting]\n one\n5$\n\n[muxcore ab exited 0]\n$\n", (" one\n5$", 1, 1)),
-        ("[muxcore\nab sta\nrting]\none\n[muxcore\nab exi\nted 1]\n12:00 >\n", ("one", 1, 1)),
-        ("[muxcore ab starting]\n\n[muxcore ab exited 0]\n$\n", ("", 1, 1)),
-        ("[muxcore ab starting]\n[muxcore ab starting]\n", ("[muxcore ab starting]", 1, 0)),
-        ("the rest\n[muxcore ab exited 0]\n$\n", ("the rest", 0, 1)),
+        ("$ x\n[muxcore ab starting]\n one\n5$\n\n[muxcore ab exited 0]\n$\n", (" one\n5$", True)),
+        ("[muxcore\nab sta\nrting]\none\n[muxcore\nab exi\nted 1]\n12:00 >\n", ("one", True)),
+        ("[muxcore ab starting]\n\n[muxcore ab exited 0]\n$\n", ("", True)),
+        ("[muxcore ab starting]\n[muxcore ab starting]\n", ("[muxcore ab starting]", False)),
+        ("the rest\n[muxcore ab exited 0]\n$\n", ("the rest", True)),
     ],
 )
 def test_cut_output(screen, output):
