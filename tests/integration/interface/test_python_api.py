@@ -20,7 +20,8 @@ pytestmark = pytest.mark.usefixtures("sandbox")
 def test_every_public_name_resolves_and_errors_share_a_base():
     public = [getattr(muxcore, name) for name in muxcore.__all__]
     errors = [item for item in public if isinstance(item, type) and issubclass(item, Exception)]
-    assert len(errors) == 12
+    defined = [item for item in vars(muxcore.errors).values() if isinstance(item, type)]
+    assert set(errors) == set(defined)
     assert all(issubclass(error, muxcore.MuxcoreError) for error in errors)
 
 
