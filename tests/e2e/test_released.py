@@ -178,6 +178,8 @@ def test_its_examples_run(sandbox, released, page):
 
 @pytest.mark.parametrize("plugin", ["backends/zellij", "docs/muxcore-screen"])
 def test_its_plugins_launch(harness, released, plugin):
+    if (released.name, plugin) == ("d71f5a2", "backends/zellij"):
+        pytest.skip("it imports `Invitation`, whose removal the changelog names")
     require(name := "zellij" if "zellij" in plugin else "screen")
     os.environ["PYTHONPATH"] = str(released / plugin)
     where = f"import muxcore_{name} as plugin; assert plugin.__file__.startswith('{released}')"

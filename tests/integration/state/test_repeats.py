@@ -123,7 +123,12 @@ def test_each_request_takes_effect_once(harness, front, seed):
             time.sleep(chance.choice([0, chance.uniform(0, 0.3)]))  # the moment of the kill
             front.kill(chance.choice(senders))
         results = [*map(front.result, senders), front.result(front.start(*request))]
-        assert all(each.get("exit_status") in (None, 1) for each in results), (verb, results)
+        # A server that is killed before its greeting leaves its own sender with "nothing was done".
+        answered = [
+            each for each in results[:2] if "Nothing was done" not in str(each.get("error"))
+        ]
+        statuses = {each.get("exit_status") for each in (*answered, results[-1])}
+        assert answered and statuses <= {None, 1}, (verb, results)
         told[name] = results[-1]
     endings = [muxcore.get(run.id).wait(PATIENCE).state for run in muxcore.index(all=True).runs]
     assert set(endings) <= {"done", "parked", "aborted"}
