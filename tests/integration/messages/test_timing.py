@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 from support.harness import finish, stored, unread
+from support.system import IS_LINUX
 
 import muxcore
 from muxcore.testing import wait_until
@@ -139,6 +140,7 @@ def test_a_program_that_works_hard_at_starting_is_given_longer(harness):
     assert harness.await_log(1) == ["early"]
 
 
+@pytest.mark.skipif(not IS_LINUX, reason="macOS does not say what a process sleeps in")
 def test_a_late_starter_gets_nothing_that_it_could_throw_away(harness):
     launch = harness.editor("start")
     with pytest.raises(muxcore.TimedOut, match="not reading its input"):
@@ -148,11 +150,20 @@ def test_a_late_starter_gets_nothing_that_it_could_throw_away(harness):
     assert harness.await_log(1) == ["in time"]
 
 
-@pytest.mark.parametrize("seconds", [3, 6])
+@pytest.mark.parametrize("seconds", [3, 6] if IS_LINUX else [3])
 def test_a_program_that_reads_late_gets_it_once(harness, seconds):
     launch = harness.launch("sh", "-c", f"sleep {seconds}; exec cat > got")
     assert launch.send("early").state == "delivered"
     assert wait_until(lambda: harness.sandbox.read("got"), "the line") == "early\n"
+
+
+@pytest.mark.skipif(IS_LINUX, reason="Linux says that it is not reading, so nothing is typed")
+def test_text_that_a_sleeping_program_does_not_read_is_taken_back(harness):
+    launch = harness.editor("start")
+    assert launch.send("too early").state == "unknown"
+    harness.allow("start")
+    assert launch.send("in time").state == "delivered"
+    assert harness.await_log(1) == ["in time"]
 
 
 def test_enter_waits_for_a_slow_editor_to_read_the_paste(each_harness):
