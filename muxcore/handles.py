@@ -140,10 +140,14 @@ class Job(PaneHolder[JobStatus]):
         return self.status().state
 
     def retry(
-        self, *, from_step: str | None = None, cancel: threading.Event | None = None
+        self,
+        *,
+        from_step: str | None = None,
+        key: str | None = None,
+        cancel: threading.Event | None = None,
     ) -> JobStatus:
         """Run it again, if it is parked, aborted or done, and return at once."""
-        return self.client.retry(self.ref, from_step=from_step, cancel=cancel).status()
+        return self.client.retry(self.ref, from_step=from_step, key=key, cancel=cancel).status()
 
     def launch(self) -> Launch:
         """Its newest launch."""

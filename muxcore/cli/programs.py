@@ -12,6 +12,7 @@ from muxcore import verbs
 from muxcore.cli import output
 from muxcore.cli.invocation import Invocation
 from muxcore.errors import BadInput
+from muxcore.hints import hint
 from muxcore.model.options import Duration, Option, seconds
 from muxcore.system.installed import install_command
 from muxcore.verbs.request import Hosts, Task, Verb
@@ -39,7 +40,7 @@ class Watch(Program):
         # Textual draws on standard error.
         if not all(map(os.isatty, (0, 1, 2))) or os.environ.get("TERM") == "dumb":
             raise BadInput(
-                "watch needs a terminal. Use `muxcore status` or `muxcore events --follow`."
+                f"watch needs a terminal. Use {hint('status')} or {hint('events', '--follow')}."
             )
         if not cli.args.hosts:
             cli.call(verbs.events.ReadEvents(after="now"))  # so damaged state gets its usual error

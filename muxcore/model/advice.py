@@ -11,16 +11,15 @@ from muxcore.model.records import JobRecord, RunRecord
 from muxcore.model.transitions import RunState
 
 
-def for_parked(job: JobRecord, *, has_output: bool, continues: bool) -> str:
-    look = f"Look at {hint('logs', job.ref)}, fix" if has_output else "Fix"
-    advice = f"{look} the cause, then {hint('retry', job.ref)}"
-    if continues:
-        advice += f". Or continue it: {hint('send', job.ref, 'MESSAGE', then=['up', job.run])}"
-    return advice
+def for_parked(ref: str, *, has_output: bool, continues: bool) -> str:
+    look = f"Look at {hint('logs', ref)}, fix" if has_output else "Fix"
+    advice = f"{look} the cause, then {hint('retry', ref)}"
+    go_on = hint("send", ref, "MESSAGE", then=["up", ref.partition(":")[0]])
+    return f"{advice}. Or continue it: {go_on}" if continues else advice
 
 
-def for_aborted(job: JobRecord) -> str:
-    return f"To run it again: {hint('retry', job.ref)}"
+def for_aborted(ref: str) -> str:
+    return f"To run it again: {hint('retry', ref)}"
 
 
 def to_store(advise: Callable[[], str]) -> str:
@@ -29,12 +28,12 @@ def to_store(advise: Callable[[], str]) -> str:
         return advise()
 
 
-def for_this_reader(job: JobRecord) -> str | None:
-    """The job's stored action. A plan's own `on_park` stays as it was written."""
+def for_this_reader(ref: str, stored: str | None) -> str | None:
+    """A job's stored action. A plan's own `on_park` stays as it was written."""
     cases = itertools.product((True, False), repeat=2)
-    known = [partial(for_parked, job, has_output=one, continues=other) for one, other in cases]
-    known.append(partial(for_aborted, job))
-    return next((make() for make in known if to_store(make) == job.action), job.action)
+    known = [partial(for_parked, ref, has_output=one, continues=other) for one, other in cases]
+    known.append(partial(for_aborted, ref))
+    return stored and next((make() for make in known if to_store(make) == stored), stored)
 
 
 def for_waiting(

@@ -122,7 +122,7 @@ def moves_mark(job: JobRecord, step: Step, kind: Kind) -> bool:
 
 def after_abort(job: JobRecord, reason: str) -> JobRecord:
     job = unready(job)._replace(in_flight=None)
-    action = advice.to_store(partial(advice.for_aborted, job))
+    action = advice.to_store(partial(advice.for_aborted, job.ref))
     return job._replace(state="aborted", reason=reason, action=action)
 
 
@@ -180,6 +180,6 @@ def inconsistency(job: JobRecord, steps: Sequence[str], tried: Sequence[AttemptR
 
 
 def _parked(job: JobRecord, step: Step, cause: str, *, ran: bool = True) -> JobRecord:
-    advise = partial(advice.for_parked, job, has_output=ran, continues=step.continues)
+    advise = partial(advice.for_parked, job.ref, has_output=ran, continues=step.continues)
     action = step.on_park or advice.to_store(advise)
     return job._replace(state="parked", reason=f"step {step.name} {cause}", action=action)

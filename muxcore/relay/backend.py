@@ -67,7 +67,7 @@ class RelayBackend:
         if not self.exists(pane):
             raise _gone(pane)
         if not (os.isatty(0) and os.isatty(1)):
-            raise BadInput(f"attach needs a terminal. Use {hint('capture')} to read the pane.")
+            raise BadInput(f"attach needs a terminal. Read the pane with {hint('capture', 'REF')}.")
         if _relay(pane).pid in (process.pid for process in processes.ancestors(os.getpid())):
             raise BadInput(f"this is pane {pane.id} already. Attach from another terminal.")
         with _connection(pane) as connection:

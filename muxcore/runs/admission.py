@@ -177,8 +177,9 @@ def drive(context: Context, plan: Plan | str, control: Control, options: Options
     journal, key = context.journal, options.key
     if earlier := requests.find(journal, key):
         run = runs.stored_run(journal, earlier.owner)
-        has_driver = options.detach and Lease(journal.root, run.plan).is_taken()
-        if earlier.outcome is not None or has_driver or not runs.is_newest(journal, run):
+        has_driver = Lease(journal.root, run.plan).is_taken()  # which refuses one who would drive
+        is_settled = options.detach if has_driver else earlier.outcome is not None
+        if is_settled or not runs.is_newest(journal, run):
             return run_status(journal, run)
         # The earlier request made its change and was then cut off, so only the driving is left.
         options = options._replace(fresh=False, retry=(), takeover=False, key=None)

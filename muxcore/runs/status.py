@@ -81,7 +81,7 @@ def _explained(
     job: JobRecord, jobs: Mapping[str, JobRecord], run: RunState, obstacle: str | None
 ) -> JobRecord:
     """With a reason and an action that hold at this moment."""
-    reason, action = job.reason, advice.for_this_reader(job)
+    reason, action = job.reason, advice.for_this_reader(job.ref, job.action)
     if job.has_work:
         reason, action = advice.for_waiting(job, jobs, run)
     return job._replace(reason=reason, action=action and (obstacle or action))

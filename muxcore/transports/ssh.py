@@ -195,7 +195,9 @@ class SshTransport(Transport):
     def _attach(self, request: Attach) -> None:
         """Attaching needs ssh's terminal, so the request goes on the command line, as hex."""
         if not os.isatty(0):
-            raise BadInput(f"attach needs a terminal. Use {hint('capture')} to read the pane.")
+            raise BadInput(
+                f"attach needs a terminal. Read the pane with {hint('capture', request.ref)}."
+            )
         text = json.dumps(
             {**frames.of_request(request), "host": self._host, "state_dir": self._state_dir}
         )

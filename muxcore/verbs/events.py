@@ -2,12 +2,13 @@ import logging
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import KW_ONLY
+from dataclasses import KW_ONLY, replace
 from typing import Annotated, Literal, NamedTuple
 
 from muxcore.context import Context
 from muxcore.errors import BadInput, NotFound, Refused
 from muxcore.journal import events
+from muxcore.model import advice
 from muxcore.model.events import Event, event_types
 from muxcore.model.options import Duration, Option, seconds
 from muxcore.model.records import LaunchRecord, RunRecord
@@ -79,7 +80,9 @@ class ReadEvents(Request[EventPage]):
                 # A prune is news too, as it may have taken unread events, or the REF itself.
                 is_news = found or (missed and self.after != 0) or pruned != pruned_before
                 if is_news or not lookout.await_change(limit):
-                    return EventPage(tuple(found), after, more, pruned, missed)
+                    return EventPage(
+                        tuple(map(_for_this_reader, found)), after, more, pruned, missed
+                    )
 
     def _check(self, after: int, bounds: events.Bounds) -> None:
         if not 0 <= after <= bounds.newest:
@@ -93,6 +96,10 @@ class ReadEvents(Request[EventPage]):
                 f"some events after {after} have been pruned, up to {bounds.pruned_through}. "
                 "Go on from that number, or read all that is left with --after 0."
             )
+
+
+def _for_this_reader(event: Event) -> Event:
+    return replace(event, action=advice.for_this_reader(event.ref, event.action))
 
 
 def read_events(

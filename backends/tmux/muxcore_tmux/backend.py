@@ -101,7 +101,7 @@ class TmuxBackend:
         socket = pane.details["socket"]
         inside = os.environ.get("TMUX", "").rsplit(",", 2)[0] == socket
         if not inside and not os.isatty(0):
-            raise BadInput("attach needs a terminal. Use `muxcore capture` to read the pane.")
+            raise BadInput("attach needs a terminal. Use `capture` to read the pane.")
         self._run(pane, ["select-window", "-t", pane.id], ["select-pane", "-t", pane.id])
         if inside:
             self._run(pane, ["switch-client", "-t", pane.id])

@@ -116,7 +116,9 @@ def test_advice_keeps_the_state_directory_that_was_asked_for(harness):
     plan = harness.plan(job("j", step("s", MENDED, **GOES_ON)))
     printed = commands(there("run", plan).stdout)
     [parked] = json.loads(there("status", plan, "--json").stdout)["jobs"]
-    assert printed == commands(parked["action"])
+    event = json.loads(there("events", "--only", "job.parked", "--json").stdout)
+    assert printed == commands(parked["action"]) == commands(event["action"])
+    assert "--state-dir" in commands(there("watch").stderr)[0]
     look, _, go_on = printed
     harness.allow("mended")
     paste(look)

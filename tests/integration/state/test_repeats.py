@@ -12,7 +12,7 @@ import psutil
 import pytest
 from support import mcp_client
 from support.harness import FULL, PATIENCE, finish
-from support.plans import job, step
+from support.plans import held, job, step
 from support.stand_in_ssh import use_stand_in_ssh
 
 import muxcore
@@ -34,6 +34,16 @@ def test_a_repeated_add_leaves_an_abort_alone_and_its_key_goes_with_its_run(harn
     assert add().status().state == "aborted"
     muxcore.prune(refs=["q"])
     assert harness.sql("SELECT * FROM requests") == []
+
+
+def test_a_repeat_that_would_drive_is_refused_under_the_first_requests_driver(harness):
+    plan = harness.plan(job("j", held("a")))
+    run = muxcore.run(plan, fresh=True, detach=True, key="k")
+    with pytest.raises(muxcore.Refused, match="being driven"):
+        muxcore.run(plan, fresh=True, key="k")
+    harness.release("a")
+    run.wait(PATIENCE)
+    assert (muxcore.run(plan, fresh=True, key="k").id, harness.log()) == (run.id, ["a"])
 
 
 class CommandLine:
