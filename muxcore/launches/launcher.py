@@ -30,6 +30,7 @@ from muxcore.model.keys import RequestKey
 from muxcore.model.options import LaunchOptions, check_name, seconds_or_none, spell
 from muxcore.model.records import LaunchRecord
 from muxcore.plugins import backends
+from muxcore.plugins.faults import PluginThread
 from muxcore.protocol import Pane, RecordsOutput, SplitRequest
 from muxcore.system.locks import try_lock
 from muxcore.system.paths import state_dir, storage_errors
@@ -148,8 +149,9 @@ class Launcher:
         self._context, self._journal, self._spec = context, context.journal, spec
         self._deadline = context.deadline.within(None)  # its time starts when it is recorded
         self._backend_name = spec.options.backend or backends.choose(context.plugins)
+        self._thread = PluginThread()
         self._backend = backends.load_for_launch(
-            context.plugins, self._backend_name, self._deadline
+            context.plugins, self._backend_name, self._deadline, self._thread
         )
         delay = seconds_or_none(spec.options.ready_delay, "ready delay")
         self._ready_delay = ready_delay_from_environment() if delay is None else delay
@@ -157,6 +159,7 @@ class Launcher:
         self._parent = enclosing_launch(context.journal)
         self._typist: Typist | None = None
         self._held = contextlib.ExitStack()
+        self._held.callback(self._thread.close)
 
     def __enter__(self) -> Self:
         spec = self._spec

@@ -56,7 +56,7 @@ def load(plugins: Plugins, name: str) -> Backend:
     return cast(Backend, Guarded(f"backend {name}", create(plugins, name)))
 
 
-def load_for_launch(plugins: Plugins, name: str, deadline: Deadline) -> Backend:
+def load_for_launch(plugins: Plugins, name: str, deadline: Deadline, on: PluginThread) -> Backend:
     """A backend that can open a pane now. No call to it lasts for long past the deadline."""
 
     def ready() -> Backend:
@@ -64,9 +64,9 @@ def load_for_launch(plugins: Plugins, name: str, deadline: Deadline) -> Backend:
         _check_can_open(plugins, name)
         return backend
 
-    label, thread = f"backend {name}", PluginThread()
-    run = functools.partial(thread.call, deadline, label, kind=BackendError)
-    return cast(Backend, Guarded(label, _promptly(thread, name, ready, deadline), run))
+    label = f"backend {name}"
+    run = functools.partial(on.call, deadline, label, kind=BackendError)
+    return cast(Backend, Guarded(label, _promptly(on, name, ready, deadline), run))
 
 
 def choose(plugins: Plugins, asked: str | None = None, deadline: Deadline | None = None) -> str:

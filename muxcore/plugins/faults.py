@@ -53,12 +53,17 @@ def blamed_on(label: str, kind: type[MuxcoreError] = BadPlugin) -> Iterator[None
 class PluginThread:
     """One thread for a series of calls to plugins, so that the caller can leave a stuck call.
 
-    The thread ends when this object is dropped. Python cannot stop a thread, so a stuck call keeps
-    its thread, and the next call gets a new thread. Only one caller may use it at a time.
+    It ends at `close`, or when this object is dropped. Python cannot stop a thread, so a stuck call
+    keeps its thread, and the next call gets a new one. Only one caller may use it at a time.
     """
 
     def __init__(self) -> None:
         self._calls: _Calls | None = None
+
+    def close(self) -> None:
+        if calls := self._calls:
+            self._calls = None
+            calls.put(None)
 
     def call(
         self,
@@ -81,7 +86,7 @@ class PluginThread:
 
         if self._calls is None:
             self._calls = queue.SimpleQueue()
-            self._end_thread = weakref.finalize(self, self._calls.put, None)
+            weakref.finalize(self, self._calls.put, None)
             in_thread(functools.partial(_serve, self._calls))
         try:
             self._calls.put(functools.partial(contextvars.copy_context().run, attempt))
@@ -90,8 +95,7 @@ class PluginThread:
             wait([outcome], _GRACE)
         finally:
             if not outcome.done():
-                self._end_thread()
-                self._calls = None
+                self.close()
         if outcome.done():
             return outcome.result()
         frame = sys._current_frames().get(thread_id)

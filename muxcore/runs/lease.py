@@ -182,11 +182,10 @@ class Lease:
 
     def _refusal(self, owner: Owner | None) -> Refused:
         who = f"process {owner.pid}" if owner else "another process"
-        plan = self.plan
         return Refused(
-            f"{self.plan} is being driven by {who}. Hand it your edits with {hint('up', plan)}, "
-            f"replace it with {hint('resume', '--takeover', plan)}, or see it out with "
-            f"{hint('wait', plan)}."
+            f"{self.plan} is being driven by {who}. Hand it your edits with "
+            f"{hint('up', self.plan)}, replace it with {hint('resume', '--takeover', self.plan)}, "
+            f"or see it out with {hint('wait', self.plan)}."
         )
 
 

@@ -1,5 +1,4 @@
 import contextlib
-import dataclasses
 import os
 import time
 import uuid
@@ -116,7 +115,7 @@ class StartLaunch(Request[LaunchStatus], CommandOptions):
             command,
             directory,
             self.env or {},
-            dataclasses.replace(LaunchOptions(**self.launch_options()), backend=backend),
+            LaunchOptions(**{**self.launch_options(), "backend": backend}),
             name=self.name,
             timeout=seconds(self.timeout, "timeout"),
             close=self.close,

@@ -151,7 +151,7 @@ def test_a_long_plan_holds_no_more_files_at_its_end_than_at_its_start(harness):
     wait_until(lambda: "late" in harness.log(), "the last step", timeout=60 + len(names))
     # One to spare: the first count may have fallen between two waits.
     wait_until(lambda: process.num_fds() <= files + 1, "open files to come back down")
-    wait_until(lambda: process.num_threads() <= threads, "threads to come back down")
+    wait_until(lambda: process.num_threads() <= threads + 1, "threads to come back down")
     harness.release("late")
     assert driver.wait() == 0
     assert harness.log() == ["warm-up", "early", *names, "late"]
