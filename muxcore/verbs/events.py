@@ -99,6 +99,8 @@ class ReadEvents(Request[EventPage]):
 
 
 def _for_this_reader(event: Event) -> Event:
+    if not event.action:  # most have none, and a page may hold a thousand
+        return event
     return replace(event, action=advice.for_this_reader(event.ref, event.action))
 
 
