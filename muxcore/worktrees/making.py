@@ -5,22 +5,18 @@ muxcore's reason marks one that a crash has left half made.
 """
 
 import contextlib
-import fcntl
 import functools
 import os
 import re
 import shutil
-import subprocess
-import tempfile
 from collections.abc import Collection
 from pathlib import Path
 
-from muxcore.errors import BadInput, BadPlan
+from muxcore.errors import BadInput, BadPlan, TimedOut
 from muxcore.model.plans import JobDefinition
 from muxcore.system.deadline import Deadline
-from muxcore.system.locks import try_lock
-
-_POINT_ELSEWHERE = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
+from muxcore.worktrees import git
+from muxcore.worktrees.notes import Worktree
 
 
 def check(place: str, jobs: Collection[JobDefinition]) -> None:
@@ -41,36 +37,21 @@ def check(place: str, jobs: Collection[JobDefinition]) -> None:
 def make(cwd: str, branch: str, deadline: Deadline) -> str | None:
     """Its path, or None if the deadline passed first. Raises `BadInput` if git refuses."""
     repository = Repository(cwd)
-    # git inherits the lock, so one that has outlived its driver is waited for.
-    while (lock := try_lock(repository.git_dir / "muxcore-worktrees.lock")) is None:
-        if deadline.over:
-            return None
-        deadline.pause(0.05)
     try:
-        return str(repository.make(branch, lock))
+        with repository.locked("worktrees", deadline):
+            path = str(repository.make(branch))
+            if not (worktree := Worktree(repository, branch)).notes().base:
+                worktree.note(base=repository.tip(branch))
+            return path
+    except TimedOut:
+        return None
     except OSError as error:
         raise BadInput(f"its worktree cannot be made: {error}. Put that right.") from None
-    finally:
-        fcntl.flock(lock, fcntl.LOCK_UN)  # a hook may have left a process that shares it
-        os.close(lock)
 
 
-class Repository:
-    def __init__(self, cwd: str) -> None:
-        self._cwd, self._lock = cwd, tuple[int, ...]()
-        try:
-            self.git_dir = Path(cwd, self._git("rev-parse", "--git-common-dir")).resolve()
-        except BadInput as error:
-            advice = "Set the job's `cwd` to one"
-            raise BadInput(f"{cwd} is in no usable git repository ({error}). {advice}.") from None
-        # Named after the main checkout, so that it is the same from any worktree.
-        main = self.git_dir.parent if self.git_dir.name == ".git" else self.git_dir
-        if submodule_of := next((up.parent for up in main.parents if up.name == ".git"), None):
-            main = Path(f"{submodule_of}-{main.name}")
-        self._home = Path(f"{main}.worktrees").resolve()
-
+class Repository(git.Repository):
     def check(self, branch: str, planned: Collection[str] = ()) -> None:
-        path = self._home / branch
+        path = self.home / branch
         if path in self._checkouts or self._half_made(branch):
             return
         for checkout, its_branch in self._checkouts.items():
@@ -83,12 +64,12 @@ class Repository:
             if other.startswith(f"{branch}/") or branch.startswith(f"{other}/"):
                 raise BadInput(f"git cannot have both branches {other} and {branch}. Rename one.")
         if path.exists() and (not path.is_dir() or any(path.iterdir())):
-            raise BadInput(f"{path} is in the way, and is no worktree of {self._cwd}. Move it.")
+            raise BadInput(f"{path} is in the way, and is no worktree of {self.cwd}. Move it.")
         if not self._branches:
-            raise BadInput(f"the repository of {self._cwd} has no commit yet. Make one.")
+            raise BadInput(f"the repository of {self.cwd} has no commit yet. Make one.")
 
-    def make(self, branch: str, lock: int) -> Path:
-        path, self._lock = self._home / branch, (lock,)
+    def make(self, branch: str) -> Path:
+        path = self.home / branch
         if not self._finish_or_forget(branch):
             if path in self._checkouts and (path / ".git").exists():
                 return path
@@ -103,7 +84,7 @@ class Repository:
 
     def _finish_or_forget(self, branch: str) -> bool:
         """True if a half-made worktree was there, and is whole now."""
-        path, records = self._home / branch, self._half_made(branch)
+        path, records = self.home / branch, self._half_made(branch)
         if records is None:
             return False
         has_files = path.is_dir() and any(each.name != ".git" for each in path.iterdir())
@@ -144,26 +125,7 @@ class Repository:
         return remote.splitlines().count(branch) == 1
 
     def _git(self, *words: str) -> str:
-        env = {name: value for name, value in os.environ.items() if name not in _POINT_ELSEWHERE}
-        # Errors go to a file: a pipe would end git with its driver, and a hook could hold it open.
-        with tempfile.TemporaryFile() as errors:
-            try:
-                done = subprocess.run(
-                    ["git", "-C", self._cwd, *words],
-                    stdin=subprocess.DEVNULL,
-                    stdout=errors if "add" in words[:2] else subprocess.PIPE,
-                    stderr=errors,
-                    env=env,
-                    pass_fds=self._lock,
-                    start_new_session=True,  # Ctrl-C drains the driver, and must spare this
-                )
-            except OSError as error:
-                raise BadInput(f"git cannot be run: {error.strerror}") from None
-            if done.returncode:
-                errors.seek(0)
-                said = " ".join(os.fsdecode(errors.read()).split())[-500:]
-                raise BadInput(f"git says: {said or f'status {done.returncode}'}")
-        return os.fsdecode(done.stdout or b"").removesuffix("\n")
+        return self.git(*words)
 
 
 def _reason(branch: str) -> str:

@@ -1,0 +1,175 @@
+"""The one way to run the user's git, with their settings, identity and hooks."""
+
+import contextlib
+import fcntl
+import functools
+import os
+import re
+import subprocess
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import IO, NamedTuple
+
+from muxcore.errors import BadInput, TimedOut
+from muxcore.system.deadline import Deadline
+from muxcore.system.locks import try_lock
+
+# git sets these for a hook, from which muxcore may be called.
+_POINT_ELSEWHERE = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
+# Looking takes no lock that could fail a person's own git, and nobody is there to be asked.
+_UNATTENDED = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0"}
+
+
+class GitFailed(BadInput):
+    """git refused, or could not be run."""
+
+
+class Result(NamedTuple):
+    status: int
+    output: str  # less its last newline
+    errors: str
+
+    def failure(self) -> GitFailed:
+        said = " ".join((self.errors or self.output).split())[-500:]
+        return GitFailed(f"git says: {said or f'status {self.status}'}")
+
+
+class Git(NamedTuple):
+    """git in one directory: `git("rev-parse", "HEAD")` is its output, or raises `GitFailed`."""
+
+    directory: str | Path
+    locks: tuple[int, ...] = ()  # git inherits them, so one that outlives muxcore is waited for
+    env: Mapping[str, str] = {}
+
+    def __call__(self, *words: str, stdin: str = "") -> str:
+        if (result := self.run(*words, stdin=stdin)).status:
+            raise result.failure()
+        return result.output
+
+    def run(self, *words: str, stdin: str = "", into: IO[bytes] | None = None) -> Result:
+        """For a command that may fail. With `into`, its output goes to that file."""
+        # Files, because a pipe would end git along with muxcore, and a hook could hold it open.
+        with contextlib.ExitStack() as stack:
+            try:
+                given, output, errors = (
+                    stack.enter_context(tempfile.TemporaryFile()) for _ in "012"
+                )
+                given.write(os.fsencode(stdin))
+                given.seek(0)
+                status = subprocess.run(
+                    ["git", "-C", str(self.directory), *words],
+                    stdin=given,
+                    stdout=into or output,
+                    stderr=errors,
+                    env={**environment(), **_UNATTENDED, **self.env},
+                    pass_fds=self.locks,
+                    start_new_session=True,  # Ctrl-C drains the driver, and must spare this
+                ).returncode
+            except OSError as error:
+                raise GitFailed(f"git cannot be run: {error.strerror}") from None
+            return Result(status, _text(output), _text(errors))
+
+    def at(self, directory: str | Path) -> "Git":
+        return self._replace(directory=directory)
+
+    def holds(self, *words: str) -> bool:
+        """The answer of a command that says yes with status 0, and no with status 1."""
+        if (result := self.run(*words)).status not in (0, 1):
+            raise result.failure()
+        return result.status == 0
+
+    def entries(self, *words: str, stdin: str = "") -> list[str]:
+        """The output of a command that was given `-z`."""
+        return self(*words, stdin=stdin).split("\0")[:-1]
+
+    def commit(self, revision: str) -> str | None:
+        """The commit's id, if there is one. Name a branch in full, as a tag may have its name."""
+        words = ("rev-parse", "--quiet", "--verify", "--end-of-options", f"{revision}^{{commit}}")
+        result = self.run(*words)
+        return result.output if result.status == 0 and result.output.isalnum() else None
+
+    def is_ancestor(self, earlier: str, later: str) -> bool:
+        """Also true of a commit and itself. False if either does not exist."""
+        return self.run("merge-base", "--is-ancestor", earlier, later).status == 0
+
+
+class Checkout(NamedTuple):
+    """What git has on record of a worktree, whose directory may be gone."""
+
+    path: Path
+    branch: str | None
+    lock: str | None  # the reason, which may be empty
+
+
+class Repository:
+    """The repository that a directory is in. Raises `BadInput` if there is none."""
+
+    def __init__(self, cwd: str) -> None:
+        self.cwd, self.git = cwd, Git(cwd)
+        try:
+            git_dir, _, self.prefix = self.git(
+                "rev-parse", "--git-common-dir", "--show-prefix"
+            ).partition("\n")
+        except GitFailed as error:
+            advice = "Set `cwd` to one"
+            raise BadInput(f"{cwd} is in no usable git repository ({error}). {advice}.") from None
+        self.git_dir = Path(cwd, git_dir).resolve()  # the one that all its worktrees share
+        # Named after the main checkout, so that it is the same from any worktree.
+        main = self.git_dir.parent if self.git_dir.name == ".git" else self.git_dir
+        if submodule_of := next((up.parent for up in main.parents if up.name == ".git"), None):
+            main = Path(f"{submodule_of}-{main.name}")
+        self.home = Path(f"{main}.worktrees").resolve()  # of the worktrees that muxcore makes
+
+    def checkouts(self) -> list[Checkout]:
+        """The main one is first."""
+        found = []
+        for block in self.git("worktree", "list", "--porcelain").strip("\n").split("\n\n"):
+            facts = dict(line.partition(" ")[::2] for line in block.split("\n"))
+            branch = facts.get("branch", "").removeprefix("refs/heads/") or None
+            found.append(Checkout(Path(facts["worktree"]), branch, facts.get("locked")))
+        return found
+
+    def tip(self, branch: str) -> str | None:
+        return self.git.commit(f"refs/heads/{branch}")
+
+    @contextlib.contextmanager
+    def locked(self, name: str, deadline: Deadline) -> Iterator[None]:
+        """Hold a lock that all processes share, as does `self.git`. Raises `TimedOut`."""
+        path = self.git_dir / f"muxcore-{name}.lock"
+        while (lock := try_lock(path)) is None:
+            if deadline.over:
+                raise TimedOut(f"another process holds {path}. Try again when it has finished.")
+            deadline.pause(0.05)
+        before, self.git = self.git, self.git._replace(locks=(*self.git.locks, lock))
+        try:
+            yield
+        finally:
+            self.git = before
+            fcntl.flock(lock, fcntl.LOCK_UN)  # a hook may have left a process that shares it
+            os.close(lock)
+
+
+def require(oldest: tuple[int, int], feature: str) -> None:
+    """Refuse a feature that the user's git is too old for."""
+    if (found := version()) < oldest:
+        needed, has = (".".join(map(str, each)) for each in (oldest, found))
+        raise BadInput(f"{feature} needs git {needed} or later, and this is {has}. Upgrade git.")
+
+
+def version() -> tuple[int, ...]:
+    return _version(os.environ.get("PATH"))
+
+
+@functools.cache
+def _version(_search_path: str | None) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", Git("/")("--version"))[:2]))
+
+
+def environment() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name not in _POINT_ELSEWHERE}
+
+
+def _text(file: IO[bytes]) -> str:
+    file.seek(0)
+    return os.fsdecode(file.read()).removesuffix("\n")
