@@ -39,8 +39,17 @@ if TYPE_CHECKING:
     )  # fmt: skip
     from muxcore.handles import Job, Launch, Run, wait
     from muxcore.hookspecs import hookimpl
-    from muxcore.model.documents import Answer, Index, JobStatus, LaunchStatus, Message, RunStatus
+    from muxcore.model.documents import (
+        Answer,
+        Index,
+        JobStatus,
+        LaunchStatus,
+        Message,
+        RunStatus,
+        TranscriptEntry,
+    )
     from muxcore.model.events import Event
+    from muxcore.model.usage import Usage
     from muxcore.protocol import (
         PROTOCOL_VERSION,
         Attaches,
@@ -67,7 +76,8 @@ __all__ = [
     "Event", "FindsPanes", "Index", "Job", "JobStatus", "Launch", "LaunchFailed", "LaunchStatus",
     "Log", "Message", "MuxcoreError", "NoMatch", "NoOutcome", "NotFound", "Pane", "PaneGone",
     "ReadsScreen", "RecordsOutput", "Refused", "ReportsCommand", "ReportsViewers", "Run",
-    "RunStatus", "Screen", "SplitRequest", "StorageError", "TimedOut", "Unreachable", "Unsupported",
+    "RunStatus", "Screen", "SplitRequest", "StorageError", "TimedOut", "TranscriptEntry",
+    "Unreachable", "Unsupported", "Usage",
     "add", "backends", "events", "get", "hookimpl", "index", "launch", "list_agents",
     "load_backend", "prune", "retry", "run", "up", "wait",
 ]  # fmt: skip

@@ -5,13 +5,25 @@ It keeps no state between calls, which may come from several threads and process
 does not recognise what it sees, it says so, and does not guess.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
+from muxcore.entries import Entry, Limit, Mark, WorkBegan
 from muxcore.screen import Screen
 
-Activity = Literal["starting", "idle", "working", "blocked", "unknown"]
+Activity = Literal["starting", "idle", "working", "blocked", "limited", "unknown"]
+PermissionLevel = Literal["read", "edit", "all"]
+
+
+class Turn(NamedTuple):
+    """What muxcore has made of a plugin's entries."""
+
+    prompt: str
+    state: Literal["working", "done", "failed", "interrupted"]
+    answer: str | None = None  # whole and unrendered; for a failed turn, the error
+    began: float | None = None  # seconds since the epoch
+    sure: bool = True  # as its `End` was
 
 
 @dataclass(frozen=True)
@@ -23,9 +35,13 @@ class AgentProcess:
     cwd: str
     env: Mapping[str, str]
     started_at: float  # seconds since the epoch
-    family: Sequence[int]  # its pid and those of its descendants, parents first
+    family: Sequence[int]  # its pid and its descendants', parents first; none once it has ended
     launch: str = ""  # the id of its launch
-    screen: Screen | None = None  # for agents that leave no other sign of whose transcript it is
+    screen: Screen | None = None
+    # What muxcore has read so far. The record outranks the screen, which may only quote a sign.
+    transcript: str | None = None
+    turn: Turn | None = None  # the last since this launch began
+    work: Sequence[WorkBegan] = ()  # begun in the background, and not recorded as ended
 
 
 class Observation(NamedTuple):
@@ -35,6 +51,8 @@ class Observation(NamedTuple):
     # It is safe to type now: a paste if the box is empty, and Enter once the paste has filled it.
     # Say so only when no dialog can open and take the Enter. For most agents, that is when idle.
     takes_prompt: bool = False
+    limit: Limit | None = None  # one that the screen shows. muxcore then says "limited"
+    background: int | None = None  # how many commands run there, if the record cannot tell
 
 
 class Keystrokes(NamedTuple):
@@ -46,20 +64,6 @@ class Keystrokes(NamedTuple):
     erase: str = ""  # typed until the box is empty, if the agent leaves the text there
 
 
-class Turn(NamedTuple):
-    prompt: str
-    state: Literal["working", "done", "failed", "interrupted"]
-    answer: str | None = None  # whole and unrendered; for a failed turn, the error
-    began: float | None = None  # seconds since the epoch; needed if a transcript is found late
-
-
-class Judgement(NamedTuple):
-    """What should become of a step that was interrupted."""
-
-    verdict: Literal["restart", "continue", "finished", "park"]
-    why: str = ""  # worded to follow "the step was interrupted, and"
-
-
 class Conversation(NamedTuple):
     """What muxcore knows when it builds a command."""
 
@@ -69,6 +73,21 @@ class Conversation(NamedTuple):
     cwd: str
     env: Mapping[str, str]
     transcript: str | None = None  # from `KeepsTranscript`, once it is known
+
+
+class Permissions(NamedTuple):
+    """What the user lets the agent do without asking."""
+
+    level: PermissionLevel | None  # None leaves the agent's own settings, and only adds `allow`
+    allow: Sequence[str] = ()  # shell commands
+    verify: str | None = None  # the step's check, which "edit" lets the agent run
+
+
+class Grant(NamedTuple):
+    """What to add to the agent's command, so that it has those permissions and no more."""
+
+    args: Sequence[str] = ()
+    env: Mapping[str, str] = {}
 
 
 @runtime_checkable
@@ -94,16 +113,40 @@ class KeepsTranscript(Protocol):
     """Transcripts and marks are strings that only the plugin reads, such as a path."""
 
     def transcript(self, process: AgentProcess) -> str | None:
-        """Where this process, and no other, records its conversation. None until that is known."""
+        """Where this process records its conversation, or None if there is no evidence.
 
-    def mark(self, transcript: str) -> str | None:
-        """Where the transcript ends now. None stands for its start."""
+        Evidence is an id on its command line, or a file that names the process or that it holds
+        open. The screen, the directory and the time are no evidence.
+        """
 
-    def turns(self, transcript: str, since: str | None) -> Sequence[Turn]:
-        """A turn for each prompt that the agent took after the mark, oldest first."""
+    def read(self, transcript: str, since: str | None) -> Iterable[Entry | Mark]:
+        """The entries after a mark, or from the start, followed by a new mark.
 
-    def judge(self, transcript: str, since: str | None) -> Judgement:
-        """How to go on after the agent has died, judged by what it added after the mark."""
+        It is called many times a second, so it must not read what lies before the mark. If the
+        agent can be resumed after a tool call that has no result, give the class
+        `resumes_in_tool_call = True`. Otherwise such a step parks.
+        """
+
+
+@runtime_checkable
+class SharesRecords(Agent, KeepsTranscript, Protocol):
+    def candidates(self, process: AgentProcess, since: float) -> Iterable[str]:
+        """The transcripts that could be this process's, and have changed since that time.
+
+        muxcore looks in them for the prompts that it gave. It also asks once the process has ended.
+        """
+
+
+@runtime_checkable
+class NamesConversations(Protocol):
+    def conversation_id(self, transcript: str) -> str | None:
+        """The agent's own id for the conversation."""
+
+
+@runtime_checkable
+class ExplainsExit(Protocol):
+    def last_words(self, output: str, exit_code: int, time: float) -> Iterable[Entry]:
+        """What only the end of its output shows, once it has exited with no answer."""
 
 
 @runtime_checkable
@@ -127,6 +170,12 @@ class BuildsCommands(Protocol):
 
     def find_transcript(self, conversation: Conversation, prompt: str, since: float) -> str | None:
         """The transcript of an agent that started after `since`, and died before it was seen."""
+
+
+@runtime_checkable
+class EnforcesPermissions(Protocol):
+    def grant(self, permissions: Permissions, conversation: Conversation) -> Grant:
+        """Raises `muxcore.BadInput`, naming what the agent cannot enforce."""
 
 
 @runtime_checkable

@@ -1,11 +1,5 @@
-"""What agent plugins have in common: naming a program, reading its screen and its JSON Lines,
-and telling which conversation a pane shows.
+"""What agent plugins have in common: naming a program, and reading its screen and records."""
 
-Two such agents in one directory write their transcripts side by side. What each has on its
-screen is then the only evidence of which is whose.
-"""
-
-import contextlib
 import json
 import os
 import re
@@ -13,151 +7,43 @@ import shutil
 import subprocess
 import textwrap
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
-from muxcore.agent_protocol import Activity, AgentProcess, Judgement, Observation, Turn
+from muxcore.agent_protocol import AgentProcess, Observation
+from muxcore.entries import Damage, Entry, Mark, Rewritten, Unknown
 from muxcore.screen import Screen
 
-INVISIBLE = "\u2060"  # hides a prefix such as `/` from an agent that would trim a space
-_OLD_FILES = 5  # how many unchanged transcripts are tried, in case one was resumed
-_LINES = 60  # about a screenful
-_LAST_LINES = 3  # an agent may redraw a line beyond recognition, as it does a table or a link
-_LETTERS = 60  # compared at the end of each line
-
-
-def shown(screen: Screen | None, conversations: Mapping[str, Sequence[Turn]]) -> str | None:
-    """The conversation whose end is on the screen. None if none is, or if that leaves a doubt.
-
-    Those that are the same word for word can stand for each other, and the first is given.
-    """
-    rows = [_letters(row) for row in screen.rows] if screen else []
-    scores = {name: _letters_shown(turns, rows) for name, turns in conversations.items()}
-    best = [name for name, score in scores.items() if 0 < score == max(scores.values())]
-    wordings = {tuple(turn._replace(began=None) for turn in conversations[name]) for name in best}
-    return best[0] if len(wordings) == 1 else None
-
-
-def own_file(
-    process: AgentProcess,
-    activity: Activity,
-    *,
-    named: str | None,
-    paths: Iterable[str],
-    recent_turns: Callable[[str], Sequence[Turn]],
-    is_agent: Callable[[Sequence[str]], bool],
-) -> str | None:
-    """Which of a directory's transcripts is this process's. Its arguments may have `named` one."""
-    if named and activity != "idle":
-        return named
-    # Even a named conversation is left behind when a person starts or resumes another.
-    since = max(process.started_at, _changed_at(named) if named else 0)
-    paths = sorted(paths, key=_changed_at, reverse=True)
-    changed = [path for path in paths if _changed_at(path) > since]
-    paths = [named, *changed] if named else paths[: len(changed) + _OLD_FILES]
-    conversations = {path: recent_turns(path) for path in paths}
-    if activity == "working":
-        conversations = {path: turns for path, turns in conversations.items() if _is_open(turns)}
-    if found := shown(process.screen, conversations) or named:
-        return found
-    if len(changed) == 1 and changed[0] in conversations and not _has_neighbour(process, is_agent):
-        return changed[0]
-    return None
-
-
-def began_with(turns: Sequence[Turn], prompt: str, since: float) -> bool:
-    """Did the conversation begin with this prompt, after that time? Spacing is ignored."""
-    if not turns or (turns[0].began or 0) < since:
-        return False
-    return turns[0].prompt.replace(INVISIBLE, "").split() == prompt.replace(INVISIBLE, "").split()
-
-
-def _is_open(turns: Sequence[Turn]) -> bool:
-    return not turns or turns[-1].state != "done"
-
-
-def _changed_at(path: str) -> float:
-    try:
-        return os.path.getmtime(path)
-    except OSError:
-        return 0
-
-
-def _has_neighbour(process: AgentProcess, is_agent: Callable[[Sequence[str]], bool]) -> bool:
-    """Is another process of this agent running in the same directory?"""
-    import psutil  # too slow to import for `status`
-
-    own = {*process.family}
-    with contextlib.suppress(psutil.Error):
-        own.update(parent.pid for parent in psutil.Process(process.pid).parents())
-    for other in psutil.process_iter():
-        with contextlib.suppress(psutil.Error):
-            if other.pid not in own and other.cwd() == process.cwd:
-                argv = other.cmdline()
-                if is_agent(argv) or is_agent(argv[1:]):  # the second for `node SCRIPT`
-                    return True
-    return False
-
-
-def _letters_shown(turns: Sequence[Turn], rows: Sequence[str]) -> int:
-    """How much of the conversation ends a row of the screen. 0 unless its last words do."""
-    texts = [_lines(text) for turn in turns for text in (turn.prompt, _answer(turn))]
-    texts = [lines for lines in texts if lines]
-    page, ends = "", {0}
-    for row in rows:  # joined, because a long line is wrapped over several
-        page += row
-        ends.add(len(page))
-
-    def is_shown(line: str) -> bool:
-        starts = {end - len(line) for end in ends if page.endswith(line, 0, end)}
-        return bool(starts if len(line) == _LETTERS else starts & ends)  # a short line fills rows
-
-    if not texts or not any(map(is_shown, texts[-1][-_LAST_LINES:])):
-        return 0
-    recent = [line for lines in texts for line in lines][-_LINES:]
-    return sum(len(line) for line in recent if is_shown(line))
-
-
-def _answer(turn: Turn) -> str:
-    """An error message is left out, since agents reword errors on the screen."""
-    return (turn.answer or "") if turn.state == "done" else ""
-
-
-def _lines(text: str) -> list[str]:
-    lines = (_letters(line)[-_LETTERS:] for line in text.rsplit("\n", 2 * _LINES)[-2 * _LINES :])
-    return [line for line in lines if line]
-
-
-def _letters(text: str) -> str:
-    """What is left of a text however it is wrapped, framed or rendered from Markdown."""
-    return re.sub(r"[\W_]+", "", text)
-
-
 __all__ = [
-    "DAMAGED",
     "INVISIBLE",
-    "UNRECOGNISED",
-    "began_with",
+    "changed_since",
     "dialog",
-    "end_mark",
-    "entries",
-    "entries_backwards",
+    "first_line",
     "installed_version",
     "is_program",
     "is_slash_command",
     "option",
-    "own_file",
-    "shown",
+    "read_lines",
+    "shows",
+    "summary_of",
     "text_of",
     "time_of",
     "unrecognised",
+    "without_options",
 ]
 
-DAMAGED = Judgement("park", "its transcript is cut off or cannot be read")
-UNRECOGNISED = Judgement("park", "its transcript is not in a form that the plugin knows")
-_BLOCK = 65536
+Line = dict[str, Any]
+
+INVISIBLE = "\u2060"  # hides a prefix such as `/` from an agent that would trim a space
+_LAST_LINES = 3  # an agent may redraw a line beyond recognition, as it does a table or a link
+_LETTERS = 60  # compared at the end of each line
+_TELLING_ARGUMENTS = ("command", "cmd", "file_path", "filePath", "path", "url", "description")
+_LONGEST_LINE = 64 << 20
+_BETWEEN_MARKS = 64 << 10  # bytes
+_CHECKED = 256  # the bytes before a mark, which show whether the file has been rewritten
 
 
 def is_program(argv: Sequence[str], name: str, *packages: str) -> bool:
@@ -204,6 +90,18 @@ def option(argv: Sequence[str], *names: str) -> str | None:
     return value
 
 
+def without_options(args: Sequence[str], *names: str) -> list[str]:
+    """The arguments without these options, and without the value that may follow each."""
+    kept, takes_value = list[str](), False
+    for index, word in enumerate(args):
+        if word == "--":
+            return [*kept, *args[index:]]
+        if word.partition("=")[0] not in names and (word.startswith("-") or not takes_value):
+            kept.append(word)
+        takes_value = word in names
+    return kept
+
+
 def is_slash_command(text: str) -> bool:
     """True for "/model x", and false for "/tmp is full", which begins with a path."""
     first = re.match(r"/[\w:-]+(?!\S)", text)
@@ -221,51 +119,67 @@ def unrecognised(process: AgentProcess, startup: float = 10.0) -> Observation:
     return Observation("starting" if time.time() < process.started_at + startup else "unknown")
 
 
-def end_mark(path: str) -> str | None:
-    """The offset after the file's last whole line, for `entries`. None if it has none."""
-    try:
-        with open(path, "rb") as file:
-            end = file.seek(0, os.SEEK_END)
-            while end > 0:
-                start = file.seek(max(0, end - _BLOCK))
-                if length := file.read(end - start).rfind(b"\n") + 1:
-                    return str(start + length)
-                end = start
-    except OSError:
-        pass
-    return None
+def shows(screen: Screen | None, text: str) -> bool:
+    """Does a row of the screen end in the text's last words, however they are wrapped or styled?"""
+    page, ends = "", {0}
+    for row in screen.rows if screen else ():  # joined, as a long line is wrapped over several
+        page += _letters(row)
+        ends.add(len(page))
+    lines = (_letters(line[-20 * _LETTERS :])[-_LETTERS:] for line in text.rsplit("\n", 100)[-100:])
+    for line in list(filter(None, lines))[-_LAST_LINES:]:
+        starts = {end - len(line) for end in ends if page.endswith(line, 0, end)}
+        if starts if len(line) == _LETTERS else starts & ends:  # a short line fills its rows
+            return True
+    return False
 
 
-def entries(path: str, since: str | None = None) -> Iterator[dict[str, Any] | None]:
-    """The JSON objects after a mark from `end_mark`, a line at a time. No file has none.
+def read_lines(
+    path: str, since: str | None, translate: Callable[[Line, Line], Iterable[Entry]]
+) -> Iterator[Entry | Mark]:
+    """A plugin's `read` for JSON Lines. It sees to marks, and to damaged and rewritten files.
 
-    None stands for damage: a line that is cut off or is no object, a file that cannot be read,
-    or a mark that is no longer at the end of a line.
+    `translate(line, memory)` gives the entries of one object. `memory` is a small dictionary of
+    plain values, which lasts from line to line. A line that `translate` trips over is `Unknown`.
     """
     try:
         with open(path, "rb") as file:
-            if since is not None:
-                file.seek(int(since) - 1)
-                if file.read(1) != b"\n":
-                    yield None
-                    return
-            yield from map(_entry, filter(bytes.strip, file))
+            memory = _seek(file, since)
+            if memory is None:
+                yield Rewritten()
+            yield from _lines_from(file, memory or {}, translate)
     except FileNotFoundError:
         if since is not None:
-            yield None
+            yield Damage()
     except (OSError, ValueError):
-        yield None
+        yield Damage()
 
 
-def entries_backwards(path: str) -> Iterator[dict[str, Any] | None]:
-    """The JSON objects from the last to the first, with None for a damaged line. Raises OSError."""
-    with open(path, "rb") as file:
-        end, rest = file.seek(0, os.SEEK_END), b""
-        while end > 0:
-            start = file.seek(max(0, end - max(_BLOCK, len(rest))))
-            lines = (file.read(end - start) + rest).split(b"\n")
-            end, rest = start, lines.pop(0) if start else b""
-            yield from map(_entry, filter(bytes.strip, reversed(lines)))
+def first_line(path: str) -> Line:
+    """The first object of a JSON Lines file. It is empty if there is none."""
+    try:
+        with open(path, "rb") as file:
+            return _parsed(file.readline(_LONGEST_LINE)) or {}
+    except (OSError, ValueError):
+        return {}
+
+
+def changed_since(paths: Iterable[str | Path], since: float) -> Iterator[str]:
+    for path in paths:
+        try:
+            if os.path.getmtime(path) >= since - 1:  # a file's time may be rounded down
+                yield str(path)
+        except OSError:
+            continue
+
+
+def summary_of(arguments: object) -> str:
+    """What a person would want to see of a tool call's arguments."""
+    if not isinstance(arguments, dict):
+        return arguments if isinstance(arguments, str) else ""
+    for name in _TELLING_ARGUMENTS:
+        if isinstance(value := arguments.get(name), str):
+            return value
+    return json.dumps(arguments, ensure_ascii=False)
 
 
 def text_of(content: object) -> str:
@@ -280,13 +194,67 @@ def time_of(stamp: object) -> float | None:
     """An ISO 8601 time, in seconds since the epoch."""
     try:
         return datetime.fromisoformat(str(stamp)).timestamp()
-    except ValueError:
+    except (ValueError, OverflowError):
         return None
 
 
-def _entry(line: bytes) -> dict[str, Any] | None:
+def _letters(text: str) -> str:
+    """What is left of a text however it is wrapped, framed or rendered from Markdown."""
+    return re.sub(r"[\W_]+", "", text)
+
+
+def _seek(file: IO[bytes], mark: str | None) -> Line | None:
+    """Go to the mark, and return its memory. None, at the start, if the mark no longer fits.
+
+    A mark is an offset, a checksum and the memory. Those of version 0.1 are only an offset.
+    """
+    if mark is None:
+        return {}
+    offset, checksum, memory = [*mark.split(":", 2), "", ""][:3]
+    before = _before(file, int(offset))
+    if str(zlib.crc32(before)) == checksum if checksum else before.endswith(b"\n"):
+        file.seek(int(offset))
+        return dict(json.loads(memory or "{}"))
+    file.seek(0)
+    return None
+
+
+def _before(file: IO[bytes], offset: int) -> bytes:
+    length = min(offset, _CHECKED)
+    found = os.pread(file.fileno(), length, offset - length)
+    return found if len(found) == length else b"cut"
+
+
+def _lines_from(
+    file: IO[bytes], memory: Line, translate: Callable[[Line, Line], Iterable[Entry]]
+) -> Iterator[Entry | Mark]:
+    def mark() -> Mark:
+        return Mark(f"{offset}:{zlib.crc32(_before(file, offset))}:{json.dumps(memory)}")
+
+    offset = marked = file.tell()
+    while text := file.readline(_LONGEST_LINE):
+        line = _parsed(text)
+        if line is None and not text.endswith(b"\n") and len(text) < _LONGEST_LINE:
+            break  # it may be half written
+        offset += len(text)
+        if line is not None:
+            try:
+                yield from list(translate(line, memory))
+            except (TypeError, LookupError, AttributeError, ValueError, ArithmeticError):
+                yield Unknown(is_message=True)
+        elif text.strip():
+            yield Damage()
+        if offset - marked > _BETWEEN_MARKS:
+            marked = offset
+            yield mark()
+    yield mark()
+    if text.strip():
+        yield Damage()
+
+
+def _parsed(line: bytes) -> Line | None:
     try:
-        entry = json.loads(line.decode("utf-8-sig", errors="replace"))
+        found = json.loads(line.decode("utf-8-sig", errors="replace"))
     except (ValueError, RecursionError):
         return None
-    return entry if isinstance(entry, dict) else None
+    return found if isinstance(found, dict) else None

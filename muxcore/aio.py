@@ -123,6 +123,7 @@ class _PaneHolder(_Handle[Blocking]):
     capture = _plain(muxcore.Launch.capture)
     logs = _plain(muxcore.Launch.logs)
     follow = _iterating(muxcore.Launch.follow)
+    transcript = _iterating(muxcore.Launch.transcript)
     send = _plain(muxcore.Launch.send)
     ask = _plain(muxcore.Launch.ask)
     keys = _plain(muxcore.Launch.keys)

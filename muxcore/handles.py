@@ -9,7 +9,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Generic, TypeVar, cast
 
 from muxcore.errors import BadInput, NoMatch, NotFound
-from muxcore.model.documents import JobStatus, LaunchStatus, Report, RunStatus
+from muxcore.model.documents import JobStatus, LaunchStatus, Report, RunStatus, TranscriptEntry
 from muxcore.model.options import Duration
 from muxcore.model.transitions import JobState, LaunchState, RunState
 from muxcore.runs.lease import DEFAULT_GRACE
@@ -28,6 +28,7 @@ from muxcore.verbs.refs import Find, Target
 from muxcore.verbs.resume import Resume
 from muxcore.verbs.send import Send
 from muxcore.verbs.status import Status
+from muxcore.verbs.transcript import ReadTranscript, entries_of
 from muxcore.verbs.wait import Wait, no_match_in
 
 if TYPE_CHECKING:
@@ -106,6 +107,16 @@ class PaneHolder(Handle[Document]):
         """The same, in pieces as it comes, until the command ends or `cancel` is set."""
         found = pages(self.client, ReadLog(self.ref, raw=raw, tail=tail, follow=True), cancel)
         return (page.text for page in found if page.text)
+
+    def transcript(
+        self,
+        *,
+        follow: bool = False,
+        tail: int | None = None,
+        cancel: threading.Event | None = None,
+    ) -> Iterator[TranscriptEntry]:
+        """Its agent's conversation. With `follow`, until the agent ends or `cancel` is set."""
+        return entries_of(self.client, ReadTranscript(self.ref, follow=follow, tail=tail), cancel)
 
     def keys(self, *keys: str, expect: str | None = None, key: str | None = None) -> None:
         """Press keys, such as "Enter" or "y". With `expect`, only if an agent's open dialog, or

@@ -1,4 +1,4 @@
-"""Looks at a launch's agent, and brings its `agent`, `activity` and `dialog` up to date.
+"""Looks at a launch's agent, and brings its activity, its conversation and its usage up to date.
 
 Any process may do this.
 """
@@ -8,18 +8,18 @@ import dataclasses
 import functools
 import logging
 import time
-from collections.abc import Sequence
 from typing import NamedTuple
 
-from muxcore.agent_protocol import KeepsTranscript, Observation, Observes, Turn
+from muxcore.agent_protocol import Observation, Observes
+from muxcore.agents import accounts, ties
 from muxcore.agents.detection import FoundAgent, find
 from muxcore.context import Context
 from muxcore.errors import BackendError, BadPlugin, Refused, StorageError
 from muxcore.hints import hint
 from muxcore.journal import writer
 from muxcore.launches import panes
-from muxcore.launches.evidence import reconcile
-from muxcore.launches.folder import LaunchFolder
+from muxcore.launches.evidence import ask_to_stop, reconcile
+from muxcore.launches.folder import TIME_LIMIT, LaunchFolder
 from muxcore.model.events import has_new_activity
 from muxcore.model.records import NO_AGENT, LaunchRecord
 from muxcore.plugins import agents
@@ -37,6 +37,8 @@ _FURTHER_LOOKS = 3
 _NOTHING_KNOWN = ("unknown", "starting")  # an agent with no known sign is "starting" at first
 _FIRST_PROMPT = 15.0  # an agent that is idle for this long is not going to take its prompt
 _GUESSED_PROMPT = 4.0  # shorter, as what seemed a prompt may be the value of a flag
+_TIE_TRUSTED_FOR = 3.0  # the search for a conversation is too slow for every look
+_LIMIT_CHECK = 5.0  # how often the timeout of a limited agent is put off
 _STARTING = 60.0  # by then, an agent has taken any prompt in its command
 
 
@@ -47,34 +49,78 @@ class Look:
     """
 
     def __init__(self, context: Context, launch: LaunchRecord, found: FoundAgent) -> None:
-        self._context = context
+        self._context, self._launch = context, launch._replace(agent=found.name)
         self.name, self.agent, self.process = found.name, found.agent, found.process
+        self.reading = accounts.reading_of(context.journal, launch)
         self.seen = Observation("unknown")
         self.screen: Screen | None = None
         self._fault: str | None = None
+        self._is_suspended = found.suspended
         try:
             self.screen = screen_of(context, launch)
-            self.process = dataclasses.replace(self.process, screen=self.screen)
-            if self.screen is None:
-                self._fault = f"backend {launch.backend} cannot read a pane's screen"
-            elif isinstance(self.agent, Observes) and not found.suspended:
-                self.seen = self.agent.observe(self.process, self.screen)
         except BackendError as error:
-            log.debug("launch %s cannot be observed: %s", launch.id, error)
-            self._fault = str(error).rstrip(".")
+            self._fail(error)
+        if self.screen is None and not self._fault:
+            self._fault = f"backend {launch.backend} cannot read a pane's screen"
+        self._observe()
+        age = time.time() - self.reading.ties.get("checked_at", 0)
+        is_steady = self.seen.activity == launch.activity and 0 <= age < _TIE_TRUSTED_FOR
+        if not (is_steady and self.reading.transcript):
+            self.transcript  # noqa: B018
+        self.reading.save()
 
     @functools.cached_property
     def transcript(self) -> str | None:
+        """After a search for new evidence."""
+        reading, before = self.reading, self.reading.transcript
         with contextlib.suppress(BackendError):
-            if isinstance(self.agent, KeepsTranscript):
-                return self.agent.transcript(self.process)
-        return None
+            ties.update(self._context, self._launch, self.agent, self.process, reading)
+        if reading.transcript != before:
+            self._observe()
+            reading.save()
+        return reading.transcript
 
-    def turns(self, transcript: str | None, since: str | None) -> Sequence[Turn]:
+    @property
+    def background(self) -> int:
+        """How many commands the agent has running in the background."""
+        if self.seen.background is not None:
+            return self.seen.background
+        return sum(work.kind == "command" for work in self.reading.fold.work)
+
+    def _observe(self) -> None:
+        reading = self.reading
         with contextlib.suppress(BackendError):
-            if transcript and isinstance(self.agent, KeepsTranscript):
-                return self.agent.turns(transcript, since)
-        return ()
+            reading.catch_up(self.agent)
+        self.process = dataclasses.replace(
+            self.process,
+            screen=self.screen,
+            transcript=reading.transcript,
+            turn=reading.fold.last,
+            work=reading.fold.work,
+        )
+        if self.screen and isinstance(self.agent, Observes) and not self._is_suspended:
+            try:
+                self.seen = self._with_record(self.agent.observe(self.process, self.screen))
+            except BackendError as error:
+                self._fail(error)
+
+    def _with_record(self, seen: Observation) -> Observation:
+        """An agent that seems idle may be waiting for its subagents, or for a limit to reset."""
+        reading, fold, now = self.reading, self.reading.fold, time.time()
+        if seen.limit:
+            fold.add(seen.limit._replace(time=seen.limit.time or now))
+        elif reading.is_limit_shown and seen.activity != "unknown":
+            fold.lift_limit(now)
+        reading.is_limit_shown = bool(seen.limit or (reading.is_limit_shown and fold.limit))
+        if seen.limit or (seen.activity in ("idle", "working") and fold.limit_at(now)):
+            return seen._replace(activity="limited", limit=fold.limit)
+        if seen.activity == "idle" and any(work.kind == "subagent" for work in fold.work):
+            return seen._replace(activity="working")
+        return seen
+
+    def _fail(self, error: BackendError) -> None:
+        log.debug("launch %s cannot be observed: %s", self._launch.id, error)
+        self._fault = str(error).rstrip(".")
 
     def hindrance(self) -> str:
         """Why the agent takes no message now, and what the user can do."""
@@ -88,6 +134,8 @@ class Look:
                     f"it is at a dialog. See {hint('status', ref)}, and answer with `keys`; "
                     "`send --force` types regardless, and can answer it."
                 )
+            case Observation(activity="limited", limit=limit) if limit:
+                return f"it waits for a limit to reset ({limit.text}). See {hint('status', ref)}."
             case Observation(box="filled"):
                 return f"its input box holds a draft. Look at {hint('capture', ref)}."
         return f"it is {self.seen.activity}. Allow more time with --timeout."
@@ -112,14 +160,27 @@ def observe(context: Context, launch_id: str) -> Sighting:
     """Reconcile the launch, look at its agent, and save what was seen."""
     before = reconcile(context.journal, launch_id, context.deadline.clock)
     if before.state != "running" or before.agent == NO_AGENT:
-        return Sighting(before, None)
+        return Sighting(accounts.close(context, before), None)
     try:
         now = _steady_look(context, before)
+        after = _as_seen(context, before, now) if now else before.without_activity()
     except BadPlugin:  # its plugin has been uninstalled, or is broken
-        unknown = before._replace(activity="unknown", dialog=None)
-        return Sighting(_saved(context, before, unknown), None)
-    after = _as_seen(context, before, now) if now else before._replace(activity=None, dialog=None)
-    return Sighting(_saved(context, before, after), now)
+        now, after = None, before.without_activity()._replace(activity="unknown")
+    saved = _saved(context, before, after)
+    if _has_timed_out(context, saved, now):
+        ask_to_stop(context.journal, launch_id, "timeout")
+        return Sighting(reconcile(context.journal, launch_id, context.deadline.clock), None)
+    return Sighting(saved, now)
+
+
+def _has_timed_out(context: Context, launch: LaunchRecord, look: Look | None) -> bool:
+    """The time that an agent has waited for limits is added to its step's timeout."""
+    folder = LaunchFolder(context.journal.root, launch.id)
+    if not launch.is_live or folder.time_left(TIME_LIMIT, launch.process) > 0:
+        return False
+    if look and (waited := look.reading.fold.waited_by(time.time())):
+        folder.put_off_time_limit(waited + _LIMIT_CHECK * (look.seen.activity == "limited"))
+    return folder.time_left(TIME_LIMIT, launch.process) <= 0
 
 
 def has_prompt_sender(context: Context, launch_id: str) -> bool:
@@ -176,15 +237,13 @@ def _as_seen(context: Context, before: LaunchRecord, now: Look) -> LaunchRecord:
     activity, dialog = now.seen.activity, now.seen.dialog
     if activity == "idle" and has_prompt_sender(context, before.id):
         activity = "starting"
-    transcript = before.transcript
-    if not transcript or activity != before.activity:  # the search is too slow for every look
-        transcript = now.transcript or transcript
-    return before._replace(
+    return accounts.with_reading(before, now.agent, now.reading)._replace(
         agent=now.name,
         activity=activity,
         dialog=dialog if activity == "blocked" else None,
-        transcript=transcript,
         prompt_pending=pending,
+        limited_until=now.seen.limit.until if now.seen.limit else None,
+        background=now.background,
     )
 
 
@@ -202,8 +261,7 @@ def _notices_prompt(context: Context, launch: LaunchRecord, now: Look) -> bool:
 
 def _is_yet_to_take_prompt(context: Context, launch: LaunchRecord, now: Look) -> bool:
     """An agent shows an empty box for a moment before it takes the prompt in its command."""
-    turns = now.turns(now.transcript, None)
-    turns = [turn for turn in turns if turn.began is None or turn.began >= launch.created_at]
+    turns = now.reading.fold.turns if now.transcript else []
     if now.seen.activity != "idle":
         return not turns
     folder = LaunchFolder(context.journal.root, launch.id)

@@ -46,7 +46,7 @@ def find(context: Context, launch: LaunchRecord) -> FoundAgent | None:
     named = launch.agent if launch.agent and not (folder / "agent-noticed").exists() else None
     plugins = context.plugins
     known = {named: agents.load(plugins, named)} if named else agents.load_all(plugins)
-    given = _given_argv(launch)
+    given = given_argv(launch)
     tree = process_tree(command, _MOST_PROCESSES)
     candidates = [(process, _argv(process)) for process in tree if _is_in_front(process)]
     # A wrapper script may have the agent's name, but the environment is that of the real program.
@@ -115,7 +115,7 @@ def _is_in_front(process: Process) -> bool:
     return in_front and kernel.input_is_terminal(process.pid)
 
 
-def _given_argv(launch: LaunchRecord) -> list[str]:
+def given_argv(launch: LaunchRecord) -> list[str]:
     """A long command is stored without its end, which may leave a quotation open."""
     for closing in ("", "'", '"'):
         with contextlib.suppress(ValueError):

@@ -19,7 +19,7 @@ from muxcore.threads import in_thread
 
 _COLOURS = {
     "32": ("running", "done", "delivered", "succeeded", "idle"),
-    "33": ("pending", "interrupted", "parked", "queued", "unknown", "blocked"),
+    "33": ("pending", "interrupted", "parked", "queued", "unknown", "blocked", "limited"),
     "31": ("failed", "lost", "aborted"),
 }
 

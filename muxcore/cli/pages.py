@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from muxcore import verbs
 from muxcore.cli import output
 from muxcore.cli.invocation import Invocation
+from muxcore.hints import hint
 from muxcore.model import wire
 from muxcore.model.documents import LaunchStatus
 
@@ -42,6 +43,8 @@ def print_pages(found: Iterator[LogPage], document: Mapping[str, object] | None,
         output.note(f"muxcore: launch {last.launch} has no recording, so this is from its screen")
     elif not last.complete:
         output.note(f"muxcore: the log of launch {last.launch} is incomplete")
+    if last.has_transcript:
+        output.note(f"muxcore: for its conversation, use {hint('transcript', last.launch)}")
 
 
 def _print_text(found: Iterable[LogPage], raw: bool) -> LogPage:

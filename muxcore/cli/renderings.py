@@ -200,6 +200,8 @@ def _at_dialog(answer: Answer, name: str) -> str:
 def _no_answer(answer: Answer, name: str) -> str:
     if answer.state != "delivered":
         cause = "the agent was not seen to take the prompt, which will not be sent again"
+    elif answer.activity == "limited":
+        cause = f"the agent has met a usage limit or an outage: {answer.error}"
     elif answer.turn == "failed":
         cause = f"the turn failed: {answer.error}"
     else:
@@ -269,6 +271,14 @@ def wait(cli: Invocation, request: verbs.wait.Wait) -> int:
 @rendering(JSON)
 def logs(cli: Invocation, request: verbs.logs.ReadLog) -> int:
     pages.print_pages(verbs.logs.pages(cli, request), {} if cli.args.json else None, request.raw)
+    return 0
+
+
+@rendering(flag("--json", "print each entry as one line of JSON"))
+def transcript(cli: Invocation, request: verbs.transcript.ReadTranscript) -> int:
+    for entry in verbs.transcript.entries_of(cli, request):
+        cli.show(entry, tables.transcript_entry(entry))
+        sys.stdout.flush()
     return 0
 
 

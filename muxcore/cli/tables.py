@@ -5,13 +5,24 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from muxcore.cli.output import paint, safe
-from muxcore.model.documents import AttemptStatus, Index, JobStatus, LaunchStatus, Report, RunStatus
+from muxcore.model.documents import (
+    AttemptStatus,
+    Index,
+    JobStatus,
+    LaunchStatus,
+    Report,
+    RunStatus,
+    TranscriptEntry,
+)
 from muxcore.model.events import Event
+from muxcore.model.limits import spell_time
 from muxcore.model.options import spell
+from muxcore.model.transcripts import as_lines
+from muxcore.model.usage import spell_cost, spell_usage
 from muxcore.verbs.agents import AgentReport
 from muxcore.verbs.backends import BackendReport
 
-_OPTIONAL = ("ACTIVITY", "HOST")  # columns that are left out when they are empty
+_OPTIONAL = ("ACTIVITY", "COST", "HOST")  # columns that are left out when they are empty
 
 
 def index(found: Index) -> str:
@@ -24,13 +35,16 @@ def index(found: Index) -> str:
     }
     tried = (attempt for run in found.runs for job in run.jobs for attempt in job.attempts)
     succeeded = {attempt.launch for attempt in tried if attempt.state == "succeeded"}
-    runs = [(r.id, r.state, _tally(r), _ago(r.created_at), r.plan, r.host) for r in found.runs]
+    runs = [
+        (r.id, r.state, _tally(r), _cost(r), _ago(r.created_at), r.plan, r.host) for r in found.runs
+    ]
     launches = [
         (
             f"{'  ' * (depth - 1)}{'└ ' if depth else ''}{s.id}",
             "succeeded" if s.id in succeeded else _state(s),
             s.activity,
             s.name or steps.get(s.id),
+            _cost(s),
             _pane(s),
             _ago(s.created_at),
             _cut(s.command),
@@ -38,9 +52,9 @@ def index(found: Index) -> str:
         )
         for depth, s in _as_tree(found.launches)
     ]
-    header = ("LAUNCH", "STATE", "ACTIVITY", "NAME", "PANE", "CREATED", "COMMAND", "HOST")
+    header = ("LAUNCH", "STATE", "ACTIVITY", "NAME", "COST", "PANE", "CREATED", "COMMAND", "HOST")
     sections = [
-        _table(("RUN", "STATE", "JOBS", "CREATED", "PLAN", "HOST"), runs),
+        _table(("RUN", "STATE", "JOBS", "COST", "CREATED", "PLAN", "HOST"), runs),
         _table(header, launches),
         found.action,
     ]
@@ -68,6 +82,9 @@ def launch_detail(status: LaunchStatus) -> str:
     fields = {
         "command": status.command,
         "agent": status.agent,
+        "session": status.conversation,
+        "usage": _usage(status),
+        "running": f"{status.background} in the background" if status.background else None,
         "parent": status.parent,
         "key": status.key,
         "host": status.host,
@@ -92,6 +109,7 @@ def run_line(run: RunStatus) -> str:
 
 def run_summary(run: RunStatus, *, attempts: bool = False) -> str:
     lines = [run_line(run), f"plan {safe(run.plan)}, on {run.backend}, generation {run.generation}"]
+    lines += [f"usage {_usage(run)}"] if run.usage else []
     width = max((len(job.name) for job in run.jobs), default=0)
     for job in run.jobs:
         lines.append(f"  {job.name:{width}}  {_job_state(job)}{_activity(job)}")
@@ -106,6 +124,16 @@ def event_line(event: Event) -> str:
     return "  ".join(
         [f"{event.seq:5}  {_clock(event.time)}  {kind}", *map(_cell, (event.ref, *notes))]
     )
+
+
+_MOODS = {"prompt": "running", "answer": "done", "denied": "failed", "error": "failed"}
+
+
+def transcript_entry(entry: TranscriptEntry) -> str:
+    when = time.strftime("%H:%M:%S", time.localtime(entry.time)) if entry.time else " " * 8
+    kind = paint(f"{entry.kind:10}", _MOODS.get(entry.kind, ""))
+    lines = (safe(line.expandtabs()) for line in as_lines(entry))
+    return f"{when} {kind} " + f"\n{' ' * 20}".join(lines)
 
 
 def job_summary(run: RunStatus, *, attempts: bool = False) -> str:
@@ -127,6 +155,7 @@ def _about_job(job: JobStatus, attempts: bool) -> list[str]:
         "host": job.host,
         "reason": job.reason,
         "action": job.action,
+        "usage": _usage(job) if attempts else spell_usage(job.usage, job.cost_is_estimate),
         "queued": waiting and f"{waiting} message(s)",
     }
     lines = [f"{label}: {_cell(text)}" for label, text in notes.items() if text]
@@ -179,7 +208,23 @@ def _as_tree(launches: Sequence[LaunchStatus]) -> Iterator[tuple[int, LaunchStat
 
 def _activity(status: LaunchStatus | JobStatus) -> str:
     dialog = "".join(f"\n      | {line}" for line in safe(status.dialog or "").splitlines())
-    return f", {paint(status.activity, status.activity)}{dialog}" if status.activity else ""
+    until = status.limited_until and f" until {spell_time(status.limited_until, time.time())}"
+    shown = status.activity and f", {paint(status.activity, status.activity)}{until or ''}{dialog}"
+    return shown or ""
+
+
+def _cost(status: LaunchStatus | RunStatus) -> str | None:
+    return spell_cost(status.usage, status.cost_is_estimate) or spell_usage(status.usage) or None
+
+
+def _usage(status: LaunchStatus | JobStatus | RunStatus) -> str | None:
+    if (usage := status.usage) is None:
+        return None
+    counts = {"in": usage.input, "out": usage.output}
+    counts |= {"cache read": usage.cache_read, "cache write": usage.cache_write}
+    parts = [f"{count:,} {label}" for label, count in counts.items() if count is not None]
+    cost = spell_cost(usage) + " (estimated)" * status.cost_is_estimate
+    return ", ".join([*parts, cost or "cost unknown"])
 
 
 def _table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:

@@ -83,6 +83,26 @@ def belonging_to(
     return of_run(journal, owner.id) if isinstance(owner, RunRecord) else [owner]
 
 
+def transcripts_in_use(journal: Journal, launch: LaunchRecord) -> set[str]:
+    """Those of the other launches that have been live at the same time as this one."""
+    sql = """SELECT transcript FROM launches WHERE transcript IS NOT NULL AND id != ?
+        AND coalesce(ended_at, 1e99) > ? AND created_at < ?"""
+    rows = journal.query(sql, launch.id, launch.created_at, launch.ended_at or 1e99)
+    return {transcript for (transcript,) in rows}
+
+
+def last_use(journal: Journal, transcript: str, launch: LaunchRecord) -> float:
+    """When another launch that was tied to the transcript last ended, before this one did."""
+    sql = "SELECT max(ended_at) FROM launches WHERE transcript = ? AND id != ? AND ended_at < ?"
+    return journal.query(sql, transcript, launch.id, launch.ended_at or 1e99)[0][0] or 0.0
+
+
+def usages(journal: Journal, run_id: str, job: str | None = None) -> list[str]:
+    sql = """SELECT usage FROM attempts JOIN launches ON id = launch
+        WHERE run = ? AND job = coalesce(?, job) AND usage IS NOT NULL"""
+    return [usage for (usage,) in journal.query(sql, run_id, job)]
+
+
 def ended_outside_runs(journal: Journal, by: float) -> list[LaunchRecord]:
     return _select(journal, "WHERE ended_at <= ? AND id NOT IN (SELECT launch FROM attempts)", by)
 

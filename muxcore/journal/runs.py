@@ -78,6 +78,11 @@ def tally(journal: Journal, run_id: str) -> tuple[int, int]:
     return int(unfinished), int(position)
 
 
+def limited_jobs(journal: Journal, run_id: str) -> list[JobRecord]:
+    found = journal.select(JobRecord, "WHERE run = ? AND limited_agent IS NOT NULL", run_id)
+    return [job for job in found if job.has_work]
+
+
 def lacks_definitions(journal: Journal, run_id: str) -> bool:
     """Version 0.1 kept them only in the plan's file, which no migration can count on finding."""
     return bool(journal.query("SELECT 1 FROM jobs WHERE run = ? AND definition IS NULL", run_id))
@@ -165,5 +170,6 @@ def with_panes_to_close(journal: Journal, run_id: str) -> list[str]:
         CROSS JOIN attempts ON launch = id
         CROSS JOIN jobs ON jobs.run = attempts.run AND jobs.name = job
         WHERE pane IS NOT NULL AND NOT pane_closed AND +attempts.run = ? AND outcome IS NOT NULL
-        AND (outcome IN ('succeeded', 'withdrawn') OR jobs.state = 'done' OR phase = 'ready')"""
+        AND (outcome IN ('succeeded', 'withdrawn', 'limited')
+            OR jobs.state = 'done' OR phase = 'ready')"""
     return [launch for (launch,) in journal.query(sql, run_id)]

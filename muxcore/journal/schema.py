@@ -210,7 +210,22 @@ UPDATE launches SET pane_closed = 1 WHERE backend = 'wezterm' AND json_valid(pan
     AND json_extract(pane, '$.details.wezterm') IS NULL
 """
 
-MIGRATIONS = (LAUNCHES, RUNS, MESSAGES, HISTORY, AGENTS, QUEUES, REQUESTS)
+CONVERSATIONS = """
+ALTER TABLE launches ADD conversation TEXT;
+ALTER TABLE launches ADD usage TEXT;
+ALTER TABLE launches ADD accounted INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE launches ADD limited_until REAL;
+ALTER TABLE launches ADD background INTEGER;
+ALTER TABLE runs ADD budget TEXT;
+ALTER TABLE jobs ADD limited_agent TEXT;
+ALTER TABLE jobs ADD limited_until REAL;
+ALTER TABLE jobs ADD limited_since REAL;
+ALTER TABLE jobs ADD paused INTEGER NOT NULL DEFAULT 0;
+CREATE INDEX launches_by_transcript ON launches (transcript) WHERE transcript IS NOT NULL;
+CREATE INDEX limited_jobs ON jobs (run) WHERE limited_agent IS NOT NULL
+"""
+
+MIGRATIONS = (LAUNCHES, RUNS, MESSAGES, HISTORY, AGENTS, QUEUES, REQUESTS, CONVERSATIONS)
 
 
 def migrate(connection: sqlite3.Connection, version: int, root: Path) -> None:

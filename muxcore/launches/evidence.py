@@ -17,6 +17,7 @@ from muxcore.launches.folder import SCRIPT, TIME_LIMIT, LaunchFolder
 from muxcore.model.documents import LaunchStatus
 from muxcore.model.launches import Evidence, judge
 from muxcore.model.records import NO_AGENT, LaunchRecord, StopReason
+from muxcore.model.usage import Total
 from muxcore.system.deadline import Clock, Deadline
 from muxcore.system.locks import file_lock, is_locked
 from muxcore.system.processes import ProcessId, kernel, rebooted_since
@@ -68,6 +69,7 @@ def status_of(journal: Journal, record: LaunchRecord) -> LaunchStatus:
     fields["pid"] = ProcessId.parse(record.process).pid if record.process else None
     fields["script"] = f"{journal.root}/launches/{record.id}/{SCRIPT}"
     fields["agent"], fields["host"] = None if record.agent == NO_AGENT else record.agent, None
+    fields["usage"], fields["cost_is_estimate"] = Total.parse(record.usage)
     return LaunchStatus(**{name: fields[name] for name in LaunchStatus.__annotations__})
 
 
@@ -77,7 +79,10 @@ def _may_be_stopped(folder: LaunchFolder, record: LaunchRecord) -> bool:
 
 
 def _is_overdue(folder: LaunchFolder, record: LaunchRecord) -> bool:
-    return folder.time_left(TIME_LIMIT, record.process) <= 0 and _may_be_stopped(folder, record)
+    """An agent may be waiting for a usage limit, so its timeout is left to `observe`."""
+    is_plain = record.agent in (None, NO_AGENT)
+    is_due = is_plain and folder.time_left(TIME_LIMIT, record.process) <= 0
+    return is_due and _may_be_stopped(folder, record)
 
 
 def _save(journal: Journal, record: LaunchRecord, settled: LaunchRecord) -> bool:
@@ -115,7 +120,7 @@ def _judged(record: LaunchRecord, seen: Evidence) -> LaunchRecord:
     )
     if settled.is_live:
         return settled
-    return settled._replace(ended_at=notes.ended_at or time.time(), activity=None, dialog=None)
+    return settled.without_activity()._replace(ended_at=notes.ended_at or time.time())
 
 
 def _may_revoke(folder: LaunchFolder, record: LaunchRecord) -> bool:

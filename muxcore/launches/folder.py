@@ -18,11 +18,14 @@ Output
   screen          the pane's text, saved before muxcore closes the pane
 Steps of a run
   time-limit      the seconds that a step may run
+  time-added      the seconds that are added to that, as its agent has waited for usage limits
   ready-limit     the seconds that a service has to get ready; removed once it is ready
   port-N          says that the service was given port N
   port-taken      says that the port has been answering since before the service started
 Agents
   agent-noticed   says that muxcore found the agent, and that the user did not name it
+  conversation    what has been read of the agent's record; see `agents/records.py`
+  expected        the last prompt that was typed, by which its record is found; see `agents/ties.py`
   observed        its time is when the agent was last observed
   prompt-guessed  says that an argument of the user's own command seems to be a prompt
   first-idle      its time is when the agent was first seen idle with its prompt not yet taken
@@ -32,13 +35,14 @@ Messages
   last-text       the last text that was typed at a program that is no known agent
   half-typed      says that the last text has not had its Enter
 Drafts, which are linked or renamed into place
-  claim-PID, screen-RANDOM, survivors-RANDOM, unsubmitted.new
+  claim-PID, conversation-RANDOM, expected.new, screen-RANDOM, survivors-RANDOM, unsubmitted.new
 
 The locks, in the order in which they are taken. Whoever holds a lock takes only later ones.
 
   1. launcher.lock  held by the launcher until the launch is claimed or revoked
   2. prompt.lock    held while the first prompt is sent, or handed to a background process
   3. message.lock   held from a paste into an agent's box until its Enter
+     then the turn of the agent's directory, which is in the state directory's turns/
   4. input.lock     held while anyone types, and by the runner while it claims or discards input
   5. stop.lock      held while the command's family is being ended
   6. the journal's write lock, so `reconcile` must not be called inside a transaction
@@ -151,10 +155,19 @@ class LaunchFolder:
 
     def time_left(self, limit: str, process: str | None) -> float:
         """Seconds until the command's process reaches `TIME_LIMIT` or `READY_LIMIT`."""
+        if not process or (allowed := self._seconds_in(limit)) is None:
+            return math.inf
+        return allowed + (self._seconds_in("time-added") or 0) - ProcessId.parse(process).age()
+
+    def put_off_time_limit(self, seconds: float) -> None:
+        with contextlib.suppress(OSError):
+            (self / "time-added").write_text(f"{seconds}\n")
+
+    def _seconds_in(self, name: str) -> float | None:
         with contextlib.suppress(OSError, ValueError):
-            if process and (text := (self / limit).read_text()).endswith("\n"):  # it is whole
-                return float(text) - ProcessId.parse(process).age()
-        return math.inf
+            if (text := (self / name).read_text()).endswith("\n"):  # it is whole
+                return float(text)
+        return None
 
     def set_limit(self, limit: str, seconds: float | None) -> None:
         with storage_errors():

@@ -144,6 +144,16 @@ def logs(call: Call, request: verbs.logs.ReadLog) -> Document:
     return call.again(note, ref=page.launch, cursor=cursor, tail=tail) | document
 
 
+@rendering()
+def transcript(call: Call, request: verbs.transcript.ReadTranscript) -> Document:
+    tail = 20 if request.tail is None else request.tail
+    entries = call.perform(replace(request, tail=tail)).entries
+    newest = [replace(each, text=pages.shortened(each.text) or "") for each in reversed(entries)]
+    shown = pages.first_that_fit(newest)
+    note = {"note": "Earlier entries are left out."} if len(shown) < len(entries) else {}
+    return note | {"entries": pages.plain(shown[::-1])}
+
+
 @rendering(offset=OFFSET)
 def capture(call: Call, request: verbs.capture.Capture) -> Document:
     text, offset = call.perform(request).rstrip(), call.arguments.get("offset", 0)

@@ -11,13 +11,14 @@ from muxcore.hints import hint
 from muxcore.journal import writer
 from muxcore.messages import delivery
 from muxcore.messages.input import Input, input_of
-from muxcore.messages.to_agent import Paste, Prompter, keystrokes_for, not_ready
+from muxcore.messages.to_agent import Paste, Prompter, Trail, keystrokes_for, not_ready
 from muxcore.messages.to_program import Keyboard
 from muxcore.model.documents import Answer
 from muxcore.model.records import MessageRecord
 from muxcore.monitor import RELAXED
 
 _AT_DIALOG = 10.0  # for someone to answer a dialog that holds up the prompt
+_SETTLING = 1.0  # for an agent to add to an answer that it has not marked as whole
 _RECORDING = 5.0  # for an agent that has turned idle to record how its turn ended
 
 
@@ -44,14 +45,15 @@ def ask(context: Context, message: MessageRecord) -> Answer:
         return Answer(message.id, "withdrawn", None, launch.activity, launch.dialog)
     prompt = prompter.paste
     message = message._replace(transcript=prompt.transcript, mark=prompt.mark)
-    return _answer(to, delivery.finish(context, message, arrived), prompt, look)
+    return _answer(to, delivery.finish(context, message, arrived), prompter.trail, look)
 
 
 def ask_again(context: Context, message: MessageRecord) -> Answer:
     """The answer to a message that has been sent already."""
     to = input_of(context, message.recipient)
     look = _agent(to)
-    prompt = Paste(keystrokes_for(look, message).paste, message.transcript, message.mark)
+    text, since = keystrokes_for(look, message).paste, to.launch.created_at
+    prompt = Trail(Paste(text, message.transcript, message.mark, since))
     if not message.finished:  # its sender died as it typed, so only the transcript can tell
 
         def is_recorded() -> bool:
@@ -70,8 +72,8 @@ def _is_blocked(look: Look | None) -> bool:
 def _note_mark(context: Context, message: MessageRecord) -> None:
     """Store where the transcript ends, so that a repeat after a crash skips earlier turns."""
     look = observe(context, message.recipient).look
-    if look and look.transcript and isinstance(look.agent, KeepsTranscript):
-        mark = look.agent.mark(look.transcript)
+    if look and look.transcript:
+        mark = look.reading.track.mark
         writer.change(context.journal, message, transcript=look.transcript, mark=mark)
 
 
@@ -89,24 +91,32 @@ def _agent(to: Input) -> Look:
     return look
 
 
-def _answer(to: Input, message: MessageRecord, prompt: Paste, look: Look) -> Answer:
+def _answer(to: Input, message: MessageRecord, prompt: Trail, look: Look) -> Answer:
     deadline = to.deadline
-    recording = deadline.regardless(_RECORDING)
+    recording, settling = deadline.regardless(_RECORDING), deadline.regardless(_SETTLING)
+    earlier = None
     for launch, now in to.monitor.sightings(RELAXED):
         answer = Answer(message.id, message.state, None, launch.activity, launch.dialog)
         if message.state != "delivered":
             return answer
         turns = prompt.turns(look, now.transcript if now else launch.transcript)
-        state = turns[0].state if turns else "working"
+        turn, limit = turns[0] if turns else None, now and now.seen.limit
         # An agent that still works may yet retry after an error, or add to its answer.
-        if state != "working" and (launch.activity != "working" or len(turns) > 1):
-            text = turns[0].answer
-            said, error = (text or "", None) if state == "done" else (None, text)
-            return replace(answer, answer=said, turn=state, error=error)
+        is_busy = launch.activity == "working" or bool(limit and limit.resumes)
+        if is_busy or turn != earlier:
+            earlier, settling = turn, deadline.regardless(_SETTLING)
+        has_stopped = not is_busy and bool(turn and (turn.sure or settling.over))
+        if turn and turn.state != "working" and (has_stopped or len(turns) > 1):
+            said, error = (turn.answer or "", None) if turn.state == "done" else (None, turn.answer)
+            return replace(answer, answer=said, turn=turn.state, error=error)
         if launch.activity == "blocked":
             return replace(answer, turn="working")
-        if launch.activity not in ("idle", None):
+        if limit and not is_busy and recording.over:  # only its screen tells of the limit
+            return replace(answer, turn="failed", error=limit.text)
+        if is_busy or launch.activity in ("starting", "unknown"):
             recording = deadline.regardless(_RECORDING)
+        elif turn and turn.state != "working" and now:
+            continue
         elif now and not turns and recording.over:
             cause = f"{look.plugin()} finds no answer in the agent's transcript"
             return replace(answer, error=cause)

@@ -18,12 +18,16 @@ from muxcore.agent_protocol import (
     ConfirmsPrompts,
     KeepsTranscript,
     Keystrokes,
+    Observation,
     ShapesText,
+    SharesRecords,
     Turn,
 )
+from muxcore.agents import ties
 from muxcore.agents.activity import Look, observe
 from muxcore.agents.detection import find
-from muxcore.errors import BadInput, MuxcoreError, TimedOut
+from muxcore.agents.records import Track
+from muxcore.errors import BackendError, BadInput, MuxcoreError, TimedOut
 from muxcore.journal import messages, writer
 from muxcore.messages import mailbox
 from muxcore.messages.input import TYPING_FAULTS, Input, NotListening
@@ -38,6 +42,7 @@ NOTE = "unsubmitted"
 _REACTION = 3.0  # for an agent to show a paste, or to act on a key that it has read
 _PATIENCE = 30.0  # for an agent on a busy machine to read a key, or to record a prompt
 _REST = 0.2  # an agent that does nothing for this long has caught up
+_MOST_TURNS = 1000  # that may follow a prompt, before its answer is no longer looked for
 _ERASE_LINE = "\x15"
 
 
@@ -53,16 +58,31 @@ class Paste(NamedTuple):
     is_command: bool = False
     stage: Literal["pasting", "entering", "erasing"] = "pasting"
 
+
+class Trail:
+    """Follows what an agent records after a paste."""
+
+    def __init__(self, paste: Paste) -> None:
+        self._paste = paste
+        self._tracks: dict[str, Track] = {}
+
     def turns(self, look: Look, transcript: str | None) -> Sequence[Turn]:
         """The paste's own turn and all later turns; none until the agent has recorded it."""
-        if transcript == self.transcript:
-            turns = look.turns(transcript, self.mark)
-        else:  # the transcript was found only after the paste, or the agent has begun a new one
-            turns = look.turns(transcript, None)
-            turns = [turn for turn in turns if turn.began is None or turn.began >= self.time - 0.01]
-        text = carets.squeezed(self.text)
-        own = (index for index, turn in enumerate(turns) if text in carets.squeezed(turn.prompt))
-        return turns[next(own, len(turns)) :]
+        paste = self._paste
+        if not (transcript and isinstance(look.agent, KeepsTranscript)):
+            return ()
+        # The transcript may have been found only after the paste, or be a new conversation's.
+        mark = paste.mark if transcript == paste.transcript else None
+        track = Track(transcript, mark, paste.time - 0.01, _MOST_TURNS)
+        self._tracks.setdefault(transcript, track)
+        text = carets.squeezed(paste.text)
+        for track in reversed(self._tracks.values()):
+            with contextlib.suppress(BackendError):
+                turns = track.catch_up(look.agent).fold.turns
+                for index, turn in enumerate(turns):
+                    if text in carets.squeezed(turn.prompt):
+                        return turns[index:]
+        return ()
 
 
 def _write_note(to: Input, paste: Paste) -> None:
@@ -115,7 +135,7 @@ def clear_leftover(to: Input, *, sends_again: bool = False) -> bool:
         return True
     if not (look := _look(to)) or to.listener().modes.unread:
         return False
-    if not paste.is_command and paste.turns(look, look.transcript):
+    if not paste.is_command and Trail(paste).turns(look, look.transcript):
         _record_arrival(to, paste)
     elif look.seen.box == "filled" and _is_in_box(look, paste):
         if paste.stage == "entering" and age < _REACTION:
@@ -177,24 +197,43 @@ class Prompter:
         self._last = self._look()
         self._keys = keystrokes_for(self._last, message)
         self.paste = Paste(self._keys.paste, None, None)
+        self.trail = Trail(self.paste)
 
     def deliver(self) -> bool:
         """Whether the agent took it. If this raises, nothing was typed."""
         held_up = self._deadline.regardless(_PATIENCE)
         while True:
-            if not self._wants_answer or self._last.seen.activity in ("starting", "working"):
+            if not self._wants_answer or _is_in_turn(self._last.seen):
                 held_up = self._deadline.regardless(_PATIENCE)
             # Not the input lock, so that `keys` can answer a dialog that opens meanwhile.
             with self._input.lock("message.lock") as held:
                 is_clear = held and clear_leftover(self._input)
                 if is_clear and self._is_free() and not self._deadline.cancelled:
-                    with self._erasing_if_interrupted():
-                        if self._paste():
+                    with self._directory_turn() as has_turn, self._erasing_if_interrupted():
+                        if has_turn and self._paste():
                             return self._submit()
             if self._deadline.over or held_up.over:
                 raise not_ready(self._input, self._last)
             self._input.monitor.pause()
             self._look()
+
+    @contextlib.contextmanager
+    def _directory_turn(self) -> Iterator[bool]:
+        """For an agent whose record may have to be found by this prompt. See `agents/ties.py`."""
+        look, folder = self._last, self._input.folder
+        if self._keys.is_command or not isinstance(look.agent, SharesRecords):
+            yield True
+            return
+        turn = ties.directory_turn(self._input.context, look.process)
+        with contextlib.nullcontext(True) if ties.is_named(look.reading) else turn as has_turn:
+            expected = ties.Expected(self._keys.paste, time.time())
+            if has_turn:
+                with storage_errors():
+                    ties.expect(folder, expected)
+            yield has_turn
+            if has_turn:
+                with contextlib.suppress(OSError):
+                    ties.expect(folder, expected._replace(until=time.time()))
 
     @contextlib.contextmanager
     def _erasing_if_interrupted(self) -> Iterator[None]:
@@ -232,12 +271,11 @@ class Prompter:
 
     def _note(self) -> None:
         look, keys = self._last, self._keys
-        agent, transcript, mark = look.agent, look.transcript, None
-        if transcript and isinstance(agent, KeepsTranscript):
-            mark = agent.mark(transcript)
+        transcript, mark = look.transcript, look.reading.track.mark
         self.paste = Paste(
             keys.paste, transcript, mark, time.time(), self._message.id, keys.erase, keys.is_command
         )
+        self.trail = Trail(self.paste)
         with storage_errors():
             _write_note(self._input, self.paste)
 
@@ -303,18 +341,18 @@ class Prompter:
         return False
 
     def _has_begun(self) -> bool:
-        return self._last.seen.activity != "idle" or any(
+        return self._last.seen.activity not in ("idle", "limited") or any(
             t.state != "working" for t in self._turns()
         )
 
     def _is_free(self) -> bool:
         seen = self._last.seen
-        in_turn = self._wants_answer and seen.activity != "idle"
+        in_turn = self._wants_answer and (_is_in_turn(seen) or seen.activity == "blocked")
         unread = self._input.listener().modes.unread  # keys that the screen does not show yet
         return seen.takes_prompt and seen.box == "empty" and not in_turn and not unread
 
     def _turns(self) -> Sequence[Turn]:
-        return self.paste.turns(self._last, self._last.transcript)
+        return self.trail.turns(self._last, self._last.transcript)
 
     def _until(self, condition: Callable[[], bool], seconds: float) -> bool:
         """Wait for a look that meets the condition. Typing has begun, so no deadline applies."""
@@ -338,6 +376,10 @@ class Prompter:
         except BadInput as error:
             return str(error)
         return "its agent has ended."
+
+
+def _is_in_turn(seen: Observation) -> bool:
+    return seen.activity in ("starting", "working") or bool(seen.limit and seen.limit.resumes)
 
 
 def keystrokes_for(look: Look, message: MessageRecord) -> Keystrokes:

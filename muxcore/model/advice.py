@@ -18,6 +18,10 @@ def for_parked(ref: str, *, has_output: bool, continues: bool) -> str:
     return f"{advice}. Or continue it: {go_on}" if continues else advice
 
 
+def for_paused(ref: str) -> str:
+    return f"Put that right, and this goes on in the same conversation: {hint('retry', ref)}"
+
+
 def for_aborted(ref: str) -> str:
     return f"To run it again: {hint('retry', ref)}"
 
@@ -32,7 +36,7 @@ def for_this_reader(ref: str, stored: str | None) -> str | None:
     """A job's stored action. A plan's own `on_park` stays as it was written."""
     cases = itertools.product((True, False), repeat=2)
     known = [partial(for_parked, ref, has_output=one, continues=other) for one, other in cases]
-    known.append(partial(for_aborted, ref))
+    known += [partial(for_aborted, ref), partial(for_paused, ref)]
     return stored and next((make() for make in known if to_store(make) == stored), stored)
 
 

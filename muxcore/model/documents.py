@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 from muxcore.agent_protocol import Activity
 from muxcore.model.records import Kind, MessageKind
 from muxcore.model.transitions import JobState, LaunchState, MessageState, RunState
+from muxcore.model.usage import Usage
 
 WhyKept = Literal["pane_open", "pane_in_use", "backend_failed", "unfinished"]
 
@@ -33,6 +34,11 @@ class LaunchStatus:
     parent: str | None = None
     key: str | None = None
     host: str | None = None  # None on this machine
+    conversation: str | None = None  # the agent's own id
+    limited_until: float | None = None
+    background: int | None = None  # how many commands its agent has running there
+    usage: Usage | None = None
+    cost_is_estimate: bool = False
 
 
 @dataclass(frozen=True)
@@ -69,6 +75,9 @@ class JobStatus:
     activity: Activity | None = None  # of the agent in its newest launch
     dialog: str | None = None
     host: str | None = None
+    limited_until: float | None = None
+    usage: Usage | None = None
+    cost_is_estimate: bool = False
 
 
 @dataclass(frozen=True)
@@ -84,6 +93,8 @@ class RunStatus:
     jobs: tuple[JobStatus, ...]
     host: str | None = None
     pruned: bool = False
+    usage: Usage | None = None
+    cost_is_estimate: bool = False
 
 
 @dataclass(frozen=True)
@@ -125,6 +136,15 @@ class Answer:
     dialog: str | None = None
     turn: TurnState | None = None  # None if the agent was not seen to begin one
     error: str | None = None  # the agent's, for a turn that failed
+
+
+@dataclass(frozen=True)
+class TranscriptEntry:
+    kind: Literal[
+        "prompt", "text", "tool", "result", "denied", "background", "limit", "answer", "error"
+    ]
+    time: float | None
+    text: str
 
 
 class Report(NamedTuple):

@@ -30,6 +30,7 @@ class Event:
     agent: str | None = None
     dialog: str | None = None
     host: str | None = None  # None on this machine
+    limited_until: float | None = None
 
 
 def event_types(names: Sequence[str]) -> list[str]:
@@ -65,6 +66,7 @@ def particulars(subject: Subject) -> dict[str, Any]:
             facts.update(launch=subject.id, name=name, exit_code=code, reason=error)
             if subject.activity:
                 facts.update(agent=subject.agent, dialog=subject.dialog)
+                facts.update(limited_until=subject.limited_until)
         case MessageRecord(recipient=recipient):
             run, _, job = recipient.partition(":")
             facts.update({"run": run, "job": job} if job else {"launch": recipient})

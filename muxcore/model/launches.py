@@ -9,6 +9,9 @@ _WHY_STOPPED: dict[str | None, str] = {
     "timeout": "it ran past its timeout",
     "answered": "its turn was done",
     "unanswered": "its turn ended in an error",
+    "limit": "it met a usage limit",
+    "budget": "its budget was spent",
+    "background": "its background commands did not end",
 }
 Claim = Literal["open", "runner", "revoked", "missing"]
 

@@ -7,13 +7,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from muxcore.agent_protocol import PermissionLevel
 from muxcore.model.options import LaunchOptions
 from muxcore.model.records import NO_AGENT
+from muxcore.model.usage import Budget
 from muxcore.protocol import Place
 
 OnInterrupt = Literal["restart", "continue", "park"]
 OnFail = Literal["restart", "continue"]
+Background = Literal["wait", "stop"]
 Argv = tuple[str, ...]
+
+MAX_WAIT = 8 * 3600.0
 
 
 class Ready(NamedTuple):
@@ -45,6 +50,10 @@ class Step(LaunchOptions):
     agent: str | None = None
     prompt: str | None = None
     args: Argv = ()
+    permissions: PermissionLevel | None = None
+    allow: Argv = ()  # shell commands
+    background: Background = "wait"
+    max_wait: float = MAX_WAIT  # for a usage limit
 
     @property
     def has_agent(self) -> bool:
@@ -75,6 +84,7 @@ class JobDefinition(NamedTuple):
     worktree: str | None = None  # its branch
     queue: str | None = None  # which kind of worker runs it, in a fleet
     added: bool = False  # by `add`, so that it stays although the plan lacks it
+    budget: Budget | None = None
 
     @property
     def is_service(self) -> bool:
@@ -92,6 +102,7 @@ class Plan(NamedTuple):
     notify: Argv | None = None
     place: Place | None = None
     session: str | None = None
+    budget: Budget | None = None
 
 
 def is_file(path: str) -> bool:

@@ -10,7 +10,9 @@ from muxcore.protocol import Place
 NO_AGENT = "none"  # the caller has said that the command is not to be treated as an agent
 
 # A driver ends an interactive agent once its turn is over, with an answer or without.
-StopReason = Literal["abort", "timeout", "answered", "unanswered"]
+# It also ends an agent that has given up at a usage limit, has spent its budget, or has had only
+# background commands left for too long.
+StopReason = Literal["abort", "timeout", "answered", "unanswered", "limit", "budget", "background"]
 
 LARGEST_MESSAGE = 128_000  # bytes; a follow-up becomes one argument, and Linux allows 128 KiB
 
@@ -44,6 +46,11 @@ class LaunchRecord(NamedTuple):
     prompt_pending: bool = False  # its command holds a prompt that the agent is yet to take
     parent: str | None = None
     key: str | None = None  # for display; `journal/requests.py` is what recognises a repeat
+    conversation: str | None = None  # the agent's own id for its transcript
+    usage: str | None = None  # a stored `usage.Total`
+    accounted: bool = False  # it has ended, and its agent's record has been read to that end
+    limited_until: float | None = None
+    background: int | None = None  # how many commands its agent has running there
 
     @property
     def ref(self) -> str:
@@ -56,6 +63,9 @@ class LaunchRecord(NamedTuple):
     @property
     def succeeded(self) -> bool:
         return self.state == "exited" and self.exit_code == 0
+
+    def without_activity(self) -> "LaunchRecord":
+        return self._replace(activity=None, dialog=None, limited_until=None, background=None)
 
 
 class MessageRecord(NamedTuple):
@@ -99,7 +109,7 @@ def checked(text: str) -> str:
 # is a service that needs nothing.
 Phase = Literal["command", "continue", "feedback", "verify", "verified", "ready"]
 Kind = Literal["command", "continue", "follow_up", "verify"]
-Outcome = Literal["succeeded", "failed", "lost", "withdrawn", "aborted"]
+Outcome = Literal["succeeded", "failed", "lost", "withdrawn", "aborted", "limited"]
 
 OUTLINE = "outline"  # the version of a job whose definition has been pruned
 
@@ -119,6 +129,7 @@ class RunRecord(NamedTuple):
     place: Place | None = None
     session: str | None = None
     pruned: bool = False  # only its outline is left: its jobs, their steps and how far they got
+    budget: str | None = None  # a `usage.Budget`, as JSON
 
     @property
     def ref(self) -> str:
@@ -145,6 +156,10 @@ class JobRecord(NamedTuple):
     conversation: str | None = None  # the id that its agent was last started with
     transcript: str | None = None  # the one that the mark is in, if a plugin found it
     passed: str = ""  # names, with spaces between, of variables that come from its caller
+    limited_agent: str | None = None  # set while the job waits for this agent's usage limit
+    limited_until: float | None = None  # when it goes on, if that is known
+    limited_since: float | None = None  # when the model last refused it, after having answered
+    paused: bool = False  # it parked with its work intact, so a retry goes on from its phase
 
     @property
     def ref(self) -> str:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Literal, get_args
 
-from muxcore.agent_protocol import Judgement
-from muxcore.model import advice
+from muxcore.model import advice, limits
+from muxcore.model.conversations import Judgement
 from muxcore.model.plans import Step
 from muxcore.model.records import AttemptRecord, JobRecord, Kind, LaunchRecord, Outcome, Phase
 from muxcore.model.transitions import JobState
@@ -32,7 +32,7 @@ def assess(
         return "adopt"
     if has_succeeded(launch):
         return "succeeded"
-    if launch.state == "lost" and launch.stop_reason != "unanswered":
+    if launch.state == "lost" and launch.stop_reason in (None, "abort", "timeout"):
         return "lost"
     if launch.state in ("aborted", "failed") and launch.stop_reason == "abort":
         return "aborted"
@@ -74,6 +74,12 @@ def after_failure(job: JobRecord, step: Step, cause: str, *, ran: bool = True) -
         return job
     tries = f" ({job.failures} tries)" if job.failures > 1 else ""
     return _parked(job, step, cause + tries, ran=ran)
+
+
+def paused(job: JobRecord, step: Step, cause: str) -> JobRecord:
+    """Parked for a cause that no further try would mend, such as a spent budget."""
+    action = step.on_park or advice.to_store(partial(advice.for_paused, job.ref))
+    return _parked(job, step, cause)._replace(paused=True, action=action)
 
 
 def after_false_start(job: JobRecord, step: Step, cause: str) -> JobRecord:
@@ -132,7 +138,7 @@ def unready(job: JobRecord) -> JobRecord:
 
 def reopened(job: JobRecord, phase: Phase = "command") -> JobRecord:
     job = job._replace(failures=0, losses=0, failed_at=None, reason=None, action=None)
-    return job._replace(state="interrupted", phase=phase)
+    return limits.lifted(job)._replace(state="interrupted", phase=phase, paused=False)
 
 
 def redefined(job: JobRecord, steps: int) -> JobRecord:
@@ -151,6 +157,10 @@ def failure_of(kind: Kind, launch: LaunchRecord) -> str:
     what = "failed verify, which " if kind == "verify" else ""
     if launch.stop_reason == "unanswered":
         return "failed, as its agent's turn ended in an error"
+    if launch.stop_reason == "background":
+        return "still had commands running in the background, long after its agent's turn"
+    if launch.stop_reason in ("budget", "limit"):
+        return f"was stopped at its {launch.stop_reason}"
     if launch.state == "exited":
         return f"{what}exited with status {launch.exit_code}"
     if launch.stop_reason == "timeout":

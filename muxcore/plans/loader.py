@@ -10,6 +10,7 @@ from typing import Any
 from muxcore.errors import BadPlan
 from muxcore.model.plans import Argv, JobDefinition, Plan, Ready, Step
 from muxcore.model.records import LARGEST_MESSAGE
+from muxcore.model.usage import Budget
 from muxcore.plans import schema
 from muxcore.plans.code import code_in, scripts_in
 from muxcore.plans.schema import quoted, read_table, refuse, suggest
@@ -48,7 +49,8 @@ def load_plan(given: str | os.PathLike[str], *, portable: bool = False) -> Plan:
         raise BadPlan("the plan's path holds a NUL character. Check the path.")
     path = os.path.realpath(os.fsdecode(given))
     top = read_table(_parse(path), schema.TOP, path)
-    builder, jobs = _Builder(path, top.get("defaults", {}), portable), dict[str, JobDefinition]()
+    defaults = _inherited(top) | top.get("defaults", {})
+    builder, jobs = _Builder(path, defaults, portable), dict[str, JobDefinition]()
     for number, table in enumerate(_at_least_one(top, "job", "[[job]]", path), 1):
         for job in builder.jobs_of(table, number):
             if job.name in jobs:
@@ -56,6 +58,7 @@ def load_plan(given: str | os.PathLike[str], *, portable: bool = False) -> Plan:
             jobs[job.name] = job
     check_needs(path, {job.name: job.needs for job in jobs.values()})
     settings = {key: top.get(key) for key in ("notify", "place", "session")}
+    settings["budget"] = _budget(top)
     return Plan(path, top.get("parallel", 1), top.get("backend"), jobs, **settings)
 
 
@@ -139,7 +142,8 @@ class _Builder:
         steps = []
         for position, step in enumerate(tables, 1):
             here = f"{place}, step {_label(step, position)}"
-            steps.append(_named(self._with_defaults(read_table(step, schema.STEP, here)), here))
+            keys = _inherited(table) | read_table(step, schema.STEP, here)
+            steps.append(_named(self._with_defaults(keys), here))
             self._count(size=_size(steps[-1], ""))
             if each:
                 _check_not_in_code(steps[-1], here)
@@ -165,6 +169,7 @@ class _Builder:
             item,
             table.get("worktree"),
             table.get("queue"),
+            budget=_budget(table),
         )
         check_job(job, place)
         return job
@@ -183,7 +188,7 @@ class _Builder:
         if "command" in step and "prompt" not in step:
             unfit += ["agent", "prompt"]
         if "command" in merged:
-            unfit += ["args"]
+            unfit += ["args", "permissions", "allow"]
         if "command" in merged and "continue_with" not in merged:
             unfit += [key for key in ("on_fail", "on_interrupt") if merged.get(key) == "continue"]
         if "ready" in merged:
@@ -203,6 +208,15 @@ class _Builder:
                 refuse(self._path, f"it has over {what}. Split it into several plans")
 
 
+def _inherited(table: Table) -> Table:
+    """The keys of a plan or a job that hold for each of its steps."""
+    return {key: table[key] for key in ("max_wait",) if key in table}
+
+
+def _budget(table: Table) -> Budget | None:
+    return Budget(**table["budget"]) if "budget" in table else None
+
+
 def _step(table: Table) -> Step:
     implied: Table = {} if "command" in table else {"command": (), "on_interrupt": "continue"}
     ready: Table = {"ready": Ready(**table["ready"])} if "ready" in table else {}
@@ -219,6 +233,9 @@ def _fault_in(step: Step, *, is_last: bool) -> str | None:
         "`command` must name a program": step.command and not step.command[0],
         "`args` adds to the command that `agent` builds. Put them in `command`, or remove that": (
             step.command and step.args
+        ),
+        "`permissions` and `allow` are for the command that `agent` builds. Remove `command`": (
+            step.command and (step.permissions or step.allow)
         ),
         "`prompt` is typed at a `command`, which needs `interactive = true`. Add it": (
             step.command and step.prompt and not step.interactive

@@ -5,6 +5,7 @@ import json
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, Literal, NamedTuple, NoReturn, get_args, get_origin
 
+from muxcore.agent_protocol import PermissionLevel
 from muxcore.errors import BadInput, BadPlan
 from muxcore.launches.search import compiled
 from muxcore.model.options import (
@@ -15,7 +16,7 @@ from muxcore.model.options import (
     is_good_name,
     seconds,
 )
-from muxcore.model.plans import Argv, OnFail, OnInterrupt
+from muxcore.model.plans import Argv, Background, OnFail, OnInterrupt
 from muxcore.plans.code import taking_a_message
 
 MOST_PARALLEL = 200
@@ -161,6 +162,19 @@ def limit(value: Any, key: str) -> Any:
     return duration
 
 
+@_kind(type="number", exclusiveMinimum=0)
+def amount(value: Any, key: str) -> Any:
+    _require(type(value) in (int, float) and 0 < value < 1e12, key, "be a number above 0")
+    return float(value)
+
+
+@_kind(type="array", items={"type": "string", "minLength": 1})
+def shell_commands(value: Any, key: str) -> Any:
+    fit = all(word.strip() for word in words.read(value, key))
+    _require(fit, key, "be a list of commands, none of them empty")
+    return tuple(value)
+
+
 def count(least: int, most: int) -> Kind:
     def read(value: Any, key: str) -> Any:
         fits = type(value) is int and least <= value <= most
@@ -210,6 +224,13 @@ _LAUNCH_OPTIONS: Keys = {
     for each in declared(LaunchOptions)
 }
 
+BUDGET: Keys = {
+    "tokens": (count(1, 10**15), "Input, output and cache writes together"),
+    "usd": (amount, "US dollars"),
+}
+_BUDGET = table(BUDGET, may_be_empty=False)
+_MAX_WAIT = (delay, "The longest wait for a usage limit to reset (8h)")
+
 READY: Keys = {
     "port": (count(1, 65535), "Ready once this TCP port of localhost takes connections"),
     "output": (pattern, "Ready once a line of its output matches this regular expression"),
@@ -222,6 +243,10 @@ STEP: Keys = {
     "agent": (name, "The agent whose plugin builds the command, and continues it"),
     "prompt": (text, "What the agent is asked"),
     "args": (words, "More arguments for the agent's command"),
+    "permissions": (choice(*get_args(PermissionLevel)), "What the agent may do without asking"),
+    "allow": (shell_commands, "More commands that the agent may run without asking"),
+    "background": (choice(*get_args(Background)), "Wait for its background commands, or stop them"),
+    "max_wait": _MAX_WAIT,
     "interactive": (boolean, "Messages are typed at it. An agent is done when its turn is"),
     "verify": (command, "A command that must pass too"),
     "ready": (table(READY, may_be_empty=False), "Makes the step a service"),
@@ -247,6 +272,8 @@ JOB: Keys = {
     "worktree": (text, "A branch. The job runs in a git worktree of its own, on that"),
     "env": (variables, "Variables for its steps"),
     "queue": (name, "In a fleet, the queue of the workers that may run it"),
+    "budget": (_BUDGET, "The job parks once its agents have spent this"),
+    "max_wait": _MAX_WAIT,
     "step": (tables("[[job.step]]", schema_of(STEP)), "Its steps, in order"),
 }
 
@@ -256,6 +283,8 @@ TOP: Keys = {
     "place": _LAUNCH_OPTIONS["place"],
     "session": _LAUNCH_OPTIONS["session"],
     "notify": (command, "Run for a parked job, a blocked agent and the run's end"),
+    "budget": (_BUDGET, "Jobs park once all the run's agents together have spent this"),
+    "max_wait": _MAX_WAIT,
     "defaults": (table(STEP), "Step keys, for every step that does not set them"),
     "job": (tables("[[job]]", schema_of(JOB, "name", "step")), "The jobs"),
 }

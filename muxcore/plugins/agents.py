@@ -18,6 +18,7 @@ _CAPABILITIES: dict[str, type] = {
     "literal": agent_protocol.ShapesText,
     "transcript": agent_protocol.KeepsTranscript,
     "commands": agent_protocol.BuildsCommands,
+    "permissions": agent_protocol.EnforcesPermissions,
 }
 
 
@@ -43,6 +44,9 @@ def load(plugins: Plugins, name: str) -> Agent:
         agent = spec.create()
     if not isinstance(agent, Agent):
         raise broken(f"agent {name}", "it has no `recognises` method")
+    if hasattr(agent, "transcript") and not isinstance(agent, agent_protocol.KeepsTranscript):
+        cause = "it has `transcript` and no `read`, which replaces `mark`, `turns` and `judge`"
+        raise broken(f"agent {name}", cause)
     return cast(Agent, Guarded(f"agent {name}", agent))
 
 

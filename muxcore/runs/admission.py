@@ -77,6 +77,8 @@ def check_plan(context: Context, plan: Plan, *, fresh: bool = False) -> None:
         if (old := stored.get(job.name)) is None or (old.has_work and old.version != job.digest())
     ]
     check_jobs(context, plan.path, unchecked)
+    if plan.budget:
+        steps.check_measurable(context.plugins, plan.path, plan.jobs.values())
 
 
 def admit(
@@ -353,6 +355,8 @@ def retry(
     def apply(newest: RunRecord) -> None:
         runs.stored_run(journal, run.id)  # if that was pruned meanwhile, `newest` is a new run
         edits.retry(journal, newest, job.name, from_step, edited)
+        if plan:
+            edits.apply_budget(journal, newest, plan)
         if plan and runs.lacks_definitions(journal, newest.id):
             edits.apply_plan(journal, newest, plan)
         elif edited and list(edited.needs) != job.needed:

@@ -4,25 +4,26 @@ import contextlib
 import math
 from collections.abc import Callable
 
-from muxcore.agents.activity import observe
+from muxcore.agents.activity import Look, observe
 from muxcore.errors import BackendError, BadInput, TimedOut
 from muxcore.journal import messages, writer
 from muxcore.launches import evidence
-from muxcore.launches.folder import LaunchFolder
+from muxcore.launches.folder import TIME_LIMIT, LaunchFolder
 from muxcore.messages import delivery, to_agent
 from muxcore.messages.input import TYPING_FAULTS, Input, NotListening
 from muxcore.messages.to_program import Keyboard, LineTooLong
-from muxcore.model.records import AttemptRecord, LaunchRecord, MessageRecord, StopReason
+from muxcore.model.records import NO_AGENT, AttemptRecord, LaunchRecord, MessageRecord
 from muxcore.monitor import RELAXED
+from muxcore.runs import budgets
 from muxcore.runs.lease import DrivenRun
 from muxcore.runs.services import ReadinessProbe
-from muxcore.runs.steps import CurrentStep, StepAgent
+from muxcore.runs.steps import CurrentStep, agent_of
+from muxcore.runs.turns import TurnWatch
 from muxcore.system import processes
 
 _NEXT_LOOK = 0.4  # seconds until an interactive agent is observed again
 _PATIENCE = 2.0  # then the mailbox is read again, as the message may have been withdrawn
-_TURN_SETTLES = 1.0  # an agent may go straight on to a prompt that it had queued
-_TURN_BEGINS = 30.0  # an idle agent that has recorded no turn by then never got its prompt
+_UNHURRIED_LOOK = 1.0  # until a one-shot agent is, unless it has a budget
 
 
 class Attendant:
@@ -34,7 +35,7 @@ class Attendant:
         self._probe: ReadinessProbe | None = None
         self._last_said = ""
         self._began = processes.moment()
-        self._turn_ended: str | None = None  # the moment when the turn was first seen to be over
+        self._turn = TurnWatch(self._journal)
 
     def attend(self, current: CurrentStep, attempt: AttemptRecord, launch: LaunchRecord) -> float:
         """Do what is due, and return the seconds until something else may be."""
@@ -45,6 +46,10 @@ class Attendant:
         adopted_service = step.ready and attempt.generation != self._driven.run.generation
         age = processes.seconds_since(self._began if adopted_service else launch.process)
         left = math.inf if is_ready or step.timeout is None else step.timeout - age
+        if left <= 0 and launch.agent not in (None, NO_AGENT) and not step.ready:
+            launch = observe(self._driven.context, launch.id).launch  # it allows for usage limits
+            folder = LaunchFolder(self._journal.root, launch.id)
+            left = max(RELAXED, folder.time_left(TIME_LIMIT, launch.process))
         if left <= 0:
             evidence.ask_to_stop(self._journal, launch.id, "timeout")
             return 0
@@ -52,12 +57,15 @@ class Attendant:
             return left
         self._clear_leftover(launch)
         message = self._to_type(current, attempt)
-        left_to_look = math.inf
-        if message or (step.has_agent and (step.interactive or launch.transcript is None)):
-            launch = observe(self._driven.context, launch.id).launch
-            left_to_look = _NEXT_LOOK if step.interactive else 2.0
+        left_to_look, look = math.inf, None
+        has_budget = budgets.applies(self._journal, current.job, current.definition)
+        is_watched = has_budget or self._may_run_agent(current, launch)
+        if message or is_watched:
+            launch, look = observe(self._driven.context, launch.id)
+            is_urgent = step.interactive or (has_budget and look)
+            left_to_look = _NEXT_LOOK if is_urgent else _UNHURRIED_LOOK
         if message:
-            self._turn_ended = None
+            self._turn.reset()
             return 0 if self._type(current, launch, message, left) else min(left, _NEXT_LOOK)
         try:
             if step.ready and not is_ready:
@@ -65,8 +73,8 @@ class Attendant:
                 if self._probe.is_ready(self._driven.context.within(left), current, launch):
                     self._declare_ready(current)
                 left_to_look = min(1.0, max(0.05, age / 10))
-            elif step.ends_with_turn:
-                self._check_turn(current, attempt, launch)
+            elif is_watched and launch.is_live:
+                self._check_turn(current, attempt, launch, look)
         except (BadInput, BackendError) as error:
             self._report_once(current, str(error))
             left_to_look = 1.0
@@ -112,27 +120,17 @@ class Attendant:
         self._report_once(current, "ready")
         self._tidy()
 
+    def _may_run_agent(self, current: CurrentStep, launch: LaunchRecord) -> bool:
+        is_known = launch.agent not in (None, NO_AGENT)
+        return is_known or bool(agent_of(self._driven.context.plugins, current.step))
+
     def _check_turn(
-        self, current: CurrentStep, attempt: AttemptRecord, launch: LaunchRecord
+        self, current: CurrentStep, attempt: AttemptRecord, launch: LaunchRecord, look: Look | None
     ) -> None:
-        """End an agent whose turn is over. An interrupted turn means that a person took over."""
-        is_busy = launch.activity in ("starting", "working", "blocked")
-        turn = None if is_busy else StepAgent(self._driven.context, current).last_turn()
-        never_begins = not (is_busy or turn) and self._has_lost_prompt(attempt)
-        if not (never_begins or (turn and turn.state in ("done", "failed"))):
-            self._turn_ended = None
-            return
-        self._turn_ended = self._turn_ended or processes.moment()
-        reason: StopReason = "answered" if turn and turn.state == "done" else "unanswered"
-        if processes.seconds_since(self._turn_ended) >= (_TURN_SETTLES if turn else _TURN_BEGINS):
+        if reason := self._turn.reason_to_stop(current, attempt, launch, look):
             with self._journal.transaction(synced=True):
                 if not self._to_type(current, attempt):  # a later message becomes a follow-up
                     evidence.ask_to_stop(self._journal, launch.id, reason)
-
-    def _has_lost_prompt(self, attempt: AttemptRecord) -> bool:
-        """A prompt that was not seen to arrive is never sent again, so the attempt must fail."""
-        prompt = attempt.typed and messages.find(self._journal, attempt.message or "")
-        return bool(prompt and prompt.state in ("unknown", "withdrawn", "refused"))
 
     def _report_once(self, current: CurrentStep, text: str) -> None:
         if text != self._last_said:

@@ -40,7 +40,7 @@ _HOOK_TURN = 2.0  # seconds that a hook runs alone, before the next starts or th
 
 
 class _WorkerThread(NamedTuple):
-    outcome: futures.Future[None]
+    outcome: futures.Future[float | None]
     waker: int  # the pipe that wakes the worker
 
 
@@ -49,6 +49,7 @@ class Driver:
         self._driven, self._journal, self._control = driven, driven.journal, driven.control
         self._workers: dict[str, _WorkerThread] = {}  # by job
         self._retired: set[str] = set()  # jobs whose workers have left for a drain
+        self._held: dict[str, float] = {}  # jobs that wait for a usage limit, until a wall time
         self._jobs: dict[str, JobRecord] = {}  # kept up to date by reading only what has changed
         self._done: set[str] = set()  # kept out of `_jobs`, so that they do not slow scheduling
         self._changes_read = -1
@@ -87,9 +88,13 @@ class Driver:
                 )
                 for name in self._workers:
                     self._wake(name)
+            if self._held and min(self._held.values()) <= time.time():
+                self._held, self._must_look = {}, True
             if seen != (seen := self._journal.revision()) or self._must_look:
                 self._schedule()
-            if not self._workers:
+            if self._held and not (self._workers or self._control.draining):
+                self._control.deadline.pause(_TICK)
+            elif not self._workers:
                 self._close_last_panes()
                 if self._save_ending(unless_work=not self._control.draining):
                     return
@@ -105,6 +110,8 @@ class Driver:
         for name in self._workers:
             if name in mail or name in news or run.state == "aborted":
                 self._wake(name)
+        if news or run.state == "aborted":
+            self._held = {}  # their workers look again
         if run.state == "aborted":
             return
         for name in mail:
@@ -144,7 +151,7 @@ class Driver:
         """Returns the room that is left. A service takes none, as it would never give it back."""
         in_order = sorted(self._jobs.values(), key=lambda job: job.position)
         for job in graph.startable(in_order, self._done):
-            if job.name in self._workers or job.name in self._retired:
+            if job.name in self._workers or job.name in self._retired or job.name in self._held:
                 continue
             if job.in_flight or (not self._control.draining and (room > 0 or job.is_serving)):
                 self._start_worker(job.name)
@@ -168,9 +175,9 @@ class Driver:
         os.set_blocking(wake_up, False)
         os.set_blocking(waker, False)
 
-        def work() -> None:
+        def work() -> float | None:
             try:
-                Worker(self._driven, name, wake_up, self._closer.wake).work()
+                return Worker(self._driven, name, wake_up, self._closer.wake).work()
             finally:
                 os.close(wake_up)
 
@@ -189,9 +196,13 @@ class Driver:
             self._error, self._must_look = self._error or outcome.exception(), True
             if not self._error and not runs.find_job(self._journal, self._driven.run.id, name):
                 self._jobs.pop(name, None)  # `up` has removed it
+            if not self._error and (until := outcome.result()):
+                self._held[name] = until
             if self._control.draining:
                 self._retired.add(name)
-            if self._workers:  # closing the last pane now could end the multiplexer's session
+            if (
+                self._workers or self._held
+            ):  # closing the last pane now could end the multiplexer's session
                 self._closer.wake()
 
     def _close_last_panes(self) -> None:
@@ -229,7 +240,10 @@ class Driver:
 
 
 def _outline(job: JobRecord | None) -> object:
-    return job and (job.state, job.version, job.position, job.meets_needs, job.is_serving)
+    if job is None:
+        return None
+    limit = job.limited_agent and (job.limited_until, job.in_flight)
+    return job.state, job.version, job.position, job.meets_needs, job.is_serving, limit
 
 
 def _unawaited(work: Callable[[], None]) -> futures.Future[None]:

@@ -31,6 +31,7 @@ def apply_plan(journal: Journal, run: RunRecord, plan: Plan) -> None:
     notify = json.dumps(plan.notify) if plan.notify else None
     settings = {"parallel": plan.parallel, "place": plan.place, "session": plan.session}
     writer.change(journal, run, notify=notify, **settings)
+    apply_budget(journal, run, plan)
     stored = {job.name: job for job in runs.jobs(journal, run.id)}
     order = list(plan.jobs)
     for job in stored.values():
@@ -48,6 +49,10 @@ def apply_plan(journal: Journal, run: RunRecord, plan: Plan) -> None:
             writer.change(journal, stored[name], position=position)
     if len(order) > len(plan.jobs):
         check_stored_needs(journal, run)
+
+
+def apply_budget(journal: Journal, run: RunRecord, plan: Plan) -> None:
+    writer.change(journal, run, budget=plan.budget and json.dumps(plan.budget))
 
 
 def has_gained_work(journal: Journal, run: RunRecord, plan: Plan) -> bool:
@@ -198,12 +203,14 @@ def _position_of(journal: Journal, job: JobRecord, step: str | None) -> int:
 
 
 def _phase_to_retry(journal: Journal, job: JobRecord, edited: JobDefinition | None) -> Phase:
-    """An abort undoes no launch that had succeeded, unless its step has been edited since."""
+    """An abort or a pause undoes no work that was done, unless its step has been edited since."""
     step = runs.current_step(journal, job)
-    if job.state != "aborted" or step is None or job.is_serving:
+    if not (job.state == "aborted" or job.paused) or step is None or job.is_serving:
         return "command"
     if edited and step.digest not in (each.digest() for each in edited.steps[job.steps_done :][:1]):
         return "command"
+    if job.paused:
+        return job.phase
     for last in runs.attempts(journal, job)[-1:]:
         if (launch := launches.find(journal, last.launch)) is None:
             return job.phase  # as `note_phase_to_retry` left it

@@ -151,6 +151,9 @@ def _is_due(context: Context, record: LaunchRecord) -> bool:
     """Should the launch be observed now? A command that is no agent may yet start an agent."""
     if record.state != "running" or record.agent == NO_AGENT:
         return False
+    folder = LaunchFolder(context.journal.root, record.id)
+    if record.agent and folder.time_left(TIME_LIMIT, record.process) <= 0:
+        return True
     printed, observed = (_changed_at(context, record, name) for name in ("log", "observed"))
     age = time.time() - observed
     if not _has_stood_still(record, printed, observed):
@@ -158,7 +161,7 @@ def _is_due(context: Context, record: LaunchRecord) -> bool:
     if 0 <= age < _TRUSTED_FOR:
         return False
     is_at_rest = age > 0 and record.activity in ("idle", "blocked", None)
-    if is_at_rest and logs.still_grows(LaunchFolder(context.journal.root, record.id) / "log"):
+    if is_at_rest and logs.still_grows(folder / "log"):
         _mark_observed(context, record, observed + age)
         return False
     return True
@@ -166,6 +169,8 @@ def _is_due(context: Context, record: LaunchRecord) -> bool:
 
 def _has_stood_still(record: LaunchRecord, printed: float, observed: float) -> bool:
     aftermath = _AFTERMATH_OF_WORK if record.activity == "working" else _AFTERMATH
+    if record.activity == "working" and record.usage:  # one that prints only its answer, spends
+        return False
     return 0 < printed < observed - aftermath and record.activity != "starting"
 
 

@@ -1,16 +1,18 @@
 """A run as users see it: the queue summary, read from the journal."""
 
 import contextlib
+import dataclasses
 import time
 from collections.abc import Mapping
 
 from muxcore.errors import MuxcoreError, NotFound
 from muxcore.journal import Journal, launches, messages, runs, writer
 from muxcore.launches.evidence import reconcile, status_of
-from muxcore.model import advice, graph
+from muxcore.model import advice, graph, limits
 from muxcore.model.documents import AttemptStatus, JobStatus, MessageStatus, RunStatus
 from muxcore.model.records import AttemptRecord, JobRecord, LaunchRecord, RunRecord
 from muxcore.model.transitions import RunState
+from muxcore.model.usage import total_of
 from muxcore.runs.damage import check_records, fault_in, fault_in_job
 from muxcore.runs.lease import Lease
 
@@ -52,14 +54,16 @@ def run_status(journal: Journal, run: RunRecord, only_job: str | None = None) ->
         found = runs.job_and_needs(journal, run.id, only_job) if only_job else None
         jobs = {job.name: _seen(job, driven) for job in found or runs.jobs(journal, run.id)}
         obstacle = _obstacle(journal, run, state, found[0] if found else None)
+        limited = runs.limited_jobs(journal, run.id) if driven else []
+        spent = total_of(launches.usages(journal, run.id))
         shown = tuple(
-            _job_status(journal, _explained(job, jobs, state, obstacle), records)
+            _job_status(journal, _explained(job, jobs, state, obstacle), records, limited)
             for job in jobs.values()
             if only_job in (None, job.name)
         )
     facts = (run.backend, run.generation, run.owner if driven else None)
     times = (run.created_at, run.ended_at)
-    return RunStatus(run.id, run.plan, state, *facts, *times, shown, pruned=bool(run.pruned))
+    return RunStatus(run.id, run.plan, state, *facts, *times, shown, None, bool(run.pruned), *spent)
 
 
 def _seen(job: JobRecord, driven: bool) -> JobRecord:
@@ -87,7 +91,9 @@ def _explained(
     return job._replace(reason=reason, action=action and (obstacle or action))
 
 
-def _job_status(journal: Journal, job: JobRecord, records: dict[str, LaunchRecord]) -> JobStatus:
+def _job_status(
+    journal: Journal, job: JobRecord, records: dict[str, LaunchRecord], limited: list[JobRecord]
+) -> JobStatus:
     step = runs.current_step(journal, job)
     tried = tuple(
         _attempt_status(journal, a, records.get(a.launch)) for a in runs.attempts(journal, job)
@@ -96,7 +102,32 @@ def _job_status(journal: Journal, job: JobRecord, records: dict[str, LaunchRecor
     newest = records.get(tried[-1].launch) if tried else None
     agent = (newest.activity, newest.dialog) if newest else (None, None)
     at = step.name if step else None
-    return JobStatus(job.name, job.state, at, job.reason, job.action, tried, mail, *agent)
+    usage, is_estimate = total_of(records[a.launch].usage for a in tried if a.launch in records)
+    status = JobStatus(
+        *(job.name, job.state, at, job.reason, job.action, tried, mail, *agent),
+        usage=usage,
+        cost_is_estimate=is_estimate,
+    )
+    return _with_limit(journal, job, status, limited) if job.has_work else status
+
+
+def _with_limit(
+    journal: Journal, job: JobRecord, status: JobStatus, limited: list[JobRecord]
+) -> JobStatus:
+    """A job waits for its own agent's limit, or for one that another job of the run has met."""
+    agent, until, now = job.limited_agent, job.limited_until, time.time()
+    if agent and (not job.in_flight or status.activity == "limited"):
+        status = dataclasses.replace(status, activity="limited", limited_until=until)
+    elif job.in_flight or not limited or job.phase in ("verify", "verified"):
+        return status
+    else:
+        definition = runs.definition(journal, job)
+        agent = definition.steps[job.steps_done].agent if definition else None
+    holders = [each.limited_until or 0 for each in limited if each.limited_agent == agent]
+    if not (agent and holders) or (status.reason or "").startswith("needs "):
+        return status
+    reason = limits.reason(agent, max(holders), now)
+    return dataclasses.replace(status, reason=reason, action="None: it goes on by itself")
 
 
 def _attempt_status(

@@ -3,26 +3,27 @@
 import contextlib
 import functools
 import os
+import re
 import shlex
 import uuid
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from muxcore import logs
 from muxcore.agent_protocol import (
     Agent,
     BuildsCommands,
     Conversation,
-    Judgement,
     KeepsTranscript,
-    Turn,
+    Permissions,
 )
+from muxcore.agents import accounts
+from muxcore.agents.permissions import granted
+from muxcore.agents.records import Track
 from muxcore.context import Context
-from muxcore.errors import BackendError, BadInput, BadPlan, MuxcoreError
+from muxcore.errors import BackendError, BadInput, BadPlan
 from muxcore.journal import events, launches, runs
-from muxcore.launches import panes
-from muxcore.launches.folder import LaunchFolder
-from muxcore.model import recovery
+from muxcore.model import endings, recovery
+from muxcore.model.conversations import STOPPED, Fold, Judgement
 from muxcore.model.plans import Argv, JobDefinition, Step
 from muxcore.model.records import JobRecord, Kind, LaunchRecord
 from muxcore.plugins import Plugins, agents
@@ -30,7 +31,6 @@ from muxcore.system.installed import declared
 from muxcore.system.processes import server_environment
 
 _LAST_WORDS = 5.0  # a record this close to an agent's end was caused by what ended the agent
-LAST_LINES = 200
 LAST_CHARACTERS = 16_000  # at four bytes each, this still fits in one argument
 
 
@@ -67,19 +67,56 @@ class StepCommand(NamedTuple):
     argv: Argv
     prompt: str | None = None
     typed: bool = False  # the argv lacks the prompt, which is to be typed after the start
+    env: Mapping[str, str] = {}  # what its permissions add
 
 
 def check_agents(plugins: Plugins, place: str, jobs: Collection[JobDefinition]) -> None:
     load = functools.cache(functools.partial(agents.load, plugins))
     for job in jobs:
-        for step in job.steps:
+        for step in filter(lambda step: step.has_agent, job.steps):
+            key = "agent"
             try:
-                if step.has_agent:
-                    _check_able(load(step.agent), step)
+                _check_able(plugin := load(step.agent), step)
+                key = "permissions" if step.permissions else "allow"
+                env = {**os.environ, **job.env, **(step.env or {})}
+                conversation = Conversation("", step.args, step.interactive, job.cwd, env)
+                granted(step.agent or "", plugin, _permissions(step), conversation)
             except BadInput as error:
-                raise BadPlan(
-                    f"{place}: job {job.name!r}, step {step.name!r}: `agent`: {error}"
-                ) from None
+                where = f"{place}: job {job.name!r}, step {step.name!r}"
+                raise BadPlan(f"{where}: `{key}`: {error}") from None
+        if job.budget:
+            check_measurable(plugins, f"{place}: job {job.name!r}", [job])
+
+
+def check_measurable(plugins: Plugins, place: str, jobs: Collection[JobDefinition]) -> None:
+    """Refuse a budget for these jobs, if nothing would count what they spend."""
+    named = {agent_of(plugins, step) for job in jobs for step in job.steps}
+    for name in sorted(filter(None, named)):
+        if not isinstance(agents.load(plugins, name), KeepsTranscript):
+            raise BadPlan(f"{place}: `budget`: the plugin of {name} counts no tokens. Remove it.")
+    if not any(named):
+        raise BadPlan(
+            f"{place}: `budget` cannot be measured, as no step runs a known agent. Name the agent "
+            "with `agent`, or remove the budget."
+        )
+
+
+def agent_of(plugins: Plugins, step: Step) -> str | None:
+    """The agent that the step names, or that its command seems to run."""
+    if step.agent:
+        return step.agent if step.has_agent else None
+    words = set(re.findall(r"[\w-]+", " ".join(step.command)))
+    return next((name for name in plugins.names(agents.AGENT) if name in words), None)
+
+
+def _permissions(step: Step) -> Permissions:
+    return Permissions(
+        step.permissions, step.allow, _as_typed(step.verify) if step.verify else None
+    )
+
+
+def _as_typed(argv: Argv) -> str:
+    return argv[2] if argv[:2] == ("sh", "-c") and len(argv) == 3 else shlex.join(argv)
 
 
 def _check_able(plugin: Agent, step: Step) -> None:
@@ -109,8 +146,9 @@ class StepAgent:
         job = job._replace(conversation=str(uuid.uuid4()))
         builder = self._builder()
         typed = step.interactive and getattr(builder, "starts_without_prompt", False)
-        argv = builder.start(self._conversation(job), None if typed else step.prompt)
-        return StepCommand(tuple(argv), step.prompt, typed and step.prompt is not None), job
+        conversation, env = self._granted(self._conversation(job))
+        argv = builder.start(conversation, None if typed else step.prompt)
+        return StepCommand(tuple(argv), step.prompt, typed and step.prompt is not None, env), job
 
     def resume(self, text: str) -> StepCommand:
         if self._step.continue_with:
@@ -120,9 +158,10 @@ class StepAgent:
         if self.transcript is None:
             raise BadInput(f"the conversation of {self._step.agent} cannot be found.")
         builder = self._builder()
-        argv = builder.resume(self._conversation(self._job, self.transcript), text)
+        conversation, env = self._granted(self._conversation(self._job, self.transcript))
+        argv = builder.resume(conversation, text)
         typed = self._step.interactive and getattr(builder, "resumes_without_prompt", False)
-        return StepCommand(tuple(argv), text, typed)
+        return StepCommand(tuple(argv), text, typed, env)
 
     def can_resume(self) -> bool:
         return bool(self._step.continue_with or self.transcript)
@@ -131,7 +170,12 @@ class StepAgent:
         """The job, with a note of where its transcript ends now."""
         transcript = self._named_transcript() if starts_anew else self.transcript
         reader = self._reader() if transcript else None
-        mark = reader.mark(transcript) if reader and transcript else None
+        mark = None
+        if reader and transcript:
+            last = self._launches()[-1:]
+            known = [accounts.reading_of(self._context.journal, launch).track for launch in last]
+            since = next((track.mark for track in known if track.transcript == transcript), None)
+            mark = Track(transcript, since).catch_up(reader).mark
         return job._replace(transcript=transcript, transcript_mark=mark)
 
     def judge(self, launch: LaunchRecord) -> Judgement | None:
@@ -143,19 +187,22 @@ class StepAgent:
                 return None
             if self.transcript is None:
                 return None if self._step.command else Judgement("restart")
-            judged = reader.judge(self.transcript, self._mark_in(self.transcript))
-            if judged.verdict == "park" and self._gave_up_as_it_ended(launch):
+            track = Track(self.transcript, self._mark_in(self.transcript)).catch_up(reader)
+            judged = track.verdict(reader)
+            if judged == STOPPED and self._gave_up_as_it_ended(launch):
                 return Judgement("continue")
             return judged
         except (BadInput, BackendError) as error:
             return Judgement("park", f"its transcript cannot be judged: {error}")
 
-    def last_turn(self) -> Turn | None:
-        """The last turn since the launch in flight began."""
-        if self.transcript is None or (reader := self._reader()) is None:
-            return None
-        turns = reader.turns(self.transcript, self._mark_in(self.transcript))
-        return turns[-1] if turns else None
+    def close_account(self, launch: LaunchRecord) -> tuple[LaunchRecord, Fold]:
+        """The ended launch with all that it spent, and what its agent recorded in it."""
+        transcript = None
+        if self._step.has_agent and not launch.transcript:
+            with contextlib.suppress(BadInput, BackendError):
+                transcript = self.transcript
+        launch = accounts.close(self._context, launch, transcript)
+        return launch, accounts.reading_of(self._context.journal, launch).fold
 
     @functools.cached_property
     def transcript(self) -> str | None:
@@ -171,11 +218,10 @@ class StepAgent:
 
     def _gave_up_as_it_ended(self, launch: LaunchRecord) -> bool:
         """On a hang-up, an agent may record its turn as interrupted, as it does for a person."""
-        turn = self.last_turn() if self._step.has_agent else None
-        if not (turn and turn.state == "interrupted" and self.transcript and launch.ended_at):
+        if not (self._step.has_agent and launch.ended_at):
             return False
         with contextlib.suppress(OSError):
-            return abs(launch.ended_at - os.path.getmtime(self.transcript)) < _LAST_WORDS
+            return abs(launch.ended_at - os.path.getmtime(self.transcript or "")) < _LAST_WORDS
         # The transcript is no file. An agent that a person interrupted would have been seen idle.
         seen = events.activities(self._context.journal, launch.id)
         return not (seen[-1:] == ["idle"] and {"working", "blocked"}.intersection(seen))
@@ -205,6 +251,11 @@ class StepAgent:
             job.conversation or "", step.args, step.interactive, self._current.cwd, env, transcript
         )
 
+    def _granted(self, conversation: Conversation) -> tuple[Conversation, Mapping[str, str]]:
+        name = self._step.agent or ""
+        plugin = agents.load(self._context.plugins, name)
+        return granted(name, plugin, _permissions(self._step), conversation)
+
     def _builder(self) -> BuildsCommands:
         plugin = agents.load(self._context.plugins, self._step.agent or "")
         if not isinstance(plugin, BuildsCommands):
@@ -232,22 +283,14 @@ def feedback(context: Context, current: CurrentStep) -> str:
         launch = launches.find(journal, attempt.launch) if attempt.outcome == "failed" else None
         if launch is None or launch.started_at is None:
             continue
-        if attempt.kind != "verify" and current.step.ends_with_turn:
-            return "Your last turn did not finish. Continue."  # its output is only a screen
-        verify = current.step.verify or ()
-        shown = verify[2] if verify[:2] == ("sh", "-c") and len(verify) == 3 else shlex.join(verify)
-        what = f"The check `{shown[:500]}`" if attempt.kind == "verify" else "The last try"
-        said = f"{what} {recovery.failure_of('command', launch)}."
-        output = _end_of_output(context, launch)[-LAST_CHARACTERS:].replace("\0", "").strip("\n")
+        said = f"The check `{_as_typed(current.step.verify or ())[:500]}`"
+        if attempt.kind != "verify" and current.step.has_agent:
+            fold = accounts.reading_of(journal, launch).fold
+            if current.step.ends_with_turn or launch.succeeded:  # its output tells nothing
+                return f"Your last try {endings.cause_of(current.step, launch, fold)}. Continue."
+        said = said if attempt.kind == "verify" else "The last try"
+        said += f" {recovery.failure_of('command', launch)}."
+        output = accounts.end_of_output(context, launch)[-LAST_CHARACTERS:]
+        output = output.replace("\0", "").strip("\n")
         return f"{said} The end of its output:\n\n{output}" if output.strip() else said
     return "continue"
-
-
-def _end_of_output(context: Context, launch: LaunchRecord) -> str:
-    log = LaunchFolder(context.journal.root, launch.id) / "log"
-    try:
-        if logs.is_recorded(log):
-            return "".join(page.text for page in logs.pages(log, ended=True, tail=LAST_LINES))
-        return panes.screen_output(context, launch)
-    except MuxcoreError:
-        return ""  # the retry is still told that it failed

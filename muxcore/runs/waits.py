@@ -97,7 +97,7 @@ class WaitCondition:
         if launch.activity in ("starting", "working"):
             self._last.pop(launch.id, None)
             return False
-        at_rest = launch.activity in ("idle", "blocked")
+        at_rest = launch.activity in ("idle", "blocked", "limited")
         seen = hash(launch.activity if at_rest else panes.capture(self._context, launch))
         now = self._context.deadline.clock.now()
         if self._last.setdefault(launch.id, (seen, now))[0] != seen:

@@ -2,22 +2,27 @@
 
 import contextlib
 import os
+import time
 from collections.abc import Callable
 from typing import Any
 
 from muxcore import worktrees
+from muxcore.agents import accounts
+from muxcore.agents.records import Reading
 from muxcore.errors import BackendError, BadInput, LaunchFailed, NoOutcome
 from muxcore.hints import Reader, worded_for
-from muxcore.journal import launches, messages, new_id, runs, writer
+from muxcore.journal import events, launches, messages, new_id, runs, writer
 from muxcore.launches import evidence, panes
 from muxcore.launches.family import end_family, name_survivors
 from muxcore.launches.folder import READY_LIMIT, TIME_LIMIT, LaunchFolder
 from muxcore.launches.launcher import DEFAULT_TIMEOUT, Launcher, LaunchSpec
 from muxcore.messages import mailbox
-from muxcore.model import recovery
+from muxcore.model import endings, limits, recovery
+from muxcore.model.conversations import Fold, brief
 from muxcore.model.options import LaunchOptions
 from muxcore.model.plans import JobDefinition
 from muxcore.model.records import (
+    NO_AGENT,
     AttemptRecord,
     JobRecord,
     Kind,
@@ -26,12 +31,12 @@ from muxcore.model.records import (
     Outcome,
 )
 from muxcore.monitor import pause_until_change
-from muxcore.runs import edits, services
+from muxcore.runs import budgets, edits, services
 from muxcore.runs.attendant import Attendant
 from muxcore.runs.damage import damaged, missing_folder
 from muxcore.runs.lease import DrivenRun
 from muxcore.runs.services import Port
-from muxcore.runs.steps import CurrentStep, StepAgent, StepCommand, feedback
+from muxcore.runs.steps import CurrentStep, StepAgent, StepCommand, agent_of, feedback
 from muxcore.system import processes
 from muxcore.system.processes import ProcessId, acting_for, kernel
 
@@ -51,12 +56,15 @@ class Worker:
         self._attendant: Attendant | None = None
         self._adopted: str | None = None  # the last launch that was seen running
         self._hang_ups = driven.control.hang_ups  # at the last dispatch
+        self._held_until: float | None = None
 
-    def work(self) -> None:
+    def work(self) -> float | None:
+        """Returns a wall time if a usage limit holds the job back. It takes no room meanwhile."""
         while not self._control.deadline.over and (current := self._read()):
             with acting_for(edits.recall(self._journal.root, current.job.run, self._name)):
                 if not self._take_next_action(current):
-                    return
+                    break
+        return self._held_until
 
     def _take_next_action(self, current: CurrentStep) -> bool:
         """False if the job can go no further for now."""
@@ -136,6 +144,14 @@ class Worker:
         if not services.needs_are_met(self._driven.context.journal, job):
             self._pause([], 0.1)  # the driver may be yet to learn of it
             return False
+        fault = kind != "verify" and budgets.fault(journal, job, current.definition)
+        if fault and agent_of(self._driven.context.plugins, step):
+            writer.replace(journal, job, recovery.paused(limits.lifted(job), step, fault))
+            self._driven.context.report(f"{current.label()}: {fault}")
+            return True
+        if kind != "verify" and (until := _held_until(self._driven, current)):
+            self._held_until = until
+            return False
         try:
             if self._lacks_worktree(current):
                 self._make_worktree(current)
@@ -188,12 +204,25 @@ class Worker:
             self._control.deadline.pause(_SIGNAL_PAUSE)
         if self._control.draining and (never_ran or outcome == "lost"):
             return False
-        cause = recovery.failure_of(attempt.kind, launch)
+        cause, fold = recovery.failure_of(attempt.kind, launch), Fold()
+        if attempt.kind != "verify" and launch.started_at:
+            launch, fold = StepAgent(self._driven.context, current).close_account(launch)
+            outcome = endings.outcome_of(outcome, step, launch, fold)
+            if outcome == "failed" and launch.agent not in (None, NO_AGENT):
+                is_told = step.has_agent and launch.exit_code
+                output = accounts.end_of_output(self._driven.context, launch) if is_told else ""
+                cause = endings.cause_of(step, launch, fold, output)
+        after = after if outcome in ("limited", "withdrawn") else limits.lifted(after)
         if never_ran and self._hang_ups != self._control.hang_ups:
             outcome = "withdrawn"  # the driver's terminal took a call to the backend down with it
         elif never_ran and kernel.now() < launch.deadline and self._has_no_pane(launch):
             # The launch did not time out: its multiplexer went away.
             outcome, after = "withdrawn", recovery.after_false_start(after, step, cause)
+        elif outcome == "limited":
+            end_family(folder, launch.process, self._clock)
+            after = endings.after_limit(after, step, launch, fold, time.time())
+        elif why := self._why_paused(current, attempt, launch, outcome, fold, cause):
+            after = endings.after_pause(after, step, fold, why)
         elif outcome == "failed" or (outcome == "succeeded" and step.ready):
             outcome, cause = "failed", cause + self._port_obstacle(current, launch)
             after = recovery.after_failure(after, step, cause, ran=launch.started_at is not None)
@@ -216,9 +245,55 @@ class Worker:
                 return True
             writer.change(self._journal, attempt, outcome=outcome)
             self._settle_message(attempt, launch)
-        result = outcome if outcome != "failed" else recovery.failure_of("command", launch)
+            if outcome == "limited":
+                self._note_limit(after, attempt, launch, fold)
+        result: str = outcome
+        if outcome == "failed":
+            result = cause if fold.last else recovery.failure_of("command", launch)
+        elif after.limited_agent and outcome == "limited":
+            result = limits.reason(after.limited_agent, after.limited_until, time.time())
         self._driven.context.report(f"{current.label(attempt.kind)}: {result}")
         return True
+
+    def _why_paused(
+        self,
+        current: CurrentStep,
+        attempt: AttemptRecord,
+        launch: LaunchRecord,
+        outcome: Outcome,
+        fold: Fold,
+        cause: str,
+    ) -> str | None:
+        """What only a person can mend, so that no retry is spent on it."""
+        job, step, definition = current.job, current.step, current.definition
+        if outcome == "failed" and launch.stop_reason == "budget":
+            return budgets.fault(self._journal, job, definition) or cause
+        if outcome == "failed" and (fold.is_locked_out or launch.stop_reason == "background"):
+            return cause
+        if outcome != "succeeded" or attempt.kind == "verify" or not step.has_agent:
+            return None
+        if not launch.usage and budgets.applies(self._journal, job, definition):
+            return "has a budget that cannot be measured, as its agent recorded no tokens"
+        if fold.denials and not (step.interactive or step.verify or definition.worktree):
+            answer = brief(fold.last.answer or "") if fold.last else ""
+            return (
+                f"was denied a tool, with nobody there to ask: {endings.denials(fold)}. Its answer "
+                f'was "{answer}". Give it `permissions`, `allow` or a `verify`'
+            )
+        return None
+
+    def _note_limit(
+        self, job: JobRecord, attempt: AttemptRecord, launch: LaunchRecord, fold: Fold
+    ) -> None:
+        """An agent may exit before anyone has seen it limited, and may forget its message."""
+        if "limited" not in events.activities(self._journal, launch.id):
+            seen = launch._replace(
+                activity="limited", limited_until=fold.limit and fold.limit.until
+            )
+            events.append(self._journal, "agent.limited", seen._replace(exit_code=None, error=None))
+        message = messages.find(self._journal, attempt.message or "")
+        if message and message.recipient == job.ref and not fold.has_prompt:
+            writer.add(self._journal, MessageRecord(new_id(), job.ref, "follow_up", message.text))
 
     def _port_obstacle(self, current: CurrentStep, launch: LaunchRecord) -> str:
         """A clause to add to the cause of a failure, if another process holds the port."""
@@ -256,6 +331,13 @@ class Worker:
             writer.change(self._journal, message, state="queued")
         elif not message.finished and launch.started_at is not None:
             writer.change(self._journal, message, state="delivered", finished=True)
+
+
+def _held_until(driven: DrivenRun, current: CurrentStep) -> float | None:
+    if not (limited := runs.limited_jobs(driven.journal, current.job.run)):
+        return None
+    agent = current.job.limited_agent or agent_of(driven.context.plugins, current.step)
+    return limits.held_until(agent, limited, time.time())
 
 
 class Dispatch:
@@ -303,6 +385,10 @@ class Dispatch:
         folder.set_limit(READY_LIMIT if step.ready else TIME_LIMIT, step.timeout)
         if step.ready and step.ready.port:
             Port(folder, step.ready.port).note_before_start()
+        if self._kind != "verify" and step.has_agent and self._job.transcript:
+            reading = Reading(folder, time.time())
+            reading.tie(self._job.transcript, self._job.transcript_mark)
+            reading.save()
 
     def _prepare(self, agent: StepAgent) -> tuple[StepCommand, JobRecord]:
         job, step, kind = self._current.job, self._current.step, self._kind
@@ -330,7 +416,7 @@ class Dispatch:
         return LaunchSpec(
             self._command.argv,
             current.cwd,
-            current.env,
+            {**current.env, **self._command.env},
             LaunchOptions(**options),
             title=current.label(self._kind),
             timeout=step.start_timeout or DEFAULT_TIMEOUT,
@@ -344,6 +430,8 @@ class Dispatch:
         driven, journal, job = self._driven, self._driven.journal, self._current.job
         message, command, launch_id = self._message, self._command, self._launcher.id
         if journal.reread(job) != job or driven.is_aborted():
+            return False
+        if self._kind != "verify" and _held_until(driven, self._current):
             return False
         if message and not command.typed and not mailbox.take(journal, message):
             return False
@@ -359,7 +447,8 @@ class Dispatch:
             typed=command.typed,
         )  # fmt: skip
         number = writer.add(journal, attempt)
-        writer.replace(journal, job, self._job._replace(state="running", in_flight=number))
+        after = self._job._replace(state="running", in_flight=number, limited_until=None)
+        writer.replace(journal, job, after)
         self._launcher.record()
         if own_prompt:
             writer.add(journal, own_prompt)

@@ -37,6 +37,8 @@ def check(plan: Plan) -> None:
     def refuse(fault: str) -> NoReturn:
         raise BadPlan(f"{plan.path}: {fault}, or run it without --temporal.")
 
+    if plan.budget:
+        refuse("a fleet cannot keep the `budget` of a whole plan. Give each job its own")
     if plan.notify:
         refuse("`notify` cannot span hosts, as each has its own events. Remove it")
     for job in plan.jobs.values():

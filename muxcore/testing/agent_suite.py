@@ -21,6 +21,7 @@ from muxcore.agent_protocol import (
     Observes,
     ShapesText,
 )
+from muxcore.agents.records import Track
 from muxcore.screen import Screen
 from muxcore.testing.isolation import Sandbox
 
@@ -98,7 +99,7 @@ class AgentSuite:
     ) -> None:
         _needs(agent, Observes)
         seen = agent.observe(process, request.getfixturevalue("idle_screen"))
-        assert seen == ("idle", None, "empty", True)
+        assert seen[:4] == ("idle", None, "empty", True)
 
     def test_it_takes_no_prompt_at_a_dialog(
         self, agent: Any, process: AgentProcess, request: pytest.FixtureRequest
@@ -132,31 +133,33 @@ class AgentSuite:
     ) -> None:
         _needs(agent, KeepsTranscript)
         transcript = agent.transcript(process)
-        assert transcript is None or not agent.turns(transcript, None)
+        assert transcript is None or not _read(agent, transcript).fold.turns
 
     def test_it_reads_turns_after_a_mark(self, agent: Any, request: pytest.FixtureRequest) -> None:
         _needs(agent, KeepsTranscript)
         transcript = request.getfixturevalue("transcript")
-        last = agent.turns(transcript, None)[-1]
+        track = _read(agent, transcript)
+        last = track.fold.turns[-1]
         assert last.state == "done"
         assert last.prompt
         assert last.answer
-        assert agent.judge(transcript, None).verdict == "finished"
-        mark = agent.mark(transcript)
-        assert not agent.turns(transcript, mark)
-        assert agent.judge(transcript, mark).verdict == "restart"
+        assert track.verdict(agent).verdict == "finished"
+        later = _read(agent, transcript, track.mark)
+        assert not later.fold.turns
+        assert later.verdict(agent).verdict == "restart"
 
     def test_a_cut_transcript_gives_no_wrong_answer(
         self, agent: Any, request: pytest.FixtureRequest
     ) -> None:
         path = _file(agent, request)
-        whole, turns = path.read_bytes(), agent.turns(str(path), None)
+        whole, turns = path.read_bytes(), _read(agent, str(path)).fold.turns
         for length in random.Random(0).sample(range(len(whole)), min(len(whole), 300)):
             path.write_bytes(whole[:length])
-            cut = agent.turns(str(path), None)
-            answers = {turn.answer for turn in cut if turn.state == "done"}
+            track = _read(agent, str(path))
+            cut = track.fold.turns
+            answers = {turn.answer for turn in cut if turn.state == "done" and turn.sure}
             assert answers <= {turn.answer for turn in turns}
-            if agent.judge(str(path), None).verdict == "finished":
+            if track.verdict(agent).verdict == "finished":
                 assert cut[-1].state == "done"
 
     @pytest.mark.parametrize(
@@ -169,8 +172,9 @@ class AgentSuite:
     ) -> None:
         path = _file(agent, request)
         path.write_bytes(content)
-        assert not agent.turns(str(path), None)
-        judgement = agent.judge(str(path), None)
+        track = _read(agent, str(path))
+        assert not track.fold.turns
+        judgement = track.verdict(agent)
         assert judgement.verdict == "park"
         assert judgement.why
 
@@ -186,6 +190,10 @@ class AgentSuite:
             assert agent.recognises(argv)
             assert args in [argv[index : index + 2] for index in range(len(argv))]
             assert any(_holds(word, text) for word in argv)
+
+
+def _read(agent: KeepsTranscript, transcript: str, mark: str | None = None) -> Track:
+    return Track(transcript, mark, keep=1000).catch_up(agent)
 
 
 def _needs(agent: Agent, part: type) -> None:

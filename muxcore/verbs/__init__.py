@@ -35,6 +35,7 @@ if TYPE_CHECKING:
         schema,
         send,
         status,
+        transcript,
         up,
         wait,
     )  # fmt: skip

@@ -91,6 +91,7 @@ class Add(Request[RunStatus], CommandOptions):
         return job
 
     def _step(self, context: Context, command: tuple[str, ...], place: str) -> Step:
+        self.check_agent_options(bool(command))
         agent = self._agent(context, command)
         verify = list(self.verify) if isinstance(self.verify, tuple) else self.verify
         given = {"retries": self.retries} | ({} if verify is None else {"verify": verify})
@@ -102,6 +103,9 @@ class Add(Request[RunStatus], CommandOptions):
             on_fail="restart" if command else "continue",
             start_timeout=seconds(self.timeout, "timeout"),
             agent=agent,
+            args=tuple(self.args),
+            permissions=self.permissions,
+            allow=tuple(self.allow),
             prompt=None if self.prompt is None else checked(self.prompt),
             **self.launch_options(),
             **read_table(given, schema.STEP, place),

@@ -4,11 +4,12 @@ import time
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Annotated
+from typing import Annotated, get_args
 
-from muxcore.agent_protocol import BuildsCommands, Conversation, Warns
+from muxcore.agent_protocol import BuildsCommands, Conversation, PermissionLevel, Permissions, Warns
 from muxcore.agents.activity import observe
 from muxcore.agents.detection import find
+from muxcore.agents.permissions import granted
 from muxcore.context import Context
 from muxcore.errors import BadInput, LaunchFailed, MuxcoreError
 from muxcore.hints import hint
@@ -54,7 +55,28 @@ class CommandOptions(LaunchOptions):
         Option("the agent that it is, or none; with no command, start that agent", "NAME"),
     ] = None
     prompt: Annotated[str | None, Option("the agent's first prompt", "TEXT", once=True)] = None
+    args: Annotated[
+        Sequence[str],
+        Option("an argument for the command that --agent builds", "A", flag="--arg"),
+    ] = ()
+    permissions: Annotated[
+        PermissionLevel | None, Option("what the agent may do unasked: read, edit or all", "P")
+    ] = None
+    allow: Annotated[Sequence[str], Option("a command that the agent may run unasked", "C")] = ()
     key: Key = None
+
+    def check_agent_options(self, has_command: bool) -> None:
+        if self.permissions not in (None, *get_args(PermissionLevel)):
+            raise BadInput(f"bad permissions {self.permissions!r}. Use read, edit or all.")
+        if not all(command.strip() for command in self.allow):
+            raise BadInput("--allow needs a command, as in --allow 'make lint'.")
+        given = {"--arg": self.args, "--permissions": self.permissions, "--allow": self.allow}
+        for flag in (flag for flag, value in given.items() if value):
+            if has_command or self.agent in (None, NO_AGENT):
+                raise BadInput(
+                    f"{flag} is for a command that muxcore builds. Give --agent and no command, "
+                    "or put the agent's own flags in the command."
+                )
 
     def directory(self) -> str:
         if not (path := "." if self.cwd is None else os.fspath(self.cwd)):  # an unset variable?
@@ -96,7 +118,8 @@ class StartLaunch(Request[LaunchStatus], CommandOptions):
     def perform(self, context: Context) -> LaunchStatus:
         directory = self.directory()
         prompt = None if self.prompt is None else checked(self.prompt)
-        command, holds_prompt = self._command(context.plugins, prompt, directory)
+        self.check_agent_options(bool(self.argv))
+        command, holds_prompt, grant = self._command(context.plugins, prompt, directory)
         check_name("key", self.key)
         key = key_for(
             "launch",
@@ -108,13 +131,15 @@ class StartLaunch(Request[LaunchStatus], CommandOptions):
             prompt=prompt,
             name=self.name,
             close=self.close,
+            arguments=self.args,
+            permissions=[self.permissions, *self.allow],
             **self.launch_options(),
         )
         backend = backends.choose(context.plugins, self.backend, context.deadline)
         spec = LaunchSpec(
             command,
             directory,
-            self.env or {},
+            {**(self.env or {}), **grant},
             LaunchOptions(**{**self.launch_options(), "backend": backend}),
             name=self.name,
             timeout=seconds(self.timeout, "timeout"),
@@ -132,30 +157,33 @@ class StartLaunch(Request[LaunchStatus], CommandOptions):
 
     def _command(
         self, plugins: Plugins, prompt: str | None, cwd: str
-    ) -> tuple[Sequence[str], bool]:
-        """The argv, and whether it holds the prompt. One that was given is never changed."""
+    ) -> tuple[Sequence[str], bool, Mapping[str, str]]:
+        """The argv, whether it holds the prompt, and its variables. A given argv never changes."""
         given = tuple(map(str, self.argv))
         if self.agent is None or self.agent == NO_AGENT:
             if prompt and not given:
                 raise BadInput(
                     f"a prompt needs an agent. Name one with --agent; see {hint('agents')}."
                 )
-            return given, False
+            return given, False, {}
         agent = agents.load(plugins, self.agent)
         if given and given[0].startswith("-"):
             raise BadInput(
-                f"the command begins with a flag. Give it whole: -- {self.agent} FLAG..."
+                f"the command begins with a flag. Give it whole, as in -- {self.agent} FLAG..., or "
+                "give each flag as --arg=FLAG."
             )
         if given:
-            return given, False
+            return given, False, {}
         if not isinstance(agent, BuildsCommands):
             raise BadInput(
                 f"the plugin of agent {self.agent} builds no commands. Give one after --."
             )
         prompt = None if getattr(agent, "starts_without_prompt", False) else prompt
         env = {**os.environ, **(self.env or {})}
-        conversation = Conversation(str(uuid.uuid4()), (), True, cwd, env)
-        return agent.start(conversation, prompt), prompt is not None
+        conversation = Conversation(str(uuid.uuid4()), self.args, True, cwd, env)
+        permissions = Permissions(self.permissions, self.allow)
+        conversation, grant = granted(self.agent, agent, permissions, conversation)
+        return agent.start(conversation, prompt), prompt is not None, grant
 
     def _send_prompt(self, context: Context, launch_id: str, prompt: str) -> None:
         try:

@@ -12,7 +12,7 @@ from muxcore.launches import panes
 from muxcore.launches.evidence import reconcile
 from muxcore.launches.folder import LaunchFolder
 from muxcore.model.options import Option
-from muxcore.model.records import LaunchRecord
+from muxcore.model.records import NO_AGENT, LaunchRecord
 from muxcore.verbs import refs
 from muxcore.verbs.request import Caller, Ref, Request
 
@@ -32,6 +32,7 @@ class LogPage(NamedTuple):
     at_end: bool
     source: Literal["log", "screen"]
     launch: str  # its id. Ask for the next page by this, since a name may pass to another
+    has_transcript: bool = False
 
 
 class ReadLog(Request[LogPage]):
@@ -74,7 +75,7 @@ class ReadLog(Request[LogPage]):
             size = logs.size_of(log)
             page = self._page(context, record, cursor)
             if page.text or page.at_end or not self.follow or limit.over:
-                return page
+                return page._replace(has_transcript=record.agent not in (None, NO_AGENT))
             if page.cursor == cursor:  # it has caught up
                 while record.is_live and logs.size_of(log) == size and not limit.over:
                     limit.pause(0.05)

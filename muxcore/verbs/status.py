@@ -2,6 +2,7 @@ import contextlib
 from dataclasses import KW_ONLY
 from typing import Annotated
 
+from muxcore.agents import accounts
 from muxcore.agents.activity import observe
 from muxcore.context import Context
 from muxcore.errors import NotFound
@@ -28,7 +29,7 @@ class List(Request[Index]):
     hosts = "many"
     spans_fleet = True
     tool = """Show one launch, run or job; or, with no `ref`, all that is live or recent. An agent's
-    `activity` is starting, idle, working, blocked (see `dialog`) or unknown."""
+    `activity` is starting, idle, working, blocked (see `dialog`), limited or unknown."""
 
     _: KW_ONLY
     all: Annotated[bool, Option("list the older launches and runs too")] = False
@@ -36,7 +37,8 @@ class List(Request[Index]):
     def perform(self, context: Context) -> Index:
         journal = context.journal
         refresh(context, launches.live(journal))
-        found = launches.live_and_recent(journal, -1 if self.all else RECENT_LAUNCHES)
+        recent = launches.live_and_recent(journal, -1 if self.all else RECENT_LAUNCHES)
+        found = accounts.close_all(context, recent)
         found_runs = runs.unfinished_and_recent(journal, -1 if self.all else RECENT_RUNS)
         of_runs = []
         for run in found_runs:

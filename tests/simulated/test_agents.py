@@ -80,8 +80,7 @@ def test_a_step_that_is_lost_in_mid_turn_continues_its_conversation(world, inter
     world.sleep(5)
     world.machine.reboot()
     assert target.run.resume().state == "done"
-    [turns] = world.transcripts.values()
-    assert [turn.prompt for turn in turns] == ["Do the task", "continue"]
+    assert world.conversations() == [["Do the task", "continue"]]
 
 
 @each_mode
@@ -89,8 +88,8 @@ def test_a_failed_verify_is_told_to_the_same_conversation(world, interactive):
     keys = {"verify": "fail-once check", "retries": 1, "on_fail": "continue"}
     run = world.client.run(world.plan(job("j", {**STEP, **keys, "interactive": interactive})))
     assert (run.state, kinds(run.job())) == ("done", ["command", "verify", "continue", "verify"])
-    [[_, told]] = world.transcripts.values()
-    assert "exited with status 3" in told.prompt and "output of check" in told.prompt
+    [[_, told]] = world.conversations()
+    assert "exited with status 3" in told and "output of check" in told
 
 
 def test_a_turn_that_ends_in_an_error_parks_and_a_message_continues_it(world):

@@ -3,6 +3,7 @@
 import os
 import subprocess
 
+import pytest
 from support import real_agents
 from support.harness import cli
 from support.mock_model import Ask, Run, Say
@@ -39,6 +40,19 @@ class Stage:
         if trusted:
             self.reach("idle")
         return self.launch
+
+    def need(self, feature):
+        if feature not in self.program.FEATURES:
+            pytest.skip(f"{self.name} has no {feature}")
+
+    def step(self, prompt="Do the task", **keys):
+        """Of a plan. It may do anything, unless `permissions` says otherwise."""
+        return {"name": "s", "agent": self.name, "prompt": prompt, "permissions": "all"} | keys
+
+    def reported(self):
+        """What the model has reported, in the order of a `Usage`'s fields."""
+        unrecorded = getattr(self.program, "UNRECORDED", lambda request: False)
+        return tuple(self.model.total(lambda request: not unrecorded(request))[:4])
 
     def resize(self, columns, rows):
         size = [f"-x{columns}", f"-y{rows}"]
@@ -100,3 +114,9 @@ class Stage:
 
     def made(self, name):
         return os.path.exists(self.work / name)
+
+
+def counts(*usages):
+    """The tokens of some `Usage`s together, to compare with `Stage.reported`."""
+    names = ("input", "output", "cache_read", "cache_write")
+    return tuple(sum(getattr(usage, name) or 0 for usage in usages) for name in names)

@@ -4,7 +4,10 @@
 - `read(path, body)`: the `Request` in a parsed body.
 - `write(request, reply)`: yields `event(...)` strings, or one dict for a plain JSON response.
   It takes the text of a `Say` from `reply.pieces()`, which is what makes it slow or held.
-- `error(reply)`: the JSON body of a `Fail`.
+  It sends `reply.thought` first, reports `reply.tokens`, and ends `reply.late` seconds late.
+- `reportable(request, reply, tokens)`: the tokens as the format can report them, and with as many
+  as fill the model's context if the reply `fills_context`.
+- `error(reply)`: the status, the headers and the JSON body of a `Fail`.
 """
 
 import dataclasses
@@ -19,6 +22,7 @@ class Request:
     after_tool: bool  # it ends in a tool's result, with no new prompt
     body: dict
     side_reply: str | None = None  # the answer, if the agent asks for itself, as for a title
+    is_compaction: bool = False  # that side request is for a summary, whose tokens count
 
 
 def event(data, name=None):

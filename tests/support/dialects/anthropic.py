@@ -44,8 +44,16 @@ def write(request, reply):
     yield _event("message_stop")
 
 
+def reportable(request, reply, tokens):
+    return tokens
+
+
 def error(reply):
-    return {"type": "error", "error": {"type": "invalid_request_error", "message": reply.message}}
+    return (
+        reply.status,
+        {},
+        {"type": "error", "error": {"type": "invalid_request_error", "message": reply.message}},
+    )
 
 
 def _parts(message):

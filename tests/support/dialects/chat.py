@@ -31,8 +31,12 @@ def write(request, reply):
     yield "data: [DONE]\n\n"
 
 
+def reportable(request, reply, tokens):
+    return tokens
+
+
 def error(reply):
-    return {"error": {"message": reply.message, "type": "invalid_request_error"}}
+    return reply.status, {}, {"error": {"message": reply.message, "type": "invalid_request_error"}}
 
 
 def _text(content):

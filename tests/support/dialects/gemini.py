@@ -30,8 +30,16 @@ def write(request, reply):
         yield event(_response({"functionCall": _call(reply)}, finishReason="STOP"))
 
 
+def reportable(request, reply, tokens):
+    return tokens
+
+
 def error(reply):
-    return {"error": {"code": reply.status, "message": reply.message, "status": "UNKNOWN"}}
+    return (
+        reply.status,
+        {},
+        {"error": {"code": reply.status, "message": reply.message, "status": "UNKNOWN"}},
+    )
 
 
 def _texts(parts):

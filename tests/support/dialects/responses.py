@@ -43,8 +43,12 @@ def write(request, reply):
     yield _event("completed", response={"id": f"resp_{name}", "usage": usage})
 
 
+def reportable(request, reply, tokens):
+    return tokens
+
+
 def error(reply):
-    return {"error": {"type": "invalid_request_error", "message": reply.message}}
+    return reply.status, {}, {"error": {"type": "invalid_request_error", "message": reply.message}}
 
 
 def _call(reply):

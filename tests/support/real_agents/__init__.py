@@ -6,6 +6,10 @@
 - `DIALOGS`: a `Dialog` for each of "trust", "permission", "question" and "menu" that it has.
 - `INTERRUPT`: the keys that end a turn. `CLEAR`: the keys that empty its input box.
 - `QUIT`: the command that makes it exit.
+- `FEATURES`: which it has of "subagents", "background" (commands), "compaction", "reset time" (it
+  makes a limit's reset known), and "read", "edit" and "allow" (it can enforce those permissions).
+- `after_delegating(answer)`: the model's replies between `Delegate` and the turn's end.
+- `UNRECORDED(request)`, if it has that: true of requests whose tokens it records nowhere.
 
 Keys have tmux's names, which `muxcore keys` shares.
 """

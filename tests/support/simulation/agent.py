@@ -7,7 +7,8 @@ Each prompt takes the next `Reply` from `world.replies`. With none left, the rob
 
 from typing import NamedTuple
 
-from muxcore.agent_protocol import Judgement, Observation, Turn
+from muxcore.agent_protocol import Grant, Observation
+from muxcore.entries import End, Mark, Prompt, Spent, Text
 
 
 class Reply(NamedTuple):
@@ -15,12 +16,19 @@ class Reply(NamedTuple):
     seconds: float = 1.0  # of work, before the dialog or the answer
     dialog: str | None = None  # it is approved by any key
     fails: bool = False
+    tokens: int = 100  # of input; it costs a dollar for each thousand
+    # In place of the answer: entries to record, seconds to pause, and activities to show.
+    script: tuple = ()
+    does: object = None  # it is called with the robot's process, before the answer
 
 
 def robot(world, process, *words):
     terminal = process.terminal
     terminal.line_mode, draft = False, ""
-    turns = world.transcripts.setdefault(_session(process.pid, words), [])
+    entries = world.transcripts.setdefault(_session(process.pid, words), [])
+
+    def record(entry):
+        entries.append(entry._replace(time=entry.time or world.clock.wall_time()))
 
     def show(activity, last_row):
         terminal.text = f"robot is {activity}\n{last_row}"
@@ -28,15 +36,25 @@ def robot(world, process, *words):
     def take_turn(prompt):
         reply = world.replies.pop(0) if world.replies else Reply()
         world.heard.append(prompt)
-        turns.append(Turn(prompt, "working", began=world.clock.wall_time()))
+        record(Prompt(prompt))
         show("working", "> ")
         world.clock.sleep(reply.seconds)
         if reply.dialog:
             show("blocked", reply.dialog)
             world.approvals.append(terminal.read())
-        state = "failed" if reply.fails else "done"
-        turns[-1] = turns[-1]._replace(state=state, answer=reply.answer)
-        return int(reply.fails)
+        if reply.does:
+            reply.does(process)
+        spent = Spent(reply.tokens, 0, cost=reply.tokens / 1000)
+        end = End("failed", reply.answer) if reply.fails else End("done")
+        for item in reply.script or (spent, Text(reply.answer), end):
+            if isinstance(item, str):
+                show(item, "> ")
+            elif isinstance(item, int | float):
+                world.clock.sleep(item)
+            else:
+                record(item)
+        last = next(entry for entry in reversed(entries) if isinstance(entry, End | Prompt))
+        return int(isinstance(last, End) and last.state not in ("done", "interrupted"))
 
     show("starting", "")
     world.clock.sleep(0.5)
@@ -77,21 +95,25 @@ class RobotPlugin:
         session = _session(process.pid, self._processes[process.pid].argv)
         return session if self._transcripts.get(session) else None
 
-    def mark(self, transcript):
-        return str(len(self._transcripts[transcript]))
+    def read(self, transcript, since):
+        entries = self._transcripts.get(transcript, [])
+        return [*entries[int(since or 0) :], Mark(str(len(entries)))]
 
-    def turns(self, transcript, since):
-        return self._transcripts[transcript][int(since or 0) :]
+    def conversation_id(self, transcript):
+        return transcript
 
-    def judge(self, transcript, since):
-        if not (turns := self.turns(transcript, since)):
-            return Judgement("restart")
-        verdicts = {"working": "continue", "done": "finished", "failed": "park"}
-        return Judgement(verdicts[turns[-1].state], "its last turn failed")
+    def grant(self, permissions, conversation):
+        return Grant([f"--may={permissions.level}"])
 
     def start(self, conversation, prompt):
         mode = [] if conversation.interactive else ["--once"]
-        return ["robot", *mode, f"--session={conversation.id}", *([prompt] if prompt else [])]
+        return [
+            "robot",
+            *conversation.args,
+            *mode,
+            f"--session={conversation.id}",
+            *([prompt] if prompt else []),
+        ]
 
     def resume(self, conversation, prompt):
         return self.start(conversation._replace(id=conversation.transcript), prompt)

@@ -16,6 +16,7 @@ from support.simulation.programs import PROGRAMS
 
 import muxcore
 from muxcore.agent_protocol import AgentSpec
+from muxcore.entries import Prompt
 from muxcore.testing import wait_until
 
 PLUGIN = "muxcore_simulated"
@@ -126,6 +127,13 @@ class World:
 
     def status(self):
         return self.run().status()
+
+    def conversations(self):
+        """The prompts of each of the robot's conversations."""
+        found = (
+            [e.text for e in each if isinstance(e, Prompt)] for each in self.transcripts.values()
+        )
+        return list(filter(None, found))
 
     # Events
 
