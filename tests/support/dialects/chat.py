@@ -1,10 +1,29 @@
-"""OpenAI's Chat Completions, as pi and OpenCode speak it."""
+"""OpenAI's Chat Completions, which several agents speak.
 
+What differs between them is in `CLIENT`, which an agent's `configure` sets.
+"""
+
+import dataclasses
 import json
+import math
 import secrets
+import time
+from collections.abc import Callable
 
 from support.dialects import Request, event
-from support.mock_model import Ask, Run, Say
+from support.mock_model import Call, LockOut, Refuse, Say
+
+
+@dataclasses.dataclass(frozen=True)
+class Client:
+    call: Callable  # from a `Run`, a `Write` or the like to the tool's name and arguments
+    is_compaction: Callable  # of a request's body that offers no tools
+    context: int  # how many tokens make it compact
+    is_prompt: Callable = lambda text: True  # false of the user messages that the agent adds
+    reports_cache_writes: bool = False
+
+
+CLIENT = None
 
 
 def handles(path):
@@ -12,45 +31,73 @@ def handles(path):
 
 
 def read(path, body):
-    messages = [message for message in body["messages"] if message["role"] != "system"]
-    prompts = [_text(message["content"]) for message in messages if message["role"] == "user"]
-    side_reply = None if body.get("tools") else "A title"
-    return Request(prompts, messages[-1]["role"] == "tool", body, side_reply)
+    said = (text_of(message) for message in body["messages"] if message["role"] == "user")
+    prompts = list(filter(CLIENT.is_prompt, said))
+    request = Request(prompts, body["messages"][-1]["role"] == "tool", body)
+    if not body.get("tools"):
+        request.is_compaction = CLIENT.is_compaction(body)
+        request.side_reply = "A summary of the work so far" if request.is_compaction else "A title"
+    return request
+
+
+def text_of(message):
+    content = message.get("content") or ""
+    return content if isinstance(content, str) else content[0].get("text", "")
 
 
 def write(request, reply):
+    if reply.thought:
+        yield _chunk({"role": "assistant", "reasoning_content": reply.thought})
     if isinstance(reply, Say):
         for piece in reply.pieces():
             yield _chunk({"role": "assistant", "content": piece})
+        yield _chunk({}, "length" if reply.is_cut else "stop")
     else:
-        name, arguments = _call(reply)
+        if preface := getattr(reply, "preface", ""):
+            yield _chunk({"role": "assistant", "content": preface})
+        is_named = isinstance(reply, Call)
+        name, arguments = (reply.name, reply.arguments) if is_named else CLIENT.call(reply)
         function = {"name": name, "arguments": json.dumps(arguments)}
         call = {"index": 0, "id": secrets.token_hex(8), "type": "function", "function": function}
         yield _chunk({"role": "assistant", "tool_calls": [call]})
-    yield _chunk({}, "stop" if isinstance(reply, Say) else "tool_calls")
+        yield _chunk({}, "tool_calls")
+    time.sleep(reply.late)
+    yield event({"id": "1", "choices": [], "usage": _usage(reply.tokens)})
     yield "data: [DONE]\n\n"
 
 
 def reportable(request, reply, tokens):
-    return tokens
+    if not CLIENT.reports_cache_writes:
+        tokens = tokens._replace(cache_write=0)
+    return tokens._replace(input=CLIENT.context) if reply.fills_context else tokens
 
 
 def error(reply):
-    return reply.status, {}, {"error": {"message": reply.message, "type": "invalid_request_error"}}
+    status, headers, kind, code = reply.status, {}, "invalid_request_error", None
+    if isinstance(reply, LockOut):
+        code = "invalid_api_key"
+        if reply.balance:
+            status, kind, code = 429, "insufficient_quota", "insufficient_quota"
+    elif status >= 500:
+        kind = "server_error"
+    elif isinstance(reply, Refuse):
+        kind, code = "tokens", "rate_limit_exceeded"
+        if reply.until:
+            seconds = max(math.ceil(reply.until - time.time()), 1)
+            headers = {"retry-after": seconds, "x-ratelimit-reset-tokens": f"{seconds}s"}
+    return status, headers, {"error": {"message": reply.message, "type": kind, "code": code}}
 
 
-def _text(content):
-    return content if isinstance(content, str) else content[0].get("text", "")
-
-
-def _call(reply):
-    if isinstance(reply, Run):
-        return "bash", {"command": reply.command, "description": "A command"}
-    if isinstance(reply, Ask):
-        options = [{"label": option, "description": option} for option in reply.options]
-        question = {"question": reply.question, "header": "Question", "options": options}
-        return "question", {"questions": [question]}
-    return reply.name, reply.arguments
+def _usage(tokens):
+    prompt = tokens.input + tokens.cache_read + tokens.cache_write
+    cache = {"cached_tokens": tokens.cache_read, "cache_write_tokens": tokens.cache_write}
+    return {
+        "prompt_tokens": prompt,
+        "completion_tokens": tokens.output,
+        "total_tokens": prompt + tokens.output,
+        "prompt_tokens_details": cache,
+        "completion_tokens_details": {"reasoning_tokens": tokens.reasoning},
+    }
 
 
 def _chunk(delta, finish=None):

@@ -3,6 +3,8 @@
 import json
 import os
 
+from support.dialects import chat
+from support.mock_model import Ask, Delegate, Run, Write
 from support.real_agents import Dialog
 
 from muxcore.testing import require
@@ -21,6 +23,7 @@ QUIT = "/exit"
 
 def configure(sandbox, model, trusted=True):
     require("opencode")
+    chat.CLIENT = chat.Client(_call, _is_compaction, context=1_000_000)
     provider = {
         "npm": "@ai-sdk/openai-compatible",
         "options": {"baseURL": f"{model.url}/v1", "apiKey": "made-up"},
@@ -35,3 +38,22 @@ def configure(sandbox, model, trusted=True):
     }
     sandbox.write(".config/opencode/opencode.json", json.dumps(settings))
     os.environ["OPENCODE_DISABLE_MODELS_FETCH"] = "1"
+
+
+def _call(reply):
+    match reply:
+        case Run():
+            return "bash", {"command": reply.command, "description": "A command"}
+        case Write():
+            return "write", {"filePath": reply.path, "content": reply.content}
+        case Delegate():
+            task = {"description": "A task", "prompt": reply.prompt, "subagent_type": "general"}
+            return "task", task
+        case Ask():
+            options = [{"label": option, "description": option} for option in reply.options]
+            question = {"question": reply.question, "header": "Question", "options": options}
+            return "question", {"questions": [question]}
+
+
+def _is_compaction(body):
+    return "title generator" not in chat.text_of(body["messages"][0])
