@@ -225,7 +225,11 @@ CREATE INDEX launches_by_transcript ON launches (transcript) WHERE transcript IS
 CREATE INDEX limited_jobs ON jobs (run) WHERE limited_agent IS NOT NULL
 """
 
-MIGRATIONS = (LAUNCHES, RUNS, MESSAGES, HISTORY, AGENTS, QUEUES, REQUESTS, CONVERSATIONS)
+MERGES = """
+ALTER TABLE jobs ADD merged TEXT
+"""
+
+MIGRATIONS = (LAUNCHES, RUNS, MESSAGES, HISTORY, AGENTS, QUEUES, REQUESTS, CONVERSATIONS, MERGES)
 
 
 def migrate(connection: sqlite3.Connection, version: int, root: Path) -> None:

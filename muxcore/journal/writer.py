@@ -130,6 +130,8 @@ def _erase_environment_if_unneeded(journal: Journal, record: Record) -> None:
 
 def _write(journal: Journal, before: Record, after: Record) -> None:
     if after != before:
+        if isinstance(after, JobRecord) and after.merged != before.merged:
+            events.append(journal, "job.merged", after)
         _announce(journal, getattr(before, "state", None), after)
         if isinstance(after, LaunchRecord) and has_new_activity(before, after):
             events.append(journal, f"agent.{after.activity}", after)

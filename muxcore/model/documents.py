@@ -78,6 +78,7 @@ class JobStatus:
     limited_until: float | None = None
     usage: Usage | None = None
     cost_is_estimate: bool = False
+    merged: str | None = None  # the commit by which its work last reached its target
 
 
 @dataclass(frozen=True)

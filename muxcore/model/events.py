@@ -31,12 +31,14 @@ class Event:
     dialog: str | None = None
     host: str | None = None  # None on this machine
     limited_until: float | None = None
+    merged: str | None = None  # the commit that a job's target gained
 
 
 def event_types(names: Sequence[str]) -> list[str]:
     """The types that `names` stand for. A noun stands for all of its own."""
     states = {noun: set().union(*table.values()) for noun, table in TRANSITIONS.items()}
     states["agent"] = set(get_args(Activity))
+    states["job"].add("merged")
     known = sorted(f"{noun}.{state}" for noun in states for state in states[noun])
     for name in names:
         if name not in known and name not in states:
@@ -73,6 +75,7 @@ def particulars(subject: Subject) -> dict[str, Any]:
             facts.update(ref=recipient, message=subject.id, reason=subject.refusal)
         case JobRecord(reason=reason, action=action):
             facts.update(run=subject.run, job=subject.name, reason=reason, action=action)
+            facts.update(merged=subject.merged)
         case RunRecord():
             facts.update(run=subject.id, name=subject.plan)
     return {key: value for key, value in facts.items() if value is not None}

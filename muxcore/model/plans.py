@@ -85,6 +85,9 @@ class JobDefinition(NamedTuple):
     queue: str | None = None  # which kind of worker runs it, in a fleet
     added: bool = False  # by `add`, so that it stays although the plan lacks it
     budget: Budget | None = None
+    merge: str | None = None  # the branch that its work goes into
+    squash: bool = False
+    changes: bool = True  # its agent is expected to change something in its worktree
 
     @property
     def is_service(self) -> bool:

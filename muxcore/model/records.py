@@ -160,6 +160,7 @@ class JobRecord(NamedTuple):
     limited_until: float | None = None  # when it goes on, if that is known
     limited_since: float | None = None  # when the model last refused it, after having answered
     paused: bool = False  # it parked with its work intact, so a retry goes on from its phase
+    merged: str | None = None  # the commit by which its work last reached its target
 
     @property
     def ref(self) -> str:

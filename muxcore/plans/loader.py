@@ -84,6 +84,8 @@ def check_job(job: JobDefinition, place: str) -> None:
         refuse(place, "`name` holds a colon, which separates run from job in RUN:JOB. Remove it")
     if job.worktree is not None and _BAD_BRANCH.search(job.worktree):
         refuse(place, f"`worktree`: git allows no branch called {quoted(job.worktree)}. Change it")
+    if fault := _fault_in_merge(job):
+        refuse(place, fault)
     names: set[str] = set()
     for step in job.steps:
         here = f"{place}, step {quoted(step.name)}"
@@ -170,6 +172,9 @@ class _Builder:
             table.get("worktree"),
             table.get("queue"),
             budget=_budget(table),
+            merge=table.get("merge"),
+            squash=table.get("squash", False),
+            changes=table.get("changes", True),
         )
         check_job(job, place)
         return job
@@ -221,6 +226,22 @@ def _step(table: Table) -> Step:
     implied: Table = {} if "command" in table else {"command": (), "on_interrupt": "continue"}
     ready: Table = {"ready": Ready(**table["ready"])} if "ready" in table else {}
     return Step(**implied | table | ready)
+
+
+def _fault_in_merge(job: JobDefinition) -> str | None:
+    if job.merge is None:
+        return "`squash` says how to merge. Add `merge`, or remove it" if job.squash else None
+    faults = {
+        "`merge` needs a branch to merge from. Name one with `worktree`": job.worktree is None,
+        f"`merge`: git allows no branch called {quoted(job.merge)}. Change it": (
+            _BAD_BRANCH.search(job.merge)
+        ),
+        "`merge` names the job's own branch. Name the branch that its work is to go into": (
+            job.merge == job.worktree
+        ),
+        "`merge` would never happen, as a service never ends. Remove it": job.is_service,
+    }
+    return next((fault for fault, applies in faults.items() if applies), None)
 
 
 def _fault_in(step: Step, *, is_last: bool) -> str | None:

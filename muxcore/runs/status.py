@@ -107,6 +107,7 @@ def _job_status(
         *(job.name, job.state, at, job.reason, job.action, tried, mail, *agent),
         usage=usage,
         cost_is_estimate=is_estimate,
+        merged=job.merged,
     )
     return _with_limit(journal, job, status, limited) if job.has_work else status
 
