@@ -130,9 +130,8 @@ class World:
 
     def conversations(self):
         """The prompts of each of the robot's conversations."""
-        found = (
-            [e.text for e in each if isinstance(e, Prompt)] for each in self.transcripts.values()
-        )
+        records = self.transcripts.values()
+        found = ([entry.text for entry in each if isinstance(entry, Prompt)] for each in records)
         return list(filter(None, found))
 
     # Events
