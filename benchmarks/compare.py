@@ -2,6 +2,7 @@
 
 import sys
 
+from conversations import records
 from fleet import fleet, remote
 from floods import floods, reading
 from growth import history, one_job, tenfold
@@ -14,7 +15,7 @@ MEASURES = {
     measure.__name__: measure
     for measure in (
         *(startups, lag, cold, warm, fifty, gap),
-        *(send, dialog, exits, crowd),
+        *(send, dialog, exits, crowd, records),
         *(floods, reading, playback, history, one_job, tenfold),
         *(watching, memory, imports, remote, fleet),
     )

@@ -18,6 +18,7 @@ from muxcore.model import graph
 from muxcore.model.documents import Index, JobStatus, Report, RunStatus
 from muxcore.model.options import declared, seconds_or_none, spell
 from muxcore.model.plans import JobDefinition, Plan
+from muxcore.model.usage import Total, added_up
 from muxcore.plans.loader import load_plan
 from muxcore.system.deadline import Deadline
 from muxcore.temporal import records, submission
@@ -340,7 +341,7 @@ def _run_status(
         local = from_json(RunStatus, seen) if (seen := beat.seen or job.seen) else None
         backends |= {local.backend} if local else set()
         jobs.append(_job_status(run, job, local.jobs[0] if local else None, beat, address))
-    state = run.state()
+    state, spent = run.state(), added_up(Total(job.usage, job.cost_is_estimate) for job in jobs)
     return RunStatus(
         id=run.id,
         plan=run.plan.path,
@@ -351,6 +352,8 @@ def _run_status(
         created_at=run.created_at,
         ended_at=None if state == "running" else reading.changed_at,
         jobs=tuple(jobs),
+        usage=spent.usage,
+        cost_is_estimate=spent.is_estimate,
     )
 
 
