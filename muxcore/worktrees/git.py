@@ -14,6 +14,7 @@ from typing import IO, NamedTuple
 from muxcore.errors import BadInput, TimedOut
 from muxcore.system.deadline import Deadline
 from muxcore.system.locks import try_lock
+from muxcore.system.processes import server_environment
 
 # git sets these for a hook, from which muxcore may be called.
 _POINT_ELSEWHERE = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
@@ -85,6 +86,8 @@ class Git(NamedTuple):
 
     def commit(self, revision: str) -> str | None:
         """The commit's id, if there is one. Name a branch in full, as a tag may have its name."""
+        if "\0" in revision:
+            return None
         words = ("rev-parse", "--quiet", "--verify", "--end-of-options", f"{revision}^{{commit}}")
         result = self.run(*words)
         return result.output if result.status == 0 and result.output.isalnum() else None
@@ -100,6 +103,7 @@ class Checkout(NamedTuple):
     path: Path
     branch: str | None
     lock: str | None  # the reason, which may be empty
+    head: str | None = None
 
 
 class Repository:
@@ -121,22 +125,31 @@ class Repository:
             main = Path(f"{submodule_of}-{main.name}")
         self.home = Path(f"{main}.worktrees").resolve()  # of the worktrees that muxcore makes
 
+    @classmethod
+    def of_git_dir(cls, git_dir: Path) -> "Repository":
+        """Seen from its main checkout, which outlasts any worktree."""
+        return cls(str(git_dir.parent if git_dir.name == ".git" else git_dir))
+
     def checkouts(self) -> list[Checkout]:
         """The main one is first."""
         found = []
         for block in self.git("worktree", "list", "--porcelain").strip("\n").split("\n\n"):
             facts = dict(line.partition(" ")[::2] for line in block.split("\n"))
             branch = facts.get("branch", "").removeprefix("refs/heads/") or None
-            found.append(Checkout(Path(facts["worktree"]), branch, facts.get("locked")))
+            head = facts["HEAD"] if facts.get("HEAD", "").strip("0") else None
+            found.append(Checkout(Path(facts["worktree"]), branch, facts.get("locked"), head))
         return found
 
     def tip(self, branch: str) -> str | None:
         return self.git.commit(f"refs/heads/{branch}")
 
+    def lock_file(self, name: str) -> Path:
+        return self.git_dir / f"muxcore-{name}.lock"
+
     @contextlib.contextmanager
     def locked(self, name: str, deadline: Deadline) -> Iterator[None]:
         """Hold a lock that all processes share, as does `self.git`. Raises `TimedOut`."""
-        path = self.git_dir / f"muxcore-{name}.lock"
+        path = self.lock_file(name)
         while (lock := try_lock(path)) is None:
             if deadline.over:
                 raise TimedOut(f"another process holds {path}. Try again when it has finished.")
@@ -166,8 +179,17 @@ def _version(_search_path: str | None) -> tuple[int, ...]:
     return tuple(map(int, re.findall(r"\d+", Git("/")("--version"))[:2]))
 
 
+def pager() -> str:
+    """The shell command through which `git diff` would show its output here."""
+    git = Git(".")
+    own, as_switch = (git.run("config", *kind, "pager.diff") for kind in ((), ("--bool",)))
+    if own.status or as_switch.output == "true":
+        return git("var", "GIT_PAGER") or "cat"
+    return "cat" if as_switch.output == "false" else os.environ.get("GIT_PAGER", own.output) or "cat"
+
+
 def environment() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if name not in _POINT_ELSEWHERE}
+    return {k: v for k, v in server_environment().items() if k not in _POINT_ELSEWHERE}
 
 
 def _text(file: IO[bytes]) -> str:
