@@ -22,11 +22,13 @@ def show(texts: Iterable[str]) -> None:
     with contextlib.suppress(GitFailed):  # with --host, this machine needs no git
         command = pager()
     env = {"LESS": "FRX", "LV": "-c", **os.environ}  # as git sets them
-    with subprocess.Popen(["sh", "-c", command], stdin=subprocess.PIPE, env=env, bufsize=0) as shown:
-        signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is the pager's to take
+    signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is the pager's to take
+    with (
+        contextlib.suppress(BrokenPipeError),
+        subprocess.Popen(["sh", "-c", command], stdin=subprocess.PIPE, env=env) as shown,
+    ):
         assert shown.stdin
-        with contextlib.suppress(BrokenPipeError), open(shown.stdin.fileno(), "wb", closefd=False) as pipe:
-            pipe.writelines(map(_for_terminal, texts))
+        shown.stdin.writelines(map(_for_terminal, texts))
 
 
 def _for_terminal(text: str) -> bytes:

@@ -3,14 +3,15 @@
 import contextlib
 import functools
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import Literal
 
+from muxcore.agents import accounts
 from muxcore.context import Context
-from muxcore.errors import BadInput, MuxcoreError, TimedOut
+from muxcore.errors import BadInput, MuxcoreError, StorageError, TimedOut
 from muxcore.hints import hint
-from muxcore.journal import Journal, launches, runs, writer
+from muxcore.journal import Journal, launches, requests, runs, writer
 from muxcore.launches import launcher
 from muxcore.launches.evidence import reconcile
 from muxcore.launches.launcher import Launcher, LaunchSpec
@@ -18,13 +19,23 @@ from muxcore.model import recovery
 from muxcore.model.keys import digest
 from muxcore.model.plans import Argv, JobDefinition
 from muxcore.model.records import JobRecord, LaunchRecord
-from muxcore.monitor import RELAXED, Monitor
+from muxcore.monitor import USUAL
+from muxcore.plans.loader import is_branch
+from muxcore.runs.steps import CurrentStep
 from muxcore.worktrees import changes, making, registry
 from muxcore.worktrees.git import Git, GitFailed, Repository
 from muxcore.worktrees.making import Start
 from muxcore.worktrees.notes import Period, SetupLaunch, Worktree
 
 Pinner = Callable[[JobRecord, JobDefinition | None, JobDefinition], None]
+_LAST_LINES, _LAST_CHARACTERS = 3, 300  # of a failed setup's output, for its reason
+
+
+def check(journal: Journal, plan: str, jobs: Collection[JobDefinition]) -> None:
+    """Refuse a worktree that could not be made. A base may be the branch of an earlier job."""
+    run = runs.newest_of_plan(journal, plan) if any(job.base for job in jobs) else None
+    earlier = (runs.definition(journal, job) for job in runs.jobs(journal, run.id)) if run else ()
+    making.check(plan, jobs, [each.worktree for each in earlier if each and each.worktree])
 
 
 def pinner(journal: Journal) -> Pinner:
@@ -83,53 +94,66 @@ class Setup:
 class Workplace:
     """The worktree of one job, as its worker sees it."""
 
-    def __init__(self, context: Context, definition: JobDefinition, branch: str) -> None:
+    def __init__(self, context: Context, definition: JobDefinition) -> None:
         self._context, self._definition = context, definition
-        self.worktree = Worktree(Repository(definition.cwd), branch)
-        self.setup = Setup(context.journal, self.worktree, definition.setup)
-        self._is_claimed = False
+        self._is_claimed = False  # its notes name this job
 
-    def is_ready(self) -> bool:
+    @functools.cached_property
+    def worktree(self) -> Worktree:
+        return Worktree(Repository(self._definition.cwd), self._definition.worktree or "")
+
+    @property
+    def setup(self) -> Setup:
+        return Setup(self._context.journal, self.worktree, self._definition.setup)
+
+    def around(self, current: CurrentStep) -> CurrentStep:
+        with contextlib.suppress(BadInput):  # `make` says what is wrong
+            return current._replace(directory=str(self.worktree.path), worktree=self.worktree)
+        return current
+
+    def is_whole(self) -> bool:
         return self._is_claimed and making.is_whole(self.worktree)
 
     def make(self, job: JobRecord) -> None:
-        """It gives up if the driver must leave. Raises `BadInput` if git refuses."""
+        """It gives up if the driver must leave. Raises `BadInput` if it cannot be done."""
         context, definition = self._context, self._definition
         plan = runs.stored_run(context.journal, job.run).plan
         refs = (job.run, plan, job.ref, f"{plan}:{job.name}", job.name)
-        with contextlib.suppress(TimedOut):
-            start = Start(job.head, definition.base, definition.merge)
+        start = Start(job.head, definition.base, definition.merge)
+        try:
             making.make(context, self.worktree, start, refs)
-            if not self._is_claimed:
-                context.report(f"{job.name}: its worktree is {self.worktree.path}")
-            self._is_claimed = True
-
-    @contextlib.contextmanager
-    def turn_to_set_up(self) -> Iterator[bool]:
-        """False if `setup` is not for this job to start now."""
-        with contextlib.ExitStack() as held:
-            try:
-                at_once = self._context.deadline.within(0)
-                held.enter_context(self.worktree.repository.locked(self.worktree.in_use, at_once))
-            except TimedOut:
-                is_free = False
-            else:
-                is_free = True
-            yield is_free and self.setup.state() == "due"
+        except TimedOut:
+            return
+        except StorageError as error:  # the repository's, which must not stop other jobs
+            raise BadInput(f"its worktree cannot be made: {error.__cause__ or error}.") from None
+        if not self._is_claimed:
+            context.report(f"{job.name}: its worktree is {self.worktree.path}")
+        self._is_claimed = True
 
     def note_launches(self, job: JobRecord) -> None:
         """Note when the job's commands ran, so that `clean` can tell their files from others'."""
         journal = self._context.journal
         of_setup = {each.launch for each in runs.attempts(journal, job) if each.kind == "setup"}
         found = (each for each in launches.belonging_to(journal, job) if each.id not in of_setup)
-        self.setup.state()
-        self.worktree.note_more(worked=_periods(found))
+        with contextlib.suppress(BadInput, StorageError):  # `clean` then only keeps more
+            if self.worktree.exists:
+                self.setup.state()
+                self.worktree.note_more(worked=_periods(found))
+
+
+def setup_failure(context: Context, launch: LaunchRecord) -> str:
+    """It follows "its setup"."""
+    if launch.state == "lost" or launch.stop_reason == "abort":
+        return f"was {launch.state}"
+    said = accounts.end_of_output(context, launch).strip().splitlines()[-_LAST_LINES:]
+    output = f": {' '.join(' '.join(said).split())[-_LAST_CHARACTERS:]}" if said else ""
+    return recovery.failure_of("command", launch) + output
 
 
 def for_launch(directory: str, branch: str, base: str | None) -> Worktree:
     """Refuses a worktree that could not be made."""
     survey = making.Survey(repository := Repository(directory))
-    if branch.startswith("-") or branch in ("HEAD", "@") or "\0" in branch or not repository.git.holds("check-ref-format", f"refs/heads/{branch}"):
+    if not is_branch(branch):
         raise BadInput(f"git allows no branch called {branch[:200]!r}. Choose another.")
     survey.check(branch, base)
     if base is not None and branch not in survey.begun:
@@ -141,7 +165,13 @@ def launch_in(
     context: Context, worktree: Worktree, spec: LaunchSpec, base: str | None, setup: Argv | None
 ) -> LaunchRecord:
     """Make the worktree, see its `setup` through, and start the launch there."""
+    spec.check()
     with worktree.repository.locked(worktree.in_use, context.deadline):
+        if requests.find(context.journal, spec.key):
+            return launcher.launch(context, spec)  # a repeat, which makes nothing
+        if namesake := spec.name and launches.newest_named(context.journal, spec.name):
+            reconcile(context.journal, namesake.id)
+            launcher.check_name_is_free(context.journal, spec.name)
         making.make(context, worktree, Start(base=base), [spec.name] if spec.name else [])
         spec = spec._replace(cwd=os.fspath(worktree.path), env={**worktree.env(), **spec.env})
         if setup:
@@ -159,10 +189,11 @@ def _set_up(context: Context, worktree: Worktree, spec: LaunchSpec, command: Arg
         if context.deadline.over:
             raise TimedOut("the launch was cancelled, and has not started. Its setup goes on.")
         if state == "running":
-            context.deadline.pause(RELAXED)
+            context.deadline.pause(USUAL)
         elif own:
+            cause = setup_failure(context, reconcile(journal, own)).rstrip(".")
             raise MuxcoreError(
-                f"the command was not started, as its setup {_fate(reconcile(journal, own))}. "
+                f"the command was not started, as its setup {cause}. "
                 f"Look at {hint('logs', own)}, fix the cause, then launch it again."
             )
         else:
@@ -173,13 +204,6 @@ def _set_up(context: Context, worktree: Worktree, spec: LaunchSpec, command: Arg
                 starting.record()
                 starting.start()
             context.report(f"running its setup, as launch {own}")
-            Monitor(context, own).until_record(lambda record: not record.is_live)
-
-
-def _fate(launch: LaunchRecord) -> str:
-    if launch.state in ("lost", "aborted"):
-        return f"was {launch.state}"
-    return recovery.failure_of("command", launch)
 
 
 def _periods(found: Iterable[LaunchRecord]) -> list[Period]:

@@ -35,14 +35,13 @@ def clean(
     """None if it had gone already. `check_unused` raises `Stays` for a job or a launch."""
     # git must not be run from the directory that goes.
     repository = Repository.of_git_dir(worktree.repository.git_dir)
-    worktree, at_once = Worktree(repository, worktree.branch), context.deadline.within(0)
+    worktree = Worktree(repository, worktree.branch)
     facts = (worktree.branch, str(worktree.path))
     try:
         with repository.locked(making.LOCK, context.deadline), contextlib.ExitStack() as held:
-            try:
-                held.enter_context(repository.locked(worktree.in_use, at_once))
-            except TimedOut:
-                raise Stays("in_use", "a launch or a merge is at work in it. Let it end.") from None
+            held.enter_context(repository.locked(making.CLEANING_LOCK, context.deadline))
+            if not held.enter_context(worktree.if_unused()):
+                raise Stays("in_use", "a launch or a merge is at work in it. Let that finish.")
             if not is_left(worktree):
                 return None
             ignored = []
@@ -75,7 +74,7 @@ def _remove(context: Context, worktree: Worktree) -> list[str]:
     holders = [_holder(worktree, each) for each in dict.fromkeys([tip, own and own.head]) if each]
     ignored = _check_files(worktree, git.at(path)) if is_there else []
     if ignored:
-        context.report(f"{branch}: deleting what its commands left and git ignores: {some(ignored)}")
+        context.report(f"{branch}: deleting the ignored files of its job: {some(ignored)}")
     merged_into = next(filter(None, holders), "").partition("refs/heads/")[2]
     notes = worktree.notes()
     worktree.note(last=tip or notes.last, target=notes.target or merged_into or None)

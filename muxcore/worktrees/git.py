@@ -185,7 +185,8 @@ def pager() -> str:
     own, as_switch = (git.run("config", *kind, "pager.diff") for kind in ((), ("--bool",)))
     if own.status or as_switch.output == "true":
         return git("var", "GIT_PAGER") or "cat"
-    return "cat" if as_switch.output == "false" else os.environ.get("GIT_PAGER", own.output) or "cat"
+    is_off = as_switch.output == "false"
+    return ("" if is_off else os.environ.get("GIT_PAGER", own.output)) or "cat"
 
 
 def environment() -> dict[str, str]:

@@ -23,6 +23,7 @@ from muxcore.worktrees.git import Checkout, Repository
 from muxcore.worktrees.notes import Notes, Period, Worktree
 
 LOCK = "worktrees"  # held while any worktree of the repository is made or removed
+CLEANING_LOCK = "cleaning"  # held too, for a removal
 _OLDEST_GIT = (2, 33)
 _NAMED_AT_MOST = 5
 
@@ -67,7 +68,7 @@ def check(place: str, jobs: Collection[JobDefinition], others: Collection[str] =
 
 def is_whole(worktree: Worktree) -> bool:
     """For a user that the journal already shows, which a later `clean` will therefore see."""
-    if is_locked(worktree.repository.lock_file(LOCK)):
+    if is_locked(worktree.repository.lock_file(CLEANING_LOCK)):
         return False
     notes = worktree.notes()
     return worktree.exists and notes.making_since is None and notes.port is not None
@@ -257,7 +258,7 @@ def _fill(context: Context, worktree: Worktree) -> None:
     source = repository.git.run("rev-parse", "--show-toplevel").output  # a bare one has none
     if source and (names := contents.copy_included(inner, Path(source).resolve())):
         context.report(
-            f"{contents.INCLUDE}: {some(names)} not copied to {worktree.path}. A file must be "
+            f"{contents.INCLUDE}: left out of {worktree.path}: {some(names)}. A file must be "
             "ignored there too, and a link must stay inside the repository"
         )
 
@@ -272,7 +273,8 @@ def _checked_out_elsewhere(checkout: Checkout) -> str:
     if checkout.path.exists():
         return f"{fact}. Switch that to another branch, or choose another here."
     unlock = "" if checkout.lock is None else "`git worktree unlock` it and "
-    return f"git records that {fact}, which is gone. If it is for good, {unlock}run `git worktree prune`."
+    advice = f"If it is gone for good, {unlock}run `git worktree prune`."
+    return f"git has on record that {fact}, which is not there. {advice}"
 
 
 def _reason(branch: str) -> str:

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from muxcore.errors import BadInput
+from muxcore.errors import BadInput, TimedOut
 from muxcore.model import wire
 from muxcore.model.keys import digest
 from muxcore.system.deadline import Deadline
@@ -95,6 +95,16 @@ class Worktree:
         """`commit` has put the work so far on the target's first-parent line. Safe to repeat."""
         if commit not in (landed := self.notes().landed):
             self.note(base=commit, target=target, landed=(*landed, commit))
+
+    @contextlib.contextmanager
+    def if_unused(self) -> Iterator[bool]:
+        """Hold its `in_use` lock. False if another holder has it."""
+        with contextlib.ExitStack() as held:
+            is_free = False
+            with contextlib.suppress(TimedOut):
+                held.enter_context(self.repository.locked(self.in_use, Deadline().within(0)))
+                is_free = True
+            yield is_free
 
     @contextlib.contextmanager
     def at_work(self) -> Iterator[None]:
