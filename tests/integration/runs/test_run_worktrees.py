@@ -1,11 +1,13 @@
 """A job's worktree is made once, whatever dies, and what is in it is never lost."""
 
+import os
 import shutil
 import signal
+from pathlib import Path
 
 import pytest
-from support.harness import FULL, PATIENCE
-from support.plans import git, held, job, repository, step
+from support.harness import FULL, PATIENCE, ending
+from support.plans import commit, git, held, job, kinds, repository, step
 
 import muxcore
 from muxcore.testing import require
@@ -17,6 +19,11 @@ WHERE = 'log "$PWD" && cat tracked && git status --short > ~/changes'
 def repo(harness):
     require("git")
     return repository(harness.home / "repo")
+
+
+@pytest.fixture
+def tree(repo):
+    return Path(f"{repo}.worktrees/fix/a")
 
 
 def in_worktree(*steps, branch="fix/a", **keys):
@@ -54,6 +61,9 @@ def test_a_branch_that_only_a_remote_has_starts_there(harness, repo):
         ({"worktree": "main/sub"}, "cannot have both branches"),
         ({"worktree": "taken"}, "is in the way"),
         ({"cwd": "empty"}, "has no commit"),
+        ({"worktree": "gone"}, "which is not there.*git worktree prune"),
+        ({"base": "nope"}, "has no commit 'nope'"),
+        ({"base": "--all"}, "has no commit '--all'"),
     ],
 )
 def test_a_worktree_that_cannot_be_made_is_refused_before_anything_starts(
@@ -61,7 +71,10 @@ def test_a_worktree_that_cannot_be_made_is_refused_before_anything_starts(
 ):
     harness.sandbox.write("repo.worktrees/taken/notes", "mine")
     git(harness.home, "init", "-q", "empty")
-    with pytest.raises(muxcore.BadInput, match=f"job 'j': `worktree`: .*{cause}"):
+    git(repo, "worktree", "add", "-q", harness.home / "gone")
+    shutil.rmtree(harness.home / "gone")
+    key = "base" if "base" in keys else "worktree"
+    with pytest.raises(muxcore.BadInput, match=f"job 'j': `{key}`: .*{cause}"):
         muxcore.run(harness.plan(job("first"), {**in_worktree(), **keys}))
     assert muxcore.index(all=True) == muxcore.Index((), ())
 
@@ -83,13 +96,13 @@ def test_a_driver_killed_before_and_after_each_call_to_git(harness, repo):
         "    if argv[0] == 'git' and next(points) == {}: os.kill(os.getpid(), 9)\n"
         "subprocess.run = lambda argv, **k: (point(argv), run(argv, **k), point(argv))[1]"
     )
-    for number in range(0, 99, 1 if FULL else 3):
+    for number in range(0, 199, 1 if FULL else 7):
         plan = harness.plan(in_worktree(branch=f"b{number}x"), file=f"{number}.toml", backend="pty")
         if (status := harness.cli("run", plan, preamble=preamble.format(number)).returncode) == 0:
             break
         assert status == -signal.SIGKILL
         assert_resumes_into_one_whole_worktree(harness, repo, f"b{number}x")
-    assert 12 < number < 96
+    assert 12 < number < 190
 
 
 # git runs these in the middle of making a worktree. Each kills the driver, and perhaps git too.
@@ -157,8 +170,177 @@ def test_uncommitted_work_survives_retry_fresh_abort_and_prune(harness, repo):
 
 
 def test_a_worktree_whose_directory_was_deleted_is_made_again(harness, repo):
-    target = muxcore.add("night", ["log", "a"], name="a", cwd=repo, worktree="fix")
+    target = muxcore.add("night", ["log", "a"], name="a", cwd=repo, worktree="fix", setup="log up")
     target.wait(PATIENCE)
     shutil.rmtree(f"{repo}.worktrees")
     target.retry()
     assert (target.wait(PATIENCE).state, len(worktrees(repo))) == ("done", 1)
+    assert harness.log() == ["up", "a", "up", "a"]
+
+
+def test_a_worktree_whose_hook_failed_is_not_taken_as_made(harness, repo):
+    harness.sandbox.script("post-checkout", '[ -e ~/mended ] && log "$1" "$PWD"')
+    git(repo, "config", "core.hooksPath", "../bin")
+    target = muxcore.run(harness.plan(in_worktree(step("s")))).job()
+    target.retry()
+    assert (target.wait(PATIENCE).state, harness.log()) == ("parked", [])
+    harness.sandbox.write("mended", "")
+    target.retry()
+    assert target.wait(PATIENCE).state == "done"
+    assert harness.log() == ["0" * 40, f"{repo}.worktrees/fix/a", "s"]
+
+
+SUBJECT = "log $(git log -1 --format=%s)"
+
+
+def test_a_queued_job_starts_from_the_commit_that_was_head_when_it_was_added(harness, repo):
+    (repo / "sub").mkdir()
+    queued = {**in_worktree(step("s", SUBJECT)), "cwd": "repo/sub"}
+    run = muxcore.up(harness.plan(job("first", held("first")), queued))
+    harness.await_step("first")
+    git(repo, "switch", "-qc", "private")
+    commit(repo, "Private")
+    queued["step"] = [step("s", f"{SUBJECT} edited")]
+    muxcore.up(harness.plan(job("first", held("first")), queued))
+    harness.release("first")
+    assert (run.wait(PATIENCE).state, harness.log()) == ("done", ["first", "First", "edited"])
+
+
+def test_a_base_may_be_the_branch_of_an_earlier_job(harness, repo):
+    work = step("s", "git -c user.name=A -c user.email=a@b.c commit -q --allow-empty -m Lower")
+    upper = job("k", step("s", SUBJECT), cwd="repo", worktree="up", base="fix/a", needs=["j"])
+    assert muxcore.run(harness.plan(in_worktree(work), upper)).state == "done"
+    assert harness.log() == ["Lower"]
+
+
+def test_a_branch_on_two_remotes_is_chosen_as_git_chooses_it(harness, repo, tree):
+    for remote in ("one", "two"):
+        git(repo, "remote", "add", remote, harness.home / remote)
+        theirs = git(repo, "commit-tree", "-m", remote, "HEAD^{tree}")
+        git(repo, "update-ref", f"refs/remotes/{remote}/fix/a", theirs)
+    git(repo, "tag", "fix/a")
+    plan = harness.plan(in_worktree(step("s", SUBJECT)))
+    with pytest.raises(muxcore.BadPlan, match="on the remotes one and two"):
+        muxcore.run(plan)
+    git(repo, "config", "checkout.defaultRemote", "two")
+    assert (muxcore.run(plan).state, harness.log()) == ("done", ["two"])
+    assert git(tree, "rev-parse", "--symbolic-full-name", "HEAD", "@{upstream}").split() == [
+        "refs/heads/fix/a",
+        "refs/remotes/two/fix/a",
+    ]
+
+
+def test_a_detached_clone_with_no_branch_and_a_tag_of_that_name(harness, repo, tree):
+    git(repo, "switch", "-q", "--detach")
+    git(repo, "branch", "-D", "main")
+    git(repo, "tag", "fix/a")
+    assert muxcore.run(harness.plan(in_worktree())).state == "done"
+    assert git(tree, "symbolic-ref", "HEAD") == "refs/heads/fix/a"
+
+
+def test_submodules_are_checked_out_without_their_remotes(harness, repo, tree):
+    library, inner = repository(harness.home / "library"), repository(harness.home / "inner")
+    allow = ("-c", "protocol.file.allow=always", "submodule")
+    for outer, path in ((library, inner), (repo, library)):
+        git(outer, *allow, "add", "-q", path)
+        git(outer, "commit", "-qm", "Submodule")
+    git(repo, *allow, "update", "-q", "--init", "--recursive")
+    shutil.rmtree(library)
+    assert muxcore.run(harness.plan(in_worktree())).state == "done", harness.status()
+    assert (tree / "library/inner/tracked").read_text() == "committed"
+    assert harness.sandbox.read("changes") == ""
+    assert git(tree / "library", "remote", "get-url", "origin") == str(library)
+
+
+def test_only_listed_and_ignored_files_are_copied_and_none_from_or_to_outside(harness, repo, tree):
+    outside = harness.sandbox.write("outside/secret", "secret").parent
+    (repo / ".gitignore").write_text("*.env\nunlisted\n")
+    (repo / "escape").symlink_to(outside)
+    commit(repo, "Base")
+    git(repo, "tag", "base")
+    (repo / "escape").unlink()
+    (repo / ".gitignore").write_text("*.env\nunlisted\nignored-later\n")
+    (repo / ".worktreeinclude").write_bytes(b"\xef\xbb\xbf*.env\r\nignored-later\r\nloose\r\n")
+    for name in (".env", ":a b/é.env", "unlisted", "loose", "ignored-later", "escape/out.env"):
+        harness.sandbox.write(f"repo/{name}", name).chmod(0o600)
+    links = {"in": ".env", "far": "unlisted", "out": outside / "secret", "dir": outside}
+    for name, target in (links | {"loop": "loop.env"}).items():
+        (repo / f"{name}.env").symlink_to(target)
+    assert muxcore.run(harness.plan(in_worktree(base="base"))).state == "done", harness.status()
+    copied = git(tree, "ls-files", "-z", "--others").split("\0")[:-1]
+    assert {name: (tree / name).read_text() for name in copied} == {
+        ".env": ".env",
+        ":a b/é.env": ":a b/é.env",
+        "in.env": ".env",
+        "far.env": "unlisted",
+    }
+    assert (os.listdir(outside), (tree / ".env").stat().st_mode & 0o777) == (["secret"], 0o600)
+    assert (tree / "in.env").resolve() == tree / ".env"
+
+
+def test_each_worktree_has_ten_ports_of_its_own_and_one_setup(harness, repo):
+    keys = {"cwd": "repo", "setup": 'log "$MUXCORE_PORT" && mkdir once'}
+    says = step("s", 'log "$MUXCORE_PORT"; test -d once')
+    jobs = [job(name, says, worktree=name[0], **keys) for name in ("a1", "a2", "b")]
+    assert muxcore.run(harness.plan(*jobs, parallel=3)).state == "done", harness.status()
+    launch = muxcore.launch(["sh", "-c", says["command"]], worktree="b", **keys)
+    assert ending(launch) == ("exited", 0)
+    first, second = sorted(set(harness.log()), key=int)
+    assert int(second) - int(first) >= 10
+    assert (harness.log().count(first), harness.log().count(second)) == (3, 3)
+
+
+def test_a_failed_setup_parks_with_its_output_and_a_retry_repeats_it(harness, repo):
+    setup = "log setup; echo no compiler; test -e ~/mended"
+    target = muxcore.run(harness.plan(in_worktree(step("s", retries=2), setup=setup))).job()
+    assert target.status().reason == "its setup exited with status 1: no compiler"
+    harness.sandbox.write("mended", "")
+    for _ in range(2):
+        target.retry()
+        assert target.wait(PATIENCE).state == "done"
+    assert harness.log() == ["setup", "setup", "s", "s"]
+    assert "no compiler" in muxcore.get(f"{target.ref}:setup").logs().output
+
+
+@pytest.mark.parametrize("fate", ["adopted", "lost", "aborted"])
+def test_a_setup_that_outlives_its_driver(harness, repo, fate):
+    harness.plan(in_worktree(step("s", verify="log check"), setup=["hold", "setup"]))
+    harness.crash_in("setup")
+    target = harness.run().job()
+    if fate == "lost":
+        harness.kill_pane()
+        target.launch().wait(PATIENCE)
+    elif fate == "aborted":
+        target.abort()
+    harness.release("setup")
+    target.retry() if fate == "aborted" else muxcore.up(harness.path)
+    assert target.wait(PATIENCE).state == "done"
+    setups = ["setup"] * (1 if fate == "adopted" else 2)
+    assert (harness.log(), kinds(target)) == ([*setups, "s", "check"], [*setups, "command", "verify"])
+
+
+def test_a_launch_whose_setup_fails_does_not_start(harness, repo, tree):
+    words = ("launch", "--cwd", repo, "--worktree", "fix/a", "--key", "k", "--wait")
+    refused = harness.cli(*words, "--base", "nope", "--", "log", "ran")
+    assert (refused.returncode, tree.exists()) == (2, False)
+    words += ("--setup", "log setup; echo broken; test -e ~/mended", "--", "log", "ran")
+    failed = harness.cli(*words)
+    assert failed.returncode == 1 and "its setup exited with status 1: broken" in failed.stderr
+    harness.sandbox.write("mended", "")
+    assert [harness.cli(*words).returncode for _ in range(2)] == [0, 0]
+    assert harness.log() == ["setup", "setup", "ran"]
+
+
+def test_an_edit_applies_to_the_items_that_have_not_begun(harness):
+    def plan(word):
+        command = ["sh", "-c", f'log {word}; hold "$MUXCORE_ITEM"']
+        return harness.plan(job("j{item}", step("s", command), each=["a", "b", "c"]))
+
+    harness.release("a")
+    run = muxcore.up(plan("old"))
+    harness.await_step("b")
+    muxcore.up(plan("new"))
+    for item in "bc":
+        harness.release(item)
+    assert run.wait(PATIENCE).state == muxcore.up(plan("new")).state == "done"
+    assert harness.log() == ["old", "a", "old", "b", "new", "c"]
