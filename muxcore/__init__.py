@@ -8,6 +8,7 @@ if TYPE_CHECKING:
         Client,
         add,
         backends,
+        clean,
         events,
         get,
         index,
@@ -50,6 +51,7 @@ if TYPE_CHECKING:
     )
     from muxcore.model.events import Event
     from muxcore.model.usage import Usage
+    from muxcore.model.work import Cleaned
     from muxcore.protocol import (
         PROTOCOL_VERSION,
         Attaches,
@@ -72,13 +74,13 @@ if TYPE_CHECKING:
 __version__ = "0.2.0"
 __all__ = [
     "PROTOCOL_VERSION", "Answer", "Attaches", "Backend", "BackendError", "BackendSpec", "BadInput",
-    "BadPlan", "BadPlugin", "Captures", "Client", "CorruptState", "CurrentCommand", "EntersLines",
-    "Event", "FindsPanes", "Index", "Job", "JobStatus", "Launch", "LaunchFailed", "LaunchStatus",
-    "Log", "Message", "MuxcoreError", "NoMatch", "NoOutcome", "NotFound", "Pane", "PaneGone",
-    "ReadsScreen", "RecordsOutput", "Refused", "ReportsCommand", "ReportsViewers", "Run",
-    "RunStatus", "Screen", "SplitRequest", "StorageError", "TimedOut", "TranscriptEntry",
+    "BadPlan", "BadPlugin", "Captures", "Cleaned", "Client", "CorruptState", "CurrentCommand",
+    "EntersLines", "Event", "FindsPanes", "Index", "Job", "JobStatus", "Launch", "LaunchFailed",
+    "LaunchStatus", "Log", "Message", "MuxcoreError", "NoMatch", "NoOutcome", "NotFound", "Pane",
+    "PaneGone", "ReadsScreen", "RecordsOutput", "Refused", "ReportsCommand", "ReportsViewers",
+    "Run", "RunStatus", "Screen", "SplitRequest", "StorageError", "TimedOut", "TranscriptEntry",
     "Unreachable", "Unsupported", "Usage",
-    "add", "backends", "events", "get", "hookimpl", "index", "launch", "list_agents",
+    "add", "backends", "clean", "events", "get", "hookimpl", "index", "launch", "list_agents",
     "load_backend", "prune", "retry", "run", "up", "wait",
 ]  # fmt: skip
 

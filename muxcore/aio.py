@@ -25,6 +25,7 @@ __all__ = [
     "Launch",
     "Run",
     "add",
+    "clean",
     "events",
     "get",
     "index",
@@ -124,6 +125,8 @@ class _PaneHolder(_Handle[Blocking]):
     logs = _plain(muxcore.Launch.logs)
     follow = _iterating(muxcore.Launch.follow)
     transcript = _iterating(muxcore.Launch.transcript)
+    diff = _plain(muxcore.Launch.diff)
+    diff_pages = _iterating(muxcore.Launch.diff_pages)
     send = _plain(muxcore.Launch.send)
     ask = _plain(muxcore.Launch.ask)
     keys = _plain(muxcore.Launch.keys)
@@ -177,6 +180,7 @@ class Client:
     get = _method(muxcore.Client.get, _handle)
     events = _iterating(muxcore.Client.events)
     index = _plain(muxcore.Client.index)
+    clean = _plain(muxcore.Client.clean)
     prune = _plain(muxcore.Client.prune)
 
 
@@ -188,6 +192,7 @@ retry = _awaitable(muxcore.retry, Job)
 get = _awaitable(muxcore.get, _handle)
 events = _iterator(muxcore.events)
 index = _awaitable(muxcore.index, lambda found: found)
+clean = _awaitable(muxcore.clean, lambda result: result)
 prune = _awaitable(muxcore.prune, list)
 
 Waited = TypeVar("Waited", bound=Launch | Run | Job)

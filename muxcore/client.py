@@ -10,6 +10,7 @@ from typing import Concatenate, Literal, ParamSpec, TypeVar
 from muxcore.handles import Job, Launch, Run, handle_for
 from muxcore.model.documents import Index, LaunchStatus, Pruned, RunStatus
 from muxcore.model.events import Event
+from muxcore.model.work import Cleaned
 from muxcore.plugins import Plugins
 from muxcore.plugins import backends as backend_plugins
 from muxcore.plugins.agents import AgentReport
@@ -23,6 +24,7 @@ from muxcore.transports.ssh import SshTransport
 from muxcore.verbs.add import Add
 from muxcore.verbs.agents import ListAgents
 from muxcore.verbs.backends import ListBackends
+from muxcore.verbs.clean import Clean
 from muxcore.verbs.events import ReadEvents, read_events
 from muxcore.verbs.launch import StartLaunch
 from muxcore.verbs.prune import Prune
@@ -80,6 +82,9 @@ class Client:
     def _ids(self, result: Pruned) -> list[str]:
         return list(result.pruned)
 
+    def _cleaned(self, result: Cleaned) -> Cleaned:
+        return result
+
     def _backends(self, reports: tuple[BackendReport, ...]) -> list[BackendReport]:
         return list(reports)
 
@@ -92,6 +97,7 @@ class Client:
     add = method(Add, _job)
     retry = method(Retry, _job)
     index = method(List, _index)
+    clean = method(Clean, _cleaned)
     prune = method(Prune, _ids)
     backends = method(ListBackends, _backends)
     list_agents = method(ListAgents, _agents)
@@ -141,6 +147,7 @@ retry = _function("retry", Client.retry)
 get = _function("get", Client.get)
 events = _function("events", Client.events)
 index = _function("index", Client.index)
+clean = _function("clean", Client.clean)
 prune = _function("prune", Client.prune)
 backends = _function("backends", Client.backends)
 load_backend = _function("load_backend", Client.load_backend)

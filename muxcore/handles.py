@@ -20,6 +20,7 @@ from muxcore.verbs.ask import Ask
 from muxcore.verbs.attach import Attach
 from muxcore.verbs.capture import Capture
 from muxcore.verbs.close import Close
+from muxcore.verbs.diff import Diff, diff_pages
 from muxcore.verbs.drain import Drain
 from muxcore.verbs.keys import Keys
 from muxcore.verbs.launch import PaneHandle
@@ -117,6 +118,16 @@ class PaneHolder(Handle[Document]):
     ) -> Iterator[TranscriptEntry]:
         """Its agent's conversation. With `follow`, until the agent ends or `cancel` is set."""
         return entries_of(self.client, ReadTranscript(self.ref, follow=follow, tail=tail), cancel)
+
+    def diff(self, *, stat: bool = False) -> str:
+        """Its worktree against its base, uncommitted work included, as `git diff` prints it."""
+        return "".join(self.diff_pages(stat=stat))
+
+    def diff_pages(
+        self, *, stat: bool = False, cancel: threading.Event | None = None
+    ) -> Iterator[str]:
+        """The same, in pages of up to 1 MiB, which all show the worktree at one moment."""
+        return (page.text for page in diff_pages(self.client, Diff(self.ref, stat=stat), cancel))
 
     def keys(self, *keys: str, expect: str | None = None, key: str | None = None) -> None:
         """Press keys, such as "Enter" or "y". With `expect`, only if an agent's open dialog, or

@@ -31,8 +31,11 @@ def safe(text: str) -> str:
 
 def paint(text: str, state: str) -> str:
     code = next((code for code, states in _COLOURS.items() if state in states), None)
-    wanted = _is_terminal(sys.stdout) and not os.environ.get("NO_COLOR")
-    return f"\x1b[{code}m{text}\x1b[0m" if code and wanted else text
+    return f"\x1b[{code}m{text}\x1b[0m" if code and has_colours() else text
+
+
+def has_colours() -> bool:
+    return _is_terminal(sys.stdout) and not os.environ.get("NO_COLOR")
 
 
 def print_json(document: object, **extra: object) -> None:

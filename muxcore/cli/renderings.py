@@ -282,6 +282,23 @@ def transcript(cli: Invocation, request: verbs.transcript.ReadTranscript) -> int
     return 0
 
 
+@rendering(JSON)
+def diff(cli: Invocation, request: verbs.diff.Diff) -> int:
+    from muxcore.cli import pager  # which is slow to import
+
+    request.to_terminal = output.has_colours() and not cli.args.json
+    request.limit = verbs.diff.LARGEST_PAGE
+    found = verbs.diff.diff_pages(cli, request)
+    first = next(found)  # so that no pager opens for an error
+    texts = itertools.chain([first.text], (page.text for page in found))
+    if cli.args.json:
+        facts = {"branch": first.branch, "worktree": first.worktree, "changes": first.changes}
+        output.print_json(facts, diff="".join(texts))
+    elif first.text:
+        pager.show(texts)
+    return 0
+
+
 @rendering()
 def capture(cli: Invocation, request: verbs.capture.Capture) -> int:
     print(cli.call(request).rstrip())
@@ -443,6 +460,17 @@ def drain(cli: Invocation, request: verbs.drain.Drain) -> int:
         output.note(f"run {run_id} has no driver, so there is nothing to drain.")
     if cli.args.json:
         output.print_json(cli.call(verbs.status.Status(run_id)).status)
+    return 0
+
+
+@rendering(JSON)
+def clean(cli: Invocation, request: verbs.clean.Clean) -> int:
+    with output.Progress("cleaning", keep_lines=True) as progress:
+        result = cli.call(request, progress=progress)
+    lines = [f"removed {each.branch}" for each in result.removed]
+    lines += [f"kept {each.branch}: {each.detail}" for each in result.kept]
+    with output.status_stands():
+        cli.show(result, output.safe("\n".join(lines)) or "there is no worktree to clean")
     return 0
 
 

@@ -27,7 +27,8 @@ _OPTIONAL = ("ACTIVITY", "COST", "HOST")  # columns that are left out when they 
 
 def index(found: Index) -> str:
     steps = {
-        attempt.launch: f"{run.id}:{job.name}:{attempt.step}"
+        attempt.launch: f"{run.id}:{job.name}:"
+        + ("setup" if attempt.kind == "setup" else attempt.step)
         + (":verify" if attempt.kind == "verify" else "")
         for run in found.runs
         for job in run.jobs

@@ -44,7 +44,8 @@ def children(journal: Journal, launch_id: str) -> list[LaunchRecord]:
 
 def newest_of_step(journal: Journal, name: str) -> LaunchRecord | None:
     """By the name that a step's pane has, JOB/STEP or JOB/STEP (verify)."""
-    label = "job || '/' || step || CASE kind WHEN 'verify' THEN ' (verify)' ELSE '' END"
+    suffix = "CASE WHEN kind IN ('verify', 'setup') THEN ' (' || kind || ')' ELSE '' END"
+    label = f"job || '/' || step || {suffix}"
     of_step = f"id IN (SELECT launch FROM attempts WHERE {label} = ?)"
     return next(iter(_select(journal, f"WHERE {of_step} ORDER BY number DESC LIMIT 1", name)), None)
 

@@ -154,7 +154,7 @@ def attempts_by_job(journal: Journal, run_id: str) -> defaultdict[str, list[Atte
 def step_has_started(journal: Journal, job: JobRecord) -> bool:
     """Whether any launch of the current step may have run."""
     step = current_step(journal, job)
-    clause = f"""{_OF_JOB} AND step = ?
+    clause = f"""{_OF_JOB} AND step = ? AND kind != 'setup'
         AND (SELECT state FROM launches WHERE id = launch) != 'failed' LIMIT 1"""
     return bool(step and journal.select(AttemptRecord, clause, job.run, job.name, step.name))
 

@@ -220,6 +220,7 @@ ALTER TABLE runs ADD budget TEXT;
 ALTER TABLE jobs ADD limited_agent TEXT;
 ALTER TABLE jobs ADD limited_until REAL;
 ALTER TABLE jobs ADD limited_since REAL;
+ALTER TABLE jobs ADD head TEXT;
 ALTER TABLE jobs ADD paused INTEGER NOT NULL DEFAULT 0;
 CREATE INDEX launches_by_transcript ON launches (transcript) WHERE transcript IS NOT NULL;
 CREATE INDEX limited_jobs ON jobs (run) WHERE limited_agent IS NOT NULL

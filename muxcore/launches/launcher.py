@@ -121,7 +121,7 @@ def _start(context: Context, spec: LaunchSpec) -> LaunchRecord:
             reconcile(journal, namesake.id)
         with journal.transaction(synced=bool(spec.key)):
             if not (earlier := requests.find(journal, spec.key)):  # a repeat may have got in first
-                _check_name_is_free(journal, spec.name)
+                check_name_is_free(journal, spec.name)
                 launcher.record()
                 requests.claim(journal, spec.key, launcher.id)
         if not earlier:
@@ -129,7 +129,7 @@ def _start(context: Context, spec: LaunchSpec) -> LaunchRecord:
     return _await_start(context, earlier.owner)
 
 
-def _check_name_is_free(journal: Journal, name: str | None) -> None:
+def check_name_is_free(journal: Journal, name: str | None) -> None:
     if name and (namesake := launches.newest_named(journal, name)) and namesake.is_live:
         raise Refused(
             f"the name {name!r} belongs to launch {namesake.id}, which is "

@@ -1,6 +1,7 @@
 """What a model gets from each tool. A verb that has no function here gives its result as it is."""
 
 import contextlib
+import os
 from dataclasses import replace
 
 from muxcore import verbs
@@ -172,3 +173,19 @@ def events(call: Call, request: verbs.events.ReadEvents) -> Document:
     last = shown[-1].seq if is_cut else page.last
     more = call.again("Later events are left out.", after=last) if is_cut or page.more else {}
     return more | {"events": pages.plain(shown), "last": last}
+
+
+@rendering(cursor={"type": "string", "description": "See `next`"})
+def diff(call: Call, request: verbs.diff.Diff) -> Document:
+    page = call.perform(replace(request, limit=pages.PAGE))
+    more = call.again("The rest is left out.", cursor=page.cursor) if page.cursor else {}
+    facts = {"branch": page.branch, "worktree": page.worktree, "changes": pages.plain(page.changes)}
+    return more | facts | {"diff": os.fsencode(page.text).decode(errors="replace")}
+
+
+@rendering()
+def clean(call: Call, request: verbs.clean.Clean) -> Document:
+    removed, kept = call.perform(request)
+    shown = pages.first_that_fit(each._replace(files=()) for each in kept)  # `detail` names some
+    left_out = {"kept_left_out": len(kept) - len(shown)} if len(shown) < len(kept) else {}
+    return {"removed": pages.plain(removed), "kept": pages.plain(shown), **left_out}

@@ -88,6 +88,12 @@ class JobDefinition(NamedTuple):
     merge: str | None = None  # the branch that its work goes into
     squash: bool = False
     changes: bool = True  # its agent is expected to change something in its worktree
+    base: str | None = None  # where its branch starts
+    setup: Argv | None = None  # run once in its worktree
+
+    @property
+    def waits_for_others(self) -> bool:
+        return bool(self.needs)
 
     @property
     def is_service(self) -> bool:

@@ -108,7 +108,7 @@ def checked(text: str) -> str:
 # What the current step needs next. "feedback" is to be told why its last try failed, and "ready"
 # is a service that needs nothing.
 Phase = Literal["command", "continue", "feedback", "verify", "verified", "ready"]
-Kind = Literal["command", "continue", "follow_up", "verify"]
+Kind = Literal["command", "continue", "follow_up", "verify", "setup"]
 Outcome = Literal["succeeded", "failed", "lost", "withdrawn", "aborted", "limited"]
 
 OUTLINE = "outline"  # the version of a job whose definition has been pruned
@@ -161,6 +161,7 @@ class JobRecord(NamedTuple):
     limited_since: float | None = None  # when the model last refused it, after having answered
     paused: bool = False  # it parked with its work intact, so a retry goes on from its phase
     merged: str | None = None  # the commit by which its work last reached its target
+    head: str | None = None  # the commit that its branch starts at, if that was fixed at once
 
     @property
     def ref(self) -> str:

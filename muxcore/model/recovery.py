@@ -116,6 +116,18 @@ def after_loss(
             return _parked(job, step, f"was interrupted, and {why}")
 
 
+def after_setup(job: JobRecord, outcome: Outcome, cause: str, witnessed: bool) -> JobRecord:
+    """The step is where it was, and has spent no retry. `cause` follows "its setup"."""
+    job = job._replace(losses=job.losses + (outcome == "lost" and witnessed))
+    if outcome == "aborted":
+        return after_abort(job, "its setup was aborted")
+    if outcome == "failed" or job.losses > MOST_LOSSES:
+        advise = partial(advice.for_parked, job.ref, has_output=True, continues=False)
+        job = job._replace(reason=f"its setup {cause}", action=advice.to_store(advise))
+        return job._replace(state="parked", paused=True)
+    return job
+
+
 def after_survival(job: JobRecord, step: Step, survivors: str) -> JobRecord:
     """Another try would run beside what is left of the last."""
     return _parked(job, step, f"left processes that SIGKILL did not end: {survivors}")

@@ -32,7 +32,7 @@ _STRING_OR_COMMENT = re.compile(
 )
 
 MARK = "{item}"
-_COMMANDS = ("command", "verify", "continue_with")
+_COMMANDS = ("command", "verify", "continue_with", "setup")
 _PATHS = ("cwd", "transcript")
 
 Table = dict[str, Any]
@@ -78,11 +78,18 @@ def check_needs(place: str, needs: Mapping[str, Sequence[str]]) -> None:
         refuse(place, f"`needs` is circular: {circle}{more}. Remove one of those entries")
 
 
+def is_branch(name: str) -> bool:
+    return bool(name) and not _BAD_BRANCH.search(name)
+
+
 def check_job(job: JobDefinition, place: str) -> None:
     _check_name(job.name, place)
     if ":" in job.name:
         refuse(place, "`name` holds a colon, which separates run from job in RUN:JOB. Remove it")
-    if job.worktree is not None and _BAD_BRANCH.search(job.worktree):
+    for key in ("base", "setup"):
+        if getattr(job, key) is not None and job.worktree is None:
+            refuse(place, f"`{key}` is for a worktree. Name its branch with `worktree`")
+    if job.worktree is not None and not is_branch(job.worktree):
         refuse(place, f"`worktree`: git allows no branch called {quoted(job.worktree)}. Change it")
     if fault := _fault_in_merge(job):
         refuse(place, fault)
@@ -154,9 +161,10 @@ class _Builder:
             yield self._job(table, None, place)
             return
         _check_items_differ(table, each, place)
+        _check_not_in_code(table, place)
         for item in each:
             self._count(size=_size(table, item))
-            for step in steps:
+            for step in (table, *steps):
                 _check_adds_no_code(step, item, place)
             filled = _fill(table, item)
             yield self._job(filled, item, f"{self._path}: job {quoted(filled['name'])}")
@@ -172,6 +180,8 @@ class _Builder:
             table.get("worktree"),
             table.get("queue"),
             budget=_budget(table),
+            base=table.get("base"),
+            setup=table.get("setup"),
             merge=table.get("merge"),
             squash=table.get("squash", False),
             changes=table.get("changes", True),

@@ -273,6 +273,8 @@ JOB: Keys = {
     "merge": (text, "A branch. The job is done once its worktree's work is merged into that"),
     "squash": (boolean, "Merge its work as one plain commit"),
     "changes": (boolean, "false if its agent is not expected to change anything (true)"),
+    "base": (name, "The commit at which the worktree's branch starts"),
+    "setup": (command, "Run once in the new worktree, before any step"),
     "env": (variables, "Variables for its steps"),
     "queue": (name, "In a fleet, the queue of the workers that may run it"),
     "budget": (_BUDGET, "The job parks once its agents have spent this"),

@@ -12,7 +12,6 @@ import time
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
-from muxcore import worktrees
 from muxcore.context import Context
 from muxcore.errors import BadInput, BadPlan, MuxcoreError, Refused, TimedOut
 from muxcore.hints import hint
@@ -24,7 +23,7 @@ from muxcore.model.plans import JobDefinition, Plan
 from muxcore.model.records import OUTLINE, JobRecord, RunRecord
 from muxcore.plans.loader import load_plan
 from muxcore.plugins import backends
-from muxcore.runs import aborts, edits, steps
+from muxcore.runs import aborts, edits, steps, workplace
 from muxcore.runs.damage import check_journal, check_records
 from muxcore.runs.driver import Driver, detach
 from muxcore.runs.lease import DEFAULT_GRACE, Control, DrivenRun, Lease
@@ -64,7 +63,7 @@ class Change(NamedTuple):
 def check_jobs(context: Context, place: str, jobs: Collection[JobDefinition]) -> None:
     """Refuse what reading a plan cannot know to be wrong: its agents and its repositories."""
     steps.check_agents(context.plugins, place, jobs)
-    worktrees.check(place, jobs)
+    workplace.check(context.journal, place, jobs)
 
 
 def check_plan(context: Context, plan: Plan, *, fresh: bool = False) -> None:

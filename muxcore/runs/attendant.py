@@ -42,6 +42,8 @@ class Attendant:
         step, is_ready = current.step, current.job.phase == "ready"
         if launch.state != "running" or launch.process is None or launch.stop_reason:
             return RELAXED
+        if attempt.kind == "setup":
+            return math.inf
         # A service that an earlier driver started may have been ready for days.
         adopted_service = step.ready and attempt.generation != self._driven.run.generation
         age = processes.seconds_since(self._began if adopted_service else launch.process)

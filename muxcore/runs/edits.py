@@ -22,6 +22,7 @@ from muxcore.model.plans import JobDefinition, Plan
 from muxcore.model.records import OUTLINE, JobRecord, Phase, RunRecord
 from muxcore.plans.loader import MOST_JOBS, check_needs
 from muxcore.plans.schema import quoted
+from muxcore.runs.workplace import Pinner, pinner
 from muxcore.system.installed import declared
 from muxcore.system.processes import server_environment
 
@@ -33,10 +34,10 @@ def apply_plan(journal: Journal, run: RunRecord, plan: Plan) -> None:
     writer.change(journal, run, notify=notify, **settings)
     apply_budget(journal, run, plan)
     stored = {job.name: job for job in runs.jobs(journal, run.id)}
-    order = list(plan.jobs)
+    order, pin = list(plan.jobs), pinner(journal)
     for job in stored.values():
         if job.name in plan.jobs:
-            redefine(journal, run, job, plan.jobs[job.name])
+            redefine(journal, run, job, plan.jobs[job.name], pin)
         elif _was_added(journal, job):
             order.append(job.name)
         else:
@@ -44,7 +45,7 @@ def apply_plan(journal: Journal, run: RunRecord, plan: Plan) -> None:
             writer.forget_job(journal, job)
     for position, name in enumerate(order):
         if name not in stored:
-            _add(journal, run, plan.jobs[name], position)
+            _add(journal, run, plan.jobs[name], position, pin)
         elif stored[name].position != position:
             writer.change(journal, stored[name], position=position)
     if len(order) > len(plan.jobs):
@@ -68,9 +69,16 @@ def check_edits(journal: Journal, run: RunRecord, plan: Plan) -> None:
             _check_edit(journal, run, job, plan.jobs.get(job.name))
 
 
-def redefine(journal: Journal, run: RunRecord, job: JobRecord, definition: JobDefinition) -> None:
+def redefine(
+    journal: Journal, run: RunRecord, job: JobRecord, definition: JobDefinition, pin: Pinner
+) -> None:
     if job.version != definition.digest():
         _check_edit(journal, run, job, definition)
+        stored = runs.definition(journal, job)
+        if _is_under_way(job) and stored and stored.steps:  # an item finishes its step as it began
+            steps = list(definition.steps)
+            steps[job.steps_done] = stored.steps[job.steps_done]
+            definition = definition._replace(steps=tuple(steps))
         after = recovery.redefined(job, len(definition.steps))
         writer.replace(journal, job, after)
         # What was pruned comes back only when it is needed. See `ready_waiting_jobs`.
@@ -79,10 +87,12 @@ def redefine(journal: Journal, run: RunRecord, job: JobRecord, definition: JobDe
             writer.change(journal, job, needs="\n".join(definition.needs))
         else:
             writer.define(journal, job, definition)
+            pin(job, stored, definition)
 
 
 def ready_waiting_jobs(journal: Journal, run: RunRecord, plan: Plan | None) -> None:
     """After a retry, give back to the jobs with work what a prune or an abort took from them."""
+    pin = pinner(journal)
     for job in runs.jobs(journal, run.id):
         if job.has_work and job.version != OUTLINE:
             stand_in_for_adder(journal, job)
@@ -95,6 +105,7 @@ def ready_waiting_jobs(journal: Journal, run: RunRecord, plan: Plan | None) -> N
             _check_edit(journal, run, job, plan.jobs[job.name])
             writer.replace(journal, job, recovery.redefined(job, len(plan.jobs[job.name].steps)))
             writer.define(journal, job, plan.jobs[job.name])
+            pin(job, None, plan.jobs[job.name])
 
 
 def note_phase_to_retry(journal: Journal, job: JobRecord) -> None:
@@ -124,7 +135,7 @@ def add_job(journal: Journal, run: RunRecord, definition: JobDefinition) -> None
         for job in graph.startable(runs.jobs(journal, run.id)):
             writer.replace(journal, job, recovery.after_abort(job, "the run was aborted"))
     passed = " ".join(passed_on(definition.env))
-    remember(journal, _add(journal, run, definition, position, passed))
+    remember(journal, _add(journal, run, definition, position, pinner(journal), passed))
 
 
 def retry(
@@ -146,15 +157,25 @@ def retry(
         after = recovery.reopened(job)._replace(steps_done=_position_of(journal, job, from_step))
     writer.replace(journal, job, after)
     if edited:
-        redefine(journal, run, after, edited)
+        redefine(journal, run, after, edited, pinner(journal))
 
 
 def _add(
-    journal: Journal, run: RunRecord, definition: JobDefinition, position: int, passed: str = ""
+    journal: Journal,
+    run: RunRecord,
+    definition: JobDefinition,
+    position: int,
+    pin: Pinner,
+    passed: str = "",
 ) -> JobRecord:
     writer.add(journal, job := JobRecord(run.id, definition.name, position, "", passed=passed))
     writer.define(journal, job, definition)
+    pin(job, None, definition)
     return job
+
+
+def _is_under_way(job: JobRecord) -> bool:
+    return job.in_flight is not None or (job.has_work and job.phase != "command")
 
 
 def _check_edit(
@@ -165,13 +186,16 @@ def _check_edit(
             f"{run.plan}: job {job.name!r} has the name of one that `add` made. Nothing was "
             "changed. Rename it in the plan."
         )
-    under_way = job.in_flight is not None or (job.has_work and job.phase != "command")
+    under_way = _is_under_way(job)
+    # The items of `each` share their steps, so an edit for the rest must pass those that began.
+    is_item = new is not None and new.item is not None
     steps, begun = new.steps if new else (), runs.steps(journal, job)[: job.steps_done + under_way]
     fault = None
     if begun and new and new.worktree != _worktree(journal, job):
         fault = "has begun, and its `worktree` has been changed"
     for old in reversed(begun):
-        if old.position >= len(steps) or steps[old.position].digest() != old.digest:
+        step = steps[old.position] if old.position < len(steps) else None
+        if not step or (step.name != old.name if is_item else step.digest() != old.digest):
             state = "done" if old.position < job.steps_done else "in flight"
             fault = f"step {old.name!r} is already {state}, and has been changed, moved or removed"
     if fault:
@@ -212,6 +236,8 @@ def _phase_to_retry(journal: Journal, job: JobRecord, edited: JobDefinition | No
     if job.paused:
         return job.phase
     for last in runs.attempts(journal, job)[-1:]:
+        if last.kind == "setup":
+            return job.phase
         if (launch := launches.find(journal, last.launch)) is None:
             return job.phase  # as `note_phase_to_retry` left it
         is_current = last.outcome == "aborted" or job.phase != "command"  # not of an earlier round

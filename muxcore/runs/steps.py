@@ -29,6 +29,7 @@ from muxcore.model.records import JobRecord, Kind, LaunchRecord
 from muxcore.plugins import Plugins, agents
 from muxcore.system.installed import declared
 from muxcore.system.processes import server_environment
+from muxcore.worktrees.notes import Worktree
 
 _LAST_WORDS = 5.0  # a record this close to an agent's end was caused by what ended the agent
 LAST_CHARACTERS = 16_000  # at four bytes each, this still fits in one argument
@@ -40,6 +41,7 @@ class CurrentStep(NamedTuple):
     definition: JobDefinition
     directory: str  # the job's, which may be its worktree
     launched_in: str | None = None  # the directory of the launch in flight, which no edit changes
+    worktree: Worktree | None = None
 
     @property
     def step(self) -> Step:
@@ -53,10 +55,14 @@ class CurrentStep(NamedTuple):
 
     @property
     def env(self) -> Mapping[str, str]:
-        job, item = self.job, self.definition.item
-        own = {"MUXCORE_RUN": self.run, "MUXCORE_JOB": job.name, "MUXCORE_STEP": self.step.name}
+        return {"MUXCORE_STEP": self.step.name, **self.job_env, **(self.step.env or {})}
+
+    @property
+    def job_env(self) -> Mapping[str, str]:
+        own, item = {"MUXCORE_RUN": self.run, "MUXCORE_JOB": self.job.name}, self.definition.item
+        own |= self.worktree.env() if self.worktree else {}
         own |= {} if item is None else {"MUXCORE_ITEM": item}
-        return {**own, **self.definition.env, **(self.step.env or {})}
+        return {**own, **self.definition.env}
 
     def label(self, kind: Kind = "command") -> str:
         suffix = "" if kind == "command" else f" ({kind.replace('_', '-')})"
@@ -239,7 +245,8 @@ class StepAgent:
         for attempt in reversed(runs.attempts(journal, self._job)):
             if attempt.step != self._step.name:
                 break
-            if attempt.kind != "verify" and (launch := launches.find(journal, attempt.launch)):
+            is_agents = attempt.kind not in ("verify", "setup")
+            if is_agents and (launch := launches.find(journal, attempt.launch)):
                 found.append(launch)
             if attempt.kind == "command":
                 break
@@ -281,7 +288,7 @@ def feedback(context: Context, current: CurrentStep) -> str:
     journal = context.journal
     for attempt in reversed(runs.attempts(journal, current.job)):
         launch = launches.find(journal, attempt.launch) if attempt.outcome == "failed" else None
-        if launch is None or launch.started_at is None:
+        if launch is None or launch.started_at is None or attempt.kind == "setup":
             continue
         said = f"The check `{_as_typed(current.step.verify or ())[:500]}`"
         if attempt.kind != "verify" and current.step.has_agent:

@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from muxcore import worktrees
 from muxcore.agents import accounts
 from muxcore.agents.records import Reading
 from muxcore.errors import BackendError, BadInput, LaunchFailed, NoOutcome
@@ -30,13 +29,14 @@ from muxcore.model.records import (
     MessageRecord,
     Outcome,
 )
-from muxcore.monitor import pause_until_change
+from muxcore.monitor import RELAXED, pause_until_change
 from muxcore.runs import budgets, edits, services
 from muxcore.runs.attendant import Attendant
 from muxcore.runs.damage import damaged, missing_folder
 from muxcore.runs.lease import DrivenRun
 from muxcore.runs.services import Port
 from muxcore.runs.steps import CurrentStep, StepAgent, StepCommand, agent_of, feedback
+from muxcore.runs.workplace import Workplace, setup_failure
 from muxcore.system import processes
 from muxcore.system.processes import ProcessId, acting_for, kernel
 
@@ -52,7 +52,7 @@ class Worker:
         self._clock = driven.control.deadline.clock
         self._name, self._wake_up, self._tidy = name, wake_up, tidy
         self._current: CurrentStep | None = None
-        self._has_worktree = False
+        self._workplace: Workplace | None = None
         self._attendant: Attendant | None = None
         self._adopted: str | None = None  # the last launch that was seen running
         self._hang_ups = driven.control.hang_ups  # at the last dispatch
@@ -102,24 +102,15 @@ class Worker:
             if self._current is None or self._current.job.version != job.version:
                 definition = self._definition(job)
                 self._current = CurrentStep(self._driven.run_ref, job, definition, definition.cwd)
-                self._has_worktree = False
+                context = self._driven.context
+                self._workplace = Workplace(context, definition) if definition.worktree else None
         self._current = self._current._replace(job=job)
-        return self._current
+        return self._workplace.around(self._current) if self._workplace else self._current
 
     def _definition(self, job: JobRecord) -> JobDefinition:
         if (definition := runs.definition(self._journal, job)) is None:
             raise damaged(self._driven.run, f"job {job.name!r} has no definition")
         return definition
-
-    def _lacks_worktree(self, current: CurrentStep) -> bool:
-        is_made = self._has_worktree and os.path.isdir(current.directory)
-        return current.definition.worktree is not None and not is_made
-
-    def _make_worktree(self, current: CurrentStep) -> None:
-        cwd, branch = current.definition.cwd, current.definition.worktree or ""
-        if path := worktrees.make(cwd, branch, self._control.deadline):
-            self._driven.context.report(f"{self._name}: its worktree is {path}")
-            self._current, self._has_worktree = current._replace(directory=path), True
 
     def _advance(self, current: CurrentStep) -> bool:
         """Complete the step, or dispatch its next launch."""
@@ -153,8 +144,7 @@ class Worker:
             self._held_until = until
             return False
         try:
-            if self._lacks_worktree(current):
-                self._make_worktree(current)
+            if self._workplace and self._prepare(self._workplace, current):
                 return True  # that took time, so everything is looked at again
             dispatch = Dispatch(self._driven, current, kind, message)
         except (BadInput, BackendError) as error:
@@ -163,10 +153,29 @@ class Worker:
             writer.replace(journal, job, failed._replace(failed_at=processes.moment()))
             self._driven.context.report(f"{current.label(kind)}: {cause}")
             return True
+        self._start(dispatch)
+        return True
+
+    def _prepare(self, workplace: Workplace, current: CurrentStep) -> bool:
+        """Do the next thing that the job's worktree needs. False if it is ready."""
+        if not workplace.is_whole():
+            workplace.make(current.job)
+            return True
+        if workplace.setup.state() == "passed":
+            return False
+        with workplace.worktree.if_unused() as is_free:
+            if is_free and workplace.setup.state() == "due":
+                dispatch = Dispatch(self._driven, current, "setup", None)
+                workplace.setup.note_start(dispatch.launch_id)
+                self._start(dispatch)
+                return True
+        self._pause([], RELAXED)  # another job or launch shares the worktree, and is at it
+        return True
+
+    def _start(self, dispatch: "Dispatch") -> None:
         self._hang_ups = self._control.hang_ups
         self._adopted = dispatch.start() or self._adopted
         self._tidy()
-        return True
 
     def _attend(self, current: CurrentStep, attempt: AttemptRecord, launch: LaunchRecord) -> bool:
         if current.step.ready and self._control.draining:
@@ -205,7 +214,9 @@ class Worker:
         if self._control.draining and (never_ran or outcome == "lost"):
             return False
         cause, fold = recovery.failure_of(attempt.kind, launch), Fold()
-        if attempt.kind != "verify" and launch.started_at:
+        if self._workplace:
+            self._workplace.note_launches(current.job)
+        if attempt.kind not in ("verify", "setup") and launch.started_at:
             launch, fold = StepAgent(self._driven.context, current).close_account(launch)
             outcome = endings.outcome_of(outcome, step, launch, fold)
             if outcome == "failed" and launch.agent not in (None, NO_AGENT):
@@ -218,6 +229,11 @@ class Worker:
         elif never_ran and kernel.now() < launch.deadline and self._has_no_pane(launch):
             # The launch did not time out: its multiplexer went away.
             outcome, after = "withdrawn", recovery.after_false_start(after, step, cause)
+        elif attempt.kind == "setup":
+            if outcome in ("failed", "lost"):
+                end_family(folder, launch.process, self._clock)
+                cause = setup_failure(self._driven.context, launch)
+            after = recovery.after_setup(after, outcome, cause, witnessed)
         elif outcome == "limited":
             end_family(folder, launch.process, self._clock)
             after = endings.after_limit(after, step, launch, fold, time.time())
@@ -308,7 +324,7 @@ class Worker:
         """Many servers and agents exit 0 on a hang-up or at a shutdown, with their work undone."""
         step = current.step
         if (
-            attempt.kind == "verify"
+            attempt.kind in ("verify", "setup")
             or launch.stop_reason
             or not (step.ready or step.ends_with_turn)
         ):
@@ -361,11 +377,13 @@ class Dispatch:
             progress=lambda text: driven.context.report(f"{label}: {text}")
         )
         self._launcher = Launcher(self._context, self._spec())
+        self.launch_id = self._launcher.id
 
     def start(self) -> str | None:
         """The launch's id, if it started. All else is read back from the journal."""
         with self._launcher as launcher:
-            self._inform_observers()
+            if self._kind != "setup":
+                self._inform_observers()
             with self._driven.journal.transaction(synced=True):
                 if not self._record():
                     return None
@@ -392,6 +410,8 @@ class Dispatch:
 
     def _prepare(self, agent: StepAgent) -> tuple[StepCommand, JobRecord]:
         job, step, kind = self._current.job, self._current.step, self._kind
+        if kind == "setup":
+            return StepCommand(self._current.definition.setup or ()), job
         if kind == "verify":
             return StepCommand(step.verify or ()), job
         if kind == "command":
@@ -407,7 +427,8 @@ class Dispatch:
     def _spec(self) -> LaunchSpec:
         current, run = self._current, self._driven.settings()
         definition, step = current.definition, current.step
-        agent = None if self._kind == "verify" else step.agent
+        agent = None if self._kind in ("verify", "setup") else step.agent
+        is_setup = self._kind == "setup"  # which is the job's, and not the step's
         holds_prompt = self._command.prompt is not None and not self._command.typed
         of_run = {"backend": run.backend, "place": run.place, "session": run.session}
         options: dict[str, Any] = {
@@ -415,8 +436,8 @@ class Dispatch:
         }
         return LaunchSpec(
             self._command.argv,
-            current.cwd,
-            {**current.env, **self._command.env},
+            current.directory if is_setup else current.cwd,
+            current.job_env if is_setup else {**current.env, **self._command.env},
             LaunchOptions(**options),
             title=current.label(self._kind),
             timeout=step.start_timeout or DEFAULT_TIMEOUT,

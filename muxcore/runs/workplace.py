@@ -3,9 +3,8 @@
 import contextlib
 import functools
 import os
-from collections.abc import Callable, Collection, Iterable
-from pathlib import Path
-from typing import Literal
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import Any, Literal
 
 from muxcore.agents import accounts
 from muxcore.context import Context
@@ -20,6 +19,7 @@ from muxcore.model.keys import digest
 from muxcore.model.plans import Argv, JobDefinition
 from muxcore.model.records import JobRecord, LaunchRecord
 from muxcore.monitor import USUAL
+from muxcore.plans import schema
 from muxcore.plans.loader import is_branch
 from muxcore.runs.steps import CurrentStep
 from muxcore.worktrees import changes, making, registry
@@ -49,7 +49,7 @@ def pinner(journal: Journal) -> Pinner:
 
     def pin(job: JobRecord, old: JobDefinition | None, new: JobDefinition) -> None:
         wanted = (new.cwd, making.revision_to_pin(new))
-        if wanted != ((old.cwd, making.revision_to_pin(old)) if old else (new.cwd, None)):
+        if old is None or wanted != (old.cwd, making.revision_to_pin(old)):
             writer.change(journal, job, head=commit(*wanted))
 
     return pin
@@ -150,19 +150,20 @@ def setup_failure(context: Context, launch: LaunchRecord) -> str:
     return recovery.failure_of("command", launch) + output
 
 
-def for_launch(directory: str, branch: str, base: str | None) -> Worktree:
-    """Refuses a worktree that could not be made."""
-    survey = making.Survey(repository := Repository(directory))
-    if not is_branch(branch):
-        raise BadInput(f"git allows no branch called {branch[:200]!r}. Choose another.")
-    survey.check(branch, base)
-    if base is not None and branch not in survey.begun:
-        survey.commit(base)
-    return Worktree(repository, branch)
+def for_launch(
+    directory: str, options: Mapping[str, Any]
+) -> tuple[str, Callable[[Context, LaunchSpec], LaunchRecord]]:
+    """Where a launch with these options will run, and the function that starts it."""
+    given = schema.read_table(options, schema.JOB, "the launch")
+    if not is_branch(branch := given["worktree"]):
+        raise BadInput(f"git allows no branch called {schema.quoted(branch)}. Choose another.")
+    worktree = Worktree(Repository(directory), branch)
+    start = functools.partial(_launch, worktree, given.get("base"), given.get("setup"))
+    return str(worktree.path), start
 
 
-def launch_in(
-    context: Context, worktree: Worktree, spec: LaunchSpec, base: str | None, setup: Argv | None
+def _launch(
+    worktree: Worktree, base: str | None, setup: Argv | None, context: Context, spec: LaunchSpec
 ) -> LaunchRecord:
     """Make the worktree, see its `setup` through, and start the launch there."""
     spec.check()

@@ -54,7 +54,6 @@ class Add(Request[RunStatus], CommandOptions):
         str | Sequence[str] | None, Option("a shell command that must pass too", "C", once=True)
     ] = None
     retries: Annotated[int, Option("further tries after a failure (0)", "N")] = 0
-    worktree: Annotated[str | None, Option("run in a git worktree on this branch", "BRANCH")] = None
     parallel: Annotated[int | None, Option("from now on, run this many jobs at once", "N")] = None
 
     def perform(self, context: Context) -> RunStatus:
@@ -64,7 +63,12 @@ class Add(Request[RunStatus], CommandOptions):
         if self.backend:
             backends.create(context.plugins, self.backend)
         parts = {"name": job.name, "directory": os.path.realpath(job.cwd), "environment": job.env}
-        more = {"needs": job.needs, "worktree": job.worktree, "parallel": self.parallel}
+        more: dict[str, object] = {
+            "needs": job.needs,
+            "worktree": job.worktree,
+            "parallel": self.parallel,
+        }
+        more |= {"base": job.base, "setup": job.setup}
         step = wire.to_plain(job.steps[0])
         del step["start_timeout"]  # which is --timeout
         check_name("key", self.key)
@@ -83,10 +87,10 @@ class Add(Request[RunStatus], CommandOptions):
         # A job that it needs may be what makes its directory.
         as_launch = LaunchSpec(command or ("agent",), "/" if self.needs else cwd, env, self)
         as_launch._replace(name=self.name, timeout=seconds(self.timeout, "timeout")).check()
-        branch = {} if self.worktree is None else {"worktree": self.worktree}
-        read_table({"needs": list(self.needs), **branch}, schema.JOB, place)
+        read_table({"needs": list(self.needs)}, schema.JOB, place)
+        in_worktree = read_table(self.worktree_options(), schema.JOB, place)
         needs, step = tuple(dict.fromkeys(self.needs)), self._step(context, command, place)
-        job = JobDefinition(self.name, cwd, env, needs, (step,), worktree=self.worktree, added=True)
+        job = JobDefinition(self.name, cwd, env, needs, (step,), added=True, **in_worktree)
         check_job(job, place)
         return job
 

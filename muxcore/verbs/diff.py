@@ -80,7 +80,9 @@ class Diff(Request[DiffPage]):
         return found[0]
 
 
-def pages(caller: Caller, request: Diff, cancel: threading.Event | None = None) -> Iterator[DiffPage]:
+def diff_pages(
+    caller: Caller, request: Diff, cancel: threading.Event | None = None
+) -> Iterator[DiffPage]:
     """From that request's page to the last, or until `cancel` is set."""
     while True:
         yield (page := caller.call(request, cancel=cancel))

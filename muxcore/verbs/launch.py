@@ -4,7 +4,7 @@ import time
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Annotated, get_args
+from typing import Annotated, Any, get_args
 
 from muxcore.agent_protocol import BuildsCommands, Conversation, PermissionLevel, Permissions, Warns
 from muxcore.agents.activity import observe
@@ -63,7 +63,21 @@ class CommandOptions(LaunchOptions):
         PermissionLevel | None, Option("what the agent may do unasked: read, edit or all", "P")
     ] = None
     allow: Annotated[Sequence[str], Option("a command that the agent may run unasked", "C")] = ()
+    worktree: Annotated[str | None, Option("run in a git worktree on this branch", "BRANCH")] = None
+    base: Annotated[str | None, Option("where that branch starts (default: HEAD)", "REV")] = None
+    setup: Annotated[
+        str | Sequence[str] | None,
+        Option("a shell command to run first, once, in the new worktree", "C", once=True),
+    ] = None
     key: Key = None
+
+    def worktree_options(self) -> dict[str, Any]:
+        """Those that were given, as a plan would have them."""
+        setup = list(self.setup) if isinstance(self.setup, tuple) else self.setup
+        given = {"worktree": self.worktree, "base": self.base, "setup": setup}
+        if self.worktree is None and (self.base, setup) != (None, None):
+            raise BadInput("--base and --setup are for a worktree. Give --worktree BRANCH.")
+        return {key: value for key, value in given.items() if value is not None}
 
     def check_agent_options(self, has_command: bool) -> None:
         if self.permissions not in (None, *get_args(PermissionLevel)):
@@ -119,7 +133,12 @@ class StartLaunch(Request[LaunchStatus], CommandOptions):
         directory = self.directory()
         prompt = None if self.prompt is None else checked(self.prompt)
         self.check_agent_options(bool(self.argv))
-        command, holds_prompt, grant = self._command(context.plugins, prompt, directory)
+        cwd, start_there = directory, None
+        if in_worktree := self.worktree_options():
+            from muxcore.runs.workplace import for_launch  # which is slow to import
+
+            cwd, start_there = for_launch(directory, in_worktree)
+        command, holds_prompt, grant = self._command(context.plugins, prompt, cwd)
         check_name("key", self.key)
         key = key_for(
             "launch",
@@ -131,6 +150,7 @@ class StartLaunch(Request[LaunchStatus], CommandOptions):
             prompt=prompt,
             name=self.name,
             close=self.close,
+            worktree=in_worktree,
             arguments=self.args,
             permissions=[self.permissions, *self.allow],
             **self.launch_options(),
@@ -148,7 +168,7 @@ class StartLaunch(Request[LaunchStatus], CommandOptions):
             prompt_pending=holds_prompt,
             key=key,
         )
-        record = launcher.launch(context, spec)
+        record = (start_there or launcher.launch)(context, spec)
         if prompt and not holds_prompt:
             self._send_prompt(context, record.id, prompt)
         with contextlib.suppress(MuxcoreError):  # it has started, whatever goes wrong now

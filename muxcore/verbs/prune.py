@@ -76,6 +76,8 @@ class Prune(Request[Pruned]):
             else:
                 pruner.prune_these(named)
             environments.erase_unneeded(journal)
+            with journal.transaction():
+                requests.forget(journal, "clean")  # its keys belong to no launch or run
             requests.remove_old_turns(journal.root)
             _remove_unrecorded_folders(journal)
             journal.scrub(rewrite=bool(pruner.forgotten))

@@ -105,8 +105,14 @@ def _one_job(journal: Journal, run: RunRecord, name: str | None = None) -> JobRe
 
 
 def _launch_of_step(journal: Journal, job: JobRecord, step: str) -> LaunchRecord:
-    """STEP is the newest launch of the step's command, and STEP:verify that of its verify."""
+    """STEP is the newest launch of the step's command, and STEP:verify that of its verify.
+
+    `setup` is that of the job's setup, unless a step has that name.
+    """
     names, tried = [each.name for each in runs.steps(journal, job)], runs.attempts(journal, job)
+    if step == "setup" not in names and (setups := [a for a in tried if a.kind == "setup"]):
+        return reconcile(journal, setups[-1].launch)
+    tried = [attempt for attempt in tried if attempt.kind != "setup"]
     of_verify = step.endswith(":verify") and step not in names
     step = step.removesuffix(":verify") if of_verify else step
     for attempt in reversed(tried):

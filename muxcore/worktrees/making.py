@@ -202,7 +202,7 @@ def _fresh_notes(
     """The notes for a new directory, and what to start its branch at, unless that exists."""
     repository, branch, old = worktree.repository, worktree.branch, worktree.notes()
     tip = repository.tip(branch)
-    kept = Notes(*old[: Notes._fields.index("port")], making_since=time.time())
+    kept = old.of_branch()._replace(making_since=time.time())
     if tip and old.base and (old.base in old.landed or repository.git.is_ancestor(old.base, tip)):
         return kept, None
     is_back = not tip and old.is_cleaned and {*refs} <= {*old.refs}

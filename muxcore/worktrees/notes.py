@@ -58,6 +58,11 @@ class Notes(NamedTuple):
     last: str | None = None  # its branch's tip, once `clean` has begun to remove it
     is_cleaned: bool = False
 
+    def of_branch(self) -> "Notes":
+        """Without those that start afresh."""
+        lasting = (self.branch, self.base, self.source, self.target, self.landed, self.is_new)
+        return Notes(*lasting, self.refs, self.state_dirs)
+
 
 class Worktree:
     """The worktree that muxcore makes for a branch, whether it exists or not."""

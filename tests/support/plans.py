@@ -55,3 +55,11 @@ def repository(directory):
     for words in (["init", "-qb", "main"], ["add", "tracked"], ["commit", "-qm", "First"]):
         git(directory, *words)
     return directory
+
+
+def commit(directory, subject, **files):
+    """Of everything there, after writing those files."""
+    for name, text in files.items():
+        (directory / name).write_text(text)
+    git(directory, "add", "--all")
+    git(directory, "commit", "-q", "--allow-empty", "-m", subject)

@@ -111,7 +111,13 @@ def test_clean_keeps_and_explains_whatever_would_be_lost(harness, repo):
     git(tree(repo, "detached"), "switch", "-q", "--detach")
     commit(tree(repo, "detached"), "On no branch", work="work")
     git(repo, "worktree", "lock", tree(repo, "locked"))
-    written = ["edited/tracked", "untracked/new", "hidden/tracked", "ignored/cache/mine", "env/.env"]
+    written = [
+        "edited/tracked",
+        "untracked/new",
+        "hidden/tracked",
+        "ignored/cache/mine",
+        "env/.env",
+    ]
     for name in written:
         tree(repo, name).write_text("mine")
     elsewhere = muxcore.Client(harness.home / "other-state")
@@ -173,7 +179,9 @@ def test_a_job_that_starts_during_a_clean_gets_a_whole_worktree(harness, repo):
     harness.release("s")
     target = muxcore.run(plan).job()
     pause = "open('paused', 'w'); run('until [ -e go ]; do sleep 0.02; done', shell=True)"
-    cleaner = harness.start_cli("clean", preamble=AT_A_CALL_TO_GIT.format("'--ignored' in argv", pause))
+    cleaner = harness.start_cli(
+        "clean", preamble=AT_A_CALL_TO_GIT.format("'--ignored' in argv", pause)
+    )
     harness.await_file("paused")
     target.retry()
     harness.sandbox.write("go", "")

@@ -179,7 +179,7 @@ def test_a_worktree_whose_directory_was_deleted_is_made_again(harness, repo):
 
 
 def test_a_worktree_whose_hook_failed_is_not_taken_as_made(harness, repo):
-    harness.sandbox.script("post-checkout", '[ -e ~/mended ] && log "$1" "$PWD"')
+    harness.sandbox.script("post-checkout", '[ -e ~/mended ] && log "$1 $PWD"')
     git(repo, "config", "core.hooksPath", "../bin")
     target = muxcore.run(harness.plan(in_worktree(step("s")))).job()
     target.retry()
@@ -200,7 +200,7 @@ def test_a_queued_job_starts_from_the_commit_that_was_head_when_it_was_added(har
     harness.await_step("first")
     git(repo, "switch", "-qc", "private")
     commit(repo, "Private")
-    queued["step"] = [step("s", f"{SUBJECT} edited")]
+    queued["step"] = [step("s", f"{SUBJECT}; log edited")]
     muxcore.up(harness.plan(job("first", held("first")), queued))
     harness.release("first")
     assert (run.wait(PATIENCE).state, harness.log()) == ("done", ["first", "First", "edited"])
@@ -279,7 +279,7 @@ def test_only_listed_and_ignored_files_are_copied_and_none_from_or_to_outside(ha
 
 
 def test_each_worktree_has_ten_ports_of_its_own_and_one_setup(harness, repo):
-    keys = {"cwd": "repo", "setup": 'log "$MUXCORE_PORT" && mkdir once'}
+    keys = {"cwd": str(repo), "setup": 'log "$MUXCORE_PORT" && mkdir once'}
     says = step("s", 'log "$MUXCORE_PORT"; test -d once')
     jobs = [job(name, says, worktree=name[0], **keys) for name in ("a1", "a2", "b")]
     assert muxcore.run(harness.plan(*jobs, parallel=3)).state == "done", harness.status()
@@ -293,7 +293,7 @@ def test_each_worktree_has_ten_ports_of_its_own_and_one_setup(harness, repo):
 def test_a_failed_setup_parks_with_its_output_and_a_retry_repeats_it(harness, repo):
     setup = "log setup; echo no compiler; test -e ~/mended"
     target = muxcore.run(harness.plan(in_worktree(step("s", retries=2), setup=setup))).job()
-    assert target.status().reason == "its setup exited with status 1: no compiler"
+    assert target.status().reason == "its setup exited with status 1: output of setup no compiler"
     harness.sandbox.write("mended", "")
     for _ in range(2):
         target.retry()
@@ -316,7 +316,10 @@ def test_a_setup_that_outlives_its_driver(harness, repo, fate):
     target.retry() if fate == "aborted" else muxcore.up(harness.path)
     assert target.wait(PATIENCE).state == "done"
     setups = ["setup"] * (1 if fate == "adopted" else 2)
-    assert (harness.log(), kinds(target)) == ([*setups, "s", "check"], [*setups, "command", "verify"])
+    assert (harness.log(), kinds(target)) == (
+        [*setups, "s", "check"],
+        [*setups, "command", "verify"],
+    )
 
 
 def test_a_launch_whose_setup_fails_does_not_start(harness, repo, tree):
@@ -325,7 +328,7 @@ def test_a_launch_whose_setup_fails_does_not_start(harness, repo, tree):
     assert (refused.returncode, tree.exists()) == (2, False)
     words += ("--setup", "log setup; echo broken; test -e ~/mended", "--", "log", "ran")
     failed = harness.cli(*words)
-    assert failed.returncode == 1 and "its setup exited with status 1: broken" in failed.stderr
+    assert failed.returncode == 1 and "status 1: output of setup broken" in failed.stderr
     harness.sandbox.write("mended", "")
     assert [harness.cli(*words).returncode for _ in range(2)] == [0, 0]
     assert harness.log() == ["setup", "setup", "ran"]
