@@ -5,23 +5,22 @@ from types import SimpleNamespace
 
 import pytest
 
-from muxcore.agent_protocol import Judgement, Turn
+from muxcore.entries import End, Mark, Prompt, ToolCall
 from muxcore.journal import events
 from muxcore.model.plans import Step
 from muxcore.model.records import JobRecord
 from muxcore.runs.steps import StepAgent
 
 ENDED = 1000.0
+INTERRUPTED = End("interrupted")
 
 
-def verdict(transcript, turn="interrupted", agent="stand-in"):
-    """Of a stand-in for a plugin, which would park."""
+def verdict(transcript, last=INTERRUPTED, agent="stand-in"):
+    """Of a stand-in for a plugin, whose record would park the step."""
     step = Step("s", ("program",), agent=agent, transcript=str(transcript))
     current = SimpleNamespace(job=JobRecord("r", "j", 0, ""), step=step, cwd="/")
     judging = StepAgent(SimpleNamespace(journal=None), current)
-    judging._reader = lambda: SimpleNamespace(
-        judge=lambda *_: Judgement("park"), turns=lambda *_: [Turn("Go", turn)]
-    )
+    judging._reader = lambda: SimpleNamespace(read=lambda *_: [Prompt("Go"), last, Mark("end")])
     return judging.judge(SimpleNamespace(id="a", ended_at=ENDED)).verdict
 
 
@@ -29,7 +28,7 @@ def test_a_file_shows_it_by_when_it_was_written(tmp_path):
     (path := tmp_path / "transcript").touch()
     os.utime(path, (0, ENDED - 1))
     assert verdict(path) == "continue"
-    assert verdict(path, turn="working") == verdict(path, agent=None) == "park"
+    assert verdict(path, ToolCall("bash")) == verdict(path, agent=None) == "park"
     os.utime(path, (0, ENDED - 60))
     assert verdict(path) == "park"
 

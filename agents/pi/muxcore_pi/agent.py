@@ -2,33 +2,45 @@
 
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-from muxcore.agent_protocol import AgentProcess, Conversation, Keystrokes, Observation, Turn
+from muxcore import BadInput
+from muxcore.agent_protocol import (
+    AgentProcess,
+    Conversation,
+    Grant,
+    Keystrokes,
+    Observation,
+    Permissions,
+)
 from muxcore.agent_toolkit import (
     INVISIBLE,
+    changed_since,
     is_program,
     is_slash_command,
     option,
-    own_file,
-    shown,
+    shows,
     unrecognised,
+    without_options,
 )
 from muxcore.screen import Screen
-from muxcore_pi import PACKAGES, screens, transcript
+from muxcore_pi import PACKAGES, errors, screens, transcript
 from muxcore_pi.files import Files
 
 _SUBCOMMANDS = {"auth", "config", "install", "list", "mcp", "remove", "uninstall", "update"}
 _NO_SESSION = ("-h", "--help", "-v", "--version", "--export", "--list-models")
-_CHOOSES_SESSION = ("--session", "--session-id", "--no-session", "--fork", "-c", "--continue")
+_NAMES_SESSION = ("--session", "--session-id", "--fork")
+_PICKS_SESSION = ("--no-session", "-c", "--continue", "-r", "--resume")  # these take no value
+# pi keeps the tools of MCP servers, unless the list has a name such as the last.
+_READING_TOOLS = "read,grep,find,ls,mcp__none"
 _ERASE = "\x15\x7f"  # a line, and the break before it
 _TITLE_DELAY = 20.0  # after which a title that is not pi's is taken to be an extension's
 
 
 class Pi:
-    mark = staticmethod(transcript.mark)
-    turns = staticmethod(transcript.turns)
-    judge = staticmethod(transcript.judge)
+    read = staticmethod(transcript.read)
+    conversation_id = staticmethod(transcript.conversation_id)
+    last_words = staticmethod(errors.last_words)
 
     def recognises(self, argv: Sequence[str]) -> bool:
         scripts = tuple(f"/{package}/dist/bundle/cli.js" for package in PACKAGES)
@@ -42,7 +54,7 @@ class Pi:
     def observe(self, process: AgentProcess, screen: Screen) -> Observation:
         if _is_one_shot(process.argv):
             return Observation("working")
-        seen, has_title = screens.read(screen), screen.title.startswith("π")
+        seen, has_title = screens.read(screen, process.turn), screen.title.startswith("π")
         if seen.activity == "unknown":
             return seen if has_title else unrecognised(process)
         # The box appears before it accepts an Enter. The title follows.
@@ -62,30 +74,53 @@ class Pi:
         return Keystrokes(text, is_command=is_command, erase=_ERASE)
 
     def took_prompt(self, process: AgentProcess, screen: Screen, text: str) -> bool:
-        seen = screens.read(screen)
+        seen = screens.read(screen, process.turn)
         if seen.activity not in ("working", "blocked") or seen.box == "filled":
             return False
-        is_last_shown = shown(screen, {"prompt": [Turn(text, "working")]}) is not None
-        return is_last_shown or screens.has_queued(screen, text)
+        return shows(screen, text) or screens.has_queued(screen, text)
 
     def transcript(self, process: AgentProcess) -> str | None:
+        return _files(process).named_session()
+
+    def candidates(self, process: AgentProcess, since: float) -> Iterable[str]:
+        """On screen, `/new`, `/fork` and `/resume` leave the session that the command names."""
+        files = _files(process)
         if option(process.argv, "--no-session") is not None:
-            return None
-        return own_file(
-            process,
-            screens.read(process.screen).activity if process.screen else "unknown",
-            named=_files(process).named_session(),
-            paths=_files(process).sessions(),
-            recent_turns=transcript.recent_turns,
-            is_agent=self.recognises,
-        )
+            return ()
+        named = list(filter(None, [files.named_session()]))
+        is_fixed = named and _is_one_shot(process.argv)
+        return changed_since(named if is_fixed else {*named, *files.sessions()}, since)
 
     def start(self, conversation: Conversation, prompt: str | None) -> Sequence[str]:
-        is_chosen = option(["pi", *conversation.args], *_CHOOSES_SESSION) is not None
-        return _command(conversation, None if is_chosen else _session(conversation), prompt)
+        args = conversation.args
+        if option(["pi", *args], *_NAMES_SESSION, *_PICKS_SESSION) is None:
+            args = [*args, "--session", _session(conversation)]
+        return _command(conversation, args, prompt)
 
     def resume(self, conversation: Conversation, prompt: str) -> Sequence[str]:
-        return _command(conversation, conversation.transcript or _session(conversation), prompt)
+        """The user's own flags chose the first session. Again, they could choose another."""
+        args = without_options(conversation.args, *_NAMES_SESSION)
+        args = [word for word in args if word not in _PICKS_SESSION]
+        session = conversation.transcript or _session(conversation)
+        return _command(conversation, [*args, "--session", session], prompt)
+
+    def grant(self, permissions: Permissions, conversation: Conversation) -> Grant:
+        """pi asks before nothing. It can only go without some of its tools."""
+        if permissions.level == "edit":
+            raise BadInput(
+                'pi cannot enforce "edit", as its tools may write anywhere and run any command. '
+                'Use "read" or "all".'
+            )
+        if permissions.level != "read":
+            return Grant()
+        if permissions.allow:
+            raise BadInput(
+                'pi cannot enforce `allow` with "read", as it runs every command or none. '
+                'Remove `allow`, or use "all".'
+            )
+        if option(["pi", *conversation.args], "-t", "--tools") is not None:
+            raise BadInput('pi cannot enforce "read" with your own --tools. Remove one of them.')
+        return Grant(["--tools", _READING_TOOLS])
 
     def find_transcript(self, conversation: Conversation, prompt: str, since: float) -> str | None:
         path = _session(conversation)
@@ -107,10 +142,8 @@ def _session(conversation: Conversation) -> str:
     return files.named_session() or default
 
 
-def _command(conversation: Conversation, session: str | None, prompt: str | None) -> list[str]:
-    argv = ["pi", *conversation.args]
-    if session and option(argv, "--session-id") is None:
-        argv += ["--session", session]
+def _command(conversation: Conversation, args: Sequence[str], prompt: str | None) -> list[str]:
+    argv = ["pi", *args]
     if not conversation.interactive:
         argv.append("--print")
     if prompt is not None:  # a space keeps it from being an option, a file or a command

@@ -31,7 +31,7 @@ class Files(NamedTuple):
     def named_session(self) -> str | None:
         """The session that the arguments name, by its path or by the start of its id."""
         name = option(self.argv, "--session", "--session-id")
-        if not name:
+        if not name or option(self.argv, "--no-session") is not None:
             return None
         if "/" in name or name.endswith(".jsonl"):
             return self._resolve(name)
@@ -39,7 +39,11 @@ class Files(NamedTuple):
         return found[0] if len(found) == 1 else None
 
     def sessions(self) -> list[str]:
-        return self._find("*.jsonl")
+        """`/new` begins a session beside the one that the arguments name, wherever that is."""
+        named = self.named_session()
+        beside = os.path.dirname(named) if named else self.session_directory()
+        folders = {self.session_directory(), beside}
+        return [path for folder in folders for path in self._find("*.jsonl", folder)]
 
     def may_have_extensions(self) -> bool:
         if option(self.argv, "-e", "--extension") is not None:
@@ -52,8 +56,8 @@ class Files(NamedTuple):
             for directory in self._configurations()
         )
 
-    def _find(self, pattern: str) -> list[str]:
-        return glob.glob(os.path.join(glob.escape(self.session_directory()), pattern))
+    def _find(self, pattern: str, folder: str | None = None) -> list[str]:
+        return glob.glob(os.path.join(glob.escape(folder or self.session_directory()), pattern))
 
     def _configurations(self) -> list[str]:
         """The project's directory, whose settings win, and then the user's."""

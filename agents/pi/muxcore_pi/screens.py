@@ -1,8 +1,9 @@
 """Reads pi's screen. Its input box lies between two rules, and a dialog takes the box's place."""
 
 import re
+from collections.abc import Sequence
 
-from muxcore.agent_protocol import Observation
+from muxcore.agent_protocol import Observation, Turn
 from muxcore.agent_toolkit import dialog
 from muxcore.screen import Screen
 
@@ -13,9 +14,10 @@ _DIALOG = re.compile(
 )
 _PADDING = 3  # the most that a setting can put before the box's text
 _STATUS_ROWS = 12  # above the box, with room for what extensions show there
+_LAST_WORDS = 4000  # characters of an answer, which are more than those rows hold
 
 
-def read(screen: Screen) -> Observation:
+def read(screen: Screen, turn: Turn | None) -> Observation:
     """Without `takes_prompt`, which depends on more than the screen."""
     rows = screen.rows
     rules = [number for number, row in enumerate(rows) if _RULE.fullmatch(row)]
@@ -38,8 +40,25 @@ def read(screen: Screen) -> Observation:
     if top < 0 or not has_cursor or not (text or has_focus):
         return Observation("unknown")
     is_empty = inside == [""] and screen.cursor[1] <= _PADDING
-    is_working = any(map(_SPINNER.match, rows[max(0, top - _STATUS_ROWS) : top + 1]))
+    is_working = _has_spinner(rows[max(0, top - _STATUS_ROWS) : top + 1], turn)
     return Observation("working" if is_working else "idle", box="empty" if is_empty else "filled")
+
+
+def _has_spinner(rows: Sequence[str], turn: Turn | None) -> bool:
+    """Once a turn has ended, a spinner counts only below its last words, or it is a quotation."""
+    has_ended = turn is not None and turn.state != "working"
+    said = (turn.answer or "Operation aborted")[-_LAST_WORDS:] if turn and has_ended else ""
+    ending = _letters(said)
+    for row in reversed(rows):
+        if _SPINNER.match(row) and row.strip() not in said:
+            return True
+        if (words := _letters(row.removeprefix(" Error:"))) and ending.endswith(words):
+            break
+    return False
+
+
+def _letters(text: str) -> str:
+    return re.sub(r"[\W_]+", "", text)
 
 
 def has_queued(screen: Screen, text: str) -> bool:

@@ -1,125 +1,134 @@
-"""Reads pi's session files: JSON Lines, in which each entry names its parent.
-
-They are read from the end, so a long conversation costs no more than a short one.
-"""
+"""Reads pi's session files: JSON Lines, in which each entry names its parent."""
 
 import contextlib
-import itertools
-from collections.abc import Iterable, Iterator
-from typing import Any
+import json
+import re
+from collections.abc import Iterator
 
-from muxcore.agent_protocol import Judgement, Turn
-from muxcore.agent_toolkit import UNRECOGNISED, entries_backwards, text_of, time_of
+from muxcore import entries
+from muxcore.agent_toolkit import Line, first_line, read_lines, summary_of, text_of, time_of
+from muxcore.entries import End, Entry, Mark, Prompt, ToolCall, Unknown, Wake
+from muxcore_pi import errors
 
-Entry = dict[str, Any]
-
-_RECENT_ENTRIES = 200
-
-
-def mark(path: str) -> str | None:
-    """The id of the last entry."""
-    with contextlib.suppress(OSError):
-        return next(filter(None, (_id(entry) for entry in entries_backwards(path) if entry)), None)
-    return None
+_MOST_ANCESTORS = 200
 
 
-def judge(path: str, since: str | None) -> Judgement:
-    """Judges by the newest message after the mark, among the last entry's ancestors."""
-    wanted = None
+def read(path: str, since: str | None) -> Iterator[Entry | Mark]:
+    is_old = since is not None and not re.match(r"\d+:", since)
+    return read_lines(path, _after_id(path, since) if is_old else since, _Tree().translate)
+
+
+def conversation_id(path: str) -> str | None:
+    header = first_line(path)
+    return str(header["id"]) if header.get("type") == "session" and "id" in header else None
+
+
+class _Tree:
+    """Follows `/tree`, which goes back to an earlier entry and abandons those after it."""
+
+    def __init__(self) -> None:
+        self._standing: dict[str, list[Entry]] = {}  # how the turn stood at each entry, in order
+        self._prompts: list[str] = []
+
+    def translate(self, line: Line, memory: Line) -> Iterator[Entry]:
+        name, time = str(line.get("id")), time_of(line.get("timestamp"))
+        last = next(reversed(self._standing), None)
+        parent = str(line.get("parentId", last))
+        standing = self._standing.get(parent, [])
+        if "type" not in line:
+            yield Unknown(is_message=True)
+        elif line["type"] == "message" and line["message"]["role"] != "system":
+            said = list(_message(line["message"], name, time, memory))
+            yield from said
+            standing = [Wake(), *(e for e in said if isinstance(e, End | ToolCall | Unknown))]
+            if isinstance(said[0], Prompt):
+                self._prompts = [*self._prompts[-_MOST_ANCESTORS:], name]
+        elif last and parent != last:
+            yield from self._rewind(standing, time)
+        yield from _spent(line.get("message", line), time, memory)
+        self._standing[name] = standing
+        if len(self._standing) > _MOST_ANCESTORS:
+            del self._standing[next(iter(self._standing))]
+
+    def _rewind(self, standing: list[Entry], time: float | None) -> Iterator[Entry]:
+        for entry in standing:
+            again = entry._replace(time=time)
+            yield again._replace(id=None) if isinstance(again, ToolCall) else again
+        if not standing and len(self._standing) == _MOST_ANCESTORS:
+            yield Unknown(is_message=True)
+        elif not standing:  # it has gone back to before all that was read
+            yield from map(entries.Forgotten, self._prompts)
+
+
+def _message(message: Line, name: str, time: float | None, memory: Line) -> Iterator[Entry]:
+    text, calls = text_of(message.get("content")), memory.setdefault("calls", {})
+    if message["role"] == "user":
+        # A prompt that steers a turn waits for the results of its calls.
+        yield Prompt(text, time, None if name == "None" else name, "new" if calls else "joins")
+        calls.clear()
+    elif message["role"] == "toolResult":
+        call = calls.pop(message.get("toolCallId", next(iter(calls), None)), None)
+        never_ran = bool(memory.get("is_timed")) and "durationMs" not in message
+        is_denied = message.get("isError") and errors.is_denial(text, never_ran)
+        yield (entries.Denial if is_denied else entries.ToolResult)(text, time, call)
+    elif message["role"] == "assistant":
+        calls.clear()
+        memory["is_timed"] = "durationMs" in message  # then so is each tool that runs
+        yield Wake(time)  # after an error, a compaction or an extension's message, with no prompt
+        if text:
+            yield entries.Text(text, time)
+        yield from _after_text(message, name, time, calls)
+    else:
+        yield Unknown(is_message=True, time=time)
+
+
+def _after_text(message: Line, name: str, time: float | None, calls: Line) -> Iterator[Entry]:
+    reason, parts = message.get("stopReason"), message.get("content")
+    parts = [part for part in parts if isinstance(part, dict)] if isinstance(parts, list) else []
+    if reason == "aborted":
+        yield End("interrupted", time=time)
+    elif reason == "error":
+        yield errors.end(text_of(message.get("errorMessage")), time)
+    elif made := [part for part in parts if part.get("type") == "toolCall"]:
+        for call in made:  # some models use the same ids in every response
+            calls[str(call.get("id"))] = own = f"{name} {call.get('id')}"
+            yield ToolCall(str(call.get("name", "")), summary_of(call.get("arguments")), time, own)
+    elif reason == "stop":
+        yield End("done", text_of(message.get("content")), time)
+    else:
+        if reason == "length":  # pi may yet compact the conversation, and try again
+            yield End("failed", "the answer was cut off at the model's limit", time, sure=False)
+        yield Unknown(is_message=True, time=time)  # so a step that is lost here parks
+
+
+def _spent(holder: Line, time: float | None, memory: Line) -> Iterator[Entry]:
+    """Of an answer, a summary, a tool that asked a model, or a request to keep the cache warm."""
+    if isinstance(usage := holder.get("usage"), dict):
+        if holder.get("model"):
+            memory["model"] = f"{holder.get('provider', '')}/{holder['model']}"[:200]
+        cost = usage["cost"].get("total") if isinstance(usage.get("cost"), dict) else None
+        yield entries.Spent(
+            usage.get("input"),
+            usage.get("output"),
+            usage.get("cacheRead"),
+            usage.get("cacheWrite"),
+            cost or None,  # it is 0 if pi knows no price
+            memory.get("model"),
+            time,
+            cache_write_1h=usage.get("cacheWrite1h", 0),
+        )
+
+
+def _after_id(path: str, mark: str | None) -> str | None:
+    """Version 0.1 stored the id of the last entry. This is the offset after that entry."""
+    offset = 0
     try:
-        for entry in _back_to(since, path):
-            if entry is None:
-                where = "has" if wanted else "ends in"
-                return Judgement("park", f"its transcript {where} a line that is cut off")
-            if "type" not in entry:
-                return UNRECOGNISED
-            if wanted in (None, _id(entry)):
-                if _is_said(entry):
-                    return _judge_message(entry.get("message"))
-                if not (wanted := _id(entry, "parentId")):
-                    break
-    except FileNotFoundError:
+        with open(path, "rb") as file:
+            for text in file:
+                offset += len(text)
+                with contextlib.suppress(ValueError, LookupError, TypeError, RecursionError):
+                    if ascii(json.loads(text)["id"]) == mark:
+                        return str(offset)
+    except OSError:
         pass
-    except OSError as error:
-        return Judgement("park", f"its transcript cannot be read ({error.strerror})")
-    return Judgement("restart")
-
-
-def turns(path: str, since: str | None) -> list[Turn]:
-    return _turns(_back_to(since, path))
-
-
-def recent_turns(path: str) -> list[Turn]:
-    return _turns(itertools.islice(_back_to(None, path), _RECENT_ENTRIES))
-
-
-def _back_to(since: str | None, path: str) -> Iterator[Entry | None]:
-    for entry in entries_backwards(path):
-        if entry and since is not None and _id(entry) == since:
-            return
-        yield entry
-
-
-def _id(entry: Entry, key: str = "id") -> str | None:
-    """In the form that journals hold as marks."""
-    return None if entry.get(key) is None else ascii(entry[key])
-
-
-def _is_said(entry: Entry) -> bool:
-    """A system message records the tools and instructions, and is no part of the conversation."""
-    match entry:
-        case {"message": {"role": "system"}}:
-            return False
-    return entry.get("type") == "message"
-
-
-def _judge_message(message: object) -> Judgement:
-    match message:
-        case {"role": "user" | "toolResult"} | {"role": "assistant", "stopReason": "error"}:
-            return Judgement("continue")
-        case {"role": "assistant", "stopReason": "aborted"}:
-            return Judgement("park", "its transcript ends in an answer that was aborted")
-        case {"role": "assistant", "content": content} if _calls_a_tool(content):
-            return Judgement("park", "its transcript ends in a tool call with no result")
-        case {"role": "assistant", "stopReason": "stop"}:
-            return Judgement("finished")
-    return Judgement("park", "its transcript ends in a message that cannot be continued from")
-
-
-def _turns(newest_first: Iterable[Entry | None]) -> list[Turn]:
-    """A prompt that steers a turn shares that turn's end with the prompt that began it."""
-    found, end, is_last = [], Turn("", "working"), True
-    with contextlib.suppress(OSError):
-        for entry in newest_first:
-            if entry is None:  # what it held is unknown, so nothing before it is known to be an end
-                end, is_last = Turn("", "working"), False
-                continue
-            match entry.get("message") if _is_said(entry) else None:
-                case {"role": "user", "content": content}:
-                    began = time_of(entry.get("timestamp"))
-                    found.append(end._replace(prompt=text_of(content), began=began))
-                    is_last = True
-                case {"role": "assistant"} if is_last:
-                    end, is_last = _end(entry["message"]) or end, False
-    return found[::-1]
-
-
-def _end(message: Entry) -> Turn | None:
-    """How a turn ended, if this answer ends one."""
-    match message.get("stopReason"):
-        case "aborted":
-            return Turn("", "interrupted")
-        case "error":
-            return Turn("", "failed", text_of(message.get("errorMessage")))
-        case _ if _calls_a_tool(message.get("content")):
-            return None
-        case "stop":
-            return Turn("", "done", text_of(message.get("content")))
-        case "length":
-            return Turn("", "failed", "the answer was cut off at the model's limit")
     return None
-
-
-def _calls_a_tool(content: object) -> bool:
-    parts = content if isinstance(content, list) else []
-    return any(isinstance(part, dict) and part.get("type") == "toolCall" for part in parts)

@@ -1,34 +1,21 @@
 """The plugin, on trimmed screens and a session of pi 1.10.0. The "old" screens are of 0.73.1."""
 
-import json
 import os
-import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from muxcore_pi.agent import Pi
-from support import recordings
+from support import recordings, records
 from support.recordings import process, saying
 
-from muxcore.agent_protocol import Conversation
-from muxcore.testing import wait_until
+from muxcore import BadInput
+from muxcore.agent_protocol import Conversation, Permissions, Turn
 from muxcore.testing.agent_suite import AgentSuite
 
 SESSION = Path(__file__).with_name("session.jsonl")
 SCREENS = recordings.screens(SESSION.with_name("screens.json"))
 pi = Pi()
-
-
-def add_session(sandbox, name, prompt, answer=None):
-    said = [{"role": "user", "content": prompt}]
-    said += [{"role": "assistant", "content": answer, "stopReason": "stop"}] * bool(answer)
-    lines = (json.dumps({"type": "message", "message": message}) + "\n" for message in said)
-    folder = str(sandbox.home)[1:].replace("/", "-")
-    return str(sandbox.write(f".pi/agent/sessions/--{folder}--/time_{name}.jsonl", "".join(lines)))
-
-
-def showing(sandbox, *rows, state="idle", argv=("pi",)):
-    return pi.transcript(process(sandbox, *argv, screen=saying(SCREENS[state], *rows)))
 
 
 class TestPi(AgentSuite):
@@ -131,7 +118,7 @@ def test_a_command_is_disarmed_by_something_that_pi_does_not_trim(text):
 
 
 def test_turns():
-    assert [turn[:2] for turn in pi.turns(str(SESSION), None)] == [
+    assert [turn[:2] for turn in records.turns(pi, SESSION)] == [
         ("Hello", "done"),
         ("steer me", "done"),
         ("run", "done"),
@@ -141,29 +128,60 @@ def test_turns():
     ]
 
 
-def test_two_in_one_directory_are_told_apart_by_their_screens(sandbox):
-    one = add_session(sandbox, "1", "Pick a number", "It is **7**")
-    two = add_session(sandbox, "2", "Pick a number", "4")
-    three = add_session(sandbox, "3", "Pick a number")
-    assert showing(sandbox, "Pick a number", "It is", "7") == one
-    assert showing(sandbox, "Pick a number", "4") == two
-    assert showing(sandbox, *[""] * 12, "Pick a number", "4", state="working") == three
-    assert showing(sandbox, "4 is in another text") is None
+@pytest.mark.parametrize(
+    ("rows", "turn", "activity"),
+    [
+        (["It showed", " ⠙ Working..."], Turn("", "done", "It showed\n\n`⠙ Working...`"), "idle"),
+        ([" ⠙ Working...", " Good?", " LGTM"], Turn("Good?", "done", "**LGTM**"), "idle"),
+        ([" ⠙ Working...", " Operation aborted"], Turn("", "interrupted"), "idle"),
+        ([" ⠙ Working...", " Error: 400 no"], Turn("", "failed", "400 no"), "idle"),
+        ([" Error: 503 no", " ⠙ Retrying (1/3)"], Turn("", "failed", "503 no"), "working"),
+        ([" ⠙ Working...", " ⠹ Compacting..."], Turn("", "done", "⠙ Working..."), "working"),
+        ([" After /new", " ⠙ Working..."], Turn("", "done", "It is not Working"), "working"),
+        ([" ⠙ Working...", " a widget"], Turn("", "working"), "working"),
+    ],
+)
+def test_a_quoted_spinner_is_none(sandbox, rows, turn, activity):
+    screen = saying(SCREENS["old idle"], *[""] * (15 - len(rows)), *rows)
+    assert pi.observe(replace(process(sandbox, "pi"), turn=turn), screen).activity == activity
 
 
-def test_the_only_session_is_its_own_unless_another_pi_is_there(sandbox):
-    only = add_session(sandbox, "1", "Hi", "Off the screen")
-    assert showing(sandbox) == only
-    with subprocess.Popen([sandbox.script("pi", "read x")], cwd=sandbox.home, stdin=-1):
-        wait_until(lambda: showing(sandbox) is None, "the other pi to be seen")
+def test_only_the_command_names_a_session_and_any_beside_it_is_a_candidate(sandbox):
+    folder = f".pi/agent/sessions/--{str(sandbox.home)[1:].replace('/', '-')}--"
+    paths = (f"{folder}/1_old.jsonl", f"{folder}/2_abc.jsonl", "s/a.jsonl", "s/3_new.jsonl")
+    old, usual, named, beside = (str(sandbox.write(path, "")) for path in paths)
+    os.utime(old, (0, 0))
+
+    def found(*args):
+        running = process(sandbox, "pi", *args)
+        return pi.transcript(running), set(pi.candidates(running, 1000))
+
+    assert found() == (None, {usual})
+    assert found("--session", "ab") == (usual, {usual})
+    assert found("--session", "s/a.jsonl") == (named, {usual, named, beside})
+    assert found("--session", "s/a.jsonl", "-p") == (named, {named})
+    assert found("--no-session") == (None, set())
 
 
-def test_a_named_session_is_its_own_until_the_screen_shows_a_newer_one(sandbox):
-    named, argv = add_session(sandbox, "abc", "Old", "One"), ["pi", "--session", "ab"]
-    os.utime(named, (0, 0))
-    newer = add_session(sandbox, "2", "New", "Two")
-    assert showing(sandbox, argv=argv) == named
-    assert showing(sandbox, "New", "Two", argv=argv) == newer
+@pytest.mark.parametrize("own", ["--session-id a", "--session a", "--fork a", "-c", "--resume"])
+def test_the_users_session_flags_choose_only_the_first_session(own):
+    args = [*own.split(), "--offline"]
+    conversation = Conversation("id", args, True, "/", {}, "/s.jsonl")
+    assert pi.start(conversation, "Go") == ["pi", *args, "Go"]
+    assert pi.resume(conversation, "Go") == ["pi", "--offline", "--session", "/s.jsonl", "Go"]
+
+
+@pytest.mark.parametrize(
+    ("permissions", "args", "named"),
+    [
+        (Permissions("edit"), [], '"edit"'),
+        (Permissions("read", ["make"]), [], "`allow`"),
+        (Permissions("read"), ["-t", "bash"], "--tools"),
+    ],
+)
+def test_what_it_cannot_enforce_is_refused(permissions, args, named):
+    with pytest.raises(BadInput, match=named):
+        pi.grant(permissions, Conversation("id", args, False, "/", {}))
 
 
 def test_a_conversation_is_found_and_resumed_where_it_was_started(sandbox):

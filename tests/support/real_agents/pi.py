@@ -4,6 +4,8 @@ import json
 import os
 import shutil
 
+from support.dialects import chat
+from support.mock_model import Run
 from support.real_agents import Dialog, workdir
 
 from muxcore.testing import require
@@ -19,6 +21,9 @@ DIALOGS = {
 INTERRUPT = ("Escape",)
 CLEAR = ("C-c",)
 QUIT = "/quit"
+FEATURES = {"compaction", "read"}
+
+_MODEL, _CONTEXT = "gpt-5", 128_000
 
 _PERMISSIONS = """
 export default function (pi) {
@@ -37,9 +42,10 @@ def configure(sandbox, model, trusted=True, version="1.10.0", asks=True):
         "baseUrl": f"{model.url}/v1",
         "api": "openai-completions",
         "apiKey": "made-up",
-        "models": [{"id": "stand-in"}],
+        "models": [{"id": _MODEL, "contextWindow": _CONTEXT, "reasoning": True}],
     }
-    settings = {"defaultProvider": "local", "defaultModel": "stand-in"}
+    settings = {"defaultProvider": "local", "defaultModel": _MODEL}
+    settings["compaction"] = {"keepRecentTokens": 1}  # or a short conversation is left as it is
     sandbox.write(".pi/agent/models.json", json.dumps({"providers": {"local": provider}}))
     sandbox.write(".pi/agent/settings.json", json.dumps(settings))
     if asks:
@@ -47,3 +53,20 @@ def configure(sandbox, model, trusted=True, version="1.10.0", asks=True):
     if not trusted:  # it asks only about a project that has settings
         sandbox.write(f"{workdir(sandbox).name}/.pi/settings.json", "{}")
     os.environ["PI_OFFLINE"] = "1"
+    chat.CLIENT = chat.Client(
+        _call,
+        is_compaction=lambda body: True,  # it asks for nothing else by itself
+        context=_CONTEXT - 10_000,
+        is_prompt=lambda text: not text.startswith("The conversation history before this point"),
+        reports_cache_writes=version != "0.73.1",  # which takes them off the cache reads
+    )
+
+
+def after_delegating(answer):
+    return [answer]
+
+
+def _call(reply):
+    if isinstance(reply, Run):
+        return "bash", {"command": reply.command}
+    return "write", {"path": reply.path, "content": reply.content}
