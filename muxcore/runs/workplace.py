@@ -173,6 +173,8 @@ def _launch(
         if namesake := spec.name and launches.newest_named(context.journal, spec.name):
             reconcile(context.journal, namesake.id)
             launcher.check_name_is_free(context.journal, spec.name)
+        if base:
+            making.Survey(worktree.repository).commit(base)  # even if its branch has one already
         making.make(context, worktree, Start(base=base), [spec.name] if spec.name else [])
         spec = spec._replace(cwd=os.fspath(worktree.path), env={**worktree.env(), **spec.env})
         if setup:

@@ -180,12 +180,16 @@ def _check_files(worktree: Worktree, git: Git) -> list[str]:
 def _files(path: Path) -> Iterator[tuple[str, float]]:
     """Each file that would be lost, and when it was last written or moved. No copy keeps that."""
     is_folder = path.is_dir() and not path.is_symlink()
-    walk = os.walk(path) if is_folder else [(str(path.parent), [], [path.name])]
+    walk = os.walk(path, onerror=_fail) if is_folder else [(str(path.parent), [], [path.name])]
     for folder, _, names in walk:
         for file in (os.path.join(folder, name) for name in names):
             # Package managers link files from their caches, and each new link changes the time.
             if (facts := os.lstat(file)).st_nlink == 1:
                 yield file, facts.st_ctime
+
+
+def _fail(error: OSError) -> None:
+    raise error  # what cannot be read cannot be judged
 
 
 def _check_submodule(git: Git, git_dir: Path, notes: Notes) -> None:

@@ -112,9 +112,7 @@ class Repository:
     def __init__(self, cwd: str) -> None:
         self.cwd, self.git = cwd, Git(cwd)
         try:
-            git_dir, _, self.prefix = self.git(
-                "rev-parse", "--git-common-dir", "--show-prefix"
-            ).partition("\n")
+            git_dir = self.git("rev-parse", "--git-common-dir")
         except GitFailed as error:
             advice = "Set `cwd` to one"
             raise BadInput(f"{cwd} is in no usable git repository ({error}). {advice}.") from None

@@ -25,8 +25,12 @@ def targets(worktree: Worktree) -> list[str]:
         likely = [f"refs/heads/{name}" for name in names if name]
         likely.append(refs.get("refs/remotes/origin/HEAD", ""))
     found = dict.fromkeys(each for ref in likely for each in (ref, refs.get(ref, "")))
-    own = f"refs/heads/{worktree.branch}"
-    return [ref for ref in found if ref in refs and ref not in (own, refs.get(own))]
+    # Its own branch proves nothing, and neither does a copy of that which has been pushed.
+    return [ref for ref in found if ref in refs and _branch_of(ref) != worktree.branch]
+
+
+def _branch_of(ref: str) -> str:
+    return ref.split("/", 3 if ref.startswith("refs/remotes/") else 2)[-1]
 
 
 def has_landed(git: Git, commit: str, target: str) -> bool:

@@ -187,6 +187,8 @@ def _check_out(worktree: Worktree, survey: Survey, start: Start, refs: Collectio
         notes, origin = _fresh_notes(worktree, survey, start, refs)
         worktree.note(**notes._asdict())
         if path in survey.checkouts:  # someone has deleted its directory
+            with contextlib.suppress(OSError):
+                path.rmdir()  # or has only emptied it
             repository.git("worktree", "remove", str(path))
         where = ("-b", branch, str(path), origin) if origin else (str(path), branch)
         repository.git("worktree", "add", "--quiet", "--lock", "--reason", _reason(branch), *where)

@@ -31,7 +31,8 @@ def git_dirs(root: Path) -> list[Path]:
 def everything(root: Path, *more: Path) -> Iterator[tuple[Worktree, Notes]]:
     """Also the worktrees that have been removed. `more` are further git directories."""
     for git_dir in dict.fromkeys([*git_dirs(root), *more]):
-        if noted := known(git_dir):
+        noted = known(git_dir)
+        with contextlib.suppress(BadInput):  # one broken repository must not hide the others
             repository = Repository.of_git_dir(git_dir)
             yield from ((Worktree(repository, notes.branch), notes) for notes in noted)
 

@@ -322,6 +322,14 @@ def test_a_setup_that_outlives_its_driver(harness, repo, fate):
     )
 
 
+def test_a_step_may_be_edited_while_setup_runs(harness, repo):
+    run = muxcore.up(harness.plan(in_worktree(step("s", "log old"), setup=["hold", "setup"])))
+    harness.await_step("setup")
+    muxcore.up(harness.plan(in_worktree(step("s", "log new"), setup=["hold", "setup"])))
+    harness.release("setup")
+    assert (run.wait(PATIENCE).state, harness.log()) == ("done", ["setup", "new"])
+
+
 def test_a_launch_whose_setup_fails_does_not_start(harness, repo, tree):
     words = ("launch", "--cwd", repo, "--worktree", "fix/a", "--key", "k", "--wait")
     refused = harness.cli(*words, "--base", "nope", "--", "log", "ran")
