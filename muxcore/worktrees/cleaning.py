@@ -146,7 +146,7 @@ def _holder(worktree: Worktree, commit: str) -> str | None:
     raise Stays(
         "unmerged",
         f"it has {lacking} commit(s) whose work is not in {name}. Merge them. To give them up "
-        f"instead: {discard}, then {_command(*where, 'branch', '-D', worktree.branch)}",
+        f"with its ignored files: {discard}, then {_command(*where, 'branch', '-D', worktree.branch)}",
     )
 
 

@@ -9,7 +9,9 @@ from pathlib import Path
 import pexpect
 import pytest
 from support.harness import FULL, MUXCORE, PATIENCE, ending, finish
+from support.mcp_client import connect
 from support.plans import commit, git, held, job, repository, step
+from support.stand_in_ssh import use_stand_in_ssh
 
 import muxcore
 from muxcore.testing import require
@@ -80,6 +82,20 @@ def test_on_a_terminal_diff_uses_gits_pager_and_colours(harness, repo):
     env = {**os.environ, "GIT_PAGER": "sed s/^/paged:/", "TERM": "xterm", "NO_COLOR": ""}
     shown = pexpect.spawn(MUXCORE[0], [*MUXCORE[1:], "diff", "a"], env=env, timeout=PATIENCE).read()
     assert b"paged:\x1b[32m+" in shown and rb"\x1b]0;title\x07" in shown
+
+
+def test_a_model_reads_a_diff_and_cleans_on_another_host(harness, repo):
+    use_stand_in_ssh(harness.sandbox)
+    with connect(harness.sandbox, "--host", "far") as server:
+        keys = {"cwd": str(repo), "worktree": "fix/a", "setup": "seq 10000 > new", "name": "a"}
+        server.call("launch", command=["true"], **keys)
+        server.call("wait", ref="a")
+        pages = [page["diff"] for page in server.follow("diff", ref="a")]
+        assert len(pages) > 1 and "".join(pages).endswith("\n+9999\n+10000\n")
+        assert harness.cli("--host", "far", "diff", "a").stdout == "".join(pages)
+        assert server.call("clean")["kept"][0]["reason"] == "uncommitted"
+        (tree(repo, "a") / "new").unlink()
+        assert server.call("clean", ref="a")["removed"][0]["branch"] == "fix/a"
 
 
 def test_clean_removes_what_was_merged_in_any_way_also_after_a_prune(harness, repo):
