@@ -75,7 +75,8 @@ def redefine(
     if job.version != definition.digest():
         _check_edit(journal, run, job, definition)
         stored = runs.definition(journal, job)
-        if _is_under_way(job) and stored and stored.steps:  # an item finishes its step as it began
+        if _is_under_way(job) and stored and stored.steps and not _awaits_setup(journal, job):
+            # An item of `each` finishes its step as it began it.
             steps = list(definition.steps)
             steps[job.steps_done] = stored.steps[job.steps_done]
             definition = definition._replace(steps=tuple(steps))
@@ -174,6 +175,11 @@ def _add(
     return job
 
 
+def _awaits_setup(journal: Journal, job: JobRecord) -> bool:
+    attempt = runs.in_flight(journal, job)
+    return attempt is not None and attempt.kind == "setup" and job.phase == "command"
+
+
 def _is_under_way(job: JobRecord) -> bool:
     return job.in_flight is not None or (job.has_work and job.phase != "command")
 
@@ -195,7 +201,8 @@ def _check_edit(
         fault = "has begun, and its `worktree` has been changed"
     for old in reversed(begun):
         step = steps[old.position] if old.position < len(steps) else None
-        if not step or (step.name != old.name if is_item else step.digest() != old.digest):
+        may_change = is_item or (old.position == job.steps_done and _awaits_setup(journal, job))
+        if not step or (step.name != old.name if may_change else step.digest() != old.digest):
             state = "done" if old.position < job.steps_done else "in flight"
             fault = f"step {old.name!r} is already {state}, and has been changed, moved or removed"
     if fault:

@@ -143,10 +143,11 @@ def _holder(worktree: Worktree, commit: str) -> str | None:
     lacking = git("rev-list", "--count", commit, "--not", *targets[:1])
     where = ("git", "-C", git.directory)
     discard = _command(*where, "worktree", "remove", worktree.path)
+    delete = _command(*where, "branch", "-D", worktree.branch)
     raise Stays(
         "unmerged",
-        f"it has {lacking} commit(s) whose work is not in {name}. Merge them. To give them up "
-        f"with its ignored files: {discard}, then {_command(*where, 'branch', '-D', worktree.branch)}",
+        f"it has {lacking} commit(s) whose work is not in {name}. Merge them. To give them up, "
+        f"and its ignored files too: {discard}, then {delete}",
     )
 
 

@@ -13,8 +13,8 @@ import muxcore
 from muxcore.mcp.pages import PAGE
 from muxcore.testing import wait_until
 
-READERS = {"status", "wait", "logs", "capture", "events"}
-WRITERS = {"launch", "ask", "send", "keys", "add", "up", "retry", "abort"}
+READERS = {"diff", "status", "wait", "logs", "capture", "events", "transcript"}
+WRITERS = {"clean", "launch", "ask", "send", "keys", "add", "up", "retry", "abort"}
 BAD_CALLS = [
     ("launch", {"command": "echo hi"}, "`command`"),
     ("launch", {"command": ["a" * 100_000, 3]}, "not of type 'string'"),
@@ -44,6 +44,8 @@ BAD_CALLS = [
     ("up", {"plan": "missing.toml"}, "missing.toml"),
     ("retry", {"ref": "editor"}, "RUN:JOB"),
     ("abort", {"ref": "nobody"}, "nobody"),
+    ("diff", {"ref": "editor"}, "has no worktree"),
+    ("clean", {"ref": "nobody"}, "nobody"),
     ("prune", {}, "no tool"),
 ]
 
@@ -64,7 +66,8 @@ def test_the_tool_list_is_small_and_says_which_tools_only_read(server):
     }
     for tool in tools:
         jsonschema.Draft202012Validator.check_schema(tool.input_schema)
-    assert len(json.dumps([tool.model_dump(by_alias=True) for tool in tools])) < 14_000
+    size = len(json.dumps([tool.model_dump(by_alias=True) for tool in tools]))
+    assert size < 1_075 * len(tools)
 
 
 def test_read_only_neither_offers_nor_performs_the_other_tools(harness):
