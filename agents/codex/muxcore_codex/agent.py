@@ -1,13 +1,14 @@
 """Codex: its command line, and what its screen and records add up to."""
 
-import dataclasses
+import os
 import re
 from collections.abc import Sequence
 
 from muxcore.agent_protocol import AgentProcess, Conversation, Keystrokes, Observation
-from muxcore.agent_toolkit import end_mark, is_program, is_slash_command, unrecognised
+from muxcore.agent_toolkit import is_program, is_slash_command, unrecognised
+from muxcore.entries import Prompt
 from muxcore.screen import Screen
-from muxcore_codex import rollouts, screens, threads
+from muxcore_codex import permissions, rollouts, screens, threads
 
 PACKAGE = "@openai/codex"
 _ONE_SHOT = re.compile("e|exec|review")
@@ -24,10 +25,12 @@ _IMAGE_PATH = re.compile(r"\S+\.(png|jpe?g|gif|webp)", re.I)
 
 
 class Codex:
-    mark = staticmethod(end_mark)
-    turns = staticmethod(rollouts.turns)
-    judge = staticmethod(rollouts.judge)
+    resumes_in_tool_call = True
+    read = staticmethod(rollouts.read)
     transcript = staticmethod(threads.rollout_of)
+    candidates = staticmethod(threads.candidates)
+    conversation_id = staticmethod(threads.id_of)
+    grant = staticmethod(permissions.grant)
 
     def recognises(self, argv: Sequence[str]) -> bool:
         return is_program(argv, "codex", PACKAGE) and not _NO_SESSION.fullmatch(_verb(argv))
@@ -39,14 +42,11 @@ class Codex:
         if box == "hidden":
             return screens.dialog_on(screen) or unrecognised(process)
         # The box is drawn before Codex is ready, and the trust dialog can still replace it.
-        if not screens.names_model(screen) and not threads.loaded_by(process):
+        if not screens.names_model(screen) and not threads.held_by(process):
             return unrecognised(process)
-        rollout = threads.rollout_of(dataclasses.replace(process, screen=None))  # only if certain
-        if screens.shows_work(screen) or (
-            rollout and rollouts.in_turn(rollout, process.started_at)
-        ):
+        if screens.shows_work(screen) or (process.turn and process.turn.state == "working"):
             # Enter approves a command, so a turn is steered only where Codex never asks for that.
-            steerable = bool(rollout and rollouts.never_asks(rollout))
+            steerable = bool(process.transcript and rollouts.never_asks(process.transcript))
             return Observation("working", box=box, takes_prompt=steerable)
         return Observation("idle", box=box, takes_prompt=True)
 
@@ -65,13 +65,17 @@ class Codex:
         return [*_command(conversation), *([] if prompt is None else ["--", _argument(prompt)])]
 
     def resume(self, conversation: Conversation, prompt: str) -> Sequence[str]:
-        thread = threads.id_of(conversation.transcript or "")
+        thread = threads.id_of(conversation.transcript or "") or ""
         command = _command(conversation)
         command.insert(1 if conversation.interactive else len(command), "resume")
         return [*command, "--", thread, _argument(prompt)]
 
     def find_transcript(self, conversation: Conversation, prompt: str, since: float) -> str | None:
-        return threads.begun_with(conversation, prompt, since)
+        argv = _command(conversation)
+        changed = threads.changed_in(conversation.cwd, argv, conversation.env, since)
+        found = [path for path in changed if _begins_with(path, prompt, since)]
+        # Twins cannot be told apart. Their directory is no transcript, so the step parks.
+        return os.path.dirname(found[0]) if len(found) > 1 else next(iter(found), None)
 
     def warning(self, argv: Sequence[str]) -> str | None:
         if "--no-daemon" in argv or _ONE_SHOT.fullmatch(_verb(argv)):
@@ -93,6 +97,11 @@ def _verb(argv: Sequence[str]) -> str:
         elif not word.startswith("-") or _NO_SESSION.fullmatch(word):
             return word
     return ""
+
+
+def _begins_with(rollout: str, prompt: str, since: float) -> bool:
+    first = next((each for each in rollouts.read(rollout, None) if isinstance(each, Prompt)), None)
+    return bool(first and first.text.strip() == prompt.strip() and (first.time or 0) > since - 1)
 
 
 def _command(conversation: Conversation) -> list[str]:

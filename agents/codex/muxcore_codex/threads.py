@@ -1,116 +1,80 @@
-"""Finds the rollout of a Codex process.
+"""Finds the rollouts of a Codex process.
 
 A conversation is a thread. Whoever runs it holds a lock file named after it, and writes its rollout
 from the first prompt on. With `--no-daemon` that is the process itself. Otherwise it is the shared
-daemon, and no record says which thread is whose: then the time, directory and screen have to.
+daemon, and no record says which thread is whose.
 """
 
 import contextlib
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import NamedTuple
 
 import psutil
 
-from muxcore.agent_protocol import AgentProcess, Conversation
-from muxcore.agent_toolkit import entries, option, shown
-from muxcore_codex import rollouts
+from muxcore.agent_protocol import AgentProcess
+from muxcore.agent_toolkit import changed_since, first_line, option
 
-_LOCK = re.compile(r".*/thread-writer-locks/[0-9a-f-]{36}\.lock")
-_CLOCK_ERROR = 1.0  # seconds, in a process's start time
-
-
-class _Thread(NamedTuple):
-    loaded_at: float
-    used_at: float
-    rollout: str | None = None
-    cwd: str | None = None
+_ID = "[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+_LOCK = re.compile(rf".*/thread-writer-locks/{_ID}\.lock")
+# Once an earlier message has been edited, the thread goes on in a file with a second id.
+_ROLLOUT = re.compile(rf".*/rollout-[^/]*?({_ID})(?:_{_ID})?\.jsonl")
 
 
-def id_of(rollout: str) -> str:
-    return Path(rollout).stem[-36:]
+def id_of(rollout: str) -> str | None:
+    found = _ROLLOUT.fullmatch(rollout)
+    return found[1] if found else None
 
 
-def loaded_by(process: AgentProcess) -> list[Path]:
-    """The locks that the process holds itself. Launchers may come before it in the family."""
-    for pid in process.family[:4]:
+def held_by(process: AgentProcess) -> list[str]:
+    """The files that the process has open, if it runs a thread itself."""
+    for pid in process.family[:4]:  # launchers may come before it
         with contextlib.suppress(psutil.Error, OSError):
             member = psutil.Process(pid)
-            locks = [Path(file.path) for file in member.open_files() if _LOCK.fullmatch(file.path)]
-            if locks:
-                return [] if "--managed-daemon" in member.cmdline() else locks
+            paths = [file.path for file in member.open_files()]
+            if any(map(_LOCK.fullmatch, paths)):
+                return [] if "--managed-daemon" in member.cmdline() else paths
     return []
 
 
 def rollout_of(process: AgentProcess) -> str | None:
-    if own := _threads(loaded_by(process)):
-        return max(own, key=lambda thread: thread.used_at).rollout  # `/new` leaves the last open
-    if "--no-daemon" in process.argv or "exec" in process.argv:
-        return None
-    locks = list((_home(process.env) / "thread-writer-locks").glob("[0-9a-f]*.lock"))
-    possible = [
-        thread
-        for thread in _threads(locks, process.started_at - _CLOCK_ERROR)
-        if thread.cwd in (None, _directory(process))
-    ]
-    if len(possible) == 1:
-        return possible[0].rollout
-    possible.sort(key=lambda thread: thread.loaded_at)
-    paths = [thread.rollout for thread in possible if thread.rollout and process.screen]
-    return shown(process.screen, {path: rollouts.turns(path, None) for path in paths})
-
-
-def begun_with(conversation: Conversation, prompt: str, since: float) -> str | None:
-    sessions = _home(conversation.env) / "sessions"
-    found = [
-        str(path)
-        for path in sessions.glob("*/*/*/rollout-*.jsonl")
-        if _created(id_of(str(path))) > since - _CLOCK_ERROR
-        and _cwd(path) == os.path.realpath(conversation.cwd)
-        and [turn.prompt.strip() for turn in rollouts.turns(str(path), None)[:1]]
-        == [prompt.strip()]
-    ]
-    # Twins cannot be told apart. Their directory is no transcript, so the step parks.
-    return str(sessions) if len(found) > 1 else next(iter(found), None)
-
-
-def _threads(locks: list[Path], after: float = 0.0) -> list[_Thread]:
-    """The threads that were loaded after a time, without sub-agents."""
-    found = []
-    for lock in locks:
-        with contextlib.suppress(OSError, ValueError):
-            if (loaded_at := lock.stat().st_mtime) < after:
-                continue
-            day = datetime.fromtimestamp(_created(lock.stem)).strftime("%Y/%m")
-            path = next(lock.parents[1].glob(f"sessions/{day}/*/*-{lock.stem}.jsonl"), None)
-            if not path:
-                found.append(_Thread(loaded_at, loaded_at))
-            elif cwd := _cwd(path):
-                found.append(
-                    _Thread(loaded_at, max(loaded_at, path.stat().st_mtime), str(path), cwd)
-                )
-    return found
-
-
-def _cwd(rollout: Path) -> str | None:
-    match next(entries(str(rollout)), None):
-        case {"payload": {"cwd": str(cwd), "source": str()}}:  # a sub-agent's source is an object
-            return os.path.realpath(cwd)
+    own = [path for path in held_by(process) if id_of(path) and _cwd(path)]
+    with contextlib.suppress(OSError):
+        return max(own, key=os.path.getmtime, default=None)  # `/new` leaves the last one open
     return None
 
 
-def _directory(process: AgentProcess) -> str:
-    return os.path.realpath(os.path.join(process.cwd, option(process.argv, "-C", "--cd") or ""))
+def candidates(process: AgentProcess, since: float) -> Iterator[str]:
+    if process.family and ("--no-daemon" in process.argv or held_by(process)):
+        return iter(())
+    return changed_in(process.cwd, process.argv, process.env, since)
 
 
-def _created(thread: str) -> float:
-    """A thread's id is a UUID of version 7, which begins with the time in milliseconds."""
-    start = thread.replace("-", "")[:12]
-    return int(start, 16) / 1000 if re.fullmatch("[0-9a-f]{12}", start) else 0.0
+def changed_in(
+    cwd: str, argv: Sequence[str], env: Mapping[str, str], since: float
+) -> Iterator[str]:
+    """The rollouts of the directory in which this command works."""
+    directory = os.path.realpath(os.path.join(cwd, option(argv, "-C", "--cd") or ""))
+    home = env.get("CODEX_HOME") or Path(env.get("HOME") or Path.home(), ".codex")
+    rollouts = Path(cwd, home).resolve().glob("sessions/*/*/*/rollout-*.jsonl")
+    return (path for path in changed_since(rollouts, since) if _cwd(path) == directory)
 
 
-def _home(env: Mapping[str, str]) -> Path:
-    return Path(env.get("CODEX_HOME") or Path(env.get("HOME") or Path.home(), ".codex"))
+def beside(rollout: str, thread: str) -> str | None:
+    """The rollout of another thread, whose id begins with its time in milliseconds."""
+    created = int(thread.replace("-", "")[:12], 16) / 1000
+    for offset in (0, -86_400, 86_400):  # Codex may be in another time zone
+        day = datetime.fromtimestamp(created + offset).strftime("../../../%Y/%m/%d")
+        folder = Path(os.path.normpath(Path(rollout).parent / day))
+        if found := next(folder.glob(f"rollout-*-{thread}.jsonl"), None):
+            return str(found)
+    return None
+
+
+def _cwd(rollout: str) -> str | None:
+    match first_line(rollout):
+        case {"payload": {"cwd": str(cwd), "source": str()}}:  # a subagent's source is an object
+            return os.path.realpath(cwd)
+    return None

@@ -3,6 +3,7 @@
 import os
 import subprocess
 
+from support.mock_model import Call
 from support.real_agents import Dialog, workdir
 
 ARGS = []
@@ -16,9 +17,10 @@ DIALOGS = {
 INTERRUPT = ("Escape",)
 CLEAR = ("C-u",)
 QUIT = "/quit"
+FEATURES = {"subagents", "background", "compaction", "reset time", "read", "edit"}
 
 _CONFIG = """\
-model = "stand-in"
+model = "gpt-6.2-sol"
 model_provider = "mock"
 approval_policy = "on-request"
 sandbox_mode = "read-only"
@@ -40,3 +42,8 @@ def configure(sandbox, model, trusted=True):
         subprocess.run(["git", "init", "-q", workdir(sandbox)], check=True)
     trust = f'[projects."{workdir(sandbox)}"]\ntrust_level = "trusted"\n'
     sandbox.write(".codex/config.toml", _CONFIG.format(url=model.url) + (trust if trusted else ""))
+
+
+def after_delegating(answer):
+    """A subagent's result does not wake Codex, so its model waits for it."""
+    return [Call("collaboration.wait_agent", {}), answer]
