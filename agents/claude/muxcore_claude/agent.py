@@ -6,14 +6,21 @@ import os
 import re
 import time
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from muxcore.agent_protocol import AgentProcess, Conversation, Keystrokes, Observation
-from muxcore.agent_toolkit import end_mark, is_program, is_slash_command, unrecognised
+from muxcore.agent_toolkit import (
+    changed_since,
+    is_program,
+    is_slash_command,
+    option,
+    unrecognised,
+    without_options,
+)
 from muxcore.screen import Screen
-from muxcore_claude import screens, transcripts
+from muxcore_claude import permissions, screens, transcripts
 
 PACKAGE = "@anthropic-ai/claude-code"
 _NO_SESSION = re.compile(
@@ -21,6 +28,7 @@ _NO_SESSION = re.compile(
     "|plugins?|purge|respawn|rm|setup-token|stop|ultrareview|update|upgrade"
 )
 _NO_SESSION_FLAGS = {"-h", "--help", "-v", "--version", "--bg", "--background", "--desktop"}
+_SESSION_FLAGS = ("--session-id", "-r", "--resume", "-c", "--continue", "--from-pr", "--teleport")
 _DRAWING = 5.0  # seconds by which the screen may lag behind the record, on a busy machine
 _EXIT_WORDS = {"exit", "quit", ":q", ":q!", ":wq", ":wq!"}
 _IMAGE_PATH = re.compile(r"\S+\.(png|jpe?g|gif|webp)(?=\s*$| /)", re.I | re.M)
@@ -32,9 +40,9 @@ _DROPPED = re.compile(
 
 
 class Claude:
-    mark = staticmethod(end_mark)
-    turns = staticmethod(transcripts.turns)
-    judge = staticmethod(transcripts.judge)
+    read = staticmethod(transcripts.read)
+    grant = staticmethod(permissions.grant)
+    resumes_in_tool_call = True  # it tells the model that the call was cut off
 
     def recognises(self, argv: Sequence[str]) -> bool:
         return (
@@ -87,16 +95,31 @@ class Claude:
                 return _transcript(process.env, cwd, name)
         return None
 
+    def candidates(self, process: AgentProcess, since: float) -> Iterable[str]:
+        """While it lives, its own record names its transcript."""
+        if process.family:
+            return ()
+        resumed = "--fork-session" not in process.argv and option(process.argv, "-r", "--resume")
+        named = option(process.argv, "--session-id") or resumed
+        if found := named and _transcript(process.env, process.cwd, named):
+            return [found]
+        return changed_since(_project(process.env, process.cwd).glob("*.jsonl"), since)
+
+    def conversation_id(self, transcript: str) -> str:
+        return Path(transcript).stem
+
     def start(self, conversation: Conversation, prompt: str | None) -> Sequence[str]:
-        chosen = {"--session-id", "-r", "--resume", "-c", "--continue"} & _flags(conversation.args)
+        chosen = _flags(conversation.args).intersection(_SESSION_FLAGS)
         return _command(conversation, [] if chosen else ["--session-id", conversation.id], prompt)
 
     def resume(self, conversation: Conversation, prompt: str) -> Sequence[str]:
         name = Path(conversation.transcript or conversation.id).stem
-        return _command(conversation, ["--resume", name], prompt)
+        args = without_options(conversation.args, *_SESSION_FLAGS, "--fork-session")
+        return _command(conversation._replace(args=args), ["--resume", name], prompt)
 
     def find_transcript(self, conversation: Conversation, prompt: str, since: float) -> str | None:
-        return _transcript(conversation.env, conversation.cwd, conversation.id)
+        name = option(["claude", *conversation.args], "--session-id") or conversation.id
+        return _transcript(conversation.env, conversation.cwd, name)
 
 
 def _flags(argv: Sequence[str]) -> set[str]:
@@ -146,9 +169,14 @@ def _session(process: AgentProcess) -> dict[str, Any]:
     return {}
 
 
+def _project(env: Mapping[str, str], cwd: str) -> Path:
+    return _home(env) / "projects" / re.sub("[^a-zA-Z0-9]", "-", cwd)
+
+
 def _transcript(env: Mapping[str, str], cwd: str, name: str) -> str | None:
-    projects = _home(env) / "projects"
-    usual = projects / re.sub("[^a-zA-Z0-9]", "-", cwd) / f"{name}.jsonl"
+    if not re.fullmatch(r"[\w-]+", name):
+        return None
+    usual = _project(env, cwd) / f"{name}.jsonl"
     # A long directory name is shortened, and a resumed session stays where it began.
-    found = usual if os.path.exists(usual) else next(projects.glob(f"*/{usual.name}"), None)
+    found = usual if os.path.exists(usual) else next(usual.parents[1].glob(f"*/{usual.name}"), None)
     return str(found) if found else None

@@ -1,134 +1,187 @@
-"""Reads a Claude Code transcript. Most of its entries are bookkeeping, which is passed over."""
+"""Reads a Claude Code transcript. Most of its lines are bookkeeping, which is passed over."""
 
+import functools
+import os
 import re
 from collections.abc import Iterator
-from typing import Any, Literal, NamedTuple
+from typing import Any
 
-from muxcore.agent_protocol import Judgement, Turn
-from muxcore.agent_toolkit import DAMAGED, UNRECOGNISED, entries, text_of, time_of
-
-_PASTED = re.compile(r'\n*<pasted_content id="(\w+)">\n(.*?)\n?</pasted_content id="\1">\n?', re.S)
-_COMMAND = re.compile("<(local-command|command-name>|bash-)")
-_BOOKKEEPING = re.compile(
-    "(permission-)?mode|atis-latch|api-request.*|file-history.*|attachment|system|last-prompt"
-    "|queue-operation|cost-state|summary|.*-title"
+from muxcore.agent_toolkit import is_slash_command, read_lines, summary_of, text_of, time_of
+from muxcore.entries import (
+    Denial,
+    End,
+    Entry,
+    Limit,
+    Mark,
+    Prompt,
+    Spent,
+    Subagent,
+    Text,
+    ToolCall,
+    ToolResult,
+    Unknown,
+    Unqueued,
+    Wake,
+    WorkBegan,
+    WorkEnded,
 )
 
+Line = dict[str, Any]
 
-class _Event(NamedTuple):
-    kind: Literal[
-        "queued",  # a prompt that waits for the turn, or for a tool, to end
-        "prompt",
-        "steering",  # a queued prompt joins the turn
-        "progress",
-        "done",
-        "failed",
-        "interrupted",
-        "odd",  # a message of an unknown form
-        "other",  # an entry of an unknown type
-        "damaged",
-    ]
-    text: str = ""
-    time: float | None = None
+_PASTED = re.compile(r'\n*<pasted_content id="(\w+)">\n(.*?)\n?</pasted_content id="\1">\n?', re.S)
+_COMMAND = re.compile("<(local-command|command-(name|message)>|bash-)")
+_CUT_OFF = "Resume directly"  # in the note that asks the model for the rest of an answer
+_NOTICE = "<task-notification>"
+_BOOKKEEPING = re.compile(
+    "(permission-)?mode|atis-latch|api-request.*|file-history.*|attachment|system|last-prompt"
+    "|queue-operation|cost-state|summary|.*-title|tools-used|declined-call"
+)
+_LOCKED_OUT = ("authentication_failed", "billing_error", "oauth_org_not_allowed")
+_COUNTS = ("input", "output", "cache_read_input", "cache_creation_input")
 
 
-def turns(transcript: str, since: str | None) -> list[Turn]:
-    found: list[Turn] = []
-    queued: list[int] = []  # indexes into `found`
-    current: list[int] = []  # several prompts can share one answer
-    for event in _events(transcript, since):
-        if event.kind == "queued":
-            queued.append(len(found))
-            found.append(Turn(event.text, "working", began=event.time))
-        elif event.kind in ("prompt", "steering"):
-            index = next((i for i in queued if found[i].prompt == event.text), len(found))
-            if index in queued:
-                queued.remove(index)
-            else:
-                found.append(Turn(event.text, "working", began=event.time))
-            unanswered = [i for i in current if found[i].state == "working"]
-            if event.kind == "prompt":  # Escape before the first token leaves no entry
-                for i in unanswered:
-                    found[i] = found[i]._replace(state="interrupted")
-                unanswered = []
-            current = [*unanswered, index]
-        elif event.kind in ("progress", "done", "failed", "interrupted"):
-            state = "working" if event.kind == "progress" else event.kind
-            for i in current:
-                answer = event.text if state in ("done", "failed") else None
-                found[i] = found[i]._replace(state=state, answer=answer)
-    return found
+def read(transcript: str, since: str | None) -> Iterator[Entry | Mark]:
+    if transcript.endswith("/"):
+        return _subagents(transcript, since)
+    folder = f"{os.path.splitext(transcript)[0]}/subagents/"
+    return read_lines(transcript, since, functools.partial(_entries, folder))
 
 
-def judge(transcript: str, since: str | None) -> Judgement:
-    last, has_others = None, False
-    for event in _events(transcript, since):
-        has_others |= event.kind == "other"
-        last = last if event.kind in ("other", "queued") else event.kind
-    match last:
-        case None:
-            return UNRECOGNISED if has_others else Judgement("restart")
-        case "done" if all(turn.state == "done" for turn in turns(transcript, since)[-1:]):
-            return Judgement("finished")  # and no prompt was waiting in its queue
-        case "interrupted":
-            return Judgement("park", "its transcript ends in a turn that a person stopped")
-        case "damaged":
-            return DAMAGED
-        case "odd":
-            return UNRECOGNISED
-    return Judgement("continue")  # also after a cut tool: the model is told that it was cut
+def _subagents(folder: str, since: str | None) -> Iterator[Entry | Mark]:
+    """The folder is read as a transcript, since no line names a subagent that is being awaited."""
+    try:
+        names = os.listdir(folder)
+    except OSError:
+        return
+    if str(len(names)) != since:
+        for path in (folder + name for name in names):
+            if path.endswith(".jsonl") or os.path.isdir(path):
+                yield Subagent(path if path.endswith(".jsonl") else f"{path}/")
+        yield Mark(str(len(names)))
 
 
-def _events(transcript: str, since: str | None) -> Iterator[_Event]:
-    answer, message_id = "", None  # each block of a message is an entry of its own
-    for entry in entries(transcript, since):
-        match entry:
-            case None:
-                yield _Event("damaged")
-            case {"isSidechain": True} | {"isMeta": True} | {"isCompactSummary": True}:
-                pass
-            case {"message": {"model": "<synthetic>"}} if not entry.get("isApiErrorMessage"):
-                pass  # on resuming, Claude Code closes a cut turn with a reply of its own
-            case {"type": "assistant", "message": {"content": [*content]} as message}:
-                if message_id not in (message.get("id"), "max_tokens"):
-                    answer = ""
-                answer += text_of(content)
-                reason = message.get("stop_reason")
-                message_id = reason if reason == "max_tokens" else message.get("id")
-                yield _reply(entry, reason, answer)
-            case {"type": "user", "message": {"content": str() | list() as content}}:
-                answer = ""
-                yield from _said(entry, content)
-            case {"type": "queue-operation", "operation": "enqueue", "content": str(content)}:
-                yield _Event("queued", _unwrapped(content), time_of(entry.get("timestamp")))
-            case {"attachment": {"type": "queued_command", "prompt": content}}:
-                yield _Event("steering", _unwrapped(content), time_of(entry.get("timestamp")))
-            case {"type": "assistant" | "user"} | {"message": {"role": _}, "uuid": _}:
-                yield _Event("odd")
-            case _ if not _BOOKKEEPING.fullmatch(str(entry.get("type"))):
-                yield _Event("other")
+def _entries(subagents: str, line: Line, memory: Line) -> Iterator[Entry]:
+    time = time_of(line.get("timestamp"))
+    match line:
+        case {"type": "assistant", "message": {"usage": dict() as usage} as message}:
+            counts: list[Any] = [usage.get(f"{kind}_tokens") for kind in _COUNTS]
+            hourly = (usage.get("cache_creation") or {}).get("ephemeral_1h_input_tokens", 0)
+            yield Spent(*counts)._replace(
+                model=message.get("model"), time=time, id=message.get("id"), cache_write_1h=hourly
+            )
+    match line:
+        case {"isSidechain": True} | {"isCompactSummary": True}:
+            pass
+        case {"type": "assistant", "message": {"content": [*_]}}:
+            if line.get("isApiErrorMessage") or line["message"].get("model") != "<synthetic>":
+                yield from _reply(line, memory, time)  # not how it closes a cut turn, on resuming
+                yield Subagent(subagents)
+        case {"type": "user", "message": {"content": [{"type": "tool_result"}, *_]}}:
+            yield from _results(line, memory, time)
+        case {"type": "user", "message": {"content": str() | list() as content}}:
+            yield from _said(line, _unwrapped(content), memory, time)
+        case {"attachment": {"type": "queued_command", "prompt": content}}:
+            text = _unwrapped(content)
+            yield from _news(text, time) or [Prompt(text, time, how="joins")]
+        case {"type": "queue-operation", "content": str(content)}:
+            yield from _queued(line, _unwrapped(content), time)
+        case {"type": "system", "subtype": "turn_duration"} if memory.pop("has_spoken", False):
+            yield End("done", time=time)
+        case {"type": "system", "subtype": "api_error", "error": dict() as error}:
+            if error.get("status") == 429 or (error.get("status") or 0) >= 500:
+                until = (error.get("rateLimits") or {}).get("resetsAt")
+                yield Limit(error.get("formatted", ""), time, until, resumes=until is None)
+        case {"type": "assistant" | "user"} | {"message": {"role": _}, "uuid": _}:
+            yield Unknown(is_message=True, time=time)
+        case _ if not _BOOKKEEPING.fullmatch(str(line.get("type"))):
+            yield Unknown(time=time)
 
 
-def _reply(entry: dict[str, Any], reason: object, answer: str) -> _Event:
-    if entry.get("isApiErrorMessage"):
-        return _Event("failed", answer)
-    if reason in ("end_turn", "stop_sequence", "refusal"):
-        only_thinks = not answer and "'thinking'" in str(entry["message"]["content"])
-        return _Event("progress") if only_thinks else _Event("done", answer)
-    return _Event("progress" if reason in (None, "tool_use", "max_tokens", "pause_turn") else "odd")
+def _reply(line: Line, memory: Line, time: float | None) -> Iterator[Entry]:
+    """Each block of a response is a line. If the stream ends late, none has a stop reason."""
+    message = line["message"]
+    reason, text = message.get("stop_reason"), text_of(message["content"])
+    if command := memory.pop("command", None):
+        yield Prompt(command, time)
+    if line.get("isApiErrorMessage"):
+        memory["has_spoken"] = False
+        yield _failure(line, text, time)
+        return
+    if message.get("id") != memory.get("response") and not memory.pop("is_cut", False):
+        yield Wake(time)  # what the model said before, as before a hook, is not its answer
+    memory.update(response=message.get("id"), has_spoken=True, is_cut=reason == "max_tokens")
+    if text:
+        yield Text(text, time)
+    calls = [block for block in message["content"] if block["type"] == "tool_use"]
+    for call in calls:
+        memory.update(has_spoken=False, call=summary_of(call.get("input"))[:200])
+        yield ToolCall(call["name"], summary_of(call.get("input")), time, call["id"])
+    if reason in (None, "end_turn", "stop_sequence", "refusal"):
+        if text and not calls:
+            yield End("done", time=time, sure=reason is not None)
+    elif reason not in ("tool_use", "max_tokens", "pause_turn"):
+        yield Unknown(is_message=True, time=time)
 
 
-def _said(entry: dict[str, Any], content: object) -> Iterator[_Event]:
-    text = _unwrapped(content)
-    typed = "promptSource" in entry  # a prompt may quote the texts that Claude Code adds
-    if not typed and text.startswith("[Request interrupted by user"):
-        yield _Event("interrupted")
-    elif not text or "toolUseResult" in entry:
-        yield _Event("progress")
-    elif typed or not _COMMAND.match(text):
-        kind: Literal["steering", "prompt"]
-        kind = "steering" if entry.get("promptSource") == "queued" else "prompt"
-        yield _Event(kind, text, time_of(entry.get("timestamp")))
+def _failure(line: Line, text: str, time: float | None) -> Entry:
+    if line.get("error") in _LOCKED_OUT:
+        return End("locked_out", text, time)
+    if line.get("error") in ("rate_limit", "overloaded", "server_error"):
+        return End("limited", text, time, until=(line.get("quotaLimits") or {}).get("resetsAt"))
+    return End("failed", text, time)
+
+
+def _results(line: Line, memory: Line, time: float | None) -> Iterator[Entry]:
+    kind = Denial if line.get("toolDenialKind") else ToolResult
+    for block in line["message"]["content"]:
+        if block["type"] == "tool_result":
+            yield kind(text_of(block.get("content")), time, block.get("tool_use_id"))
+    match line.get("toolUseResult"):
+        case {"isAsync": True, "agentId": str(name), "description": str(summary)}:
+            yield WorkBegan(name, "subagent", summary, time)
+        case {"backgroundTaskId": str(name)}:
+            yield WorkBegan(name, "command", memory.get("call", ""), time)
+
+
+def _said(line: Line, text: str, memory: Line, time: float | None) -> Iterator[Entry]:
+    is_typed = line.get("promptSource") not in (None, "system")  # it may quote Claude Code's notes
+    if line.get("isMeta"):
+        if _CUT_OFF in text:
+            memory["is_cut"] = True
+            yield Text("", time)
+    elif not is_typed and _COMMAND.match(text):
+        if name := _tag("command-name", text):
+            memory["command"] = f"{name} {_tag('command-args', text)}".strip()[:1000]
+        elif command := _tag("bash-input", text):
+            memory["command"] = f"!{command}"[:1000]
+            yield Unqueued(command, time)
+    else:
+        memory.update(has_spoken=False, is_cut=False, command=None)
+        if not is_typed and text.startswith("[Request interrupted by user"):
+            yield End("interrupted", time=time)
+        elif not is_typed and (news := _news(text, time)):
+            yield from news
+        else:
+            yield Prompt(text, time, how="joins" if line.get("promptSource") == "queued" else "new")
+
+
+def _queued(line: Line, text: str, time: float | None) -> Iterator[Entry]:
+    if line["operation"] == "enqueue":
+        if not (is_slash_command(text) or text.startswith(_NOTICE)):
+            yield Prompt(text, time, how="queued")
+    elif line["operation"] != "dequeue" and line.get("reason") != "absorbed_mid_turn":
+        yield Unqueued(text, time)
+
+
+def _news(text: str, time: float | None) -> list[Entry]:
+    """Of background work that has ended."""
+    if not text.startswith(_NOTICE):
+        return []
+    return [WorkEnded(_tag("task-id", text), time, wakes=True)]
+
+
+def _tag(name: str, text: str) -> str:
+    return text.partition(f"<{name}>")[2].partition(f"</{name}>")[0]
 
 
 def _unwrapped(content: object) -> str:

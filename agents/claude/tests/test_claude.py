@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 from muxcore_claude.agent import Claude
-from support import recordings
+from support import recordings, records
 
-from muxcore.agent_protocol import Conversation
+from muxcore.agent_protocol import Conversation, Observation
 from muxcore.screen import Screen
 from muxcore.testing.agent_suite import AgentSuite
 
@@ -101,7 +101,7 @@ class TestClaude(AgentSuite):
 
     def test_print_mode_works_until_it_exits(self, agent, process):
         process = dataclasses.replace(process, argv=["claude", "-p", "hello"])
-        assert agent.observe(process, Screen("", (0, 0))) == ("working", None, "hidden", False)
+        assert agent.observe(process, Screen("", (0, 0))) == Observation("working")
 
     def test_the_record_names_the_transcript(self, agent, process, record, sandbox):
         record("idle", sessionId="mine", cwd="/a/b")
@@ -112,8 +112,8 @@ class TestClaude(AgentSuite):
 
 
 def test_how_each_turn_ended():
-    turns = Claude().turns(str(HERE / "dialogs.jsonl"), None)
-    assert [turn[:3] for turn in turns] == [
+    turns = records.turns(Claude(), HERE / "dialogs.jsonl")
+    assert turns == [
         ("half a", "done", "Echo: half a"),
         ("slow", "done", "one\ntwo\nthree four"),
         ("steer", "done", "Echo: steer"),
@@ -126,7 +126,8 @@ def test_how_each_turn_ended():
 
 
 def test_queued_prompts_share_the_answer_of_the_turn_that_takes_them():
-    turns = {turn.prompt: turn for turn in Claude().turns(str(HERE / "steering.jsonl"), None)}
+    fold = records.track(Claude(), HERE / "steering.jsonl").fold
+    turns = {turn.prompt: turn for turn in fold.turns}
     assert turns["tool"].answer == turns["mid one"].answer == turns["mid two"].answer is not None
     assert turns["again"].answer == "ab"
     assert turns["q one"].answer == turns["q two"].answer == "Echo: q two"
@@ -148,13 +149,13 @@ def test_queued_prompts_share_the_answer_of_the_turn_that_takes_them():
 )
 def test_verdicts(tmp_path, text, verdict):
     (tmp_path / "t").write_text(text)
-    assert Claude().judge(str(tmp_path / "t"), None).verdict == verdict
+    assert records.verdict(Claude(), tmp_path / "t") == verdict
 
 
 def test_an_answer_in_several_parts_is_joined(tmp_path):
     parts = reply("a", "max_tokens", id="first") + reply("b", None) + reply("c")
     (tmp_path / "t").write_text(up_to('"slow"') + parts)
-    assert Claude().turns(str(tmp_path / "t"), None)[-1].answer == "abc"
+    assert records.turns(Claude(), tmp_path / "t")[-1][2] == "abc"
 
 
 @pytest.mark.parametrize("rest", ["mcp list", "--version", "doctor", "--bg hello"])

@@ -1,15 +1,19 @@
 """Anthropic's Messages API, as Claude Code speaks it."""
 
 import json
+import math
 import re
+import time
 import uuid
 
 from support.dialects import Request, event
-from support.mock_model import Ask, Call, Run, Say
+from support.mock_model import Ask, Background, Call, Delegate, LockOut, Refuse, Run, Say, Write
 
 _ADDITIONS = re.compile(r"\s*(<system-reminder>|<command-|<local-command|\[Request interrupted)")
 _STEERING = re.compile(r"The user sent a new message while.*?:\n(.*)\n\nThis is how Claude.*", re.S)
 _PASTED = re.compile(r"<pasted_content [^>]*>\n(.*?)\n?</pasted_content [^>]*>", re.S)
+_SUMMARISE = "create a detailed summary of"
+_FULL_CONTEXT = 975_000  # of a million tokens
 
 
 def handles(path):
@@ -21,39 +25,68 @@ def read(path, body):
     prompts = [_prompts(parts) for parts in said]
     after_tool = not prompts[-1] and any(part["type"] == "tool_result" for part in said[-1])
     side_reply = None if body.get("tools") else '{"title": "A test"}'
-    return Request([text for texts in prompts for text in texts], after_tool, body, side_reply)
+    everything = [text for texts in prompts for text in texts]
+    if is_compaction := _SUMMARISE in json.dumps(body["messages"][-2:]):
+        side_reply = "<summary>So far, so good.</summary>"
+    return Request(everything, after_tool, body, side_reply, is_compaction)
 
 
 def write(request, reply):
-    usage = {"input_tokens": 1, "output_tokens": 1}
+    tokens = reply.tokens
+    usage = {"input_tokens": tokens.input, "cache_read_input_tokens": tokens.cache_read}
+    usage["cache_creation_input_tokens"] = tokens.cache_write
     message = {"id": f"msg_{uuid.uuid4().hex}", "type": "message", "role": "assistant"}
-    message |= {"model": request.body["model"], "content": [], "usage": usage}
-    yield _event("message_start", message=message)
-    if isinstance(reply, Say):
-        block, reason = {"type": "text", "text": ""}, "end_turn"
-        deltas = ({"type": "text_delta", "text": piece} for piece in reply.pieces())
-    else:
-        call, reason = _call(reply), "tool_use"
-        block = {"type": reason, "id": f"toolu_{uuid.uuid4().hex}", "name": call.name, "input": {}}
-        deltas = [{"type": "input_json_delta", "partial_json": json.dumps(call.arguments)}]
-    yield _event("content_block_start", index=0, content_block=block)
-    for delta in deltas:
-        yield _event("content_block_delta", index=0, delta=delta)
-    yield _event("content_block_stop", index=0)
-    yield _event("message_delta", delta={"stop_reason": reason}, usage=usage)
+    message |= {"model": request.body["model"], "content": []}
+    yield _event("message_start", message=message | {"usage": usage | {"output_tokens": 1}})
+    for index, (block, deltas) in enumerate(_blocks(reply)):
+        yield _event("content_block_start", index=index, content_block=block)
+        for delta in deltas:
+            yield _event("content_block_delta", index=index, delta=delta)
+        yield _event("content_block_stop", index=index)
+    time.sleep(reply.late)
+    reason = "max_tokens" if getattr(reply, "is_cut", False) else "end_turn"
+    delta = {"stop_reason": reason if isinstance(reply, Say) else "tool_use"}
+    yield _event("message_delta", delta=delta, usage=usage | {"output_tokens": tokens.output})
     yield _event("message_stop")
 
 
 def reportable(request, reply, tokens):
-    return tokens
+    return tokens._replace(cache_read=_FULL_CONTEXT) if reply.fills_context else tokens
 
 
 def error(reply):
-    return (
-        reply.status,
-        {},
-        {"type": "error", "error": {"type": "invalid_request_error", "message": reply.message}},
-    )
+    kind, status, text, headers = "invalid_request_error", reply.status, reply.message, {}
+    match reply:
+        case LockOut(balance=True):
+            status, text = 400, "Your credit balance is too low to access the Anthropic API."
+        case LockOut():
+            kind, headers = "authentication_error", {"x-should-retry": "false"}
+        case Refuse(status=529):
+            kind, text = "overloaded_error", "Overloaded"
+        case Refuse(until=None):
+            kind = "rate_limit_error"
+        case Refuse(until=until):
+            kind = "rate_limit_error"
+            limit = {"status": "rejected", "reset": math.ceil(until), "overage-status": "rejected"}
+            limit["representative-claim"] = "five_hour"
+            headers = {f"anthropic-ratelimit-unified-{name}": each for name, each in limit.items()}
+    return status, headers, {"type": "error", "error": {"type": kind, "message": text}}
+
+
+def _blocks(reply):
+    """Each block as it begins, with its deltas."""
+    if reply.thought:
+        deltas = [{"type": "thinking_delta", "thinking": reply.thought}]
+        deltas.append({"type": "signature_delta", "signature": "bWFkZS11cA=="})
+        yield {"type": "thinking", "thinking": "", "signature": ""}, deltas
+    if isinstance(reply, Say) or getattr(reply, "preface", ""):
+        pieces = reply.pieces() if isinstance(reply, Say) else [reply.preface]
+        yield {"type": "text", "text": ""}, ({"type": "text_delta", "text": t} for t in pieces)
+    if not isinstance(reply, Say):
+        call = _call(reply)
+        block = {"type": "tool_use", "id": f"toolu_{uuid.uuid4().hex}", "name": call.name}
+        delta = {"type": "input_json_delta", "partial_json": json.dumps(call.arguments)}
+        yield block | {"input": {}}, [delta]
 
 
 def _parts(message):
@@ -71,6 +104,12 @@ def _call(reply):
     match reply:
         case Run(command):
             return Call("Bash", {"command": command})
+        case Background(command):
+            return Call("Bash", {"command": command, "run_in_background": True})
+        case Delegate(prompt):
+            return Call("Agent", {"description": "Look into it", "prompt": prompt})
+        case Write(path, content):
+            return Call("Write", {"file_path": path, "content": content})
         case Ask(text, labels):
             options = [{"label": label, "description": label} for label in labels]
             question = {"question": text, "header": "Pick", "options": options}

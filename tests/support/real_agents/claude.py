@@ -3,6 +3,7 @@
 import json
 import os
 
+from support.mock_model import Say
 from support.real_agents import Dialog, workdir
 
 ARGS = ["--permission-mode", "default"]
@@ -16,13 +17,19 @@ DIALOGS = {
 INTERRUPT = ("Escape",)
 CLEAR = ("C-u",)
 QUIT = "/exit"
+FEATURES = {"subagents", "background", "compaction", "reset time", "read", "edit", "allow"}
 _KEY = "made-up-key"
+
+
+def after_delegating(answer):
+    return [Say("A subagent is looking into it."), answer]
 
 
 def configure(sandbox, model, trusted=True):
     os.environ["ANTHROPIC_BASE_URL"] = model.url
     os.environ["ANTHROPIC_API_KEY"] = _KEY
     os.environ["CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC"] = "1"
+    os.environ["IS_SANDBOX"] = "1"  # or it will not do without permissions when root runs the tests
     state = {
         "hasCompletedOnboarding": True,
         "hasSeenAutoDefaultNudge": True,  # or it offers auto mode to whoever has set another
