@@ -16,6 +16,7 @@ if TYPE_CHECKING:
         list_agents,
         load_backend,
         prune,
+        report,
         retry,
         run,
         up,
@@ -50,6 +51,7 @@ if TYPE_CHECKING:
         TranscriptEntry,
     )
     from muxcore.model.events import Event
+    from muxcore.model.reports import JobReport, RunReport
     from muxcore.model.usage import Usage
     from muxcore.model.work import Cleaned
     from muxcore.protocol import (
@@ -75,18 +77,19 @@ __version__ = "0.2.0"
 __all__ = [
     "PROTOCOL_VERSION", "Answer", "Attaches", "Backend", "BackendError", "BackendSpec", "BadInput",
     "BadPlan", "BadPlugin", "Captures", "Cleaned", "Client", "CorruptState", "CurrentCommand",
-    "EntersLines", "Event", "FindsPanes", "Index", "Job", "JobStatus", "Launch", "LaunchFailed",
-    "LaunchStatus", "Log", "Message", "MuxcoreError", "NoMatch", "NoOutcome", "NotFound", "Pane",
-    "PaneGone", "ReadsScreen", "RecordsOutput", "Refused", "ReportsCommand", "ReportsViewers",
-    "Run", "RunStatus", "Screen", "SplitRequest", "StorageError", "TimedOut", "TranscriptEntry",
-    "Unreachable", "Unsupported", "Usage",
+    "EntersLines", "Event", "FindsPanes", "Index", "Job", "JobReport", "JobStatus", "Launch",
+    "LaunchFailed", "LaunchStatus", "Log", "Message", "MuxcoreError", "NoMatch", "NoOutcome",
+    "NotFound", "Pane", "PaneGone", "ReadsScreen", "RecordsOutput", "Refused", "ReportsCommand",
+    "ReportsViewers", "Run", "RunReport", "RunStatus", "Screen", "SplitRequest", "StorageError",
+    "TimedOut", "TranscriptEntry", "Unreachable", "Unsupported", "Usage",
     "add", "backends", "clean", "events", "get", "hookimpl", "index", "launch", "list_agents",
-    "load_backend", "prune", "retry", "run", "up", "wait",
+    "load_backend", "prune", "report", "retry", "run", "up", "wait",
 ]  # fmt: skip
 
 # Each name is imported on first use, from the first of these that has it: the cheapest come first.
 _MODULES = (
-    "errors", "protocol", "hookspecs", "model.documents", "model.events", "client", "handles",
+    "errors", "protocol", "hookspecs", "model.documents", "model.events", "model.reports",
+    "client", "handles",
 )  # fmt: skip
 
 if not TYPE_CHECKING:

@@ -31,6 +31,7 @@ __all__ = [
     "index",
     "launch",
     "prune",
+    "report",
     "retry",
     "run",
     "up",
@@ -158,6 +159,7 @@ class Run(_Handle[muxcore.Run]):
     status = _plain(muxcore.Run.status)
     wait = _plain(muxcore.Run.wait)
     resume = _plain(muxcore.Run.resume)
+    report = _plain(muxcore.Run.report)
     drain = _plain(muxcore.Run.drain)
     abort = _plain(muxcore.Run.abort)
 
@@ -179,6 +181,7 @@ class Client:
     retry = _method(muxcore.Client.retry, Job)
     get = _method(muxcore.Client.get, _handle)
     events = _iterating(muxcore.Client.events)
+    report = _plain(muxcore.Client.report)
     index = _plain(muxcore.Client.index)
     clean = _plain(muxcore.Client.clean)
     prune = _plain(muxcore.Client.prune)
@@ -191,6 +194,7 @@ add = _awaitable(muxcore.add, Job)
 retry = _awaitable(muxcore.retry, Job)
 get = _awaitable(muxcore.get, _handle)
 events = _iterator(muxcore.events)
+report = _awaitable(muxcore.report, lambda found: found)
 index = _awaitable(muxcore.index, lambda found: found)
 clean = _awaitable(muxcore.clean, lambda result: result)
 prune = _awaitable(muxcore.prune, list)

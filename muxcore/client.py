@@ -10,6 +10,7 @@ from typing import Concatenate, Literal, ParamSpec, TypeVar
 from muxcore.handles import Job, Launch, Run, handle_for
 from muxcore.model.documents import Index, LaunchStatus, Pruned, RunStatus
 from muxcore.model.events import Event
+from muxcore.model.reports import RunReport
 from muxcore.model.work import Cleaned
 from muxcore.plugins import Plugins
 from muxcore.plugins import backends as backend_plugins
@@ -29,6 +30,7 @@ from muxcore.verbs.events import ReadEvents, read_events
 from muxcore.verbs.launch import StartLaunch
 from muxcore.verbs.prune import Prune
 from muxcore.verbs.refs import Find
+from muxcore.verbs.report import MakeReport
 from muxcore.verbs.request import Progress, Request, Result, StrPath
 from muxcore.verbs.retry import Retry
 from muxcore.verbs.run import RunPlan
@@ -79,6 +81,9 @@ class Client:
     def _index(self, found: Index) -> Index:
         return found
 
+    def _report(self, found: RunReport) -> RunReport:
+        return found
+
     def _ids(self, result: Pruned) -> list[str]:
         return list(result.pruned)
 
@@ -96,6 +101,7 @@ class Client:
     up = method(Up, _run)
     add = method(Add, _job)
     retry = method(Retry, _job)
+    report = method(MakeReport, _report)
     index = method(List, _index)
     clean = method(Clean, _cleaned)
     prune = method(Prune, _ids)
@@ -144,6 +150,7 @@ run = _function("run", Client.run)
 up = _function("up", Client.up)
 add = _function("add", Client.add)
 retry = _function("retry", Client.retry)
+report = _function("report", Client.report)
 get = _function("get", Client.get)
 events = _function("events", Client.events)
 index = _function("index", Client.index)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Generic, TypeVar, cast
 from muxcore.errors import BadInput, NoMatch, NotFound
 from muxcore.model.documents import JobStatus, LaunchStatus, Report, RunStatus, TranscriptEntry
 from muxcore.model.options import Duration
+from muxcore.model.reports import RunReport
 from muxcore.model.transitions import JobState, LaunchState, RunState
 from muxcore.runs.lease import DEFAULT_GRACE
 from muxcore.signatures import method_of_ref
@@ -213,6 +214,10 @@ class Run(Handle[RunStatus]):
             self.id, retry=retry, takeover=takeover, detach=detach, grace=grace, key=key
         )
         return self.client.call(request, progress=progress, cancel=cancel).runs[0]
+
+    def report(self) -> RunReport:
+        """What each job did, what needs a person, and what it all cost."""
+        return self.client.report(self.id)
 
     drain = method_of_ref(Drain)
 

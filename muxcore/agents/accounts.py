@@ -71,11 +71,11 @@ def close(context: Context, launch: LaunchRecord, transcript: str | None = None)
     return after
 
 
-def end_of_output(context: Context, launch: LaunchRecord) -> str:
+def end_of_output(context: Context, launch: LaunchRecord, lines: int = LAST_LINES) -> str:
     log = LaunchFolder(context.journal.root, launch.id) / "log"
     try:
         if logs.is_recorded(log):
-            return "".join(page.text for page in logs.pages(log, ended=True, tail=LAST_LINES))
+            return "".join(page.text for page in logs.pages(log, ended=True, tail=lines))
         return panes.screen_output(context, launch)
     except MuxcoreError:
         return ""

@@ -421,6 +421,16 @@ def up(cli: Invocation, request: verbs.up.Up) -> int:
 
 
 @rendering(JSON)
+def report(cli: Invocation, request: verbs.report.MakeReport) -> int:
+    from muxcore.cli import reports  # its tables of characters' widths are slow to import
+
+    found = cli.call(request)
+    is_of_job = request.run and cli.call(verbs.refs.Find(str(request.run))).kind == "job"
+    cli.show(found.as_json(), reports.in_full(*found.jobs) if is_of_job else reports.report(found))
+    return 0
+
+
+@rendering(JSON)
 def retry(cli: Invocation, request: verbs.retry.Retry) -> int:
     return _name_job(cli, cli.call(request))
 

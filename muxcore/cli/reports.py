@@ -90,10 +90,13 @@ class _Page:
         """Why the job needs a person, and what to do, in about that many lines."""
         name, reason = self._name(job), _line(job.reason or job.state)
         commands = [safe(each) for each in _COMMAND.findall(job.action or "")]
-        command = commands[-1] if commands else safe(hint("retry", job.ref)[1:-1])
+        retry = safe(hint("retry", job.ref)[1:-1])
+        command = commands[-1] if commands else retry
         if detail < 4:  # the step's name is the first thing that can be spared
             reason = re.sub(r"^step \S+ ", "", reason)
         if detail == 1:
+            if job.state == "parked" and _width(command) > 0.6 * self._width:
+                command = retry
             room = max(self._width - _width(command) - 4, _width(name))
             return [f"  {_padded(_cut(f'{name}  {reason}', room), room)}  {command}"]
         notes = [] if commands or not job.action else [_line(job.action)]  # the plan's `on_park`

@@ -103,6 +103,8 @@ def job_and_needs(journal: Journal, run_id: str, name: str) -> list[JobRecord]:
             f"job {run_id}:{name} has been pruned, or is no longer in its plan. "
             f"See {hint('status')}."
         )
+    if job.after:  # whether that is met can depend on any job
+        return [job, *(each for each in jobs(journal, run_id) if each.name != name)]
     needs = (find_job(journal, run_id, need) for need in job.needed)
     return [job, *filter(None, needs)]
 
@@ -121,6 +123,13 @@ def definition(journal: Journal, job: JobRecord) -> JobDefinition | None:
         passed = {name: caller[name] for name in job.passed.split() if name in caller}
         return found._replace(env={**found.env, **passed})
     return found
+
+
+def branches(journal: Journal, run_id: str, job: str | None) -> dict[str, str | None]:
+    """That of each job's worktree, or of one job's."""
+    sql = """SELECT name, json_extract(definition, '$.worktree') FROM jobs
+        WHERE run = ? AND name = coalesce(?, name) AND json_valid(definition)"""
+    return dict(journal.query(sql, run_id, job))
 
 
 def steps(journal: Journal, job: JobRecord) -> list[StepRecord]:

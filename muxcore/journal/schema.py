@@ -227,6 +227,7 @@ CREATE INDEX limited_jobs ON jobs (run) WHERE limited_agent IS NOT NULL
 """
 
 MERGES = """
+ALTER TABLE jobs ADD after TEXT NOT NULL DEFAULT '';
 ALTER TABLE jobs ADD merged TEXT
 """
 

@@ -59,8 +59,12 @@ def define(journal: Journal, job: JobRecord, definition: JobDefinition) -> None:
             traits = (step.name, step.digest(), step.interactive, step.continues)
             journal.insert(StepRecord(job.run, job.name, position, *traits))
         service_step = len(definition.steps) - 1 if definition.is_service else None
-        needs = "\n".join(definition.needs)
-        change(journal, job, version=definition.digest(), service_step=service_step, needs=needs)
+        change(journal, job, version=definition.digest(), service_step=service_step)
+        link(journal, job, definition)
+
+
+def link(journal: Journal, job: JobRecord, definition: JobDefinition) -> None:
+    change(journal, job, needs="\n".join(definition.needs), after="\n".join(definition.after))
 
 
 def forget_launches(journal: Journal, launch_ids: Sequence[str]) -> None:

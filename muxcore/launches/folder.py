@@ -20,6 +20,7 @@ Steps of a run
   time-limit      the seconds that a step may run
   time-added      the seconds that are added to that, as its agent has waited for usage limits
   ready-limit     the seconds that a service has to get ready; removed once it is ready
+  MUXCORE_INPUTS  the file that this variable names, for a step with `inputs`
   port-N          says that the service was given port N
   port-taken      says that the port has been answering since before the service started
 Agents

@@ -59,6 +59,7 @@ class LaunchSpec(NamedTuple):
     prompt_pending: bool = False  # as in `LaunchRecord`
     key: RequestKey | None = None
     about: Mapping[str, str] | None = None  # for a step: its run, job, step and kind
+    files: Mapping[str, str] = {}  # for each of these variables, the text of a file that it names
 
     def check(self) -> None:
         if not self.argv or not self.argv[0]:
@@ -166,7 +167,11 @@ class Launcher:
         self._held.enter_context(remains.listed(self._journal.root, self.id))
         self._held.callback(self._folder.drop_link)
         try:
-            self._line = self._folder.create(spec.argv, spec.cwd, spec.env, spec.close)
+            files = {variable: str(self._folder / variable) for variable in spec.files}
+            self._line = self._folder.create(spec.argv, spec.cwd, {**spec.env, **files}, spec.close)
+            with storage_errors():
+                for variable, text in spec.files.items():
+                    (self._folder / variable).write_text(text)
             self._describe()
             if (lock := try_lock(self._folder / "launcher.lock")) is not None:
                 self._held.callback(os.close, lock)

@@ -82,6 +82,18 @@ def add(call: Call, request: Request[RunStatus]) -> Document:
 up = retry = add
 
 
+@rendering(offset=OFFSET)
+def report(call: Call, request: verbs.report.MakeReport) -> Document:
+    found, start = call.perform(request), call.arguments.get("offset", 0)
+    urgent_first = tuple(sorted(found.jobs, key=lambda job: not job.needs_person))
+    document = replace(found, jobs=urgent_first[start:]).as_json()
+    shown = pages.first_that_fit(document["jobs"])
+    left_out = len(document["jobs"]) - len(shown)
+    note = f"{left_out} more jobs are left out."
+    more = call.again(note, offset=start + len(shown)) if left_out else {}
+    return more | document | {"jobs": pages.plain(shown)}
+
+
 @rendering()
 def abort(call: Call, request: verbs.abort.Abort) -> Document:
     return pages.of_things([report.status for report in call.perform(request)])

@@ -79,6 +79,7 @@ class JobStatus:
     usage: Usage | None = None
     cost_is_estimate: bool = False
     merged: str | None = None  # the commit by which its work last reached its target
+    branch: str | None = None  # of its worktree
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,8 @@ class Node(Protocol):
     @property
     def needed(self) -> Collection[str]: ...
     @property
+    def awaited(self) -> Collection[str]: ...  # the jobs in its `after`
+    @property
     def in_flight(self) -> int | None: ...
     @property
     def meets_needs(self) -> bool: ...
@@ -39,13 +41,40 @@ def startable(jobs: Collection[N], done: Container[str] = ()) -> list[N]:
     `done` names finished jobs that the caller has left out of `jobs`.
     """
     met = {job.name for job in jobs if job.meets_needs}
-    ready = [
-        job
-        for job in jobs
-        if job.state in _WITH_WORK
-        and (job.in_flight or all(need in met or need in done for need in job.needed))
-    ]
+    by_name = {job.name: job for job in jobs}
+
+    def is_free(job: Node) -> bool:
+        needs_are_met = all(need in met or need in done for need in job.needed)
+        return needs_are_met and all(has_ended(name, by_name) for name in job.awaited)
+
+    ready = [job for job in jobs if job.state in _WITH_WORK and (job.in_flight or is_free(job))]
     return sorted(ready, key=lambda job: (not job.in_flight, job.state == "not_started"))
+
+
+def has_ended(name: str, jobs: Mapping[str, Node]) -> bool:
+    """Whether that job meets an `after`: nothing more will come of it until a person steps in.
+
+    A job that can never start has ended once the jobs before it have. So those come first too.
+    """
+    waiting, seen = [name], {name}
+    while waiting:
+        if (job := jobs.get(waiting.pop())) is None or job.meets_needs:
+            continue
+        if job.state in _WITH_WORK and (job.in_flight or not _unmet_needs(job, jobs)):
+            return False
+        waiting += (earlier := {*job.needed, *job.awaited} - seen)
+        seen |= earlier
+    return True
+
+
+def earlier_than(job: Node, jobs: Mapping[str, Node]) -> set[str]:
+    """The jobs that are sure to come before this job."""
+    waiting, found = [job], set[str]()
+    while waiting:
+        job = waiting.pop()
+        found |= (earlier := {*job.needed, *job.awaited} - found)
+        waiting += (jobs[name] for name in earlier if name in jobs)
+    return found
 
 
 def ending(jobs: Collection[Node], *, aborted: bool = False) -> RunState:
@@ -71,9 +100,12 @@ def no_such_job(run_id: str, name: str, jobs: Collection[Node]) -> BadInput:
 
 def waiting_for_needs(job: Node, jobs: Mapping[str, Node]) -> tuple[str, str] | None:
     """The reason and the action to show, if other jobs keep this job from starting."""
-    unmet = [jobs[name] for name in job.needed if name in jobs and not jobs[name].meets_needs]
-    if not unmet or job.in_flight:
+    if job.in_flight:
         return None
+    if not (unmet := _unmet_needs(job, jobs)):
+        if not (going := [jobs[name] for name in job.awaited if not has_ended(name, jobs)]):
+            return None
+        return f"comes after {', '.join(map(_with_state, going))}", "None: it starts by itself"
     names = " and ".join(need.name for need in unmet)
     outcome = "is ready" if all(need.is_serving for need in unmet) else "can finish"
     return f"needs {', '.join(map(_with_state, unmet))}", f"It starts once {names} {outcome}"
@@ -89,6 +121,10 @@ def check_may_retry(run_id: str, job: Node, next_step: str) -> None:
             f"job {run_id}:{job.name} is {job.state.replace('_', ' ')}, and only a parked, aborted "
             f"or done job can be retried. {next_step}"
         )
+
+
+def _unmet_needs(job: Node, jobs: Mapping[str, Node]) -> list[Node]:
+    return [jobs[name] for name in job.needed if name in jobs and not jobs[name].meets_needs]
 
 
 def _refs(run_id: str, jobs: Collection[Node]) -> str:

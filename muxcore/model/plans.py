@@ -54,6 +54,7 @@ class Step(LaunchOptions):
     allow: Argv = ()  # shell commands
     background: Background = "wait"
     max_wait: float = MAX_WAIT  # for a usage limit
+    inputs: Argv = ()  # names of earlier steps and jobs, or patterns
 
     @property
     def has_agent(self) -> bool:
@@ -90,10 +91,11 @@ class JobDefinition(NamedTuple):
     changes: bool = True  # its agent is expected to change something in its worktree
     base: str | None = None  # where its branch starts
     setup: Argv | None = None  # run once in its worktree
+    after: tuple[str, ...] = ()  # like `needs`, but met however those jobs ended
 
     @property
     def waits_for_others(self) -> bool:
-        return bool(self.needs)
+        return bool(self.needs or self.after)
 
     @property
     def is_service(self) -> bool:

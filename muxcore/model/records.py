@@ -162,6 +162,7 @@ class JobRecord(NamedTuple):
     paused: bool = False  # it parked with its work intact, so a retry goes on from its phase
     merged: str | None = None  # the commit by which its work last reached its target
     head: str | None = None  # the commit that its branch starts at, if that was fixed at once
+    after: str = ""  # names, one to a line
 
     @property
     def ref(self) -> str:
@@ -174,6 +175,10 @@ class JobRecord(NamedTuple):
     @property
     def needed(self) -> list[str]:
         return self.needs.splitlines()
+
+    @property
+    def awaited(self) -> list[str]:
+        return self.after.splitlines()
 
     @property
     def meets_needs(self) -> bool:

@@ -1,6 +1,5 @@
 """Reads a plan's file into jobs, and refuses a bad one by naming the place."""
 
-import graphlib
 import os
 import re
 import tomllib
@@ -11,9 +10,9 @@ from muxcore.errors import BadPlan
 from muxcore.model.plans import Argv, JobDefinition, Plan, Ready, Step
 from muxcore.model.records import LARGEST_MESSAGE
 from muxcore.model.usage import Budget
-from muxcore.plans import schema
+from muxcore.plans import relations, schema
 from muxcore.plans.code import code_in, scripts_in
-from muxcore.plans.schema import quoted, read_table, refuse, suggest
+from muxcore.plans.schema import quoted, read_table, refuse
 
 LARGEST_FILE = 8 * 1024 * 1024
 MOST_TABLES = 300_000  # tables and lists together
@@ -56,26 +55,10 @@ def load_plan(given: str | os.PathLike[str], *, portable: bool = False) -> Plan:
             if job.name in jobs:
                 refuse(path, f"two jobs have the name {job.name!r}. Rename one")
             jobs[job.name] = job
-    check_needs(path, {job.name: job.needs for job in jobs.values()})
+    jobs = relations.resolve(path, jobs)
     settings = {key: top.get(key) for key in ("notify", "place", "session")}
     settings["budget"] = _budget(top)
     return Plan(path, top.get("parallel", 1), top.get("backend"), jobs, **settings)
-
-
-def check_needs(place: str, needs: Mapping[str, Sequence[str]]) -> None:
-    for job, needed in needs.items():
-        for need in needed:
-            if need not in needs:
-                advice = suggest(need, needs.keys() - {job}) or "Add that job, or remove the entry"
-                refuse(
-                    place, f"job {job!r}: `needs` names the unknown job {quoted(need)}. {advice}"
-                )
-    try:
-        graphlib.TopologicalSorter(needs).prepare()
-    except graphlib.CycleError as error:
-        circle = " -> ".join(map(repr, error.args[1][:-12:-1]))
-        more = " -> ..." if len(error.args[1]) > 11 else ""
-        refuse(place, f"`needs` is circular: {circle}{more}. Remove one of those entries")
 
 
 def is_branch(name: str) -> bool:
@@ -180,6 +163,7 @@ class _Builder:
             table.get("worktree"),
             table.get("queue"),
             budget=_budget(table),
+            after=table.get("after", ()),
             base=table.get("base"),
             setup=table.get("setup"),
             merge=table.get("merge"),

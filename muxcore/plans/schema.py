@@ -242,6 +242,7 @@ STEP: Keys = {
     "command": (command, "A list of arguments, or a string for sh -c"),
     "agent": (name, "The agent whose plugin builds the command, and continues it"),
     "prompt": (text, "What the agent is asked"),
+    "inputs": (words, "Earlier steps or jobs, whose results go to the prompt and MUXCORE_INPUTS"),
     "args": (words, "More arguments for the agent's command"),
     "permissions": (choice(*get_args(PermissionLevel)), "What the agent may do without asking"),
     "allow": (shell_commands, "More commands that the agent may run without asking"),
@@ -267,7 +268,8 @@ STEP: Keys = {
 JOB: Keys = {
     "name": (name, "Unique, and with no colon"),
     "each": (items, "One job for each of these items, which takes the place of {item}"),
-    "needs": (words, "Jobs that must first be done, or services that must be ready"),
+    "needs": (words, "Jobs that must first be done, or services that must be ready; or patterns"),
+    "after": (words, "Jobs that must first have ended, in any way; or patterns"),
     "cwd": (text, "Its directory, relative to the plan"),
     "worktree": (text, "A branch. The job runs in a git worktree of its own, on that"),
     "merge": (text, "A branch. The job is done once its worktree's work is merged into that"),

@@ -358,7 +358,7 @@ def retry(
             edits.apply_budget(journal, newest, plan)
         if plan and runs.lacks_definitions(journal, newest.id):
             edits.apply_plan(journal, newest, plan)
-        elif edited and list(edited.needs) != job.needed:
+        elif edited and ([*edited.needs], [*edited.after]) != (job.needed, job.awaited):
             edits.check_stored_needs(journal, newest)
         edits.remember(journal, runs.job_and_needs(journal, newest.id, job.name)[0])
         edits.ready_waiting_jobs(journal, newest, plan)

@@ -35,7 +35,7 @@ class Attendant:
         self._probe: ReadinessProbe | None = None
         self._last_said = ""
         self._began = processes.moment()
-        self._turn = TurnWatch(self._journal)
+        self._turn = TurnWatch(driven)
 
     def attend(self, current: CurrentStep, attempt: AttemptRecord, launch: LaunchRecord) -> float:
         """Do what is due, and return the seconds until something else may be."""

@@ -20,7 +20,8 @@ from muxcore.journal import Journal, environments, launches, runs, writer
 from muxcore.model import advice, graph, recovery
 from muxcore.model.plans import JobDefinition, Plan
 from muxcore.model.records import OUTLINE, JobRecord, Phase, RunRecord
-from muxcore.plans.loader import MOST_JOBS, check_needs
+from muxcore.plans import relations
+from muxcore.plans.loader import MOST_JOBS
 from muxcore.plans.schema import quoted
 from muxcore.runs.workplace import Pinner, pinner
 from muxcore.system.installed import declared
@@ -85,7 +86,7 @@ def redefine(
         # What was pruned comes back only when it is needed. See `ready_waiting_jobs`.
         is_idle = after.state == job.state and (run.state == "aborted" or not job.has_work)
         if job.version == OUTLINE and is_idle:
-            writer.change(journal, job, needs="\n".join(definition.needs))
+            writer.link(journal, job, definition)
         else:
             writer.define(journal, job, definition)
             pin(job, stored, definition)
@@ -116,7 +117,8 @@ def note_phase_to_retry(journal: Journal, job: JobRecord) -> None:
 
 
 def check_stored_needs(journal: Journal, run: RunRecord) -> None:
-    check_needs(run.plan, {job.name: job.needed for job in runs.jobs(journal, run.id)})
+    links = {job.name: (job.needed, job.awaited) for job in runs.jobs(journal, run.id)}
+    relations.check_order(run.plan, links)
 
 
 def add_job(journal: Journal, run: RunRecord, definition: JobDefinition) -> None:
@@ -124,16 +126,17 @@ def add_job(journal: Journal, run: RunRecord, definition: JobDefinition) -> None
     if namesake := runs.find_job(journal, run.id, name):
         again = "" if namesake.has_work else f", or repeat it: {hint('retry', namesake.ref)}"
         raise Refused(f"{run.plan} already has a job {name!r}. Choose another name{again}.")
-    for need in definition.needs:
-        if need == name:
-            raise BadInput(f"job {name!r}: `needs` is circular: it names itself. Remove that.")
-        if runs.find_job(journal, run.id, need) is None:
-            raise BadInput(f"job {name!r}: `needs` names the unknown job {quoted(need)}. Add it.")
+    if name in definition.needs:
+        raise BadInput(f"job {name!r}: `needs` is circular: it names itself. Remove that.")
+    if not all(runs.find_job(journal, run.id, need) for need in definition.needs):
+        names = relations.Names(run.plan, (job.name for job in runs.jobs(journal, run.id)))
+        definition = names.written_out(definition)
     unfinished, position = runs.tally(journal, run.id)
     if unfinished >= MOST_JOBS:
         raise Refused(f"{run.plan} has {MOST_JOBS:,} unfinished jobs. Wait, or use another queue.")
-    if run.state == "aborted":  # what the abort kept from starting must not start with this job
-        for job in graph.startable(runs.jobs(journal, run.id)):
+    # What an abort kept from starting must not start with this job, nor what comes after that.
+    while run.state == "aborted" and (held := graph.startable(runs.jobs(journal, run.id))):
+        for job in held:
             writer.replace(journal, job, recovery.after_abort(job, "the run was aborted"))
     passed = " ".join(passed_on(definition.env))
     remember(journal, _add(journal, run, definition, position, pinner(journal), passed))
@@ -267,7 +270,8 @@ def remember(journal: Journal, job: JobRecord) -> None:
             "environment, then try again."
         )
     env = server_environment()
-    env.pop("MUXCORE_ITEM", None)  # the caller may be a step of another run
+    for own in ("MUXCORE_ITEM", "MUXCORE_INPUTS"):  # the caller may be a step of another run
+        env.pop(own, None)
     env |= {name: os.environ[name] for name in job.passed.split()}
     environments.write(journal.root, job.run, job.name, env)
 

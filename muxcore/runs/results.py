@@ -75,10 +75,9 @@ def _input(context: Context, job: JobRecord, step: str | None = None) -> Input:
     if tries and not any(map(_has_agent, tries)):
         answer = accounts.end_of_output(context, tries[0], _OUTPUT_LINES).strip("\n")
     worktree = worktree_of(context.journal, job)
-    place = (worktree.branch, str(worktree.path)) if worktree and worktree.exists else (None, None)
-    if step:
-        return Input("done", None, *place, answer)
-    return Input(job.state, job.reason, *place, answer)
+    path = str(worktree.path) if worktree and worktree.exists else None
+    found = Input(job.state, job.reason, worktree.branch if worktree else None, path, answer)
+    return found._replace(state="done", reason=None) if step else found
 
 
 def _newest_tries(journal: Journal, job: JobRecord, step: str | None) -> Iterator[LaunchRecord]:

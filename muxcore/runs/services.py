@@ -17,6 +17,7 @@ from muxcore.launches.evidence import ask_to_stop, reconcile
 from muxcore.launches.family import Family
 from muxcore.launches.folder import READY_LIMIT, LaunchFolder
 from muxcore.launches.search import OutputSearch
+from muxcore.model import graph
 from muxcore.model.plans import Argv, Ready
 from muxcore.model.records import JobRecord, LaunchRecord, RunRecord
 from muxcore.runs import edits
@@ -120,7 +121,8 @@ def needs_are_met(journal: Journal, job: JobRecord) -> bool:
         attempt = runs.in_flight(journal, need)
         if attempt and not reconcile(journal, attempt.launch).is_live:
             return False
-    return True
+    jobs = {each.name: each for each in runs.jobs(journal, job.run)} if job.after else {}
+    return all(graph.has_ended(name, jobs) for name in job.awaited)
 
 
 class ReadinessProbe:

@@ -56,8 +56,12 @@ def run_status(journal: Journal, run: RunRecord, only_job: str | None = None) ->
         obstacle = _obstacle(journal, run, state, found[0] if found else None)
         limited = runs.limited_jobs(journal, run.id) if driven else []
         spent = total_of(launches.usages(journal, run.id))
+        branches = runs.branches(journal, run.id, only_job)
         shown = tuple(
-            _job_status(journal, _explained(job, jobs, state, obstacle), records, limited)
+            dataclasses.replace(
+                _job_status(journal, _explained(job, jobs, state, obstacle), records, limited),
+                branch=branches.get(job.name),
+            )
             for job in jobs.values()
             if only_job in (None, job.name)
         )
@@ -125,7 +129,7 @@ def _with_limit(
         definition = runs.definition(journal, job)
         agent = definition.steps[job.steps_done].agent if definition else None
     holders = [each.limited_until or 0 for each in limited if each.limited_agent == agent]
-    if not (agent and holders) or (status.reason or "").startswith("needs "):
+    if not (agent and holders) or (status.reason or "").startswith(("needs ", "comes after ")):
         return status
     reason = limits.reason(agent, max(holders), now)
     return dataclasses.replace(status, reason=reason, action="None: it goes on by itself")

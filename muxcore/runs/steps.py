@@ -22,11 +22,12 @@ from muxcore.agents.records import Track
 from muxcore.context import Context
 from muxcore.errors import BackendError, BadInput, BadPlan
 from muxcore.journal import events, launches, runs
-from muxcore.model import endings, recovery
+from muxcore.model import endings, inputs, recovery
 from muxcore.model.conversations import STOPPED, Fold, Judgement
 from muxcore.model.plans import Argv, JobDefinition, Step
 from muxcore.model.records import JobRecord, Kind, LaunchRecord
 from muxcore.plugins import Plugins, agents
+from muxcore.runs import results
 from muxcore.system.installed import declared
 from muxcore.system.processes import server_environment
 from muxcore.worktrees.notes import Worktree
@@ -147,14 +148,19 @@ class StepAgent:
     def start(self) -> tuple[StepCommand, JobRecord]:
         """The step's command, and the job with the conversation that this begins."""
         step, job = self._step, self._job._replace(conversation=None)
+        prompt = self.prompt
         if step.command:
-            return StepCommand(step.command, step.prompt, typed=step.prompt is not None), job
+            return StepCommand(step.command, prompt, typed=prompt is not None), job
         job = job._replace(conversation=str(uuid.uuid4()))
         builder = self._builder()
         typed = step.interactive and getattr(builder, "starts_without_prompt", False)
         conversation, env = self._granted(self._conversation(job))
-        argv = builder.start(conversation, None if typed else step.prompt)
-        return StepCommand(tuple(argv), step.prompt, typed and step.prompt is not None, env), job
+        argv = builder.start(conversation, None if typed else prompt)
+        return StepCommand(tuple(argv), prompt, typed and prompt is not None, env), job
+
+    @property
+    def prompt(self) -> str | None:
+        return results.prompt_with_inputs(self._context, self._job, self._current.definition)
 
     def resume(self, text: str) -> StepCommand:
         if self._step.continue_with:
@@ -219,7 +225,7 @@ class StepAgent:
             return seen
         if self._job.transcript or not (history and self._job.conversation):
             return self._job.transcript
-        conversation, prompt = self._conversation(self._job), self._step.prompt or ""
+        conversation, prompt = self._conversation(self._job), self.prompt or ""
         return self._builder().find_transcript(conversation, prompt, history[0].created_at)
 
     def _gave_up_as_it_ended(self, launch: LaunchRecord) -> bool:
@@ -299,5 +305,6 @@ def feedback(context: Context, current: CurrentStep) -> str:
         said += f" {recovery.failure_of('command', launch)}."
         output = accounts.end_of_output(context, launch)[-LAST_CHARACTERS:]
         output = output.replace("\0", "").strip("\n")
+        output = inputs.as_text(output) if current.step.has_agent else output
         return f"{said} The end of its output:\n\n{output}" if output.strip() else said
     return "continue"

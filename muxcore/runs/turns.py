@@ -4,11 +4,12 @@ import time
 
 from muxcore.agents.activity import Look
 from muxcore.entries import Limit
-from muxcore.journal import Journal, messages, new_id, writer
+from muxcore.journal import messages, new_id, writer
 from muxcore.model import limits
 from muxcore.model.records import AttemptRecord, LaunchRecord, MessageRecord, StopReason
 from muxcore.runs import budgets
-from muxcore.runs.steps import CurrentStep
+from muxcore.runs.lease import DrivenRun
+from muxcore.runs.steps import CurrentStep, StepAgent
 from muxcore.system import processes
 
 _SETTLING = 1.0  # an agent may go straight on to a prompt that it had queued
@@ -19,8 +20,8 @@ _FIRST_ANSWER = 60.0  # with no news of a limit by then, the run's other steps m
 
 
 class TurnWatch:
-    def __init__(self, journal: Journal) -> None:
-        self._journal = journal
+    def __init__(self, driven: DrivenRun) -> None:
+        self._context, self._journal = driven.context, driven.journal
         self._due: tuple[StopReason, str] | None = None  # and the moment when it was first seen
 
     def reset(self) -> None:
@@ -90,7 +91,8 @@ class TurnWatch:
             is_due = is_typed_at and now >= (after.limited_until or now)
             after = after._replace(limited_until=None) if is_due else after
             if (after == job or writer.replace(self._journal, job, after)) and is_due:
-                text = "continue" if look.reading.fold.has_prompt else step.prompt or "continue"
+                is_asked = look.reading.fold.has_prompt
+                text = (not is_asked and StepAgent(self._context, current).prompt) or "continue"
                 writer.add(
                     self._journal, MessageRecord(new_id(), job.ref, "steer", text, literal=True)
                 )

@@ -30,7 +30,7 @@ from muxcore.model.records import (
     Outcome,
 )
 from muxcore.monitor import RELAXED, pause_until_change
-from muxcore.runs import budgets, edits, services
+from muxcore.runs import budgets, edits, results, services
 from muxcore.runs.attendant import Attendant
 from muxcore.runs.damage import damaged, missing_folder
 from muxcore.runs.lease import DrivenRun
@@ -444,6 +444,7 @@ class Dispatch:
             agent=agent,
             prompt_pending=step.has_agent and holds_prompt,
             about={"run": run.id, "job": definition.name, "step": step.name, "kind": self._kind},
+            files=results.inputs_file(self._driven.context, current.job, definition),
         )
 
     def _record(self) -> bool:

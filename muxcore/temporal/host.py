@@ -192,7 +192,7 @@ class Assignment:
             )
         names, first = [step.name for step in definition.steps], self._order.job.first_step
         steps = definition.steps[names.index(first) if first in names else 0 :]
-        return definition._replace(needs=(), steps=steps)
+        return definition._replace(needs=(), after=(), steps=steps)
 
     def _abort(self) -> JobReport:
         if (local := self._local_run()) is None:

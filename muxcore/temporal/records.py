@@ -72,6 +72,7 @@ class Job(NamedTuple):
     retry_from: str | None = None
     seen: str | None = None  # the local run's status, as JSON
     reason: str | None = None  # shown in place of the reason in `seen`
+    after: tuple[str, ...] = ()
 
     # The rest makes a job a `graph.Node`.
 
@@ -89,6 +90,10 @@ class Job(NamedTuple):
     @property
     def needed(self) -> tuple[str, ...]:
         return self.needs
+
+    @property
+    def awaited(self) -> tuple[str, ...]:
+        return self.after
 
     @property
     def in_flight(self) -> bool:
@@ -208,7 +213,8 @@ class Run:
 
 def unbound(job: Job, first_step: str | None) -> Job:
     """The job without its host, so that any host may claim it."""
-    return Job(job.name, job.queue, job.needs, first_step=first_step, retries=job.retries)
+    anew = Job(job.name, job.queue, job.needs, after=job.after)
+    return anew._replace(first_step=first_step, retries=job.retries)
 
 
 def unconfirmed(job: Job, cause: str = "its host was away") -> Job:

@@ -27,7 +27,7 @@ def new_run(plan: Plan, backend: str | None, earlier: Run | None = None) -> Run:
         backend=backend,
         park_after=_park_after(),
         created_at=time.time(),
-        jobs={job.name: Job(job.name, _queue(job), job.needs) for job in plan.jobs.values()},
+        jobs={j.name: Job(j.name, _queue(j), j.needs, after=j.after) for j in plan.jobs.values()},
         definitions={job.name: to_json(job) for job in plan.jobs.values()},
         earlier=(earlier.id, *earlier.earlier)[:_EARLIER_RUNS] if earlier else (),
     )
@@ -43,6 +43,11 @@ def check(plan: Plan) -> None:
         refuse("`notify` cannot span hosts, as each has its own events. Remove it")
     for job in plan.jobs.values():
         for step in job.steps:
+            if step.inputs:
+                refuse(
+                    f"job {job.name!r}, step {step.name!r}: `inputs` cannot span hosts, as each "
+                    "keeps its own agents' answers. Remove it"
+                )
             if step.ready:
                 refuse(
                     f"job {job.name!r}, step {step.name!r}: `ready` cannot span hosts, as a "
@@ -82,10 +87,10 @@ def edited_definition(run: Run, job: Job, plan: Plan) -> str | None:
     if planned is None or not _is_edited(run, plan, job.name):
         return None
     check(plan)
-    if (_queue(planned), planned.needs) != (job.queue, job.needs):
+    if (_queue(planned), planned.needs, planned.after) != (job.queue, job.needs, job.after):
         raise BadPlan(
-            f"{plan.path}: job {job.name!r}: `queue` and `needs` cannot change during a run on a "
-            "fleet. Undo that edit, or start again with --fresh."
+            f"{plan.path}: job {job.name!r}: `after`, `queue` and `needs` cannot change during a "
+            "run on a fleet. Undo that edit, or start again with --fresh."
         )
     return to_json(planned)
 

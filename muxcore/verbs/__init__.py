@@ -31,6 +31,7 @@ if TYPE_CHECKING:
         logs,
         prune,
         refs,
+        report,
         resume,
         retry,
         run,

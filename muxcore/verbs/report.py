@@ -1,5 +1,6 @@
 import contextlib
 import time
+from collections.abc import Sequence
 from typing import Annotated
 
 from muxcore.context import Context
@@ -32,7 +33,7 @@ class MakeReport(Request[RunReport]):
     task = "plans and queues"
     examples = ("", "plan.toml --json", "plan.toml:fix")
     only_reads = True
-    tool = """What each job of a run did: its answer, changes, merge and cost, or why it is stuck."""
+    tool = """What each job did: its answer, changes, merge and cost, or why it is stuck."""
 
     run: Annotated[
         StrPath | None, Option("a run's id, a plan, a queue or RUN:JOB", "RUN", positional=True)
@@ -54,19 +55,23 @@ class MakeReport(Request[RunReport]):
             jobs += [_job(context, records[j.name], j) for j in run.jobs if j.name in records]
         spenders = jobs if len(jobs) == 1 else shown  # a run also counts jobs that have left it
         bill = added_up(Total(each.usage, each.cost_is_estimate) for each in spenders)
-        return RunReport(tuple(jobs), *bill, tuple(ReportedRun(r.id, r.plan, r.state) for r in shown))
+        return RunReport(
+            tuple(jobs), *bill, tuple(ReportedRun(r.id, r.plan, r.state) for r in shown)
+        )
 
-    def _subjects(self, journal: Journal) -> list[RunRecord] | list[JobRecord]:
+    def _subjects(self, journal: Journal) -> Sequence[RunRecord | JobRecord]:
         if self.run is None:
             return _of_last_night(journal)
         found = refs.find_run(journal, ref := str(self.run)) or refs.resolve(journal, ref)
         if isinstance(found, LaunchRecord):
             raise BadInput(f"{ref} is a launch, not a run. See {hint('status', ref)}.")
-        return [found] if isinstance(found, RunRecord) else [found]
+        return [found]
 
 
 def _of_last_night(journal: Journal) -> list[RunRecord]:
-    newest = [run for run in runs.unfinished_and_recent(journal, -1) if runs.is_newest(journal, run)]
+    newest = [
+        run for run in runs.unfinished_and_recent(journal, -1) if runs.is_newest(journal, run)
+    ]
     since = time.time() - _LAST_NIGHT
     return [
         run for run in newest if run.state not in ("done", "aborted") or (run.ended_at or 0) > since

@@ -61,6 +61,6 @@ def test_a_cost_that_is_partly_unknown_is_not_given_as_the_whole():
 
 
 def test_a_plans_own_advice_is_shown_with_a_command():
-    text = shown(dataclasses.replace(job(0, "parked"), action="Call Ann"))
-    assert "Call Ann" in text
+    text = shown(dataclasses.replace(job(0, "parked"), reason="It broke", action="Call Ann"))
+    assert "It broke. Call Ann" in text
     assert f"  muxcore retry {RUN}:issue-100\n" in text
