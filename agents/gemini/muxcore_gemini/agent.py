@@ -1,32 +1,35 @@
 """The agent protocol, for Gemini CLI."""
 
+import contextlib
 import glob
 import json
 import os
 import re
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
-from muxcore.agent_protocol import AgentProcess, Conversation, Keystrokes, Observation, Turn
+from muxcore.agent_protocol import AgentProcess, Conversation, Keystrokes, Observation
 from muxcore.agent_toolkit import (
     INVISIBLE,
-    began_with,
-    end_mark,
+    changed_since,
+    first_line,
     is_program,
     is_slash_command,
     option,
-    own_file,
-    shown,
+    shows,
+    time_of,
     unrecognised,
+    without_options,
 )
 from muxcore.screen import Screen
-from muxcore_gemini import PACKAGE, screens, transcript
+from muxcore_gemini import PACKAGE, failures, permissions, screens, transcript
 
 _SUBCOMMANDS = {"extension", "extensions", "gemma", "hook", "hooks", "mcp", "models"}
 _SUBCOMMANDS |= {"skill", "skills"}
 _NO_SESSION = ("-h", "--help", "-v", "--version", "--acp", "--experimental-acp", "-l")
 _NO_SESSION_EITHER = ("--list-extensions", "--list-models", "--list-sessions", "--delete-session")
 _NAMES_SESSION = ("--session-id", "-r", "--resume")
+_CHOOSES_SESSION = (*_NAMES_SESSION, "--session-file")
 _MENTION = re.compile(r"""(?<!\\)@("[^"\n]*"|\\.|[^\s,;!?()\[\]{}."'`]|\.(?=\S))+""")
 _DROPPED = re.compile("[\u200b\u200e\u200f\u202a-\u202e\u2066-\u2069\ufeff]")  # by its box
 _ERASE = "\x15\x7f"  # a line, and the break before it
@@ -39,9 +42,10 @@ class Gemini:
     # It restarts with the same arguments, as when a folder is trusted, and would repeat a prompt.
     starts_without_prompt = True
     resumes_without_prompt = True
-    mark = staticmethod(end_mark)
-    turns = staticmethod(transcript.turns)
-    judge = staticmethod(transcript.judge)
+    read = staticmethod(transcript.read)
+    conversation_id = staticmethod(transcript.session_id)
+    last_words = staticmethod(failures.last_words)
+    grant = staticmethod(permissions.grant)
 
     def recognises(self, argv: Sequence[str]) -> bool:
         return (
@@ -52,8 +56,9 @@ class Gemini:
 
     def observe(self, process: AgentProcess, screen: Screen) -> Observation:
         if option(process.argv, "-p", "--prompt") is not None:
-            return Observation("working")
-        seen = screens.read(screen)
+            is_leaving = process.turn and process.turn.state != "working"  # and ends its commands
+            return Observation("working", background=None if is_leaving else _background(process))
+        seen = screens.read(process, screen)._replace(background=_background(process))
         if seen.activity == "idle" and _is_loading(process, screen):
             return Observation("starting")
         return unrecognised(process, _STARTUP) if seen.activity == "unknown" else seen
@@ -69,23 +74,17 @@ class Gemini:
         return Keystrokes(text, _PAUSE, is_command, _ERASE)
 
     def took_prompt(self, process: AgentProcess, screen: Screen, text: str) -> bool:
-        seen = screens.read(screen)
-        is_shown = shown(screen, {"prompt": [Turn(text, "working")]}) is not None
-        return is_shown and seen.activity == "working" and seen.box == "empty"
+        seen = screens.read(process, screen)
+        return seen.activity == "working" and seen.box == "empty" and shows(screen, text)
 
     def transcript(self, process: AgentProcess) -> str | None:
-        chats = _chats(process.cwd, process.env)
-        return own_file(
-            process,
-            screens.read(process.screen).activity if process.screen else "unknown",
-            named=_with_id(chats, option(process.argv, *_NAMES_SESSION)),
-            paths=chats,
-            recent_turns=transcript.recent_turns,
-            is_agent=self.recognises,
-        )
+        return _with_id(process.cwd, process.env, option(process.argv, *_NAMES_SESSION))
+
+    def candidates(self, process: AgentProcess, since: float) -> Iterable[str]:
+        return changed_since(_chats(process.cwd, process.env), since)
 
     def start(self, conversation: Conversation, prompt: str | None) -> Sequence[str]:
-        is_chosen = option(["gemini", *conversation.args], *_NAMES_SESSION) is not None
+        is_chosen = option(["gemini", *conversation.args], *_CHOOSES_SESSION) is not None
         # Trusting a folder restarts it with the same arguments, and it refuses an id that exists.
         session = [] if is_chosen or conversation.interactive else ["--session-id", conversation.id]
         return _command(conversation, session, prompt)
@@ -94,14 +93,22 @@ class Gemini:
         found = conversation.transcript and transcript.session_id(conversation.transcript)
         # Interactively, it would submit a prompt before it had loaded the conversation.
         given = None if conversation.interactive else prompt
-        return _command(conversation, ["--resume", found or conversation.id], given)
+        rest = conversation._replace(args=without_options(conversation.args, *_CHOOSES_SESSION))
+        return _command(rest, ["--resume", found or conversation.id], given)
 
     def find_transcript(self, conversation: Conversation, prompt: str, since: float) -> str | None:
-        chats = _chats(conversation.cwd, conversation.env)
-        if not conversation.interactive:
-            return _with_id(chats, conversation.id)
-        found = [path for path in chats if began_with(transcript.turns(path, None), prompt, since)]
-        return found[0] if len(found) == 1 else None
+        chosen = option(["gemini", *conversation.args], *_NAMES_SESSION)
+        return _with_id(conversation.cwd, conversation.env, chosen or conversation.id)
+
+
+def _background(process: AgentProcess) -> int:
+    """The record gives each command's process id, and never says that the command has ended."""
+    running = 0
+    for work in process.work:
+        with contextlib.suppress(OSError, OverflowError):
+            os.kill(int(work.id), 0)
+            running += 1
+    return running
 
 
 def _is_loading(process: AgentProcess, screen: Screen) -> bool:
@@ -109,20 +116,15 @@ def _is_loading(process: AgentProcess, screen: Screen) -> bool:
 
     It writes to its chat file only after both.
     """
-    if time.time() > process.started_at + _LOADING and not screens.has_restarted(screen):
+    started = process.started_at
+    if process.turn or (time.time() > started + _LOADING and not screens.has_restarted(screen)):
         return False
-    chats = _chats(process.cwd, process.env)
     session = option(process.argv, "-r", "--resume")
-    named = _with_id(chats, session)
-    changed = (path for path in ([named] if named else chats) if _changed(path, process.started_at))
-    return not any(session is None or transcript.recent_turns(path) for path in changed)
-
-
-def _changed(path: str, since: float) -> bool:
-    try:
-        return os.path.getmtime(path) > since
-    except OSError:
-        return False
+    named = _with_id(process.cwd, process.env, session)
+    changed = changed_since([named] if named else _chats(process.cwd, process.env), started + 1)
+    # Before it resumes an older chat, it makes a new one.
+    ages = (started - (time_of(first_line(path).get("startTime")) or started) for path in changed)
+    return not any(session is None or age > 0 for age in ages)
 
 
 def _as_text(text: str) -> str:
@@ -134,6 +136,8 @@ def _as_text(text: str) -> str:
 
 def _command(conversation: Conversation, session: list[str], prompt: str | None) -> list[str]:
     argv = ["gemini", *conversation.args, *session]
+    if permissions.inherits_trust(conversation.cwd, conversation.env):
+        argv.append("--skip-trust")
     if prompt is not None:
         flag = "--prompt-interactive" if conversation.interactive else "--prompt"
         # A resumed conversation leaves out the prompts that start with these.
@@ -142,20 +146,21 @@ def _command(conversation: Conversation, session: list[str], prompt: str | None)
     return argv
 
 
-def _chats(cwd: str, env: Mapping[str, str]) -> list[str]:
+def _chats(cwd: str, env: Mapping[str, str], ending: str = "") -> list[str]:
     """The chat files of a project."""
-    home = env.get("GEMINI_CLI_HOME") or env.get("HOME") or os.path.expanduser("~")
+    home = permissions.home(env)
     try:
-        with open(os.path.join(home, ".gemini/projects.json"), "rb") as file:
-            name = json.load(file)["projects"][os.path.realpath(cwd)]
-        directory = os.path.join(home, ".gemini/tmp", name, "chats")
+        name = json.loads((home / "projects.json").read_bytes())["projects"][os.path.realpath(cwd)]
+        directory = home / "tmp" / name / "chats"
     except (OSError, ValueError, LookupError, TypeError, RecursionError):
         return []
-    return glob.glob(os.path.join(glob.escape(directory), "session-*.jsonl"))
+    return list(map(str, directory.glob(f"session-*{glob.escape(ending)}.jsonl")))
 
 
-def _with_id(chats: list[str], session: str | None) -> str | None:
-    """A resume can leave a second file with the same id, and nothing said in it."""
-    likely = (path for path in chats if session and path.endswith(f"-{session[:8]}.jsonl"))
-    found = (path for path in likely if transcript.session_id(path) == session)
-    return max(found, key=lambda path: int(end_mark(path) or 0), default=None)
+def _with_id(cwd: str, env: Mapping[str, str], session: str | None) -> str | None:
+    """A resume can leave a second, newer file with the same id, and nothing said in it."""
+    if not session or not re.fullmatch(r"[\w-]+", session):
+        return None
+    headers = {path: first_line(path) for path in _chats(cwd, env, f"-{session[:8]}")}
+    found = (path for path, header in headers.items() if header.get("sessionId") == session)
+    return min(found, key=lambda path: str(headers[path].get("startTime")), default=None)

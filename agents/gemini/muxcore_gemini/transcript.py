@@ -1,135 +1,200 @@
 """Reads Gemini CLI's chat files: JSON Lines, where a message is written again when it changes."""
 
-import contextlib
-import itertools
-import time
-from collections.abc import Iterable
+import glob
+import os
+import re
+import zlib
+from collections.abc import Iterator
 from typing import Any
 
-from muxcore.agent_protocol import Judgement, Turn
-from muxcore.agent_toolkit import (
-    DAMAGED,
-    INVISIBLE,
-    UNRECOGNISED,
-    entries,
-    entries_backwards,
-    text_of,
-    time_of,
+from muxcore.agent_toolkit import INVISIBLE, first_line, read_lines, summary_of, text_of, time_of
+from muxcore.entries import (
+    Denial,
+    End,
+    Entry,
+    Forgotten,
+    Mark,
+    Prompt,
+    Spent,
+    Subagent,
+    Text,
+    ToolCall,
+    ToolResult,
+    Unknown,
+    Wake,
+    WorkBegan,
 )
+from muxcore_gemini import failures
 
-Entry = dict[str, Any]
+Line = dict[str, Any]
 
-_LOOP = "System: Potential loop detected."
-_OWN_PROMPTS = ("<session_context>", "<hook_context>", "<state_snapshot>", "[System: ", _LOOP)
-_PLACEHOLDER = "[The previous response was interrupted before it completed.]"
+# What Gemini CLI writes in the user's name: notes for the model, and nudges that make it go on.
+_CONTEXT, _SUMMARY = "<session_context>", "<state_snapshot>"
+_NOTES = (
+    _CONTEXT,
+    "<hook_context>",
+    "Here is the user's editor context",
+    "Here is a summary of changes in the user's editor context",
+    "I ran the following shell command:\n```sh",
+    "User has manually exited Plan Mode.",
+    "- **Workspace Directories:**",
+)
+_NUDGES = ("[System: ", "System: Potential loop detected.", "User steering update:")
+_AFTER_SUMMARY = "Got it. Thanks for the additional context!"
+
 _CANCELLED = ("Request cancelled.", "User cancelled the request.")
-_RECENT_ENTRIES = 200
-_TOOL_CALL_DELAY = 0.3  # an answer is written first, and its tool calls are added a moment later
+_GAVE_UP = (
+    "Agent execution stopped:",
+    "A potential loop was detected.",
+    "Sending this message (",
+    "The session has reached the maximum number of turns",
+)
+_CUT_OFF = re.compile(r"⚠\W+(Response (truncated|stopped) .*)")
+_MOST_OUTPUT = 65_500  # its models stop a few tokens short of 65,536
+_DENIED = re.compile(
+    r"Tool execution (denied by policy|for .* requires user confirmation)|Path not in workspace"
+    r'|Tool "(run_shell_command|write_file|replace|web_fetch|activate_skill)" not found'
+    r"|\[Operation Cancelled\] Reason: User denied"
+)
+_IN_BACKGROUND = re.compile(r"Command (?:is running in|moved to) background\W+PID: (\d+)")
 
 
-def turns(path: str, since: str | None) -> list[Turn]:
-    return _turns(entries(path, since))
-
-
-def recent_turns(path: str) -> list[Turn]:
-    with contextlib.suppress(OSError):
-        return _turns(reversed([*itertools.islice(entries_backwards(path), _RECENT_ENTRIES)]))
-    return []
-
-
-def judge(path: str, since: str | None) -> Judgement:
-    if next(entries(path), None) is not None and session_id(path) is None:
-        return UNRECOGNISED
-    verdict, first_prompt = Judgement("restart"), None
-    for entry in entries(path, since):
-        if entry is None:
-            verdict = DAMAGED
-        elif first_prompt is None:
-            if _prompt(entry) is not None:
-                verdict, first_prompt = Judgement("continue"), entry.get("id", "")
-        elif entry.get("$rewindTo") == first_prompt and verdict.verdict == "continue":
-            verdict, first_prompt = Judgement("restart"), None  # it forgets a prompt that failed
-        else:
-            verdict = _judge_entry(entry) or verdict
-    return verdict
-
-
-def as_a_persons(prompt: str) -> str:
-    """A prompt that begins like one of the agent's own notes would be taken for a note."""
-    return INVISIBLE + prompt if prompt.lstrip().startswith(_OWN_PROMPTS) else prompt
+def read(path: str, since: str | None) -> Iterator[Entry | Mark]:
+    chats = os.path.dirname(path)
+    if session := session_id(path):  # so that a subagent's tokens count while it works
+        yield from _subagents(chats, glob.escape(session), "*")
+    yield from read_lines(path, since, lambda line, memory: _entries(line, memory, chats))
 
 
 def session_id(path: str) -> str | None:
-    match next(entries(path), None):
-        case {"sessionId": str(found)}:
-            return found
-    return None
+    found = first_line(path).get("sessionId")
+    return found if isinstance(found, str) else None
 
 
-def _judge_entry(entry: Entry) -> Judgement | None:
-    match entry:
-        case {"type": "info", "content": content} if content in _CANCELLED:
-            return Judgement("park", "its transcript ends in a turn that was cancelled")
-        case {"type": "gemini", "toolCalls": [_, *_] as calls} if not all(map(_has_result, calls)):
-            return Judgement("park", "its transcript ends in a tool call with no result")
-        case {"type": "gemini"} if _answer(entry):
-            return Judgement("finished")
-        case {"type": "gemini" | "user" | "error"}:
-            return Judgement("continue")
-        case {"type": "info" | "warning"}:
-            return None
-        case {"type": _, "content": _}:
-            return UNRECOGNISED
-    return None
+def as_a_persons(prompt: str) -> str:
+    """A prompt that looks like one of the agent's own notes would be taken for a note."""
+    is_alike = prompt.lstrip().startswith(_NOTES + _NUDGES) or _SUMMARY in prompt
+    return INVISIBLE + prompt if is_alike else prompt
 
 
-def _turns(oldest_first: Iterable[Entry | None]) -> list[Turn]:
-    found: list[Turn] = []
-    seen, is_open = set(), False
-    for entry in oldest_first:
-        if entry is None:  # it may have been a prompt, so what follows is not known to answer ours
-            is_open = False
-        elif (prompt := _prompt(entry)) is not None:
-            if repr(entry.get("id")) not in seen:
-                seen.add(repr(entry.get("id")))
-                if found and found[-1].state == "working":
-                    found[-1] = found[-1]._replace(state="interrupted")
-                found.append(Turn(prompt, "working", began=time_of(entry.get("timestamp"))))
-                is_open = True
-        elif is_open:
-            found[-1] = _advanced(found[-1], entry)
-    return found
+def _entries(line: Line, memory: Line, chats: str) -> Iterator[Entry]:
+    time = time_of(line.get("timestamp"))
+    match line:
+        case {"type": "user"}:
+            yield from _from_user(line, memory, time)
+        case {"type": "gemini"}:
+            yield from _from_model(line, memory, time)
+            for call in line.get("toolCalls") or ():
+                yield from _from_call(call, chats)
+        case {"type": "error", "content": content}:
+            yield failures.ending(text_of(content), time)
+        case {"type": "info" | "warning", "content": content}:
+            yield from _from_notice(text_of(content), memory, time)
+        case {"$rewindTo": str(first)}:
+            memory["is_copying"] = False
+            yield Forgotten(first)
+        case {"$patch": dict(patch)}:
+            # It also removes messages when it compresses or merges them, but never the newest.
+            removed = patch.get("removeIds", ())
+            was_copying = memory.get("is_copying")
+            memory.update(is_copying=False, has_reloaded=False)
+            if not was_copying and memory.get("newest") in removed:
+                yield from map(Forgotten, removed)
+        case {"$set": {"sessionId": _}}:  # at a compression, and at a resume
+            memory["has_reloaded"] = True
+        case {"$set": _} | {"sessionId": _}:
+            pass
+        case _:
+            yield Unknown("type" in line and "content" in line, time)
 
 
-def _advanced(turn: Turn, entry: Entry) -> Turn:
-    match entry:
-        case {"type": "gemini"} if turn.state in ("working", "done"):
-            answer = None if _is_new(entry) else _answer(entry) or None
-            return turn._replace(state="done" if answer else "working", answer=answer)
-        case {"type": "info", "content": text} if turn.state == "working" and text in _CANCELLED:
-            return turn._replace(state="interrupted")
-        case {"type": "error", "content": error} if turn.state == "working":
-            return turn._replace(state="failed", answer=text_of(error))
-    return turn
+def _from_user(line: Line, memory: Line, time: float | None) -> Iterator[Entry]:
+    name, sent = line.get("id"), _first_text(line["content"])
+    typed = _first_text(line.get("displayContent") or line["content"])
+    # When it rebuilds its history, it writes every message again under a new id, and then a patch.
+    # The first copy is a summary, or its context, whose own id is no UUID.
+    is_summary = memory.get("has_reloaded") and _SUMMARY in sent and INVISIBLE not in sent[:1]
+    if is_summary or (sent.startswith(_CONTEXT) and "-" in str(name)):
+        memory["is_copying"] = True
+    if memory.get("is_copying"):
+        return
+    memory["newest"] = name
+    if not sent or sent.startswith(_NOTES):
+        return
+    # A hook's reason to go on is shown as the request that it follows.
+    digest = zlib.crc32(typed.encode(errors="replace"))
+    follows_hook = memory.pop("is_hooked", False) or sent == "Please continue."
+    is_repeat = typed != sent and (not typed or digest == memory.get("prompt"))
+    if sent.startswith(_NUDGES) or (follows_hook and is_repeat):
+        yield Wake(time)
+    else:
+        memory.update(prompt=digest, cut_off=None, has_reloaded=False)
+        yield Prompt(typed or sent, time, name)
 
 
-def _prompt(entry: Entry) -> str | None:
-    """What a person submitted. Tools' results and the agent's own notes are the user's too."""
-    if entry.get("type") != "user":
-        return None
-    content = entry.get("displayContent") or entry.get("content")
-    text = text_of(content[:1] if isinstance(content, list) else content)
-    return text if text and not text.startswith(_OWN_PROMPTS) else None
+def _from_model(line: Line, memory: Line, time: float | None) -> Iterator[Entry]:
+    name, content = line.get("id"), line["content"]
+    spent = _spent(line, time)
+    yield spent
+    if content and isinstance(content, list):  # a copy, or words that it puts in the model's mouth
+        if text_of(content) == _AFTER_SUMMARY:
+            memory["is_copying"] = True
+        return
+    if line.get("toolCalls"):
+        return  # the message was first written without them
+    memory.update(newest=name, is_copying=False)
+    cut_off = memory.pop("cut_off", None)
+    if (spent.output or 0) >= _MOST_OUTPUT:  # the only sign, in a one-shot run
+        cut_off = cut_off or "Response truncated due to token limits."
+    if content:
+        yield Text(text_of(content), time, name)
+    if cut_off:
+        yield End("failed", cut_off, time, name)
+    elif content != "":  # "" is followed by tool calls, and [] is an empty answer
+        yield End("done", None, time, name, sure=bool(content))
 
 
-def _answer(entry: Entry) -> str:
-    text = text_of(entry.get("content"))
-    return "" if entry.get("toolCalls") or text == _PLACEHOLDER else text
+def _from_call(call: Line, chats: str) -> Iterator[Entry]:
+    name, time, summary = call["id"], time_of(call.get("timestamp")), summary_of(call.get("args"))
+    yield ToolCall(call["name"], summary, time, name)
+    responses = (part.get("functionResponse") for part in call.get("result") or ())
+    response: Line = next(filter(None, responses), {}).get("response", {})
+    error, output = text_of(response.get("error")), text_of(response.get("output"))
+    output = output.removeprefix("<untrusted_context>").removesuffix("</untrusted_context>").strip()
+    if _DENIED.match(error):
+        yield Denial(error, time, name)
+    elif call["status"] in ("success", "error"):  # a cancelled call may have done half its work
+        yield ToolResult(error or output, time, name)
+    if call["name"] == "run_shell_command" and (started := _IN_BACKGROUND.match(output)):
+        yield WorkBegan(started[1], "command", summary, time)  # its end is recorded nowhere
+    if agent := call.get("agentId"):  # after a change of model, it is in another folder
+        yield from _subagents(chats, "*", glob.escape(agent))
 
 
-def _has_result(call: object) -> bool:
-    return isinstance(call, dict) and call.get("status") in ("success", "error")
+def _from_notice(text: str, memory: Line, time: float | None) -> Iterator[Entry]:
+    if text in _CANCELLED:
+        yield End("interrupted", None, time)
+    elif text.startswith(_GAVE_UP):
+        yield End("failed", text, time)
+    elif text.startswith("Agent execution blocked:"):
+        memory["is_hooked"] = True
+    elif cut_off := _CUT_OFF.match(text):
+        memory["cut_off"] = cut_off[1]  # the notice comes before the text that it is about
 
 
-def _is_new(entry: Entry) -> bool:
-    return abs(time.time() - (time_of(entry.get("timestamp")) or 0)) < _TOOL_CALL_DELAY
+def _spent(line: Line, time: float | None) -> Spent:
+    match line.get("tokens"):
+        case {"input": int(sent), "output": int(output), "cached": int(cached)} as tokens:
+            sent += tokens.get("tool", 0) - cached
+            output += tokens.get("thoughts", 0)
+            return Spent(sent, output, cached, model=line.get("model"), time=time, id=line["id"])
+    return Spent(time=time)
+
+
+def _first_text(content: object) -> str:
+    """Later parts are attached files, and what hooks have added."""
+    return text_of(content[:1] if isinstance(content, list) else content)
+
+
+def _subagents(chats: str, session: str, agent: str) -> Iterator[Subagent]:
+    return map(Subagent, glob.glob(os.path.join(glob.escape(chats), session, f"{agent}.jsonl")))

@@ -18,6 +18,16 @@ DIALOGS = {
 INTERRUPT = ("Escape",)
 CLEAR = ("C-c",)
 QUIT = "/quit"
+FEATURES = {"subagents", "background", "compaction", "reset time", "read", "edit", "allow"}
+SHORTEST_LIMIT = 50  # it retries by itself if the reset is within 30 s
+
+
+def UNRECORDED(request):
+    return request.is_compaction
+
+
+def after_delegating(answer):
+    return [answer]
 
 
 def configure(sandbox, model, trusted=True):

@@ -1,0 +1,43 @@
+"""Tells Gemini CLI's errors apart: limits, lock-outs, and the rest."""
+
+import re
+from collections.abc import Iterator
+
+from muxcore.entries import End
+
+_LOCKED_OUT = re.compile(
+    r"API key (not valid|expired)|API_KEY_INVALID|UNAUTHENTICATED|PERMISSION_DENIED"
+    r"|\bcode\W+40[13]\b|spend(ing)? cap|credits are depleted|CREDITS_BALANCE|limit: 0(?![\d.])"
+)
+_LIMITED = re.compile(
+    r"\bcode\W+(429|499|5\d\d)\b|QuotaError|RESOURCE_EXHAUSTED|UNAVAILABLE|Suggested retry after"
+    r"|Please wait and try again later|exhausted your|high demand|is overloaded|fetch failed"
+)
+_DELAY = re.compile(r"(?:retry after|retry in|reset after) ((?:\d+(?:\.\d+)?(?:h|ms|m|s))+)")
+_SECONDS = {"h": 3600, "m": 60, "s": 1, "ms": 0.001}
+_API_ERROR = re.compile(r"Error when talking to Gemini API(?: Full report available at: \S+)?")
+_STACK = re.compile(r"\n +at .*", re.DOTALL)
+_MESSAGE = re.compile(r'"message": ?"([^"{\\]+)"')
+_NEEDS_A_PERSON = (41, 55)  # its exit codes for no log-in, and for a folder that is not trusted
+
+
+def ending(error: str, time: float | None) -> End:
+    said = _MESSAGE.search(error)
+    words = said[1] if said else _STACK.sub("", error).strip()
+    if _LOCKED_OUT.search(error):
+        return End("locked_out", words, time)
+    if not _LIMITED.search(error):
+        return End("failed", words, time)
+    delay = _DELAY.search(error)
+    parts = re.findall(r"([\d.]+)([a-z]+)", delay[1] if delay else "")
+    seconds = sum(float(count) * _SECONDS[unit] for count, unit in parts)
+    return End("limited", words, time, until=time + seconds if time and seconds else None)
+
+
+def last_words(output: str, exit_code: int, time: float) -> Iterator[End]:
+    """A one-shot run records no error. What precedes its report may be the model's own text."""
+    _, *reports = _API_ERROR.split(output)
+    if exit_code in _NEEDS_A_PERSON:
+        yield End("locked_out", output.strip().rpartition("\n")[2], time)
+    elif exit_code and reports:
+        yield ending(reports[-1], time)
