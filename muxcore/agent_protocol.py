@@ -53,6 +53,9 @@ class Observation(NamedTuple):
     takes_prompt: bool = False
     limit: Limit | None = None  # one that the screen shows. muxcore then says "limited"
     background: int | None = None  # how many commands run there, if the record cannot tell
+    ended: Sequence[str] = ()  # the ids of `process.work` that is over, with no record of that
+    # Processes that discard their turn on SIGTERM. To stop them, muxcore sends SIGKILL at once.
+    kill_at_once: Sequence[int] = ()
 
 
 class Keystrokes(NamedTuple):

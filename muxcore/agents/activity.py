@@ -14,11 +14,13 @@ from muxcore.agent_protocol import Observation, Observes
 from muxcore.agents import accounts, ties
 from muxcore.agents.detection import FoundAgent, find
 from muxcore.context import Context
+from muxcore.entries import WorkEnded
 from muxcore.errors import BackendError, BadPlugin, Refused, StorageError
 from muxcore.hints import hint
 from muxcore.journal import writer
 from muxcore.launches import panes
 from muxcore.launches.evidence import ask_to_stop, reconcile
+from muxcore.launches.family import skip_grace
 from muxcore.launches.folder import TIME_LIMIT, LaunchFolder
 from muxcore.model.events import has_new_activity
 from muxcore.model.records import NO_AGENT, LaunchRecord
@@ -107,6 +109,10 @@ class Look:
     def _with_record(self, seen: Observation) -> Observation:
         """An agent that seems idle may be waiting for its subagents, or for a limit to reset."""
         reading, fold, now = self.reading, self.reading.fold, time.time()
+        for work in seen.ended:
+            fold.add(WorkEnded(work, now))
+        if seen.kill_at_once:
+            skip_grace(LaunchFolder(self._context.journal.root, self._launch.id), seen.kill_at_once)
         if seen.limit:
             fold.add(seen.limit._replace(time=seen.limit.time or now))
         elif reading.is_limit_shown and seen.activity != "unknown":

@@ -4,6 +4,7 @@ import contextlib
 import os
 import signal
 from collections import defaultdict
+from collections.abc import Iterable
 
 from muxcore.launches.folder import LaunchFolder
 from muxcore.system.deadline import Clock, Deadline
@@ -35,6 +36,9 @@ def end_family(folder: LaunchFolder, command: str | None, clock: Clock) -> None:
         if grace.over:
             family.signal(signal.SIGKILL)
         elif not asked:  # only once: a process that starts later may be doing the clean-up
+            for member in family.members:
+                if (folder / f"no-grace-{member.pid}").exists():
+                    member.signal(signal.SIGKILL)
             family.signal(signal.SIGTERM)
             family.signal(signal.SIGCONT)
         asked = True
@@ -44,6 +48,13 @@ def end_family(folder: LaunchFolder, command: str | None, clock: Clock) -> None:
             draft = folder / f"survivors-{os.urandom(4).hex()}"
             draft.write_text(" ".join(map(str, family.members)))
             draft.replace(folder / "survivors")
+
+
+def skip_grace(folder: LaunchFolder, pids: Iterable[int]) -> None:
+    """Have `end_family` kill these processes at once, whoever calls it."""
+    with contextlib.suppress(OSError):
+        for pid in pids:
+            (folder / f"no-grace-{pid}").touch()
 
 
 def survivors(folder: LaunchFolder) -> list[ProcessId]:

@@ -73,9 +73,9 @@ def _cut_off(step: Step, launch: LaunchRecord, fold: Fold) -> str | None:
         return "failed, as its agent's turn ended in an error"
     if step.interactive:  # a person has ended it, and may have finished the work first
         return "failed, as its agent was ended in mid-turn" if last.state == "working" else None
-    if last.state == "interrupted":
-        return "failed, as its agent's turn was cut off"
     left = [work for work in fold.work if work.kind == "subagent" or step.background == "wait"]
+    if last.state == "interrupted" or (last.state == "working" and not (fold.said or left)):
+        return "failed, as its agent's turn was cut off"
     if left:
         what = brief(", ".join(work.summary or work.kind for work in left))
         return f"failed, as its agent exited without waiting for its background work ({what})"

@@ -1,6 +1,5 @@
 """The agent protocol, for Gemini CLI."""
 
-import contextlib
 import glob
 import json
 import os
@@ -56,9 +55,11 @@ class Gemini:
 
     def observe(self, process: AgentProcess, screen: Screen) -> Observation:
         if option(process.argv, "-p", "--prompt") is not None:
-            is_leaving = process.turn and process.turn.state != "working"  # and ends its commands
-            return Observation("working", background=None if is_leaving else _background(process))
-        seen = screens.read(process, screen)._replace(background=_background(process))
+            # As it leaves, it ends its background commands, which is not to say that they finished.
+            ended = _ended(process) if process.turn and process.turn.state == "working" else ()
+            # It runs as two processes, of which the first only restarts the second.
+            return Observation("working", ended=ended, kill_at_once=process.family[:2])
+        seen = screens.read(process, screen)._replace(ended=_ended(process))
         if seen.activity == "idle" and _is_loading(process, screen):
             return Observation("starting")
         return unrecognised(process, _STARTUP) if seen.activity == "unknown" else seen
@@ -101,14 +102,15 @@ class Gemini:
         return _with_id(conversation.cwd, conversation.env, chosen or conversation.id)
 
 
-def _background(process: AgentProcess) -> int:
-    """The record gives each command's process id, and never says that the command has ended."""
-    running = 0
+def _ended(process: AgentProcess) -> list[str]:
+    """The record gives each background command's process id, and never says that it has ended."""
+    ended = []
     for work in process.work:
-        with contextlib.suppress(OSError, OverflowError):
+        try:
             os.kill(int(work.id), 0)
-            running += 1
-    return running
+        except (OSError, OverflowError):
+            ended.append(work.id)
+    return ended
 
 
 def _is_loading(process: AgentProcess, screen: Screen) -> bool:

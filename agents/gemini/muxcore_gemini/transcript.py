@@ -157,8 +157,8 @@ def _from_model(line: Line, memory: Line, time: float | None) -> Iterator[Entry]
 def _from_call(call: Line, chats: str) -> Iterator[Entry]:
     name, time, summary = call["id"], time_of(call.get("timestamp")), summary_of(call.get("args"))
     yield ToolCall(call["name"], summary, time, name)
-    responses = (part.get("functionResponse") for part in call.get("result") or ())
-    response: Line = next(filter(None, responses), {}).get("response", {})
+    results = [part for part in call.get("result") or () if "functionResponse" in part]
+    response = results[0]["functionResponse"].get("response", {}) if results else {}
     error, output = text_of(response.get("error")), text_of(response.get("output"))
     output = output.removeprefix("<untrusted_context>").removesuffix("</untrusted_context>").strip()
     if _DENIED.match(error):
@@ -184,9 +184,9 @@ def _from_notice(text: str, memory: Line, time: float | None) -> Iterator[Entry]
 
 def _spent(line: Line, time: float | None) -> Spent:
     match line.get("tokens"):
-        case {"input": int(sent), "output": int(output), "cached": int(cached)} as tokens:
-            sent += tokens.get("tool", 0) - cached
-            output += tokens.get("thoughts", 0)
+        case {"input": int(sent), "output": int(output), "cached": int(cached)}:
+            sent += line["tokens"].get("tool", 0) - cached
+            output += line["tokens"].get("thoughts", 0)
             return Spent(sent, output, cached, model=line.get("model"), time=time, id=line["id"])
     return Spent(time=time)
 
