@@ -76,7 +76,8 @@ class Look:
         """After a search for new evidence."""
         reading, before = self.reading, self.reading.transcript
         with contextlib.suppress(BackendError):
-            ties.update(self._context, self._launch, self.agent, self.process, reading)
+            launch = self._launch._replace(activity=self.seen.activity)
+            ties.update(self._context, launch, self.agent, self.process, reading)
         if reading.transcript != before:
             self._observe()
             reading.save()
@@ -118,6 +119,14 @@ class Look:
         elif reading.is_limit_shown and seen.activity != "unknown":
             fold.lift_limit(now)
         reading.is_limit_shown = bool(seen.limit or (reading.is_limit_shown and fold.limit))
+        if (
+            fold.limit
+            and not seen.limit
+            and (last := fold.last)
+            and last.state == "failed"
+            and not last.sure
+        ):
+            fold.limit = fold.limit._replace(resumes=seen.activity == "working")  # it tries again
         if seen.limit or (seen.activity in ("idle", "working") and fold.limit_at(now)):
             return seen._replace(activity="limited", limit=fold.limit)
         if seen.activity == "idle" and any(work.kind == "subagent" for work in fold.work):

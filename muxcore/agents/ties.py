@@ -3,33 +3,51 @@
 A tie is made, and changed, only on evidence:
 
 - The plugin names the transcript, from an id on the command line or a file that the process holds.
-- A prompt that the launch was given turns up in exactly one record that no other launch has.
-- The agent is alone in its directory, one such record is new, and the screen shows its last words.
+- A prompt that the launch was given turns up in exactly one record that cannot be another's.
+- The agent is alone in its directory, one record has moved, and the agent shows that turn.
 
-So the screen never chooses between two conversations.
+So the screen never chooses between two conversations. In doubt there is no tie, and so no answer.
 """
 
 import contextlib
+import dataclasses
+import functools
 import hashlib
 import json
+import math
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
-from muxcore.agent_protocol import Agent, AgentProcess, KeepsTranscript, SharesRecords, Turn
-from muxcore.agent_toolkit import INVISIBLE, shows
+from muxcore.agent_protocol import (
+    Agent,
+    AgentProcess,
+    ConfirmsPrompts,
+    KeepsTranscript,
+    SharesRecords,
+    Turn,
+)
+from muxcore.agent_toolkit import shows
+from muxcore.agents.detection import given_argv
 from muxcore.agents.records import Reading, Track
 from muxcore.context import Context
+from muxcore.errors import BackendError
 from muxcore.journal import launches
 from muxcore.launches.folder import LaunchFolder
+from muxcore.model.arguments import digest, digests
 from muxcore.model.carets import squeezed
 from muxcore.model.records import LaunchRecord
+from muxcore.screen import Screen
 from muxcore.system.locks import try_lock
 from muxcore.system.paths import storage_errors
+from muxcore.system.processes import ProcessId
 
 _FILE = "expected"
 _ROUNDING = 0.01  # seconds, as records have milliseconds
+_LATE = 120.0  # seconds by which an agent has recorded a prompt, even if it waits for the model
+_TELLING = 60  # characters of an answer, which no other conversation has by chance
+_MOST_OTHERS = 20  # records in which the search keeps its place
 
 
 class Expected(NamedTuple):
@@ -43,12 +61,6 @@ class Expected(NamedTuple):
 def expect(folder: LaunchFolder, prompt: Expected) -> None:
     (draft := folder / f"{_FILE}.new").write_text(json.dumps(prompt))
     draft.replace(folder / _FILE)
-
-
-def _neighbours(context: Context, launch: LaunchRecord) -> list[LaunchRecord]:
-    """The other live launches of the same agent."""
-    others = launches.live(context.journal)
-    return [other for other in others if other.id != launch.id and other.agent == launch.agent]
 
 
 @contextlib.contextmanager
@@ -69,14 +81,9 @@ def directory_turn(context: Context, process: AgentProcess) -> Iterator[bool]:
 
 
 def is_named(reading: Reading) -> bool:
-    """Is the launch tied by its plugin's own evidence?"""
-    return reading.transcript is not None and reading.transcript == reading.ties.get("named")
-
-
-def _note_command(reading: Reading, argv: Sequence[str]) -> None:
-    """Any argument may be a prompt. Only digests are kept, since any may also be a secret."""
-    words = [*argv[1:], *(word.partition("=")[2] for word in argv[1:]), " ".join(argv[1:])]
-    reading.ties.setdefault("arguments", [_digest(word) for word in words if word.strip()])
+    """Does the plugin name the launch's conversation, and would it name the next after `/new`?"""
+    is_current = reading.transcript is not None and reading.transcript == reading.ties.get("named")
+    return is_current and not reading.ties.get("is_named_by_command")
 
 
 def update(
@@ -85,23 +92,73 @@ def update(
     """Tie the reading to the launch's conversation. A process with no `family` has ended."""
     if not isinstance(agent, KeepsTranscript):
         return
-    _note_command(reading, process.argv)
+    reading.ties.setdefault("arguments", digests(process.argv))
     reading.ties["checked_at"] = time.time()
-    found = agent.transcript(process) if process.family else None
-    if found == reading.ties.get("named"):
-        found = None  # it is no news, and better evidence may have come since
-    elif found:
-        reading.ties["named"] = found
+    found = _newly_named(agent, process, reading)
     if not found and isinstance(agent, SharesRecords):
         found = _Search(context, launch, agent, process, reading).result()
     if found and found != reading.transcript:
         # If it is resumed, what an earlier launch spent in it is not counted again.
         reading.tie(found, since=launches.last_use(context.journal, found, launch))
-        reading.ties.pop("others", None)
+        reading.ties.get("others", {}).pop(found, None)
+
+
+def _newly_named(agent: KeepsTranscript, process: AgentProcess, reading: Reading) -> str | None:
+    """A name that has been given before is no news, as better evidence may have come since."""
+    if not process.family:  # all that is left is its command, which names its first conversation
+        with contextlib.suppress(BackendError):
+            return None if reading.transcript else agent.transcript(process)
+        return None
+    found = agent.transcript(process)
+    if not found or found == reading.ties.get("named"):
+        return None
+    bare = dataclasses.replace(process, argv=process.argv[:1])
+    reading.ties.update(named=found, is_named_by_command=agent.transcript(bare) != found)
+    return found
+
+
+class _Party:
+    """A launch, and the prompts that it was given."""
+
+    def __init__(
+        self, context: Context, launch: LaunchRecord, reading: Reading | None = None
+    ) -> None:
+        self.launch, self._folder = launch, LaunchFolder(context.journal.root, launch.id)
+        self.reading = reading or Reading(self._folder, launch.created_at)
+
+    @functools.cached_property
+    def arguments(self) -> set[str]:
+        known = {*self.reading.ties.get("arguments", ()), *digests(given_argv(self.launch))}
+        with contextlib.suppress(OSError, ValueError):
+            known.update((self._folder / "arguments").read_text().split())
+        return known
+
+    @functools.cached_property
+    def awaited(self) -> Expected | None:
+        """The last prompt that was typed, unless its record has been found."""
+        with contextlib.suppress(OSError, ValueError, TypeError):
+            typed = Expected(*json.loads((self._folder / _FILE).read_bytes()))
+            return None if typed.since == self.reading.ties.get("found") else typed
+        return None
+
+    def was_typed(self, turn: Turn, late: float = _LATE) -> bool:
+        if not (typed := self.awaited):
+            return False
+        until = (typed.until or time.time()) + late
+        is_in_time = turn.began is None or typed.since - _ROUNDING <= turn.began <= until
+        return is_in_time and squeezed(typed.text) in squeezed(turn.prompt)
+
+    def was_started_with(self, turn: Turn) -> bool:
+        launch = self.launch
+        if self.reading.transcript or launch.transcript:
+            return False
+        began = turn.began or launch.created_at
+        is_in_time = launch.created_at - _ROUNDING <= began <= (launch.ended_at or math.inf)
+        return is_in_time and digest(turn.prompt) in self.arguments
 
 
 class _Search:
-    """Looks among the records that could be the launch's, and that no other launch is tied to."""
+    """Looks among the records that could be the launch's."""
 
     def __init__(
         self,
@@ -113,104 +170,169 @@ class _Search:
     ) -> None:
         self._context, self._launch, self._agent = context, launch, agent
         self._process, self._reading = process, reading
+        self._own = _Party(context, launch, reading)
 
     def result(self) -> str | None:
-        reading, expected = self._reading, self._expected(self._launch)
-        if expected and expected.since != reading.ties.get("found"):
-            if any(_is_prompt(turn, expected) for turn in reading.fold.turns):
-                found = reading.transcript
-            else:
-                found = self._with_prompt(expected)
-            if found:
-                reading.ties["found"] = expected.since
-                return found
-        if reading.transcript is None:
-            arguments = reading.ties["arguments"]
-            if found := self._only(lambda turn: _digest(turn.prompt) in arguments):
-                return None if self._has_twin(found) else found
-        return self._on_screen()
-
-    def _expected(self, launch: LaunchRecord) -> Expected | None:
-        with contextlib.suppress(OSError, ValueError, TypeError):
-            folder = LaunchFolder(self._context.journal.root, launch.id)
-            return Expected(*json.loads((folder / _FILE).read_bytes()))
-        return None
-
-    def _with_prompt(self, expected: Expected) -> str | None:
-        until = expected.until or time.time()
-        if found := self._only(lambda t: _is_prompt(t, expected) and (t.began or 0) <= until):
+        own, typed = self._own, self._own.awaited
+        if typed and (found := self._with_typed_prompt(typed)):
+            self._reading.ties["found"] = typed.since
             return found
-        # The agent may have been slow to record it. That is no doubt unless another was asked too.
-        for other in _neighbours(self._context, self._launch):
-            theirs = self._expected(other)
-            is_twin = theirs and theirs.text == expected.text and other.cwd == self._launch.cwd
-            if theirs and is_twin and self._reading_of(other).ties.get("found") != theirs.since:
-                return None
-        return self._only(lambda turn: _is_prompt(turn, expected))
+        if self._reading.transcript is None and (
+            found := self._only(own.was_started_with, self._reading.since, is_doubtful=True)
+        ):
+            return found
+        return self._while_alone()
 
-    def _has_twin(self, transcript: str) -> bool:
-        """Was a launch that is still untied started in the same place, with the same prompt?"""
-        prompts = {_digest(turn.prompt) for turn in self._others()[transcript].fold.turns}
-        return any(
-            not other.transcript
-            and other.cwd == self._launch.cwd
-            and not prompts.isdisjoint(self._reading_of(other).ties.get("arguments", ()))
-            for other in _neighbours(self._context, self._launch)
-        )
-
-    def _on_screen(self) -> str | None:
-        """For a conversation that a person began by typing in the pane."""
-        screen, own = self._process.screen, self._reading.fold.moved_at or 0
-        newer = [each for each in self._others().values() if (each.fold.moved_at or 0) > own]
-        if len(newer) != 1 or not screen or not (turn := newer[0].fold.last):
+    def _with_typed_prompt(self, typed: Expected) -> str | None:
+        own = self._own
+        if any(map(own.was_typed, self._reading.fold.turns)):
+            return self._reading.transcript
+        if found := self._only(lambda turn: own.was_typed(turn, late=0), typed.since):
+            return found
+        if self._is_in_turn():  # the prompt waits in the agent's queue
             return None
-        answer = turn.answer if turn.state == "done" else None
-        is_shown = shows(screen, answer or turn.prompt)
-        if is_shown and answer and (earlier := self._reading.fold.last):
-            is_shown = answer != earlier.answer or shows(screen, turn.prompt)
-        return newer[0].transcript if is_shown and not self._has_neighbour() else None
+        return self._only(own.was_typed, typed.since, is_doubtful=True)
 
-    def _only(self, is_sought: Callable[[Turn], bool]) -> str | None:
-        found = [n for n, track in self._others().items() if any(map(is_sought, track.fold.turns))]
-        return found[0] if len(found) == 1 else None
+    def _only(
+        self, is_sought: Callable[[Turn], bool], since: float, *, is_doubtful: bool = False
+    ) -> str | None:
+        """The one record with such a turn. Without `is_doubtful`, its time shows whose it is."""
+        found = {
+            name: turn
+            for name, turns in self._others(since).items()
+            for turn in turns
+            if is_sought(turn)
+            and not self._could_be_a_neighbours(turn, 0 if is_doubtful else since)
+        }
+        if len(found) != 1:
+            return None
+        [(name, turn)] = found.items()
+        may_lag = is_doubtful or isinstance(self._agent, ConfirmsPrompts)
+        return None if may_lag and self._could_be_a_strangers(turn) else name
 
-    def _others(self) -> dict[str, Track]:
-        reading, agent = self._reading, self._agent
-        names = set(agent.candidates(self._process, reading.since)) - {reading.transcript}
-        if names:
-            names -= launches.transcripts_in_use(self._context.journal, self._launch)
-        known, tracks = reading.ties.get("others", {}), {}
+    def _could_be_a_neighbours(self, turn: Turn, since: float = 0) -> bool:
+        """With `since`, the launch took the directory's turn then, which ended earlier turns."""
+        for other in self._neighbours:
+            if other.awaited and other.awaited.since > since and other.was_typed(turn):
+                return True
+        return not since and any(other.was_started_with(turn) for other in self._neighbours)
+
+    def _could_be_a_strangers(self, turn: Turn) -> bool:
+        """While the launch's own record may be unwritten, the one that is there proves nothing."""
+        typed = self._own.awaited
+        is_at_rest = self._launch.activity == "idle" and not (typed and typed.until is None)
+        is_late = time.time() > (turn.began or self._process.started_at) + _LATE
+        if is_at_rest or is_late or not self._process.family:
+            return False
+        live = (other.launch.process for other in self._neighbours if other.launch.is_live)
+        known = [ProcessId.parse(process).pid for process in live if process]
+        return has_company(self._agent, self._process, besides=known)
+
+    def _while_alone(self) -> str | None:
+        """For a prompt that a person typed, or that reached the agent through a file."""
+        screen, fold = self._process.screen, self._reading.fold
+        if not screen or self._is_in_turn():  # it may be running a copy of itself as a tool
+            return None
+        own = fold.moved_at or 0
+        newer = {
+            name: turns[-1]
+            for name, turns in self._others(max(own, self._reading.since)).items()
+            if turns and (self._track(name).fold.moved_at or 0) > own
+        }
+        if len(newer) != 1:
+            return None
+        [(name, turn)] = newer.items()
+        if self._reading.transcript:
+            is_shown = _shows_anew(screen, turn, fold.turns)
+        else:
+            is_at_work = turn.state == self._launch.activity == "working"
+            is_shown = is_at_work or shows(screen, _answer(turn) or turn.prompt)
+        if not is_shown or self._could_be_a_neighbours(turn):
+            return None
+        return None if has_company(self._agent, self._process) else name
+
+    def _is_in_turn(self) -> bool:
+        last = self._reading.fold.last
+        return bool(last and last.state == "working" and self._launch.activity != "idle")
+
+    def _others(self, since: float) -> dict[str, list[Turn]]:
+        """The last turns of the records that have changed, without those of other launches."""
+        names = set(self._agent.candidates(self._process, since)) - {self._reading.transcript}
+        found = {}
         for name in sorted(filter(None, names)):
-            is_known = name in known
-            track = Track.from_plain(known[name]) if is_known else Track(name, since=reading.since)
-            tracks[name] = track.catch_up(agent)
-        reading.ties["others"] = {name: track.to_plain() for name, track in tracks.items()}
-        return tracks
+            if (held := self._held_until.get(name, 0.0)) < (self._launch.ended_at or math.inf):
+                turns = self._track(name).fold.turns
+                found[name] = [turn for turn in turns if not held or (turn.began or 0) > held]
+        return found
 
-    def _reading_of(self, launch: LaunchRecord) -> Reading:
-        return Reading(LaunchFolder(self._context.journal.root, launch.id), launch.created_at)
+    def _track(self, name: str) -> Track:
+        known = self._reading.ties.setdefault("others", {})
+        since = self._reading.since
+        track = Track.from_plain(known[name]) if name in known else Track(name, since=since)
+        known[name] = track.catch_up(self._agent, self._launch.ended_at or math.inf).to_plain()
+        if len(known) > _MOST_OTHERS:
+            del known[next(iter(known))]
+        return track
 
-    def _has_neighbour(self) -> bool:
-        """Is another process of this agent running in the same directory, whoever started it?"""
-        import psutil  # too slow to import for `status`
+    @functools.cached_property
+    def _contemporaries(self) -> list[LaunchRecord]:
+        return launches.alongside(self._context.journal, self._launch)
 
-        process, own = self._process, {*self._process.family}
+    @functools.cached_property
+    def _neighbours(self) -> list[_Party]:
+        """Those in the same directory. One that nobody has looked at yet has no `agent`."""
+        return [
+            _Party(self._context, other)
+            for other in self._contemporaries
+            if other.cwd in (self._launch.cwd, self._process.cwd)
+            and (other.agent == self._launch.agent or (not other.agent and self._may_be_it(other)))
+        ]
+
+    def _may_be_it(self, launch: LaunchRecord) -> bool:
+        """Its command may run the agent through a shell."""
+        words = launch.command.replace("'", " ").split()
+        return any(self._agent.recognises([word]) for word in words)
+
+    @functools.cached_property
+    def _held_until(self) -> dict[str, float]:
+        """For each transcript, until when its turns are another launch's."""
+        uses = [(other.transcript, other.ended_at or math.inf) for other in self._contemporaries]
+        for other in self._neighbours:
+            reading = other.reading
+            uses += [(reading.transcript, other.launch.ended_at or math.inf)]
+            uses += [(name, track.fold.moved_at or 0) for name, track in reading.tracks.items()]
+            uses += [(name, math.inf) for name in reading.subagents]
+        return {name: until for name, until in sorted(uses, key=lambda use: use[1]) if name}
+
+
+def _answer(turn: Turn) -> str:
+    return (turn.answer or "") if turn.state == "done" else ""
+
+
+def _shows_anew(screen: Screen, turn: Turn, earlier: list[Turn]) -> bool:
+    """Does the screen show the turn, in words that are not left over from earlier turns?"""
+    said, answer = {text for each in earlier for text in (each.prompt, each.answer)}, _answer(turn)
+    words = {answer} if len(answer) > _TELLING and answer not in said else {turn.prompt, answer}
+    words -= {""}
+    return bool(words - said) and all(shows(screen, text) for text in words)
+
+
+def has_company(agent: Agent, process: AgentProcess, besides: Collection[int] = ()) -> bool:
+    """Is another process of this agent running in the same directory, whoever started it?
+
+    Those in `besides` do not count, and nor do their descendants.
+    """
+    import psutil  # too slow to import for `status`
+
+    own = {*process.family}
+    with contextlib.suppress(psutil.Error):
+        own.update(parent.pid for parent in psutil.Process(process.pid).parents())
+    for other in psutil.process_iter():
         with contextlib.suppress(psutil.Error):
-            own.update(parent.pid for parent in psutil.Process(process.pid).parents())
-        for other in psutil.process_iter():
-            with contextlib.suppress(psutil.Error):
-                is_here = other.pid not in own and other.cwd() == process.cwd
-                argv = other.cmdline() if is_here else []
-                if any(map(self._agent.recognises, filter(None, (argv, argv[1:])))):
-                    return True  # the second is for `node SCRIPT`
-        return False
-
-
-def _is_prompt(turn: Turn, expected: Expected) -> bool:
-    is_new = turn.began is None or turn.began >= expected.since - _ROUNDING
-    return is_new and squeezed(expected.text) in squeezed(turn.prompt)
-
-
-def _digest(text: str) -> str:
-    letters = "".join(text.replace(INVISIBLE, "").split())
-    return hashlib.sha256(letters.encode(errors="replace")).hexdigest()[:16]
+            is_here = other.pid not in own and other.cwd() == process.cwd
+            argv = [word for word in other.cmdline() if word] if is_here else []
+            # The second is for `node SCRIPT`.
+            is_agent = any(map(agent.recognises, filter(None, (argv, argv[1:]))))
+            if is_agent and not any(each.pid in besides for each in (other, *other.parents())):
+                return True
+    return False

@@ -84,12 +84,10 @@ def belonging_to(
     return of_run(journal, owner.id) if isinstance(owner, RunRecord) else [owner]
 
 
-def transcripts_in_use(journal: Journal, launch: LaunchRecord) -> set[str]:
-    """Those of the other launches that have been live at the same time as this one."""
-    sql = """SELECT transcript FROM launches WHERE transcript IS NOT NULL AND id != ?
-        AND coalesce(ended_at, 1e99) > ? AND created_at < ?"""
-    rows = journal.query(sql, launch.id, launch.created_at, launch.ended_at or 1e99)
-    return {transcript for (transcript,) in rows}
+def alongside(journal: Journal, launch: LaunchRecord) -> list[LaunchRecord]:
+    """The other launches that have been live at the same time as this one."""
+    clause = "WHERE id != ? AND coalesce(ended_at, 1e99) > ? AND created_at < ?"
+    return _select(journal, clause, launch.id, launch.created_at, launch.ended_at or 1e99)
 
 
 def last_use(journal: Journal, transcript: str, launch: LaunchRecord) -> float:

@@ -25,6 +25,7 @@ Steps of a run
   port-taken      says that the port has been answering since before the service started
 Agents
   agent-noticed   says that muxcore found the agent, and that the user did not name it
+  arguments       digests of a long command's words, by which the record of a prompt is found
   conversation    what has been read of the agent's record; see `agents/records.py`
   expected        the last prompt that was typed, by which its record is found; see `agents/ties.py`
   observed        its time is when the agent was last observed

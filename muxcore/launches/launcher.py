@@ -237,6 +237,10 @@ class Launcher:
         about = {"name": spec.name, "command": spec.shown_command(), **(spec.about or {})}
         with storage_errors():
             (self._folder / "about").write_text(json.dumps(about))
+            if len(spec.shown_command()) == _SHOWN_COMMAND:  # a prompt in it may have been cut
+                from muxcore.model.arguments import digests  # too slow to import for every launch
+
+                (self._folder / "arguments").write_text("\n".join(digests(spec.argv)))
 
     def _open_pane(self) -> Pane:
         spec = self._spec

@@ -263,3 +263,11 @@ def test_usage_and_the_last_answer_are_counted_with_nobody_looking(world):
     assert world.client.index().launches[0].usage == muxcore.Usage(100, 0, None, None, 0.1)
     world.transcripts.clear()
     assert launch.status().usage.input == 100
+
+
+def test_ask_waits_while_an_agent_tries_again_after_an_outage(world):
+    refused = End("limited", "Overloaded", sure=False)
+    world.replies = [Reply(script=(refused, 8, *DONE)), Reply(script=(refused,))]
+    launch = world.client.launch(agent="robot")
+    assert launch.ask("One").answer == "At last"
+    assert (launch.ask("Two").error, launch.status().activity) == ("Overloaded", "limited")

@@ -80,21 +80,25 @@ class Pi:
         return shows(screen, text) or screens.has_queued(screen, text)
 
     def transcript(self, process: AgentProcess) -> str | None:
-        return _files(process).named_session()
+        named = _files(process).named_session()
+        return named if named and os.path.exists(named) else None  # pi may never write it
 
     def candidates(self, process: AgentProcess, since: float) -> Iterable[str]:
         """On screen, `/new`, `/fork` and `/resume` leave the session that the command names."""
         files = _files(process)
         if option(process.argv, "--no-session") is not None:
             return ()
-        named = list(filter(None, [files.named_session()]))
-        is_fixed = named and _is_one_shot(process.argv)
-        return changed_since(named if is_fixed else {*named, *files.sessions()}, since)
+        named = files.named_session()
+        found = list(changed_since([named] if named else [], since))
+        if not (named and _is_one_shot(process.argv)):
+            others = changed_since(files.sessions(), since)
+            found += [path for path in others if transcript.began_in(path, process.cwd)]
+        return found
 
     def start(self, conversation: Conversation, prompt: str | None) -> Sequence[str]:
         args = conversation.args
         if option(["pi", *args], *_NAMES_SESSION, *_PICKS_SESSION) is None:
-            args = [*args, "--session", _session(conversation)]
+            args = ["--session", _session(conversation), *args]
         return _command(conversation, args, prompt)
 
     def resume(self, conversation: Conversation, prompt: str) -> Sequence[str]:
@@ -102,7 +106,7 @@ class Pi:
         args = without_options(conversation.args, *_NAMES_SESSION)
         args = [word for word in args if word not in _PICKS_SESSION]
         session = conversation.transcript or _session(conversation)
-        return _command(conversation, [*args, "--session", session], prompt)
+        return _command(conversation, ["--session", session, *args], prompt)
 
     def grant(self, permissions: Permissions, conversation: Conversation) -> Grant:
         """pi asks before nothing. It can only go without some of its tools."""
@@ -143,9 +147,8 @@ def _session(conversation: Conversation) -> str:
 
 
 def _command(conversation: Conversation, args: Sequence[str], prompt: str | None) -> list[str]:
-    argv = ["pi", *args]
-    if not conversation.interactive:
-        argv.append("--print")
+    """muxcore's flags go first, as pi erases its arguments and only their start is stored."""
+    argv = ["pi", *([] if conversation.interactive else ["--print"]), *args]
     if prompt is not None:  # a space keeps it from being an option, a file or a command
         argv.append(f" {prompt}" if prompt.startswith(("-", "@", "/")) else prompt)
     return argv

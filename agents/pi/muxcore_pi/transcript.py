@@ -23,6 +23,11 @@ def conversation_id(path: str) -> str | None:
     return str(header["id"]) if header.get("type") == "session" and "id" in header else None
 
 
+def began_in(path: str, cwd: str) -> bool:
+    """With `--session-dir`, the sessions of every directory lie side by side."""
+    return bool(first_line(path).get("cwd", cwd) == cwd)
+
+
 class _Tree:
     """Follows `/tree`, which goes back to an earlier entry and abandons those after it."""
 

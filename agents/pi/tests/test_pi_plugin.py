@@ -151,6 +151,7 @@ def test_only_the_command_names_a_session_and_any_beside_it_is_a_candidate(sandb
     paths = (f"{folder}/1_old.jsonl", f"{folder}/2_abc.jsonl", "s/a.jsonl", "s/3_new.jsonl")
     old, usual, named, beside = (str(sandbox.write(path, "")) for path in paths)
     os.utime(old, (0, 0))
+    sandbox.write("s/4_elsewhere.jsonl", '{"cwd": "/elsewhere"}')
 
     def found(*args):
         running = process(sandbox, "pi", *args)
@@ -160,6 +161,7 @@ def test_only_the_command_names_a_session_and_any_beside_it_is_a_candidate(sandb
     assert found("--session", "ab") == (usual, {usual})
     assert found("--session", "s/a.jsonl") == (named, {usual, named, beside})
     assert found("--session", "s/a.jsonl", "-p") == (named, {named})
+    assert found("--session", "s/unwritten.jsonl", "-p") == (None, set())
     assert found("--no-session") == (None, set())
 
 
@@ -168,7 +170,7 @@ def test_the_users_session_flags_choose_only_the_first_session(own):
     args = [*own.split(), "--offline"]
     conversation = Conversation("id", args, True, "/", {}, "/s.jsonl")
     assert pi.start(conversation, "Go") == ["pi", *args, "Go"]
-    assert pi.resume(conversation, "Go") == ["pi", "--offline", "--session", "/s.jsonl", "Go"]
+    assert pi.resume(conversation, "Go") == ["pi", "--session", "/s.jsonl", "--offline", "Go"]
 
 
 @pytest.mark.parametrize(
@@ -187,7 +189,7 @@ def test_what_it_cannot_enforce_is_refused(permissions, args, named):
 def test_a_conversation_is_found_and_resumed_where_it_was_started(sandbox):
     conversation = Conversation("id", ["--session-dir", "~/s"], False, "/", dict(os.environ))
     argv = pi.start(conversation, "@x")
-    assert argv[-2:] == ["--print", " @x"]
+    assert (argv[1], argv[-1]) == ("--print", " @x")
     assert pi.find_transcript(conversation, "@x", 0) is None
     path = str(sandbox.write("s/muxcore_id.jsonl", ""))
     assert pi.find_transcript(conversation, "@x", 0) == path
