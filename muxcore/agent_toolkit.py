@@ -134,19 +134,23 @@ def shows(screen: Screen | None, text: str) -> bool:
 
 
 def read_lines(
-    path: str, since: str | None, translate: Callable[[Line, Line], Iterable[Entry]]
+    path: str,
+    since: str | None,
+    translate: Callable[[Line, Line], Iterable[Entry]],
+    at_end: Callable[[Line], Iterable[Entry]] = lambda memory: (),
 ) -> Iterator[Entry | Mark]:
     """A plugin's `read` for JSON Lines. It sees to marks, and to damaged and rewritten files.
 
     `translate(line, memory)` gives the entries of one object. `memory` is a small dictionary of
     plain values, which lasts from line to line. A line that `translate` trips over is `Unknown`.
+    `at_end(memory)` adds what other files show, even if this file has not grown.
     """
     try:
         with open(path, "rb") as file:
             memory = _seek(file, since)
             if memory is None:
                 yield Rewritten()
-            yield from _lines_from(file, memory or {}, translate)
+            yield from _lines_from(file, memory or {}, translate, at_end)
     except FileNotFoundError:
         if since is not None:
             yield Damage()
@@ -226,7 +230,10 @@ def _before(file: IO[bytes], offset: int) -> bytes:
 
 
 def _lines_from(
-    file: IO[bytes], memory: Line, translate: Callable[[Line, Line], Iterable[Entry]]
+    file: IO[bytes],
+    memory: Line,
+    translate: Callable[[Line, Line], Iterable[Entry]],
+    at_end: Callable[[Line], Iterable[Entry]],
 ) -> Iterator[Entry | Mark]:
     def mark() -> Mark:
         return Mark(f"{offset}:{zlib.crc32(_before(file, offset))}:{json.dumps(memory)}")
@@ -247,6 +254,7 @@ def _lines_from(
         if offset - marked > _BETWEEN_MARKS:
             marked = offset
             yield mark()
+    yield from at_end(memory)
     yield mark()
     if text.strip():
         yield Damage()

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from muxcore.agent_protocol import AgentProcess, Conversation, Keystrokes, Observation
-from muxcore.agent_toolkit import is_program, is_slash_command, unrecognised
+from muxcore.agent_toolkit import is_program, is_slash_command, unrecognised, without_options
 from muxcore.entries import Prompt
 from muxcore.screen import Screen
 from muxcore_codex import permissions, rollouts, screens, threads
@@ -18,8 +18,9 @@ _NO_SESSION = re.compile(
     "|sandbox|unarchive|update|-h|--help|-V|--version"
 )
 _TAKES_VALUE = re.compile(
-    "-[acCimps]|--(add-dir|ask-for-approval|cd|config|disable|enable|env|image|local-provider"
-    "|model|profile|remote|remote-auth-token-env|sandbox)"
+    "-[acCimops]|--(add-dir|ask-for-approval|cd|color|config|cyber-access-program|disable|enable"
+    "|env|image|local-provider|model|output-last-message|output-schema|profile|remote"
+    "|remote-auth-token-env|sandbox|thread-source)"
 )
 _IMAGE_PATH = re.compile(r"\S+\.(png|jpe?g|gif|webp)", re.I)
 
@@ -44,11 +45,17 @@ class Codex:
         # The box is drawn before Codex is ready, and the trust dialog can still replace it.
         if not screens.names_model(screen) and not threads.held_by(process):
             return unrecognised(process)
-        if screens.shows_work(screen) or (process.turn and process.turn.state == "working"):
+        is_in_turn = bool(process.turn and process.turn.state == "working")
+        if view := screens.other_view(screen):
+            return Observation("working") if is_in_turn else view
+        seen = Observation(
+            "idle", box=box, takes_prompt=True, background=screens.background(screen)
+        )
+        if is_in_turn or screens.shows_work(screen):
             # Enter approves a command, so a turn is steered only where Codex never asks for that.
-            steerable = bool(process.transcript and rollouts.never_asks(process.transcript))
-            return Observation("working", box=box, takes_prompt=steerable)
-        return Observation("idle", box=box, takes_prompt=True)
+            steerable = bool(process.transcript and threads.never_asks(process.transcript))
+            return seen._replace(activity="working", takes_prompt=steerable)
+        return seen
 
     def keystrokes(self, text: str, *, literal: bool) -> Keystrokes:
         is_command = not literal and (text.startswith("!") or is_slash_command(text))
@@ -66,7 +73,7 @@ class Codex:
 
     def resume(self, conversation: Conversation, prompt: str) -> Sequence[str]:
         thread = threads.id_of(conversation.transcript or "") or ""
-        command = _command(conversation)
+        command = _command(conversation._replace(args=_for_resuming(conversation.args)))
         command.insert(1 if conversation.interactive else len(command), "resume")
         return [*command, "--", thread, _argument(prompt)]
 
@@ -97,6 +104,17 @@ def _verb(argv: Sequence[str]) -> str:
         elif not word.startswith("-") or _NO_SESSION.fullmatch(word):
             return word
     return ""
+
+
+def _for_resuming(args: Sequence[str]) -> list[str]:
+    """Without what only began the conversation: images, and the user's own `resume` or `fork`."""
+    kept, words = [], iter(without_options(args, "-i", "--image"))
+    for word in words:
+        if _TAKES_VALUE.fullmatch(word):
+            kept += [word, next(words, "")]
+        elif word.startswith("-") and word not in ("--last", "--all"):
+            kept.append(word)
+    return kept
 
 
 def _begins_with(rollout: str, prompt: str, since: float) -> bool:

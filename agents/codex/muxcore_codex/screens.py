@@ -7,25 +7,45 @@ from muxcore.agent_protocol import Observation
 from muxcore.agent_toolkit import dialog
 from muxcore.screen import Screen
 
-_PROMPT = "\u203a"
+_PROMPTS = "\u203a\u00bb"  # the second is for the effort `ultra`
 _PLACEHOLDER = "Ask Codex to do anything"
-_CHOICE = re.compile(rf" *[{_PROMPT}>] \d+\. ")
+_OTHER_PLACEHOLDERS = ("Ask a follow-up", "Viewing sub-agent")
+_CHOICE = re.compile(rf" *[{_PROMPTS}>] \d+\. ")
 _KEY_HINT = re.compile(
     r"\b(enter|esc) (to )?(back|cancel|close|confirm|continue|quit|select|submit)"
 )
+_QUESTIONS = re.compile(r"  \? \d+ questions?\b")
+_BACKGROUND = re.compile(r"  (\d+) background terminals? running ·")
 _SPINNER = re.compile("[\u2801-\u28ff]")
 
 
 def box(screen: Screen) -> Literal["empty", "filled", "hidden"]:
     edges = _edges(screen)
-    if not edges or "Action Required" in screen.title:
+    # A question that does not stop the turn has the title of a dialog too.
+    if not edges or ("Action Required" in screen.title and not _notice(screen, _QUESTIONS)):
         return "hidden"
     first, end = edges
-    if end > first + 1 or screen.cursor[1] != 2 or screen.rows[first][0] != _PROMPT:
+    if end > first + 1 or screen.cursor[1] != 2 or screen.rows[first][0] not in _PROMPTS:
         return "filled"
     cells = [cell for cell in screen.cells[first][2:] if cell.character != " "]
     is_empty = all(cell.dim for cell in cells) or screen.rows[first][2:] == _PLACEHOLDER
     return "empty" if is_empty else "filled"
+
+
+def other_view(screen: Screen) -> Observation | None:
+    """A side chat, or a subagent's thread. What is typed there misses the main conversation."""
+    if not (edges := _edges(screen)):
+        return None
+    rows = screen.rows[edges[0] :]
+    is_named = screen.cursor[1] == 2 and rows[0][2:].startswith(_OTHER_PLACEHOLDERS)
+    if is_named or any("Side from " in row for row in _footer(screen)):
+        return dialog(["Codex shows a side chat or a subagent, not its main conversation.", *rows])
+    return None
+
+
+def background(screen: Screen) -> int | None:
+    found = _notice(screen, _BACKGROUND)
+    return int(found[1]) if found else None
 
 
 def names_model(screen: Screen) -> bool:
@@ -62,7 +82,7 @@ def _edges(screen: Screen) -> tuple[int, int] | None:
     """The box's first row, and the row after its last. It is set off by rules or by empty rows."""
     rows, cursor = screen.rows, screen.cursor[0]
     starts = [index for index, row in enumerate(rows[: cursor + 1]) if row[:1].strip()]
-    if not starts or not re.match(f"[{_PROMPT}!]( |$)", rows[starts[-1]]):
+    if not starts or not re.match(f"[{_PROMPTS}!]( |$)", rows[starts[-1]]):
         return None
     first, below = starts[-1], range(cursor + 1, len(rows))
     if rows[first - 1].startswith("───"):
@@ -72,6 +92,12 @@ def _edges(screen: Screen) -> tuple[int, int] | None:
     else:
         end = max((index for index in below if not rows[index] and any(rows[index:])), default=None)
     return None if end is None else (first, end)
+
+
+def _notice(screen: Screen, pattern: re.Pattern[str]) -> re.Match[str] | None:
+    """A match among the rows just above the box."""
+    first, _ = _edges(screen) or (0, 0)
+    return next(filter(None, map(pattern.match, screen.rows[max(0, first - 5) : first])), None)
 
 
 def _footer(screen: Screen) -> list[str]:

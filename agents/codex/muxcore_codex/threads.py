@@ -1,26 +1,29 @@
-"""Finds the rollouts of a Codex process.
+"""Finds rollouts, and looks at their ends.
 
-A conversation is a thread. Whoever runs it holds a lock file named after it, and writes its rollout
-from the first prompt on. With `--no-daemon` that is the process itself. Otherwise it is the shared
+A conversation is a thread. Whoever runs it holds a lock file named after it, and from the first
+prompt on its rollout too. With `--no-daemon` that is the process itself. Otherwise it is the shared
 daemon, and no record says which thread is whose.
 """
 
 import contextlib
+import mmap
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from datetime import datetime
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import UTC, datetime
 from pathlib import Path
 
 import psutil
 
 from muxcore.agent_protocol import AgentProcess
-from muxcore.agent_toolkit import changed_since, first_line, option
+from muxcore.agent_toolkit import changed_since, first_line, option, time_of
 
 _ID = "[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _LOCK = re.compile(rf".*/thread-writer-locks/{_ID}\.lock")
 # Once an earlier message has been edited, the thread goes on in a file with a second id.
-_ROLLOUT = re.compile(rf".*/rollout-[^/]*?({_ID})(?:_{_ID})?\.jsonl")
+_ROLLOUT = re.compile(rf"(?:.*/)?rollout-[^/]*?({_ID})(?:_{_ID})?\.jsonl")
+_LONGEST_SEARCH = 8 << 20  # bytes from a rollout's end
+_STARTED, _ENDED = b'"type":"task_started"', (b'"type":"task_complete"', b'"type":"turn_aborted"')
 
 
 def id_of(rollout: str) -> str | None:
@@ -40,41 +43,83 @@ def held_by(process: AgentProcess) -> list[str]:
 
 
 def rollout_of(process: AgentProcess) -> str | None:
+    """`/new` leaves the last rollout open, and its background commands may still write there."""
     own = [path for path in held_by(process) if id_of(path) and _cwd(path)]
-    with contextlib.suppress(OSError):
-        return max(own, key=os.path.getmtime, default=None)  # `/new` leaves the last one open
-    return None
+    if len(own) > 1:
+        with contextlib.suppress(OSError):
+            return max(own, key=lambda path: _last(path, _STARTED)[1] or os.path.getmtime(path))
+    return next(iter(own), None)
 
 
-def candidates(process: AgentProcess, since: float) -> Iterator[str]:
-    if process.family and ("--no-daemon" in process.argv or held_by(process)):
-        return iter(())
+def candidates(process: AgentProcess, since: float) -> Iterable[str]:
+    if process.family and ({"--no-daemon", "exec"} & {*process.argv} or held_by(process)):
+        return ()
     return changed_in(process.cwd, process.argv, process.env, since)
 
 
-def changed_in(
-    cwd: str, argv: Sequence[str], env: Mapping[str, str], since: float
-) -> Iterator[str]:
+def changed_in(cwd: str, argv: Sequence[str], env: Mapping[str, str], since: float) -> list[str]:
     """The rollouts of the directory in which this command works."""
     directory = os.path.realpath(os.path.join(cwd, option(argv, "-C", "--cd") or ""))
     home = env.get("CODEX_HOME") or Path(env.get("HOME") or Path.home(), ".codex")
-    rollouts = Path(cwd, home).resolve().glob("sessions/*/*/*/rollout-*.jsonl")
-    return (path for path in changed_since(rollouts, since) if _cwd(path) == directory)
+    rollouts = Path(cwd, home, "sessions").resolve().glob("*/*/*/rollout-*.jsonl")
+    return [path for path in changed_since(rollouts, since) if _cwd(path) == directory]
 
 
 def beside(rollout: str, thread: str) -> str | None:
     """The rollout of another thread, whose id begins with its time in milliseconds."""
-    created = int(thread.replace("-", "")[:12], 16) / 1000
-    for offset in (0, -86_400, 86_400):  # Codex may be in another time zone
-        day = datetime.fromtimestamp(created + offset).strftime("../../../%Y/%m/%d")
-        folder = Path(os.path.normpath(Path(rollout).parent / day))
-        if found := next(folder.glob(f"rollout-*-{thread}.jsonl"), None):
-            return str(found)
-    return None
+    created = int(thread.replace("-", "")[:12], 16) / 1000 if re.fullmatch(_ID, thread) else 0
+    return next(_begun_around(rollout, min(created, 1e11), thread), None)
+
+
+def children_of(rollout: str, time: float) -> Iterator[str]:
+    """The rollouts of the subagents that it began at about that time."""
+    for path in _begun_around(rollout, time):
+        match first_line(path):
+            case {"payload": {"parent_thread_id": str(parent)}} if parent == id_of(rollout):
+                yield path
+
+
+def idle_since(rollout: str) -> float | None:
+    word, time = _last(rollout, _STARTED, *_ENDED)
+    return time if word in _ENDED else None
+
+
+def never_asks(rollout: str) -> bool:
+    """Is the approval policy now `never`? False if it was last recorded too far back."""
+    never = b'"approval_policy":"never"'
+    return _last(rollout, b'"approval_policy":', never)[0] == never
+
+
+def _last(rollout: str, *words: bytes) -> tuple[bytes | None, float | None]:
+    """Which of the words comes last, and the time of its line."""
+    with (
+        contextlib.suppress(OSError, ValueError),
+        open(rollout, "rb") as file,
+        mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data,
+    ):
+        place, last = max(0, len(data) - _LONGEST_SEARCH), None
+        for word in words:
+            if (found := data.rfind(word, place)) >= 0:
+                place, last = found, word
+        start = data.rfind(b"\n", max(0, place - _LONGEST_SEARCH), place) + 1
+        stamp = re.match(rb'{"timestamp":"([\w:.+-]+)', data[start : start + 60])
+        return last, time_of(stamp[1].decode()) if last and stamp else None
+    return None, None
+
+
+def _begun_around(rollout: str, time: float, thread: str = "*") -> Iterator[str]:
+    """Rollouts are filed by their day, in the time zone of Codex."""
+    sessions = Path(os.path.normpath(f"{rollout}/../../../.."))
+    for moment in (time, time - 86_400, time + 86_400):
+        day = datetime.fromtimestamp(moment, UTC).strftime("%Y/%m/%d")
+        yield from map(str, (sessions / day).glob(f"rollout-*-{thread}.jsonl"))
 
 
 def _cwd(rollout: str) -> str | None:
+    """None for a side chat, and for a subagent, whose source is an object."""
     match first_line(rollout):
-        case {"payload": {"cwd": str(cwd), "source": str()}}:  # a subagent's source is an object
+        case {"payload": {"thread_source": "tui_side_chat"}}:
+            return None
+        case {"payload": {"cwd": str(cwd), "source": str()}}:
             return os.path.realpath(cwd)
     return None
