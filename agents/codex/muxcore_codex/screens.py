@@ -12,7 +12,7 @@ _PLACEHOLDER = "Ask Codex to do anything"
 _OTHER_PLACEHOLDERS = ("Ask a follow-up", "Viewing sub-agent")
 _CHOICE = re.compile(rf" *[{_PROMPTS}>] \d+\. ")
 _KEY_HINT = re.compile(
-    r"\b(enter|esc) (to )?(back|cancel|close|confirm|continue|quit|select|submit)"
+    r"\b([Ee]nter|[Ee]sc) (to )?(back|cancel|close|confirm|continue|quit|select|submit)"
 )
 _QUESTIONS = re.compile(r"  \? \d+ questions?\b")
 _BACKGROUND = re.compile(r"  (\d+) background terminals? running ·")

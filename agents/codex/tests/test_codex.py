@@ -75,7 +75,7 @@ class TestCodex(AgentSuite):
             ("draft drafthome bangmode popup ultradraft", ("idle", "filled", True)),
             ("working asyncquestion", ("working", "empty", False)),
             ("trust permission question pastedindialog", ("blocked", "hidden", False)),
-            ("menu agents status", ("blocked", "hidden", False)),
+            ("menu agents status archive", ("blocked", "hidden", False)),
             ("side sidenarrow sidedraft subagent rewind", ("blocked", "hidden", False)),
             ("search", ("unknown", "hidden", False)),
         ],
