@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from muxcore.agent_toolkit import time_of
 from muxcore.entries import End
 
 _LOCKED_OUT = re.compile(
@@ -16,6 +17,7 @@ _LIMITED = re.compile(
 _DELAY = re.compile(r"(?:retry after|retry in|reset after) ((?:\d+(?:\.\d+)?(?:h|ms|m|s))+)")
 _SECONDS = {"h": 3600, "m": 60, "s": 1, "ms": 0.001}
 _API_ERROR = re.compile(r"Error when talking to Gemini API(?: Full report available at: \S+)?")
+_REPORTED_AT = re.compile(r"(\d{4}-\d\d-\d\dT\d\d)-(\d\d)-(\d\d)-(\d{3}Z)")  # in the report's name
 _STACK = re.compile(r"\n +at .*", re.DOTALL)
 _MESSAGE = re.compile(r'"message": ?"([^"{\\]+)"')
 _NEEDS_A_PERSON = (41, 55)  # its exit codes for no log-in, and for a folder that is not trusted
@@ -36,8 +38,10 @@ def ending(error: str, time: float | None) -> End:
 
 def last_words(output: str, exit_code: int, time: float) -> Iterator[End]:
     """A one-shot run records no error. What precedes its report may be the model's own text."""
-    _, *reports = _API_ERROR.split(output)
+    reports = list(_API_ERROR.finditer(output))
     if exit_code in _NEEDS_A_PERSON:
         yield End("locked_out", output.strip().rpartition("\n")[2], time)
     elif exit_code and reports:
-        yield ending(reports[-1], time)
+        stamp = _REPORTED_AT.search(reports[-1][0])
+        reported = stamp and time_of(stamp.expand(r"\1:\2:\3.\4"))
+        yield ending(output[reports[-1].end() :], reported or time)

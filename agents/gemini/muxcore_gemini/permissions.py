@@ -40,7 +40,7 @@ def _parts(command: str) -> Iterator[str]:
     """Gemini CLI checks each command of a list or a pipeline by itself."""
     parts = [part.strip() for part in _SIMPLE_COMMAND.findall(command)]
     is_plain = not re.search(r"[<>(`]", re.sub(_QUOTED, "", command))
-    if not is_plain or any(re.search(r"[,\n]", part) for part in parts):
+    if not is_plain or any(re.search(r"[,\n`]|\$\(", part) for part in parts):
         raise BadInput(
             f"Gemini CLI cannot be allowed to run {command!r}, as its flag takes no comma, "
             'redirection or subshell. Put the command in a script, or use permissions "all".'
