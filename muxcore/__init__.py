@@ -15,6 +15,7 @@ if TYPE_CHECKING:
         launch,
         list_agents,
         load_backend,
+        merge,
         prune,
         report,
         retry,
@@ -83,7 +84,7 @@ __all__ = [
     "ReportsViewers", "Run", "RunReport", "RunStatus", "Screen", "SplitRequest", "StorageError",
     "TimedOut", "TranscriptEntry", "Unreachable", "Unsupported", "Usage",
     "add", "backends", "clean", "events", "get", "hookimpl", "index", "launch", "list_agents",
-    "load_backend", "prune", "report", "retry", "run", "up", "wait",
+    "load_backend", "merge", "prune", "report", "retry", "run", "up", "wait",
 ]  # fmt: skip
 
 # Each name is imported on first use, from the first of these that has it: the cheapest come first.

@@ -30,6 +30,7 @@ __all__ = [
     "get",
     "index",
     "launch",
+    "merge",
     "prune",
     "report",
     "retry",
@@ -179,6 +180,7 @@ class Client:
     up = _method(muxcore.Client.up, Run)
     add = _method(muxcore.Client.add, Job)
     retry = _method(muxcore.Client.retry, Job)
+    merge = _plain(muxcore.Client.merge)
     get = _method(muxcore.Client.get, _handle)
     events = _iterating(muxcore.Client.events)
     report = _plain(muxcore.Client.report)
@@ -192,6 +194,7 @@ run = _awaitable(muxcore.run, Run)
 up = _awaitable(muxcore.up, Run)
 add = _awaitable(muxcore.add, Job)
 retry = _awaitable(muxcore.retry, Job)
+merge = _awaitable(muxcore.merge, list)
 get = _awaitable(muxcore.get, _handle)
 events = _iterator(muxcore.events)
 report = _awaitable(muxcore.report, lambda found: found)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Concatenate, Literal, ParamSpec, TypeVar
 
 from muxcore.handles import Job, Launch, Run, handle_for
-from muxcore.model.documents import Index, LaunchStatus, Pruned, RunStatus
+from muxcore.model.documents import Index, JobStatus, LaunchStatus, Pruned, Report, RunStatus
 from muxcore.model.events import Event
 from muxcore.model.reports import RunReport
 from muxcore.model.work import Cleaned
@@ -28,6 +28,7 @@ from muxcore.verbs.backends import ListBackends
 from muxcore.verbs.clean import Clean
 from muxcore.verbs.events import ReadEvents, read_events
 from muxcore.verbs.launch import StartLaunch
+from muxcore.verbs.merge import Merge
 from muxcore.verbs.prune import Prune
 from muxcore.verbs.refs import Find
 from muxcore.verbs.report import MakeReport
@@ -78,6 +79,13 @@ class Client:
     def _job(self, status: RunStatus) -> Job:
         return Job(self._run(status), status.jobs[0].name)
 
+    def _first_job(self, statuses: tuple[RunStatus, ...]) -> Job:
+        return self._job(statuses[0])
+
+    def _job_statuses(self, reports: tuple[Report, ...]) -> list[JobStatus]:
+        found = (report.status for report in reports)
+        return [job for run in found if isinstance(run, RunStatus) for job in run.jobs]
+
     def _index(self, found: Index) -> Index:
         return found
 
@@ -100,7 +108,8 @@ class Client:
     run = method(RunPlan, _run)
     up = method(Up, _run)
     add = method(Add, _job)
-    retry = method(Retry, _job)
+    retry = method(Retry, _first_job)
+    merge = method(Merge, _job_statuses)
     report = method(MakeReport, _report)
     index = method(List, _index)
     clean = method(Clean, _cleaned)
@@ -151,6 +160,7 @@ up = _function("up", Client.up)
 add = _function("add", Client.add)
 retry = _function("retry", Client.retry)
 report = _function("report", Client.report)
+merge = _function("merge", Client.merge)
 get = _function("get", Client.get)
 events = _function("events", Client.events)
 index = _function("index", Client.index)

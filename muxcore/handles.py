@@ -166,11 +166,13 @@ class Job(PaneHolder[JobStatus]):
         self,
         *,
         from_step: str | None = None,
+        check: bool = False,
         key: str | None = None,
         cancel: threading.Event | None = None,
     ) -> JobStatus:
         """Run it again, if it is parked, aborted or done, and return at once."""
-        return self.client.retry(self.ref, from_step=from_step, key=key, cancel=cancel).status()
+        job = self.client.retry(self.ref, from_step=from_step, check=check, key=key, cancel=cancel)
+        return job.status()
 
     def launch(self) -> Launch:
         """Its newest launch."""

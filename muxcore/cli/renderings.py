@@ -432,7 +432,20 @@ def report(cli: Invocation, request: verbs.report.MakeReport) -> int:
 
 @rendering(JSON)
 def retry(cli: Invocation, request: verbs.retry.Retry) -> int:
-    return _name_job(cli, cli.call(request))
+    found = cli.call(request)
+    with output.status_stands():
+        names = "\n".join(f"{run.id}:{job.name}" for run in found for job in run.jobs)
+        cli.show(found[0] if len(found) == 1 else Index((), found), names)
+    return 0
+
+
+@rendering(JSON)
+def merge(cli: Invocation, request: verbs.merge.Merge) -> int:
+    with output.Progress("merging; Ctrl-C leaves that running"):
+        reports = cli.call(request)
+    with output.status_stands():
+        cli.show(tables.index_of(reports), tables.merges(reports))
+    return max((output.status_of_report(each, may_go_on=False) for each in reports), default=0)
 
 
 @rendering(JSON)

@@ -3,6 +3,7 @@
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from muxcore.cli.output import paint, safe
 from muxcore.model.documents import (
@@ -145,6 +146,16 @@ def job_summary(run: RunStatus, *, attempts: bool = False) -> str:
     return "\n  ".join([head, of_run, *_about_job(job, attempts)])
 
 
+def merges(found: Sequence[Report]) -> str:
+    """Each report is of one job."""
+    lines = []
+    for run in (report.status for report in found if isinstance(report.status, RunStatus)):
+        [job] = run.jobs
+        lines.append(f"{safe(job.name)}  {_job_state(job)}")
+        lines += [f"  {line}" for line in _about_job(replace(job, usage=None), attempts=False)]
+    return "\n".join(lines)
+
+
 def _job_state(job: JobStatus) -> str:
     at = f" at step {job.step}" if job.state in ("running", "interrupted") else ""
     return paint(job.state.replace("_", " "), job.state) + at
@@ -154,6 +165,7 @@ def _about_job(job: JobStatus, attempts: bool) -> list[str]:
     waiting = sum(message.state == "queued" for message in job.messages)
     notes = {
         "host": job.host,
+        "merged": job.merged and job.merged[:10],
         "reason": job.reason,
         "action": job.action,
         "usage": _usage(job) if attempts else spell_usage(job.usage, job.cost_is_estimate),

@@ -79,7 +79,13 @@ def add(call: Call, request: Request[RunStatus]) -> Document:
     return pages.of_run(call.perform(request))
 
 
-up = retry = add
+up = add
+
+
+@rendering()
+def retry(call: Call, request: verbs.retry.Retry) -> Document:
+    found = call.perform(request)
+    return pages.of_run(found[0]) if len(found) == 1 else pages.of_things(found)
 
 
 @rendering(offset=OFFSET)
@@ -95,8 +101,11 @@ def report(call: Call, request: verbs.report.MakeReport) -> Document:
 
 
 @rendering()
-def abort(call: Call, request: verbs.abort.Abort) -> Document:
+def abort(call: Call, request: verbs.abort.Abort | verbs.merge.Merge) -> Document:
     return pages.of_things([report.status for report in call.perform(request)])
+
+
+merge = abort
 
 
 @rendering(ref={"type": "string"}, offset=OFFSET)

@@ -143,7 +143,7 @@ def _name_of(field: Declared) -> str:
 
 def _property(field: Declared) -> Schema:
     if field.name in ("ref", "refs"):  # the server's instructions say what that is
-        return _ONE_OR_MORE if field.name == "refs" else {"type": "string"}
+        return _ONE_OR_MORE if get_origin(field.kinds[0]) is Sequence else {"type": "string"}
     return _of_any(field.kinds) | {"description": field.option.help}
 
 

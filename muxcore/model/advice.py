@@ -14,8 +14,12 @@ from muxcore.model.transitions import RunState
 def for_parked(ref: str, *, has_output: bool, continues: bool) -> str:
     look = f"Look at {hint('logs', ref)}, fix" if has_output else "Fix"
     advice = f"{look} the cause, then {hint('retry', ref)}"
-    go_on = hint("send", ref, "MESSAGE", then=["up", ref.partition(":")[0]])
-    return f"{advice}. Or continue it: {go_on}" if continues else advice
+    return f"{advice}. Or continue it: {hint('send', ref, 'MESSAGE')}" if continues else advice
+
+
+def for_unchanged(ref: str) -> str:
+    advice = "If no change is expected, give the job `changes = false`"
+    return f"{advice}. Or tell its agent more: {hint('send', ref, 'MESSAGE')}"
 
 
 def for_paused(ref: str) -> str:
@@ -36,7 +40,7 @@ def for_this_reader(ref: str, stored: str | None) -> str | None:
     """A job's stored action. A plan's own `on_park` stays as it was written."""
     cases = itertools.product((True, False), repeat=2)
     known = [partial(for_parked, ref, has_output=one, continues=other) for one, other in cases]
-    known += [partial(for_aborted, ref), partial(for_paused, ref)]
+    known += [partial(advise, ref) for advise in (for_aborted, for_paused, for_unchanged)]
     return stored and next((make() for make in known if to_store(make) == stored), stored)
 
 
@@ -55,6 +59,9 @@ def for_waiting(
             else "its driver drained or died"
         )
         return reason, f"To go on: {hint('resume', job.run)}"
+    if job.phase == "merge":
+        doing = "merging" if job.merge.tip or job.merge.is_bringing else "waiting to merge"
+        return f"{doing} into {job.merge.target}", None
     if job.state != "running":
         return "waiting for its turn", "None: it starts when a running job ends"
     if job.is_serving:

@@ -1,5 +1,7 @@
 """How an attempt ended, given what its agent recorded. An exit status alone says too little."""
 
+from collections.abc import Sequence
+
 from muxcore.entries import Limit
 from muxcore.model import limits, recovery
 from muxcore.model.conversations import Fold, brief
@@ -43,7 +45,18 @@ def cause_of(step: Step, launch: LaunchRecord, fold: Fold, output: str = "") -> 
 
 
 def denials(fold: Fold) -> str:
-    return brief("; ".join(dict.fromkeys(fold.denials)), _LONGEST_QUOTE)
+    return _listed(fold.denials)
+
+
+def no_change(answer: str | None, denied: Sequence[str]) -> str:
+    """Worded to follow "the step"."""
+    cause = "changed nothing in its worktree"
+    cause += f'. Its answer was "{brief(answer, _LONGEST_QUOTE)}"' if answer else ""
+    return f"{cause}. It was denied: {_listed(denied)}" if denied else cause
+
+
+def _listed(denied: Sequence[str]) -> str:
+    return brief("; ".join(dict.fromkeys(denied)), _LONGEST_QUOTE)
 
 
 def after_limit(

@@ -1,9 +1,12 @@
 """The journal's records: of launches, messages, runs, jobs, steps and attempts."""
 
+import functools
+import json
 from typing import Literal, NamedTuple
 
 from muxcore.agent_protocol import Activity
 from muxcore.errors import BadInput
+from muxcore.model import wire
 from muxcore.model.transitions import JobState, LaunchState, MessageState, RunState
 from muxcore.protocol import Place
 
@@ -106,8 +109,8 @@ def checked(text: str) -> str:
 
 
 # What the current step needs next. "feedback" is to be told why its last try failed, and "ready"
-# is a service that needs nothing.
-Phase = Literal["command", "continue", "feedback", "verify", "verified", "ready"]
+# is a service that needs nothing. In "merge", its steps are done and it is in its target's queue.
+Phase = Literal["command", "continue", "feedback", "verify", "verified", "ready", "merge"]
 Kind = Literal["command", "continue", "follow_up", "verify", "setup"]
 Outcome = Literal["succeeded", "failed", "lost", "withdrawn", "aborted", "limited"]
 
@@ -134,6 +137,35 @@ class RunRecord(NamedTuple):
     @property
     def ref(self) -> str:
         return self.id
+
+
+class Merging(NamedTuple):
+    """A job's merge, from when it joins its target's queue until it has landed."""
+
+    cwd: str  # in its repository
+    target: str
+    squash: bool
+    last_step: int  # the position of the step that it follows
+    since: float  # its place in the queue
+    is_asked_for: bool = False  # by the verb `merge`, so the plan has no say in it
+    verify: tuple[str, ...] | None = None  # a check besides the job's own
+    spare_tries: int | None = 0  # on top of `retries`. With None, no fault goes to the agent
+    fault: str | None = None  # what its agent was last told
+    failed_check: str | None = None  # the launch whose output goes with that
+    is_bringing: bool = False  # the target's tip may be in the worktree, but not its submodules
+    tip: str | None = None  # the target's commit that this round builds on
+    head: str | None = None  # the worktree's commit, with that brought in
+    candidate: str | None = None  # the commit that the target is to move to
+    passed: int = 0  # how many checks
+
+    def stored(self) -> str:
+        return json.dumps(self._asdict())
+
+
+@functools.lru_cache(maxsize=4096)
+def _merging(stored: str) -> Merging:
+    merging: Merging = wire.from_plain(Merging, json.loads(stored))
+    return merging
 
 
 class JobRecord(NamedTuple):
@@ -163,10 +195,18 @@ class JobRecord(NamedTuple):
     merged: str | None = None  # the commit by which its work last reached its target
     head: str | None = None  # the commit that its branch starts at, if that was fixed at once
     after: str = ""  # names, one to a line
+    merging: str | None = None  # a stored `Merging`
+    before_check: str | None = None  # its worktree's tree, until a check's files are set aside
+    sent_back: bool = False  # a message has reopened its step, whose conversation must go on
 
     @property
     def ref(self) -> str:
         return f"{self.run}:{self.name}"
+
+    @property
+    def merge(self) -> Merging:
+        """Only for a job that is `merging`."""
+        return _merging(self.merging or "")
 
     @property
     def has_work(self) -> bool:

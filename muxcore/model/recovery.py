@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Literal, get_args
 
+from muxcore.errors import BadInput
 from muxcore.model import advice, limits
 from muxcore.model.conversations import Judgement
 from muxcore.model.plans import Step
@@ -11,6 +12,8 @@ from muxcore.model.records import AttemptRecord, JobRecord, Kind, LaunchRecord, 
 from muxcore.model.transitions import JobState
 
 MOST_LOSSES = 3  # of one step under a live driver. A further loss parks the job
+
+MERGE_ONLY = "merge"  # the step of a job that the verb `merge` has made. It never runs
 
 Finding = Outcome | Literal["boundary", "adopt", "corrupt"]
 
@@ -51,10 +54,11 @@ def has_succeeded(launch: LaunchRecord) -> bool:
 def next_kind(job: JobRecord, step: Step, message_waits: bool) -> Kind | None:
     """What to dispatch at a boundary, or None if the step is complete."""
     if job.phase not in ("verify", "verified"):
-        return "continue" if job.phase != "command" and step.continues else "command"
+        goes_on = job.phase != "command" or job.merging or job.sent_back
+        return "continue" if goes_on and step.continues else "command"
     if message_waits and step.continues:
         return "follow_up"
-    return "verify" if job.phase == "verify" and step.verify else None
+    return "verify" if job.phase == "verify" and step.verify and not job.merging else None
 
 
 def after_success(job: JobRecord, kind: Kind) -> JobRecord:
@@ -63,7 +67,7 @@ def after_success(job: JobRecord, kind: Kind) -> JobRecord:
 
 def after_step(job: JobRecord, steps: int) -> JobRecord:
     job = job._replace(steps_done=job.steps_done + 1, phase="command", failures=0, losses=0)
-    job = job._replace(conversation=None, transcript=None)
+    job = job._replace(conversation=None, transcript=None, sent_back=False)
     return job._replace(state="done") if job.steps_done >= steps else job
 
 
@@ -82,6 +86,19 @@ def paused(job: JobRecord, step: Step, cause: str) -> JobRecord:
     return _parked(job, step, cause)._replace(paused=True, action=action)
 
 
+def parked_for(job: JobRecord, reason: str, *, has_output: bool, continues: bool) -> JobRecord:
+    """For a reason that is the whole job's, and no step's."""
+    advise = partial(advice.for_parked, job.ref, has_output=has_output, continues=continues)
+    return job._replace(state="parked", reason=reason, action=advice.to_store(advise))
+
+
+def after_no_change(job: JobRecord, step: Step, cause: str) -> JobRecord:
+    job = _parked(job, step, cause)
+    if step.on_park or not step.continues:
+        return job
+    return job._replace(action=advice.to_store(partial(advice.for_unchanged, job.ref)))
+
+
 def after_false_start(job: JobRecord, step: Step, cause: str) -> JobRecord:
     """The pane closed before the command began. That counts as a loss, and uses up no retry."""
     job = job._replace(losses=job.losses + 1)
@@ -96,7 +113,7 @@ def after_loss(
     if job.losses > MOST_LOSSES:
         return _parked(job, step, f"was lost {job.losses} times while its driver was running")
     if kind == "verify":
-        return job._replace(phase="verify")
+        return job if job.phase == "merge" else job._replace(phase="verify")
     if step.on_interrupt == "park":
         return _parked(job, step, 'was interrupted, and its on_interrupt is "park"')
     if step.on_interrupt == "restart":
@@ -122,9 +139,8 @@ def after_setup(job: JobRecord, outcome: Outcome, cause: str, witnessed: bool) -
     if outcome == "aborted":
         return after_abort(job, "its setup was aborted")
     if outcome == "failed" or job.losses > MOST_LOSSES:
-        advise = partial(advice.for_parked, job.ref, has_output=True, continues=False)
-        job = job._replace(reason=f"its setup {cause}", action=advice.to_store(advise))
-        return job._replace(state="parked", paused=True)
+        job = parked_for(job, f"its setup {cause}", has_output=True, continues=False)
+        return job._replace(paused=True)
     return job
 
 
@@ -150,13 +166,14 @@ def unready(job: JobRecord) -> JobRecord:
 
 def reopened(job: JobRecord, phase: Phase = "command") -> JobRecord:
     job = job._replace(failures=0, losses=0, failed_at=None, reason=None, action=None)
+    job = job._replace(sent_back=job.sent_back and phase != "command")
     return limits.lifted(job)._replace(state="interrupted", phase=phase, paused=False)
 
 
 def redefined(job: JobRecord, steps: int) -> JobRecord:
     """After an edit of the plan, by which the job may have gained or lost steps."""
     if job.steps_done == steps:
-        return job._replace(state="done", reason=None, action=None)
+        return job if job.state == "done" else job._replace(state="done", reason=None, action=None)
     return reopened(job) if job.state == "done" else job
 
 
@@ -186,13 +203,18 @@ def inconsistency(job: JobRecord, steps: Sequence[str], tried: Sequence[AttemptR
         return "is in a state that does not exist"
     if not all(isinstance(count, int) for count in (job.steps_done, job.failures, job.losses)):
         return "has a count that is not a number"
+    try:
+        if (job.merging or job.phase == "merge") and job.merge.last_step >= len(steps):
+            return "has a merge that does not fit its steps"
+    except (ValueError, BadInput):
+        return "has a merge that cannot be read"
     unconcluded = [attempt.number for attempt in tried if attempt.outcome is None]
     if unconcluded != ([] if job.in_flight is None else [job.in_flight]):
         return "is in flight with no dispatch record, or the reverse"
     steps_left = len(steps) - job.steps_done
     if not 0 <= steps_left <= len(steps) or (job.state == "done") != (steps_left == 0):
         return "has a count of finished steps that does not fit its steps"
-    dispatched = {attempt.step for attempt in tried}
+    dispatched = {MERGE_ONLY, *(attempt.step for attempt in tried)}
     if not dispatched.issuperset(steps[: job.steps_done]):
         return "has a finished step that was never dispatched"
     under_way = job.state in ("running", "interrupted")
@@ -202,6 +224,5 @@ def inconsistency(job: JobRecord, steps: Sequence[str], tried: Sequence[AttemptR
 
 
 def _parked(job: JobRecord, step: Step, cause: str, *, ran: bool = True) -> JobRecord:
-    advise = partial(advice.for_parked, job.ref, has_output=ran, continues=step.continues)
-    action = step.on_park or advice.to_store(advise)
-    return job._replace(state="parked", reason=f"step {step.name} {cause}", action=action)
+    job = parked_for(job, f"step {step.name} {cause}", has_output=ran, continues=step.continues)
+    return job._replace(action=step.on_park or job.action)

@@ -9,7 +9,7 @@ import contextlib
 import os
 import shlex
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 from muxcore.context import Context
@@ -269,9 +269,8 @@ def _change(journal: Journal, path: str, plan: Plan | None, options: Options) ->
         for name in dict.fromkeys(options.retry):
             if not plans.is_managed(path):
                 _check_retry(journal, run, name)
-            edits.retry(
-                journal, run, name, options.from_step, plan.jobs.get(name) if plan else None
-            )
+            edited = plan.jobs.get(name) if plan else None
+            edits.retry(journal, run, name, edits.Start(options.from_step), edited)
         if plan:
             edits.apply_plan(journal, run, plan)
         for name in options.retry:
@@ -329,6 +328,7 @@ def add(
     def apply(run: RunRecord) -> None:
         if plan and (run.generation == 0 or runs.lacks_definitions(journal, run.id)):
             edits.apply_plan(journal, run, plan)
+        edits.keep_aborted(journal, run)
         edits.add_job(journal, run, job)
         if parallel:
             writer.change(journal, run, parallel=parallel)
@@ -342,31 +342,59 @@ def add(
 
 
 def retry(
-    context: Context, run: RunRecord, job: JobRecord, from_step: str | None, key: RequestKey | None
+    context: Context, jobs: Sequence[JobRecord], start: edits.Start, key: RequestKey | None
 ) -> RunRecord:
-    """The job is read again from its plan, where its fault may have been mended."""
+    """The jobs are of one run. Each is read again from the plan, where it may have been mended."""
     journal = context.journal
-    stored = runs.definition(journal, job)
+    run, stored = runs.stored_run(journal, jobs[0].run), [runs.definition(journal, j) for j in jobs]
     pruned = any(each.has_work and each.version == OUTLINE for each in runs.jobs(journal, run.id))
-    plan = None if stored and stored.added and not pruned else plan_of(journal, run)
-    edited = plan.jobs.get(job.name) if plan else None
+    are_added = all(each and each.added for each in stored)
+    plan = None if are_added and not pruned else plan_of(journal, run)
+    edited = [plan.jobs.get(job.name) if plan else None for job in jobs]
 
     def apply(newest: RunRecord) -> None:
         runs.stored_run(journal, run.id)  # if that was pruned meanwhile, `newest` is a new run
-        edits.retry(journal, newest, job.name, from_step, edited)
+        for job, new in zip(jobs, edited, strict=True):
+            edits.retry(journal, newest, job.name, start, new)
+            if new and ([*new.needs], [*new.after]) != (job.needed, job.awaited):
+                edits.check_stored_needs(journal, newest)
         if plan:
             edits.apply_budget(journal, newest, plan)
         if plan and runs.lacks_definitions(journal, newest.id):
             edits.apply_plan(journal, newest, plan)
-        elif edited and ([*edited.needs], [*edited.after]) != (job.needed, job.awaited):
-            edits.check_stored_needs(journal, newest)
-        edits.remember(journal, runs.job_and_needs(journal, newest.id, job.name)[0])
+        for job in jobs:
+            edits.remember(journal, runs.job_and_needs(journal, newest.id, job.name)[0])
         edits.ready_waiting_jobs(journal, newest, plan)
 
-    change = Change(run.plan, apply, ends_abort=True, key=key, job=job.name)
-    if not change.is_repeat(journal, run) and (definition := edited or stored):
-        check_jobs(context, run.plan, [definition])
+    change = Change(run.plan, apply, ends_abort=True, key=key, job=jobs[0].name)
+    if not change.is_repeat(journal, run):
+        either = (new or old for new, old in zip(edited, stored, strict=True))
+        check_jobs(context, run.plan, list(filter(None, either)))
     aborts.complete_aborts(context, run.id)  # so that no two tries overlap
+    return _hand_over(context, change)
+
+
+def reopen(
+    context: Context,
+    path: str,
+    change_jobs: Callable[[RunRecord], None],
+    key: RequestKey | None = None,
+    backend: str | None = None,
+) -> RunRecord:
+    """Give some of a run's jobs more work, as they are stored. `backend` is for a new queue."""
+    journal = context.journal
+    earlier = runs.newest_of_plan(journal, path)
+    plan = load_plan(path) if earlier and runs.lacks_definitions(journal, earlier.id) else None
+
+    def apply(run: RunRecord) -> None:
+        if plan:
+            edits.apply_plan(journal, run, plan)
+        edits.keep_aborted(journal, run)
+        change_jobs(run)
+
+    if earlier:
+        aborts.complete_aborts(context, earlier.id)
+    change = Change(path, apply, None if earlier else backend, ends_abort=True, key=key)
     return _hand_over(context, change)
 
 

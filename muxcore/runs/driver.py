@@ -19,9 +19,10 @@ from muxcore.hints import hint
 from muxcore.journal import Journal, events, messages, runs, writer
 from muxcore.launches import panes
 from muxcore.launches.evidence import reconcile
-from muxcore.model import graph, recovery, wire
+from muxcore.model import graph, merges, wire
 from muxcore.model.events import Event
 from muxcore.model.records import JobRecord, RunRecord
+from muxcore.runs import edits
 from muxcore.runs.lease import Control, DrivenRun, Lease, obey_signals
 from muxcore.runs.lookout import Lookout
 from muxcore.runs.status import notice_dead_driver, record_ending, state_without_driver
@@ -42,6 +43,7 @@ _HOOK_TURN = 2.0  # seconds that a hook runs alone, before the next starts or th
 class _WorkerThread(NamedTuple):
     outcome: futures.Future[float | None]
     waker: int  # the pipe that wakes the worker
+    queue: merges.Queue | None  # in which it has the turn to merge
 
 
 class Driver:
@@ -148,40 +150,43 @@ class Driver:
         return news
 
     def _start_workers(self, room: int) -> int:
-        """Returns the room that is left. A service takes none, as it would never give it back."""
+        """Returns the room that is left. A service takes none, as it would never give it back.
+
+        A job that waits to merge has no worker, and keeps its room from jobs that would start. Its
+        own turn needs no room, or it could wait behind another job's agent.
+        """
         in_order = sorted(self._jobs.values(), key=lambda job: job.position)
-        for job in graph.startable(in_order, self._done):
-            if job.name in self._workers or job.name in self._retired or job.name in self._held:
-                continue
-            if job.in_flight or (not self._control.draining and (room > 0 or job.is_serving)):
-                self._start_worker(job.name)
-                room -= not job.is_serving
-        return room
+        taken = {*self._workers, *self._retired, *self._held}
+        idle = [job for job in graph.startable(in_order, self._done) if job.name not in taken]
+        queued = [job for job in idle if job.phase == "merge"]
+        turns = merges.whose_turn(queued, {worker.queue for worker in self._workers.values()})
+        room -= len(queued)
+        for job in idle:
+            is_due = job.name in turns if job.phase == "merge" else room > 0 or job.is_serving
+            if job.in_flight or (is_due and not self._control.draining):
+                self._start_worker(job)
+                room -= not (job.is_serving or job.phase == "merge")
+        return room + len(queued) - len(turns)
 
     def _woken(self, job: JobRecord) -> JobRecord:
         with self._journal.transaction():
-            if runs.find_job(self._journal, job.run, job.name) == job:
-                # With nothing to continue, the command goes first and the message follows it.
-                begun = runs.step_has_started(self._journal, job)
-                woken = recovery.reopened(job, "continue" if begun else "command")
-                writer.replace(self._journal, job, woken)
-                for message in messages.accepted(self._journal, job.ref):
-                    writer.change(self._journal, message, wakes=False)
-                return woken
-        return job
+            is_unchanged = runs.find_job(self._journal, job.run, job.name) == job
+            return edits.wake(self._journal, job) if is_unchanged else job
 
-    def _start_worker(self, name: str) -> None:
+    def _start_worker(self, job: JobRecord) -> None:
+        queue = merges.queue_of(job) if job.phase == "merge" else None
         wake_up, waker = os.pipe()
         os.set_blocking(wake_up, False)
         os.set_blocking(waker, False)
 
         def work() -> float | None:
             try:
-                return Worker(self._driven, name, wake_up, self._closer.wake).work()
+                worker = Worker(self._driven, job.name, wake_up, self._closer.wake)
+                return worker.work(is_merging=queue is not None)
             finally:
                 os.close(wake_up)
 
-        self._workers[name] = _WorkerThread(in_thread(work), waker)
+        self._workers[job.name] = _WorkerThread(in_thread(work), waker, queue)
 
     def _wake(self, name: str) -> None:
         with contextlib.suppress(BlockingIOError, BrokenPipeError):

@@ -11,13 +11,15 @@ get the first caller's secrets, so each gets its own caller's environment, which
 import contextlib
 import json
 import os
+import time
 from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from muxcore.errors import BadInput, BadPlan, Refused
 from muxcore.hints import hint
-from muxcore.journal import Journal, environments, launches, runs, writer
-from muxcore.model import advice, graph, recovery
+from muxcore.journal import Journal, environments, launches, messages, runs, writer
+from muxcore.model import advice, graph, merges, recovery
 from muxcore.model.plans import JobDefinition, Plan
 from muxcore.model.records import OUTLINE, JobRecord, Phase, RunRecord
 from muxcore.plans import relations
@@ -134,34 +136,95 @@ def add_job(journal: Journal, run: RunRecord, definition: JobDefinition) -> None
     unfinished, position = runs.tally(journal, run.id)
     if unfinished >= MOST_JOBS:
         raise Refused(f"{run.plan} has {MOST_JOBS:,} unfinished jobs. Wait, or use another queue.")
-    # What an abort kept from starting must not start with this job, nor what comes after that.
-    while run.state == "aborted" and (held := graph.startable(runs.jobs(journal, run.id))):
-        for job in held:
-            writer.replace(journal, job, recovery.after_abort(job, "the run was aborted"))
     passed = " ".join(passed_on(definition.env))
     remember(journal, _add(journal, run, definition, position, pinner(journal), passed))
 
 
+def keep_aborted(journal: Journal, run: RunRecord) -> None:
+    """What an abort kept from starting must not start with another job, nor what comes after it."""
+    while run.state == "aborted" and (held := graph.startable(runs.jobs(journal, run.id))):
+        for job in held:
+            writer.replace(journal, job, recovery.after_abort(job, "the run was aborted"))
+
+
+class Start(NamedTuple):
+    """Where a retry starts. By default that is where the job stopped, or its first step."""
+
+    step: str | None = None
+    at_check: bool = False
+
+
+def check_may_retry(run: RunRecord, job: JobRecord) -> None:
+    if not (job.state == "not_started" and run.state == "aborted"):
+        again = hint("abort", job.ref, then=["retry", job.ref])
+        graph.check_may_retry(run.id, job, f"To start its step again: {again}")
+
+
 def retry(
+    journal: Journal, run: RunRecord, name: str, start: Start, edited: JobDefinition | None
+) -> None:
+    [job, *_] = runs.job_and_needs(journal, run.id, name)
+    check_may_retry(run, job)
+    if job.state == "not_started":
+        return  # the run's new driver starts it
+    if start.step is None and job.merging and not (job.paused and not start.at_check):
+        job = _reopen(journal, run, job, job.merge.last_step, edited)
+        writer.replace(journal, job, merges.retried(job, time.time(), alone=start.at_check))
+    elif start.at_check:
+        _retry_check(journal, run, job, start.step, edited)
+    elif start.step is None and job.state != "done":
+        _reopen(journal, run, job, job.steps_done, edited, _phase_to_retry(journal, job, edited))
+    else:
+        writer.change(journal, job, merging=None)
+        job = job._replace(merging=None)
+        _reopen(journal, run, job, _position_of(journal, job, start.step), edited)
+
+
+def _reopen(
     journal: Journal,
     run: RunRecord,
-    name: str,
-    from_step: str | None = None,
-    edited: JobDefinition | None = None,
-) -> None:
-    """Reopen a job at the step where it stopped, or at the first if it is done."""
-    [job, *_] = runs.job_and_needs(journal, run.id, name)
-    if job.state == "not_started" and run.state == "aborted":
-        return  # the run's new driver starts it
-    again = hint("abort", job.ref, then=["retry", job.ref])
-    graph.check_may_retry(run.id, job, f"To start its step again: {again}")
-    if from_step is None and job.state != "done":
-        after = recovery.reopened(job, _phase_to_retry(journal, job, edited))
-    else:
-        after = recovery.reopened(job)._replace(steps_done=_position_of(journal, job, from_step))
+    job: JobRecord,
+    position: int,
+    edited: JobDefinition | None,
+    phase: Phase = "command",
+) -> JobRecord:
+    """In the phase "command" nothing of the step is under way, so the edit may change it."""
+    after = recovery.reopened(job, phase)._replace(steps_done=position)
     writer.replace(journal, job, after)
     if edited:
         redefine(journal, run, after, edited, pinner(journal))
+    return journal.reread(after) or after
+
+
+def _retry_check(
+    journal: Journal, run: RunRecord, job: JobRecord, step: str | None, edited: JobDefinition | None
+) -> None:
+    definition = edited or runs.definition(journal, job)
+    checked = [n for n, each in enumerate(definition.steps if definition else ()) if each.verify]
+    position = job.steps_done if step is None else _position_of(journal, job, step)
+    if step is None and job.state == "done":
+        position = max((each for each in checked if each < job.steps_done), default=-1)
+    if not (definition and position in checked):
+        raise BadInput(
+            f"job {job.ref} has no `verify` at that step, so there is no check to repeat. "
+            "Name another step with --from, or leave --check out."
+        )
+    if not runs.step_has_started(journal, job._replace(steps_done=position)):
+        raise Refused(f"job {job.ref} has not run that step yet. Leave --check out.")
+    job = _reopen(journal, run, job, position, edited)
+    spent = definition.steps[position].retries  # so that a failure starts nothing
+    writer.change(journal, job, phase="verify", failures=spent, merging=None)
+
+
+def wake(journal: Journal, job: JobRecord) -> JobRecord:
+    """Reopen a done or parked job for the messages that it has."""
+    if (definition := runs.definition(journal, job)) is None:
+        return job
+    woken = merges.woken(job, definition, has_begun=runs.step_has_started(journal, job))
+    writer.replace(journal, job, woken)
+    for message in messages.accepted(journal, job.ref):
+        writer.change(journal, message, wakes=False)
+    return woken
 
 
 def _add(
@@ -198,10 +261,13 @@ def _check_edit(
     under_way = _is_under_way(job)
     # The items of `each` share their steps, so an edit for the rest must pass those that began.
     is_item = new is not None and new.item is not None
-    steps, begun = new.steps if new else (), runs.steps(journal, job)[: job.steps_done + under_way]
+    reached = job.merge.last_step if job.merging else job.steps_done
+    steps, begun = new.steps if new else (), runs.steps(journal, job)[: reached + under_way]
     fault = None
-    if begun and new and new.worktree != _worktree(journal, job):
+    if (begun or job.merging) and new and new.worktree != _worktree(journal, job):
         fault = "has begun, and its `worktree` has been changed"
+    if job.merging and new and len(steps) <= reached:
+        fault = "is being merged, and its last step has been removed"
     for old in reversed(begun):
         step = steps[old.position] if old.position < len(steps) else None
         may_change = is_item or (old.position == job.steps_done and _awaits_setup(journal, job))

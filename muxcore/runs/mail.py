@@ -7,8 +7,17 @@ from muxcore.hints import hint
 from muxcore.journal import Journal, runs, writer
 from muxcore.launches.evidence import reconcile
 from muxcore.messages import mailbox
+from muxcore.model import merges
 from muxcore.model.documents import Message
-from muxcore.model.records import NO_AGENT, JobRecord, MessageKind, MessageRecord
+from muxcore.model.plans import is_managed
+from muxcore.model.records import (
+    NO_AGENT,
+    OUTLINE,
+    JobRecord,
+    MessageKind,
+    MessageRecord,
+    RunRecord,
+)
 from muxcore.runs import edits
 from muxcore.runs.lease import Lease
 
@@ -20,15 +29,47 @@ def send_to_job(context: Context, job: JobRecord, message: MessageRecord) -> Mes
     ended = bool(attempt and not reconcile(journal, attempt.launch).is_live)
     with journal.transaction(synced=True):
         job = journal.reread(job) or job
-        if refusal := _why_closed(journal, job):
-            raise refusal
-        kind = _kind(journal, job, message.kind)
-        message = message._replace(kind=kind, wakes=job.state == "parked" or ended)
-        writer.add(journal, message)
-        if job.state == "parked":  # its adder's environment was erased when it parked
-            edits.stand_in_for_adder(journal, job)
+        run = runs.stored_run(journal, job.run)
+        if not (is_sent_back := _is_at_rest(job) and not is_managed(run.plan)):
+            if refusal := _why_closed(journal, job):
+                raise refusal
+            message = _store(journal, job, message._replace(wakes=ended))
+    if is_sent_back:
+        return _send_back(context, run, job, message)
     with mailbox.withdrawn_on_error(journal, message):
         return _await_delivery(context, job, message)
+
+
+def _send_back(context: Context, run: RunRecord, job: JobRecord, message: MessageRecord) -> Message:
+    """Reopen a done or parked job, and give its run a driver if it has none."""
+    from muxcore.runs import admission  # slow to import, and most messages need no driver
+
+    journal = context.journal
+
+    def store(_newest: RunRecord) -> None:
+        [now, *_] = runs.job_and_needs(journal, run.id, job.name)
+        if not _is_at_rest(now) and (refusal := _why_closed(journal, now)):
+            raise refusal
+        _store(journal, now, message)
+        if _is_at_rest(now):
+            edits.wake(journal, now)
+
+    admission.check_may_drive(journal, run)
+    admission.reopen(context, run.plan, store)
+    return Message(message.id, "queued", (journal.reread(message) or message).kind, deferred=True)
+
+
+def _is_at_rest(job: JobRecord) -> bool:
+    return job.state in ("done", "parked")
+
+
+def _store(journal: Journal, job: JobRecord, message: MessageRecord) -> MessageRecord:
+    wakes = message.wakes or _is_at_rest(job) or job.phase == "merge"
+    message = message._replace(kind=_kind(journal, job, message.kind), wakes=wakes)
+    writer.add(journal, message)
+    if _is_at_rest(job):  # its adder's environment was erased when it stopped
+        edits.stand_in_for_adder(journal, job)
+    return message
 
 
 def _await_delivery(context: Context, job: JobRecord, message: MessageRecord) -> Message:
@@ -87,11 +128,25 @@ def _why_closed(journal: Journal, job: JobRecord) -> Refused | None:
 
 
 def _kind(journal: Journal, job: JobRecord, asked: MessageKind) -> MessageKind:
-    step = runs.current_step(journal, job)
+    if job.version == OUTLINE:
+        raise Refused(
+            f"job {job.ref} has been pruned, so muxcore no longer knows its conversation. Nothing "
+            f"was sent. To run it anew: {hint('retry', job.ref)}"
+        )
+    step = runs.current_step(journal, job) if job.phase != "merge" else None
     if step and step.interactive and asked == "steer":
         return "steer"
     if step and step.continues:
         return "follow_up"
+    # A job that has stopped, or is being merged, can go back to an earlier step's conversation.
+    definition = runs.definition(journal, job) if _is_at_rest(job) or job.merging else None
+    if definition and merges.listener(job, definition) is not None:
+        return "follow_up"
+    if job.state == "done":
+        raise Refused(
+            f"job {job.ref} is done, and has no step with `agent` or `continue_with` to go on, so "
+            f"nothing was sent. To run it anew: {hint('retry', job.ref)}"
+        )
     raise Refused(
         f"job {job.ref} is at a step with no `continue_with` or `agent`, so it cannot take a "
         "follow-up. Give it one; to steer it while it runs, set `interactive = true`."

@@ -105,7 +105,7 @@ def _job_status(
     mail = tuple(MessageStatus(m.id, m.state, m.kind) for m in messages.accepted(journal, job.ref))
     newest = records.get(tried[-1].launch) if tried else None
     agent = (newest.activity, newest.dialog) if newest else (None, None)
-    at = step.name if step else None
+    at = "merge" if job.phase == "merge" else step.name if step else None
     usage, is_estimate = total_of(records[a.launch].usage for a in tried if a.launch in records)
     status = JobStatus(
         *(job.name, job.state, at, job.reason, job.action, tried, mail, *agent),
@@ -123,7 +123,7 @@ def _with_limit(
     agent, until, now = job.limited_agent, job.limited_until, time.time()
     if agent and (not job.in_flight or status.activity == "limited"):
         status = dataclasses.replace(status, activity="limited", limited_until=until)
-    elif job.in_flight or not limited or job.phase in ("verify", "verified"):
+    elif job.in_flight or not limited or job.phase in ("verify", "verified", "merge"):
         return status
     else:
         definition = runs.definition(journal, job)

@@ -22,7 +22,7 @@ from muxcore.agents.records import Track
 from muxcore.context import Context
 from muxcore.errors import BackendError, BadInput, BadPlan
 from muxcore.journal import events, launches, runs
-from muxcore.model import endings, inputs, recovery
+from muxcore.model import endings, inputs, merges, recovery
 from muxcore.model.conversations import STOPPED, Fold, Judgement
 from muxcore.model.plans import Argv, JobDefinition, Step
 from muxcore.model.records import JobRecord, Kind, LaunchRecord
@@ -46,7 +46,7 @@ class CurrentStep(NamedTuple):
 
     @property
     def step(self) -> Step:
-        return self.definition.steps[self.job.steps_done]
+        return merges.as_it_runs(self.definition.steps[self.job.steps_done], self.job)
 
     @property
     def cwd(self) -> str:
@@ -67,6 +67,8 @@ class CurrentStep(NamedTuple):
 
     def label(self, kind: Kind = "command") -> str:
         suffix = "" if kind == "command" else f" ({kind.replace('_', '-')})"
+        if kind == "verify" and self.job.phase == "merge":
+            return f"{self.job.name} (merge check)"
         return f"{self.job.name}/{self.step.name}{suffix}"
 
 
@@ -117,12 +119,10 @@ def agent_of(plugins: Plugins, step: Step) -> str | None:
 
 
 def _permissions(step: Step) -> Permissions:
-    return Permissions(
-        step.permissions, step.allow, _as_typed(step.verify) if step.verify else None
-    )
+    return Permissions(step.permissions, step.allow, as_typed(step.verify) if step.verify else None)
 
 
-def _as_typed(argv: Argv) -> str:
+def as_typed(argv: Argv) -> str:
     return argv[2] if argv[:2] == ("sh", "-c") and len(argv) == 3 else shlex.join(argv)
 
 
@@ -177,6 +177,10 @@ class StepAgent:
 
     def can_resume(self) -> bool:
         return bool(self._step.continue_with or self.transcript)
+
+    def has_succeeded(self) -> bool:
+        """Whether the conversation holds work, so that a new start would be no way to go on."""
+        return any(map(recovery.has_succeeded, self._launches()))
 
     def marked(self, job: JobRecord, *, starts_anew: bool) -> JobRecord:
         """The job, with a note of where its transcript ends now."""
@@ -250,7 +254,7 @@ class StepAgent:
         journal, found = self._context.journal, []
         for attempt in reversed(runs.attempts(journal, self._job)):
             if attempt.step != self._step.name:
-                break
+                continue  # a message or a merge has taken the job back to this step
             is_agents = attempt.kind not in ("verify", "setup")
             if is_agents and (launch := launches.find(journal, attempt.launch)):
                 found.append(launch)
@@ -260,9 +264,9 @@ class StepAgent:
 
     def _conversation(self, job: JobRecord, transcript: str | None = None) -> Conversation:
         step, env = self._step, {**server_environment(), **self._current.env}
-        return Conversation(
-            job.conversation or "", step.args, step.interactive, self._current.cwd, env, transcript
-        )
+        known = (launch.conversation for launch in reversed(self._launches()))
+        name = job.conversation or next(filter(None, known), "")
+        return Conversation(name, step.args, step.interactive, self._current.cwd, env, transcript)
 
     def _granted(self, conversation: Conversation) -> tuple[Conversation, Mapping[str, str]]:
         name = self._step.agent or ""
@@ -291,20 +295,29 @@ class StepAgent:
 
 def feedback(context: Context, current: CurrentStep) -> str:
     """The prompt that tells an agent how its last try, or the check of that try, failed."""
-    journal = context.journal
+    journal, merge = context.journal, current.job.merge if current.job.merging else None
+    if merge and merge.fault:
+        check = launches.find(journal, merge.failed_check or "")
+        return _with_output(context, current, merge.fault, check)
     for attempt in reversed(runs.attempts(journal, current.job)):
         launch = launches.find(journal, attempt.launch) if attempt.outcome == "failed" else None
         if launch is None or launch.started_at is None or attempt.kind == "setup":
             continue
-        said = f"The check `{_as_typed(current.step.verify or ())[:500]}`"
+        said = f"The check `{as_typed(current.step.verify or ())[:500]}`"
         if attempt.kind != "verify" and current.step.has_agent:
             fold = accounts.reading_of(journal, launch).fold
             if current.step.ends_with_turn or launch.succeeded:  # its output tells nothing
                 return f"Your last try {endings.cause_of(current.step, launch, fold)}. Continue."
         said = said if attempt.kind == "verify" else "The last try"
         said += f" {recovery.failure_of('command', launch)}."
-        output = accounts.end_of_output(context, launch)[-LAST_CHARACTERS:]
-        output = output.replace("\0", "").strip("\n")
-        output = inputs.as_text(output) if current.step.has_agent else output
-        return f"{said} The end of its output:\n\n{output}" if output.strip() else said
+        return _with_output(context, current, said, launch)
     return "continue"
+
+
+def _with_output(
+    context: Context, current: CurrentStep, said: str, launch: LaunchRecord | None
+) -> str:
+    output = accounts.end_of_output(context, launch)[-LAST_CHARACTERS:] if launch else ""
+    output = output.replace("\0", "").strip("\n")
+    text = f"{said} The end of its output:\n\n{output}" if output.strip() else said
+    return inputs.as_text(text) if current.step.has_agent else text

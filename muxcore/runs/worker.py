@@ -4,41 +4,36 @@ import contextlib
 import os
 import time
 from collections.abc import Callable
-from typing import Any
 
 from muxcore.agents import accounts
-from muxcore.agents.records import Reading
-from muxcore.errors import BackendError, BadInput, LaunchFailed, NoOutcome
-from muxcore.hints import Reader, worded_for
+from muxcore.errors import BackendError, BadInput
 from muxcore.journal import events, launches, messages, new_id, runs, writer
 from muxcore.launches import evidence, panes
 from muxcore.launches.family import end_family, name_survivors
-from muxcore.launches.folder import READY_LIMIT, TIME_LIMIT, LaunchFolder
-from muxcore.launches.launcher import DEFAULT_TIMEOUT, Launcher, LaunchSpec
-from muxcore.messages import mailbox
-from muxcore.model import endings, limits, recovery
+from muxcore.launches.folder import LaunchFolder
+from muxcore.model import endings, limits, merges, recovery
 from muxcore.model.conversations import Fold, brief
-from muxcore.model.options import LaunchOptions
 from muxcore.model.plans import JobDefinition
 from muxcore.model.records import (
     NO_AGENT,
     AttemptRecord,
     JobRecord,
-    Kind,
     LaunchRecord,
     MessageRecord,
     Outcome,
 )
-from muxcore.monitor import RELAXED, pause_until_change
-from muxcore.runs import budgets, edits, results, services
+from muxcore.monitor import RELAXED, USUAL, pause_until_change
+from muxcore.runs import budgets, edits, merger, services
 from muxcore.runs.attendant import Attendant
 from muxcore.runs.damage import damaged, missing_folder
+from muxcore.runs.dispatch import Dispatch, held_until
 from muxcore.runs.lease import DrivenRun
+from muxcore.runs.merger import Merger
 from muxcore.runs.services import Port
-from muxcore.runs.steps import CurrentStep, StepAgent, StepCommand, agent_of, feedback
+from muxcore.runs.steps import CurrentStep, StepAgent, agent_of
 from muxcore.runs.workplace import Workplace, setup_failure
 from muxcore.system import processes
-from muxcore.system.processes import ProcessId, acting_for, kernel
+from muxcore.system.processes import acting_for, kernel
 
 _SIGNAL_PAUSE = 0.5  # what cut a launch off may be a signal that is about to reach the driver
 
@@ -54,16 +49,26 @@ class Worker:
         self._current: CurrentStep | None = None
         self._workplace: Workplace | None = None
         self._attendant: Attendant | None = None
+        self._merger: Merger | None = None
         self._adopted: str | None = None  # the last launch that was seen running
         self._hang_ups = driven.control.hang_ups  # at the last dispatch
         self._held_until: float | None = None
 
-    def work(self) -> float | None:
-        """Returns a wall time if a usage limit holds the job back. It takes no room meanwhile."""
-        while not self._control.deadline.over and (current := self._read()):
-            with acting_for(edits.recall(self._journal.root, current.job.run, self._name)):
-                if not self._take_next_action(current):
+    def work(self, *, is_merging: bool) -> float | None:
+        """Returns a wall time if a usage limit holds the job back. It takes no room meanwhile.
+
+        It also returns when the job joins or leaves its target's queue, which the driver keeps.
+        """
+        try:
+            while not self._control.deadline.over and (current := self._read()):
+                if (current.job.phase == "merge") != is_merging:
                     break
+                with acting_for(edits.recall(self._journal.root, current.job.run, self._name)):
+                    if not self._take_next_action(current):
+                        break
+        finally:
+            if self._merger:
+                self._merger.give_up_turn()
         return self._held_until
 
     def _take_next_action(self, current: CurrentStep) -> bool:
@@ -115,16 +120,19 @@ class Worker:
     def _advance(self, current: CurrentStep) -> bool:
         """Complete the step, or dispatch its next launch."""
         job, step, journal = current.job, current.step, self._journal
+        if job.before_check:
+            return self._tidy_after_check(current)
+        if job.phase == "merge":
+            return self._merge(current)
         message = messages.next_waiting(journal, job.ref)
         kind = recovery.next_kind(job, step, message is not None)
         if kind is None:
+            after = merger.after_step(self._driven.context, current)
             with journal.transaction():
                 if message == messages.next_waiting(journal, job.ref):  # none slipped in
-                    after = recovery.after_step(job, len(current.definition.steps))
                     writer.replace(journal, job, after)
             return True
-        self._driven.hear_requests()
-        if self._control.draining or self._driven.is_aborted():
+        if not self._may_begin(job):
             return False
         if (
             job.failed_at
@@ -132,15 +140,12 @@ class Worker:
         ):
             self._pause([], left)
             return True
-        if not services.needs_are_met(self._driven.context.journal, job):
-            self._pause([], 0.1)  # the driver may be yet to learn of it
-            return False
         fault = kind != "verify" and budgets.fault(journal, job, current.definition)
         if fault and agent_of(self._driven.context.plugins, step):
             writer.replace(journal, job, recovery.paused(limits.lifted(job), step, fault))
             self._driven.context.report(f"{current.label()}: {fault}")
             return True
-        if kind != "verify" and (until := _held_until(self._driven, current)):
+        if kind != "verify" and (until := held_until(self._driven, current)):
             self._held_until = until
             return False
         try:
@@ -154,6 +159,54 @@ class Worker:
             self._driven.context.report(f"{current.label(kind)}: {cause}")
             return True
         self._start(dispatch)
+        return True
+
+    def _may_begin(self, job: JobRecord) -> bool:
+        """Whether anything new may be started for the job."""
+        self._driven.hear_requests()
+        if self._control.draining or self._driven.is_aborted():
+            return False
+        if not (are_met := services.needs_are_met(self._driven.context.journal, job)):
+            self._pause([], 0.1)  # the driver may be yet to learn of it
+        return are_met
+
+    def _merge(self, current: CurrentStep) -> bool:
+        """Take the merge's next action. A drain lets a merge land if it has passed its checks."""
+        assert self._workplace
+        try:
+            if not (at_work := self._merger_in_turn(current.job)):
+                self._pause([], USUAL)  # another run is merging into the same target
+                return self._may_begin(current.job)
+            if (action := at_work.next_action(current)) in ("prepare", "check"):
+                if not self._may_begin(current.job):
+                    return False
+                if self._prepare(self._workplace, current):
+                    return True
+            if at_work.take(action, current):
+                self._start(Dispatch(self._driven, current, "verify", None))
+        except (BadInput, BackendError, OSError) as error:
+            cause = f"is held up: {str(error).rstrip('.')}"
+            with self._journal.transaction():  # the action may have written before it failed
+                job = self._journal.reread(current.job)
+                if job and job.has_work and job.phase == "merge" and not job.in_flight:
+                    parked = merges.parked(job, current.definition, cause)
+                    writer.replace(self._journal, job, parked)
+            self._driven.context.report(f"{self._name} (merge): {cause}")
+        return True
+
+    def _merger_in_turn(self, job: JobRecord) -> Merger | None:
+        assert self._workplace
+        self._merger = self._merger or Merger(self._driven, self._workplace.worktree)
+        return self._merger if self._merger.take_turn(job) else None
+
+    def _tidy_after_check(self, current: CurrentStep) -> bool:
+        after = current.job._replace(before_check=None)
+        try:
+            merger.tidy_after_check(self._driven.context, current)
+        except (BadInput, BackendError, OSError) as error:
+            cause = f"could not undo what its check wrote: {error}"
+            after = recovery.paused(after, current.step, cause)
+        writer.replace(self._journal, current.job, after)
         return True
 
     def _prepare(self, workplace: Workplace, current: CurrentStep) -> bool:
@@ -172,7 +225,7 @@ class Worker:
         self._pause([], RELAXED)  # another job or launch shares the worktree, and is at it
         return True
 
-    def _start(self, dispatch: "Dispatch") -> None:
+    def _start(self, dispatch: Dispatch) -> None:
         self._hang_ups = self._control.hang_ups
         self._adopted = dispatch.start() or self._adopted
         self._tidy()
@@ -185,6 +238,9 @@ class Worker:
             self._driven.context.report(
                 f"{current.label(attempt.kind)}: adopted launch {launch.id}"
             )
+        if current.job.phase == "merge":
+            with contextlib.suppress(BadInput):  # an earlier driver's turn ended with that driver
+                self._merger_in_turn(current.job)
         if self._attendant is None or self._attendant.launch_id != launch.id:
             self._attendant = Attendant(self._driven, launch, self._tidy)
         self._settle_message(attempt, launch)
@@ -234,6 +290,8 @@ class Worker:
                 end_family(folder, launch.process, self._clock)
                 cause = setup_failure(self._driven.context, launch)
             after = recovery.after_setup(after, outcome, cause, witnessed)
+        elif after.phase == "merge" and outcome in ("succeeded", "failed"):
+            after = merger.after_check(current, after, launch, outcome)
         elif outcome == "limited":
             end_family(folder, launch.process, self._clock)
             after = endings.after_limit(after, step, launch, fold, time.time())
@@ -347,131 +405,3 @@ class Worker:
             writer.change(self._journal, message, state="queued")
         elif not message.finished and launch.started_at is not None:
             writer.change(self._journal, message, state="delivered", finished=True)
-
-
-def _held_until(driven: DrivenRun, current: CurrentStep) -> float | None:
-    if not (limited := runs.limited_jobs(driven.journal, current.job.run)):
-        return None
-    agent = current.job.limited_agent or agent_of(driven.context.plugins, current.step)
-    return limits.held_until(agent, limited, time.time())
-
-
-class Dispatch:
-    """Records and starts a step's next launch.
-
-    The constructor raises `BadInput` or `BackendError` if the command cannot be started.
-    """
-
-    def __init__(
-        self, driven: DrivenRun, current: CurrentStep, kind: Kind, waiting: MessageRecord | None
-    ) -> None:
-        agent = StepAgent(driven.context, current)
-        if kind == "continue" and not agent.can_resume():
-            kind = "command"  # the agent had recorded nothing, so a message follows a new start
-        takes_message = kind in ("continue", "follow_up") and current.job.phase != "feedback"
-        self._driven, self._current, self._kind = driven, current, kind
-        self._message = waiting if takes_message else None
-        self._command, self._job = self._prepare(agent)
-        label = current.label(kind)
-        self._context = driven.context._replace(
-            progress=lambda text: driven.context.report(f"{label}: {text}")
-        )
-        self._launcher = Launcher(self._context, self._spec())
-        self.launch_id = self._launcher.id
-
-    def start(self) -> str | None:
-        """The launch's id, if it started. All else is read back from the journal."""
-        with self._launcher as launcher:
-            if self._kind != "setup":
-                self._inform_observers()
-            with self._driven.journal.transaction(synced=True):
-                if not self._record():
-                    return None
-            with (
-                contextlib.suppress(LaunchFailed, NoOutcome),
-                worded_for(Reader(writes_plans=True)),
-            ):
-                launcher.start()
-                self._context.report(f"started as launch {launcher.id}")
-                return launcher.id
-        return None
-
-    def _inform_observers(self) -> None:
-        """Write down what other processes need to judge the launch if this driver dies."""
-        step = self._current.step
-        folder = LaunchFolder(self._driven.journal.root, self._launcher.id)
-        folder.set_limit(READY_LIMIT if step.ready else TIME_LIMIT, step.timeout)
-        if step.ready and step.ready.port:
-            Port(folder, step.ready.port).note_before_start()
-        if self._kind != "verify" and step.has_agent and self._job.transcript:
-            reading = Reading(folder, time.time())
-            reading.tie(self._job.transcript, self._job.transcript_mark)
-            reading.save()
-
-    def _prepare(self, agent: StepAgent) -> tuple[StepCommand, JobRecord]:
-        job, step, kind = self._current.job, self._current.step, self._kind
-        if kind == "setup":
-            return StepCommand(self._current.definition.setup or ()), job
-        if kind == "verify":
-            return StepCommand(step.verify or ()), job
-        if kind == "command":
-            command, job = agent.start()
-        elif job.phase == "feedback":
-            command = agent.resume(feedback(self._driven.context, self._current))
-        else:
-            command = agent.resume(self._message.text if self._message else "continue")
-        if recovery.moves_mark(job, step, kind):
-            job = agent.marked(job, starts_anew=kind == "command")
-        return command, job
-
-    def _spec(self) -> LaunchSpec:
-        current, run = self._current, self._driven.settings()
-        definition, step = current.definition, current.step
-        agent = None if self._kind in ("verify", "setup") else step.agent
-        is_setup = self._kind == "setup"  # which is the job's, and not the step's
-        holds_prompt = self._command.prompt is not None and not self._command.typed
-        of_run = {"backend": run.backend, "place": run.place, "session": run.session}
-        options: dict[str, Any] = {
-            k: of_run.get(k) if v is None else v for k, v in step.launch_options().items()
-        }
-        return LaunchSpec(
-            self._command.argv,
-            current.directory if is_setup else current.cwd,
-            current.job_env if is_setup else {**current.env, **self._command.env},
-            LaunchOptions(**options),
-            title=current.label(self._kind),
-            timeout=step.start_timeout or DEFAULT_TIMEOUT,
-            agent=agent,
-            prompt_pending=step.has_agent and holds_prompt,
-            about={"run": run.id, "job": definition.name, "step": step.name, "kind": self._kind},
-            files=results.inputs_file(self._driven.context, current.job, definition),
-        )
-
-    def _record(self) -> bool:
-        """False if the job, or its message, has changed since it was read."""
-        driven, journal, job = self._driven, self._driven.journal, self._current.job
-        message, command, launch_id = self._message, self._command, self._launcher.id
-        if journal.reread(job) != job or driven.is_aborted():
-            return False
-        if self._kind != "verify" and _held_until(driven, self._current):
-            return False
-        if message and not command.typed and not mailbox.take(journal, message):
-            return False
-        own_prompt = None
-        if command.typed and not message:
-            message = own_prompt = MessageRecord(
-                new_id(), launch_id, "steer", command.prompt or "",
-                sender=str(ProcessId.of(os.getpid())), literal=True,
-            )  # fmt: skip
-        attempt = AttemptRecord(
-            None, job.run, job.name, self._current.step.name, self._kind, launch_id,
-            driven.run.generation, os.getpid(), message.id if message else None,
-            typed=command.typed,
-        )  # fmt: skip
-        number = writer.add(journal, attempt)
-        after = self._job._replace(state="running", in_flight=number, limited_until=None)
-        writer.replace(journal, job, after)
-        self._launcher.record()
-        if own_prompt:
-            writer.add(journal, own_prompt)
-        return True

@@ -22,7 +22,7 @@ from muxcore.monitor import USUAL
 from muxcore.plans import schema
 from muxcore.plans.loader import is_branch
 from muxcore.runs.steps import CurrentStep
-from muxcore.worktrees import changes, making, registry
+from muxcore.worktrees import changes, making, merging, registry
 from muxcore.worktrees.git import Git, GitFailed, Repository
 from muxcore.worktrees.making import Start
 from muxcore.worktrees.notes import Period, SetupLaunch, Worktree
@@ -32,10 +32,11 @@ _LAST_LINES, _LAST_CHARACTERS = 3, 300  # of a failed setup's output, for its re
 
 
 def check(journal: Journal, plan: str, jobs: Collection[JobDefinition]) -> None:
-    """Refuse a worktree that could not be made. A base may be the branch of an earlier job."""
-    run = runs.newest_of_plan(journal, plan) if any(job.base for job in jobs) else None
-    earlier = (runs.definition(journal, job) for job in runs.jobs(journal, run.id)) if run else ()
-    making.check(plan, jobs, [each.worktree for each in earlier if each and each.worktree])
+    """Refuse a worktree that could not be made or merged. It may name an earlier job's branch."""
+    run = runs.newest_of_plan(journal, plan) if any(job.base or job.merge for job in jobs) else None
+    others = list(filter(None, runs.branches(journal, run.id, None).values())) if run else []
+    making.check(plan, jobs, others)
+    merging.check(plan, jobs, {*others, *(job.worktree for job in jobs)})
 
 
 def pinner(journal: Journal) -> Pinner:

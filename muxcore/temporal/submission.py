@@ -42,6 +42,11 @@ def check(plan: Plan) -> None:
     if plan.notify:
         refuse("`notify` cannot span hosts, as each has its own events. Remove it")
     for job in plan.jobs.values():
+        if job.merge:
+            refuse(
+                f"job {job.name!r}: `merge` cannot span hosts, as each has its own copy of the "
+                "target. Have a last step push the branch"
+            )
         for step in job.steps:
             if step.inputs:
                 refuse(

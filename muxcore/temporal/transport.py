@@ -139,7 +139,7 @@ class Exchange:
             case Abort():
                 return await self._abort(request)
             case Retry():
-                return await self._retry(request)
+                return await self._retry_all(request)
         raise NotImplementedError(request.verb)
 
     async def run(self, request: RunPlan, plan: Plan, run: Run) -> RunStatus:
@@ -243,10 +243,18 @@ class Exchange:
                 "starts. Commands in flight are stopped when their workers return."
             ) from None
 
-    async def _retry(self, request: Retry) -> RunStatus:
-        while True:
-            reading, name = await self._resolve(os.fspath(request.ref))
+    async def _retry_all(self, request: Retry) -> tuple[RunStatus, ...]:
+        jobs = []
+        for ref in request.refs:  # so that a slip in one REF changes nothing
+            reading, name = await self._resolve(ref)
             signal = _retry_signal(reading.run, name, request.from_step)
+            jobs.append(f"{signal.run}:{signal.job}")
+        return tuple([await self._retry(ref, request.from_step) for ref in dict.fromkeys(jobs)])
+
+    async def _retry(self, ref: str, from_step: str | None) -> RunStatus:
+        while True:
+            reading, name = await self._resolve(ref)
+            signal = _retry_signal(reading.run, name, from_step)
             if reading.closed:
                 await self._start(reading.run, again=True, retry=signal)
             if reading.closed or await self._server.signal(signal):

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
         keys,
         launch,
         logs,
+        merge,
         prune,
         refs,
         report,

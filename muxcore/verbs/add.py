@@ -54,6 +54,11 @@ class Add(Request[RunStatus], CommandOptions):
         str | Sequence[str] | None, Option("a shell command that must pass too", "C", once=True)
     ] = None
     retries: Annotated[int, Option("further tries after a failure (0)", "N")] = 0
+    merge: Annotated[
+        str | None, Option("merge its worktree into this branch once it passes", "BRANCH")
+    ] = None
+    squash: Annotated[bool, Option("merge it as one plain commit")] = False
+    changes: Annotated[bool, Option("expect its agent to change something in its worktree")] = True
     parallel: Annotated[int | None, Option("from now on, run this many jobs at once", "N")] = None
 
     def perform(self, context: Context) -> RunStatus:
@@ -69,6 +74,7 @@ class Add(Request[RunStatus], CommandOptions):
             "parallel": self.parallel,
         }
         more |= {"base": job.base, "setup": job.setup}
+        more |= {"merge": job.merge, "squash": job.squash, "changes": job.changes}
         step = wire.to_plain(job.steps[0])
         del step["start_timeout"]  # which is --timeout
         check_name("key", self.key)
@@ -88,7 +94,9 @@ class Add(Request[RunStatus], CommandOptions):
         as_launch = LaunchSpec(command or ("agent",), "/" if self.needs else cwd, env, self)
         as_launch._replace(name=self.name, timeout=seconds(self.timeout, "timeout")).check()
         read_table({"needs": list(self.needs)}, schema.JOB, place)
-        in_worktree = read_table(self.worktree_options(), schema.JOB, place)
+        merging: dict[str, object] = {"squash": self.squash, "changes": self.changes}
+        merging |= {} if self.merge is None else {"merge": self.merge}
+        in_worktree = read_table(self.worktree_options() | merging, schema.JOB, place)
         needs, step = tuple(dict.fromkeys(self.needs)), self._step(context, command, place)
         job = JobDefinition(self.name, cwd, env, needs, (step,), added=True, **in_worktree)
         check_job(job, place)

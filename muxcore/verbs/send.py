@@ -18,7 +18,8 @@ from muxcore.verbs.request import Key, Ref, Request
 class Send(Request[Message]):
     """Send a message to a running command or a job.
 
-    The text is pasted, and then Enter is pressed. After an error, nothing was typed.
+    The text is pasted, and then Enter is pressed. After an error, nothing was typed. A done or
+    parked job goes on in its conversation, and is then verified and merged again.
     """
 
     verb = "send"
@@ -30,7 +31,7 @@ class Send(Request[Message]):
     )
     caller_waits = True
     tool = """Type a message and Enter at a running command or job, without waiting for an answer.
-    It waits for a place for text, and never answers a dialog."""
+    It waits for a place for text, and never answers a dialog. It reopens a done or parked job."""
 
     ref: Ref
     text: Annotated[

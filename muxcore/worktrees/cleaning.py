@@ -19,8 +19,6 @@ from muxcore.worktrees.git import Checkout, Git, Repository
 from muxcore.worktrees.making import some
 from muxcore.worktrees.notes import Notes, Worktree, known
 
-_UNDER_WAY = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
-
 
 class Stays(Exception):
     """Why a worktree is kept. The text follows "it is kept because", and says how to go on."""
@@ -109,9 +107,8 @@ def _own_checkout(worktree: Worktree, checkouts: list[Checkout]) -> Checkout | N
 
 
 def _check_committed(git: Git) -> None:
-    records = Path(git("rev-parse", "--absolute-git-dir"))
     status = _command("git", "-C", git.directory, "status")
-    if any((records / name).exists() for name in _UNDER_WAY):
+    if git.under_way():
         raise Stays("uncommitted", f"a merge or a rebase is under way in it. See {status}")
     words = ("--porcelain", "-z", "--no-renames", "--untracked-files=normal")
     changed = [entry[3:] for entry in git.entries("status", *words, "--ignore-submodules=none")]

@@ -55,8 +55,7 @@ def copy_included(git: Git, source: Path) -> list[str]:
     if not (source / INCLUDE).is_file():
         return []
     top, there = Path(git.directory), git.at(source)
-    listed = there.entries("ls-files", "-z", "--others", "--ignored", f"--exclude-from={INCLUDE}")
-    names = _ignored(there, listed)
+    names = _ignored(there, listed(there))
     names.sort(key=lambda name: (source / name).is_symlink())  # links come after their targets
     left_out = {name for name in names if not _copy(source, top, name)}
     # If the base does not ignore such a file, it would be committed, and it may hold secrets.
@@ -64,6 +63,11 @@ def copy_included(git: Git, source: Path) -> list[str]:
     for name in exposed - left_out:
         (top / name).unlink()
     return sorted(left_out | exposed)
+
+
+def listed(git: Git) -> list[str]:
+    """The untracked files that a checkout's `.worktreeinclude` names."""
+    return git.entries("ls-files", "-z", "--others", "--ignored", f"--exclude-from={INCLUDE}")
 
 
 def _ignored(git: Git, names: list[str]) -> list[str]:

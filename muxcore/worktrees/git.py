@@ -20,6 +20,13 @@ from muxcore.system.processes import server_environment
 _POINT_ELSEWHERE = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
 # Looking takes no lock that could fail a person's own git, and nobody is there to be asked.
 _UNATTENDED = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0"}
+_UNDER_WAY = {
+    "rebase-merge": "rebase",
+    "rebase-apply": "rebase",
+    "CHERRY_PICK_HEAD": "cherry-pick",
+    "REVERT_HEAD": "revert",
+    "MERGE_HEAD": "merge",
+}
 
 
 class GitFailed(BadInput):
@@ -34,6 +41,19 @@ class Result(NamedTuple):
     def failure(self) -> GitFailed:
         said = " ".join((self.errors or self.output).split())[-500:]
         return GitFailed(f"git says: {said or f'status {self.status}'}")
+
+
+class Difference(NamedTuple):
+    """A file that differs between two trees."""
+
+    status: str  # A, D, M, R or T
+    path: str
+    old_path: str
+    mode: str  # the new one
+
+    @property
+    def is_submodule(self) -> bool:
+        return self.mode == "160000"
 
 
 class Git(NamedTuple):
@@ -95,6 +115,24 @@ class Git(NamedTuple):
     def is_ancestor(self, earlier: str, later: str) -> bool:
         """Also true of a commit and itself. False if either does not exist."""
         return self.run("merge-base", "--is-ancestor", earlier, later).status == 0
+
+    def differences(self, old: str, new: str, *options: str) -> list[Difference]:
+        words = ("diff-tree", "-r", "-z", "--ignore-submodules=none", *options, old, new)
+        found, entries = [], iter(self.entries(*words))
+        for entry in entries:
+            (_, mode, _, _, status), old_path = entry.split(), next(entries)
+            path = next(entries) if status[0] == "R" else old_path
+            found.append(Difference(status[0], path, old_path, mode))
+        return found
+
+    def records(self) -> Path:
+        """The directory in which git keeps this checkout's own state."""
+        return Path(self("rev-parse", "--absolute-git-dir"))
+
+    def under_way(self) -> str | None:
+        """What has been left half done in this checkout, such as "rebase"."""
+        records = self.records()
+        return next((what for name, what in _UNDER_WAY.items() if (records / name).exists()), None)
 
 
 class Checkout(NamedTuple):

@@ -42,6 +42,7 @@ class Notes(NamedTuple):
     source: str | None = None  # the branch that the base was on
     target: str | None = None  # the branch that its work is to be merged into
     landed: tuple[str, ...] = ()  # the commits by which muxcore merged its work
+    squashed: tuple[str, ...] = ()  # the branch's tips that some of those commits stand for
     is_new: bool = False  # muxcore made the branch, with no work on it
     refs: tuple[str, ...] = ()  # of the runs, jobs and launches that have used it
     state_dirs: tuple[str, ...] = ()  # and where they are recorded
@@ -60,8 +61,8 @@ class Notes(NamedTuple):
 
     def of_branch(self) -> "Notes":
         """Without those that start afresh."""
-        lasting = (self.branch, self.base, self.source, self.target, self.landed, self.is_new)
-        return Notes(*lasting, self.refs, self.state_dirs)
+        lasting = (self.branch, self.base, self.source, self.target, self.landed, self.squashed)
+        return Notes(*lasting, self.is_new, self.refs, self.state_dirs)
 
 
 class Worktree:

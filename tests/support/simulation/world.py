@@ -17,6 +17,7 @@ from support.simulation.programs import PROGRAMS
 import muxcore
 from muxcore.agent_protocol import AgentSpec
 from muxcore.entries import Prompt
+from muxcore.runs import admission
 from muxcore.testing import wait_until
 
 PLUGIN = "muxcore_simulated"
@@ -53,6 +54,7 @@ class World:
 
     def install(self, patch):
         self.machine.install(patch)
+        patch.setattr(admission, "detach", lambda *_: None)  # as if such a driver died at once
         plugin = types.ModuleType(PLUGIN)
         backend = muxcore.BackendSpec("memory", 1, lambda: MemoryBackend(self))
         agent = AgentSpec("robot", 1, lambda: RobotPlugin(self), "robot")
