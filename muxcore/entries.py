@@ -132,9 +132,19 @@ class Spent(NamedTuple):
 
 
 class Bill(NamedTuple):
-    """The agent's own figure for all that this process has spent. It replaces the estimates."""
+    """The agent's own running total, with its subagents and its requests that leave no `Spent`.
 
+    It counts from the time `began`, also through resumes, and replaces the last bill that does.
+    muxcore takes off what was billed before the launch. The bills then stand in for the `Spent`
+    entries, unless those have more tokens.
+    """
+
+    input: int
+    output: int
+    cache_read: int
+    cache_write: int
     cost: float
+    began: float
     time: float | None = None
 
 

@@ -116,6 +116,8 @@ class Look:
             skip_grace(LaunchFolder(self._context.journal.root, self._launch.id), seen.kill_at_once)
         if seen.limit:
             fold.add(seen.limit._replace(time=seen.limit.time or now))
+        elif fold.limit and fold.last and fold.last.state == "failed" and not fold.limit.resumes:
+            reading.is_limit_shown = False  # the record has the limit now
         elif reading.is_limit_shown and seen.activity != "unknown":
             fold.lift_limit(now)
         reading.is_limit_shown = bool(seen.limit or (reading.is_limit_shown and fold.limit))

@@ -6,6 +6,7 @@ from muxcore.agents.activity import Look
 from muxcore.entries import Limit
 from muxcore.journal import messages, new_id, writer
 from muxcore.model import limits
+from muxcore.model.plans import Step
 from muxcore.model.records import AttemptRecord, LaunchRecord, MessageRecord, StopReason
 from muxcore.runs import budgets
 from muxcore.runs.lease import DrivenRun
@@ -13,6 +14,7 @@ from muxcore.runs.steps import CurrentStep, StepAgent
 from muxcore.system import processes
 
 _SETTLING = 1.0  # an agent may go straight on to a prompt that it had queued
+_LONGEST_REPLY = 300.0  # a text that is not marked as the answer may be followed by a tool call
 _GIVING_UP = 2.0  # after an error, an agent may yet show that it will try again
 _TURN_BEGINS = 30.0  # an idle agent that has recorded no turn by then never got its prompt
 _BACKGROUND = 1800.0  # for background commands, in a step with no timeout
@@ -59,7 +61,7 @@ class TurnWatch:
         ):
             return "budget", 0
         if not step.ends_with_turn:
-            return None, 0
+            return _reason_if_lingering(step, look)
         if look and turn and turn.state == "done":
             if look.background and step.background == "wait":
                 return "background" if step.timeout is None else None, _BACKGROUND
@@ -108,3 +110,15 @@ class TurnWatch:
         """A prompt that was not seen to arrive is never sent again, so the attempt must fail."""
         prompt = attempt.typed and messages.find(self._journal, attempt.message or "")
         return bool(prompt and prompt.state in ("unknown", "withdrawn", "refused"))
+
+
+def _reason_if_lingering(step: Step, look: Look | None) -> tuple[StopReason | None, float]:
+    """A one-shot agent that has answered may stay for as long as its background commands run."""
+    if not (look and look.background and step.has_agent) or step.ready:
+        return None, 0
+    turn = look.reading.fold.last
+    if not turn or turn.state != "done":
+        return None, 0
+    if step.background == "wait":
+        return "background" if step.timeout is None else None, _BACKGROUND
+    return "answered", _SETTLING if turn.sure else _LONGEST_REPLY

@@ -65,15 +65,19 @@ def test_ask_gives_an_unmarked_answer_time_to_grow(world):
 @pytest.mark.parametrize(
     ("background", "last"), [("wait", "At last"), ("stop", "I have started it")]
 )
-def test_a_step_waits_for_a_background_command_unless_it_is_told_not_to(world, background, last):
+@each_mode
+def test_a_step_waits_for_a_background_command_unless_it_is_told_not_to(
+    world, interactive, background, last
+):
     world.replies = [in_background("command", 60)]
-    target = only_job(world, interactive=True, background=background)
+    target = only_job(world, interactive=interactive, background=background)
     assert (target.state, list(target.transcript())[-1].text) == ("done", last)
 
 
-def test_a_step_that_has_only_a_server_left_parks_after_half_an_hour(world):
+@each_mode
+def test_a_step_that_has_only_a_server_left_parks_after_half_an_hour(world, interactive):
     world.replies = [in_background("command", 9 * HOUR)]
-    target = world.drive_job({**STEP, "interactive": True, "retries": 2})
+    target = world.drive_job({**STEP, "interactive": interactive, "retries": 2})
     world.sleep(5)
     world.clock.jump(1780)
     world.sleep(5)
