@@ -7,6 +7,7 @@ import re
 import time
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -54,26 +55,17 @@ class Claude:
     def observe(self, process: AgentProcess, screen: Screen) -> Observation:
         if {"-p", "--print"} & _flags(process.argv):
             return Observation("working")
-        box = screens.box(screen)
-        session = _session(process)
+        session, turn = _session(process), process.turn
         status = session.get("status")
-        if status == "waiting":
-            # While the box holds text, it stays under the dialog and keeps the keyboard.
-            keeps_keys = box == "filled" and screens.defers_dialog(screen)
-            # In the middle of a redraw the box can seem hidden, with no dialog in its place yet.
-            is_drawn = keeps_keys or (box == "hidden" and screens.offers_keys(screen))
-            if not is_drawn and session["age"] < _DRAWING:
-                return Observation("working", box=box)
-            return screens.dialog_on(screen)._replace(box=box, takes_prompt=keeps_keys)
-        if box == "hidden":
-            # The first-run dialogs come before the record, and some menus are not in it.
-            if screens.offers_keys(screen):
-                return screens.dialog_on(screen)
-        elif status == "busy":
-            return Observation("working", box=box, takes_prompt=True)
-        elif status in ("idle", "shell"):  # "shell": idle, with a command in the background
-            return Observation("idle", box=box, takes_prompt=True)
-        return Observation("working") if status == "busy" else unrecognised(process)
+        seen = _seen(process, screen, session)
+        if status == "busy" and not (turn and turn.state == "failed"):
+            return seen._replace(limit=screens.limit(screen, datetime.now()))
+        if status not in ("idle", "shell") or session["age"] < _DRAWING:
+            return seen
+        # Work can end with no news in the transcript, as when a person stops it.
+        over = ("subagent",) if status == "shell" else ("subagent", "command")
+        ended = [work.id for work in process.work if work.kind in over]
+        return seen._replace(ended=[name for name in ended if name != transcripts.WAKE_UP])
 
     def keystrokes(self, text: str, *, literal: bool) -> Keystrokes:
         # Change the text as Claude Code would, so that it matches the prompt in the transcript.
@@ -90,6 +82,12 @@ class Claude:
         return Keystrokes(text + " " * (not text[-1:].isspace()), erase="\x15")
 
     def transcript(self, process: AgentProcess) -> str | None:
+        if not process.family:  # it has ended, and its record of itself has gone with it
+            resumed = "--fork-session" not in process.argv and option(
+                process.argv, "-r", "--resume"
+            )
+            named = option(process.argv, "--session-id") or resumed
+            return _transcript(process.env, process.cwd, named) if named else None
         match _session(process):
             case {"sessionId": str(name), "cwd": str(cwd)}:
                 return _transcript(process.env, cwd, name)
@@ -97,13 +95,8 @@ class Claude:
 
     def candidates(self, process: AgentProcess, since: float) -> Iterable[str]:
         """While it lives, its own record names its transcript."""
-        if process.family:
-            return ()
-        resumed = "--fork-session" not in process.argv and option(process.argv, "-r", "--resume")
-        named = option(process.argv, "--session-id") or resumed
-        if found := named and _transcript(process.env, process.cwd, named):
-            return [found]
-        return changed_since(_project(process.env, process.cwd).glob("*.jsonl"), since)
+        paths = () if process.family else _project(process.env, process.cwd).glob("*.jsonl")
+        return changed_since(paths, since)
 
     def conversation_id(self, transcript: str) -> str:
         return Path(transcript).stem
@@ -120,6 +113,38 @@ class Claude:
     def find_transcript(self, conversation: Conversation, prompt: str, since: float) -> str | None:
         name = option(["claude", *conversation.args], "--session-id") or conversation.id
         return _transcript(conversation.env, conversation.cwd, name)
+
+
+def _seen(process: AgentProcess, screen: Screen, session: Mapping[str, Any]) -> Observation:
+    box, status = screens.box(screen, is_untouched=_is_untouched(process)), session.get("status")
+    if status == "waiting":
+        # While the box holds text, it stays under the dialog and keeps the keyboard.
+        keeps_keys = box == "filled" and screens.defers_dialog(screen)
+        # In the middle of a redraw the box can seem hidden, with no dialog in its place yet.
+        is_drawn = keeps_keys or (box == "hidden" and screens.offers_keys(screen))
+        if not is_drawn and session["age"] < _DRAWING:
+            return Observation("working", box=box)
+        return screens.dialog_on(screen)._replace(box=box, takes_prompt=keeps_keys)
+    if box == "hidden" and not screens.is_other_view(screen):
+        # The first-run dialogs come before the record, and some menus are not in it.
+        if screens.offers_keys(screen):
+            return screens.dialog_on(screen)
+    elif status in ("idle", "shell"):  # "shell": idle, with a command in the background
+        return Observation("idle", box=box, takes_prompt=box != "hidden")
+    if status == "busy":
+        return Observation("working", box=box, takes_prompt=box != "hidden")
+    return unrecognised(process)
+
+
+def _is_untouched(process: AgentProcess) -> bool:
+    """Under NO_COLOR: has its terminal had no input since the prompt that it has answered?"""
+    turn = process.turn
+    if not (process.env.get("NO_COLOR") and turn and turn.prompt and turn.state == "done"):
+        return False
+    try:
+        return os.path.getatime(f"/proc/{process.pid}/fd/0") <= (turn.began or 0)
+    except OSError:
+        return False
 
 
 def _flags(argv: Sequence[str]) -> set[str]:

@@ -1,5 +1,6 @@
 """Reads a Claude Code transcript. Most of its lines are bookkeeping, which is passed over."""
 
+import contextlib
 import functools
 import os
 import re
@@ -8,6 +9,7 @@ from typing import Any
 
 from muxcore.agent_toolkit import is_slash_command, read_lines, summary_of, text_of, time_of
 from muxcore.entries import (
+    Bill,
     Denial,
     End,
     Entry,
@@ -28,16 +30,20 @@ from muxcore.entries import (
 
 Line = dict[str, Any]
 
+WAKE_UP = "wake-up"  # the id of the work that is a wait for a time that the model has set
 _PASTED = re.compile(r'\n*<pasted_content id="(\w+)">\n(.*?)\n?</pasted_content id="\1">\n?', re.S)
 _COMMAND = re.compile("<(local-command|command-(name|message)>|bash-)")
 _CUT_OFF = "Resume directly"  # in the note that asks the model for the rest of an answer
-_NOTICE = "<task-notification>"
+_REMEMBERED = 1000  # characters of a command, as they are stored with each mark
+_NEWS = "<task-notification>"
 _BOOKKEEPING = re.compile(
     "(permission-)?mode|atis-latch|api-request.*|file-history.*|attachment|system|last-prompt"
-    "|queue-operation|cost-state|summary|.*-title|tools-used|declined-call"
+    "|queue-operation|summary|.*-title|agent-name|tools-used|declined-call|call-started"
 )
+_DENIED = ("permission-rule", "user-rejected", "automode")
 _LOCKED_OUT = ("authentication_failed", "billing_error", "oauth_org_not_allowed")
 _COUNTS = ("input", "output", "cache_read_input", "cache_creation_input")
+_BILLED = ("input", "output", "cacheReadInput", "cacheCreationInput")
 
 
 def read(transcript: str, since: str | None) -> Iterator[Entry | Mark]:
@@ -62,19 +68,14 @@ def _subagents(folder: str, since: str | None) -> Iterator[Entry | Mark]:
 
 def _entries(subagents: str, line: Line, memory: Line) -> Iterator[Entry]:
     time = time_of(line.get("timestamp"))
-    match line:
-        case {"type": "assistant", "message": {"usage": dict() as usage} as message}:
-            counts: list[Any] = [usage.get(f"{kind}_tokens") for kind in _COUNTS]
-            hourly = (usage.get("cache_creation") or {}).get("ephemeral_1h_input_tokens", 0)
-            yield Spent(*counts)._replace(
-                model=message.get("model"), time=time, id=message.get("id"), cache_write_1h=hourly
-            )
+    yield from _spent(subagents, line, time)
     match line:
         case {"isSidechain": True} | {"isCompactSummary": True}:
             pass
         case {"type": "assistant", "message": {"content": [*_]}}:
+            # On resuming, Claude Code closes a cut turn with a reply of its own.
             if line.get("isApiErrorMessage") or line["message"].get("model") != "<synthetic>":
-                yield from _reply(line, memory, time)  # not how it closes a cut turn, on resuming
+                yield from _reply(line, memory, time)
                 yield Subagent(subagents)
         case {"type": "user", "message": {"content": [{"type": "tool_result"}, *_]}}:
             yield from _results(line, memory, time)
@@ -85,16 +86,57 @@ def _entries(subagents: str, line: Line, memory: Line) -> Iterator[Entry]:
             yield from _news(text, time) or [Prompt(text, time, how="joins")]
         case {"type": "queue-operation", "content": str(content)}:
             yield from _queued(line, _unwrapped(content), time)
-        case {"type": "system", "subtype": "turn_duration"} if memory.pop("has_spoken", False):
-            yield End("done", time=time)
-        case {"type": "system", "subtype": "api_error", "error": dict() as error}:
-            if error.get("status") == 429 or (error.get("status") or 0) >= 500:
-                until = (error.get("rateLimits") or {}).get("resetsAt")
-                yield Limit(error.get("formatted", ""), time, until, resumes=until is None)
+        case {"type": "system"}:
+            yield from _notice(line, memory, time)
+        case {"type": "cost-state"}:
+            yield from _bill(line)
         case {"type": "assistant" | "user"} | {"message": {"role": _}, "uuid": _}:
             yield Unknown(is_message=True, time=time)
         case _ if not _BOOKKEEPING.fullmatch(str(line.get("type"))):
             yield Unknown(time=time)
+
+
+def _spent(subagents: str, line: Line, time: float | None) -> Iterator[Entry]:
+    """A branch of a conversation has copies of its responses, and of its subagents' files."""
+    is_elsewhere = line.get("isSidechain") and line.get("sessionId", "") not in subagents
+    if line.get("type") == "assistant" and not (is_elsewhere or "forkedFrom" in line):
+        message = line["message"]
+        usage = message.get("usage") or {}
+        counts: list[Any] = [usage.get(f"{kind}_tokens") for kind in _COUNTS]
+        hourly = (usage.get("cache_creation") or {}).get("ephemeral_1h_input_tokens", 0)
+        yield Spent(*counts)._replace(
+            model=message.get("model"), time=time, id=message.get("id"), cache_write_1h=hourly
+        )
+
+
+def _bill(line: Line) -> Iterator[Entry]:
+    """It is written when a conversation is left, and alone has the tokens of compactions."""
+    with contextlib.suppress(LookupError, TypeError, AttributeError):  # it decides no verdict
+        models = line["modelUsage"].values()
+        counts = [sum(model[f"{kind}Tokens"] for model in models) for kind in _BILLED]
+        if not line.get("hasUnknownModelCost"):
+            yield Bill._make([*counts, line["totalCostUSD"] + 0.0, line["startTime"] / 1000, None])
+
+
+def _notice(line: Line, memory: Line, time: float | None) -> Iterator[Entry]:
+    match line:
+        case {"subtype": "turn_duration"} if memory.pop("has_spoken", False):
+            yield End("done", time=time)
+        case {"subtype": "api_error", "error": {"status": int(status)}} if is_limit(status):
+            until = (line["error"].get("rateLimits") or {}).get("resetsAt")
+            yield Limit(line["error"].get("formatted", ""), time, until, resumes=until is None)
+        case {"promptHookNotice": {"kind": "blocked"}, "content": str(text)}:
+            yield Unqueued(text.partition("\nOriginal prompt: ")[2], time)
+            yield End("failed", text, time)
+        case {"subtype": "informational", "content": str(text)}:
+            if "set to continue automatically" in text:
+                yield Limit(time=time)
+            elif text.startswith("Automatic continue"):  # has been cancelled
+                yield Limit(time=time, resumes=False)
+
+
+def is_limit(status: int) -> bool:
+    return status == 429 or status >= 500
 
 
 def _reply(line: Line, memory: Line, time: float | None) -> Iterator[Entry]:
@@ -114,8 +156,9 @@ def _reply(line: Line, memory: Line, time: float | None) -> Iterator[Entry]:
         yield Text(text, time)
     calls = [block for block in message["content"] if block["type"] == "tool_use"]
     for call in calls:
-        memory.update(has_spoken=False, call=summary_of(call.get("input"))[:200])
-        yield ToolCall(call["name"], summary_of(call.get("input")), time, call["id"])
+        summary = summary_of(call.get("input"))
+        memory.update(has_spoken=False, call=summary[:_REMEMBERED])
+        yield ToolCall(call["name"], summary, time, call["id"])
     if reason in (None, "end_turn", "stop_sequence", "refusal"):
         if text and not calls:
             yield End("done", time=time, sure=reason is not None)
@@ -132,28 +175,45 @@ def _failure(line: Line, text: str, time: float | None) -> Entry:
 
 
 def _results(line: Line, memory: Line, time: float | None) -> Iterator[Entry]:
-    kind = Denial if line.get("toolDenialKind") else ToolResult
+    is_denied = str(line.get("toolDenialKind")).startswith(_DENIED)
     for block in line["message"]["content"]:
         if block["type"] == "tool_result":
-            yield kind(text_of(block.get("content")), time, block.get("tool_use_id"))
+            text = text_of(block.get("content"))
+            is_barred = text.startswith("<tool_use_error>") and "permission settings" in text
+            yield (Denial if is_denied or is_barred else ToolResult)(
+                text, time, block.get("tool_use_id")
+            )
     match line.get("toolUseResult"):
         case {"isAsync": True, "agentId": str(name), "description": str(summary)}:
             yield WorkBegan(name, "subagent", summary, time)
-        case {"backgroundTaskId": str(name)}:
+        case {"backgroundTaskId": str(name)} | {"taskId": str(name), "timeoutMs": _}:
             yield WorkBegan(name, "command", memory.get("call", ""), time)
+        case {"task_id": str(name), "task_type": _}:  # the model has stopped it
+            yield WorkEnded(name, time)
+        case {"scheduledFor": due}:
+            yield (
+                WorkBegan(WAKE_UP, "command", "a wake-up", time)
+                if due
+                else WorkEnded(WAKE_UP, time)
+            )
 
 
 def _said(line: Line, text: str, memory: Line, time: float | None) -> Iterator[Entry]:
     is_typed = line.get("promptSource") not in (None, "system")  # it may quote Claude Code's notes
-    if line.get("isMeta"):
+    if line.get("isMeta") and line.get("promptSource") == "system":
+        yield Unqueued(text, time)
+        if line.get("turnOrigin") != "auto_continuation":  # which goes on after a limit
+            yield WorkEnded(WAKE_UP if "scheduledTaskId" in line else "", time, wakes=True)
+    elif line.get("isMeta"):
         if _CUT_OFF in text:
             memory["is_cut"] = True
             yield Text("", time)
     elif not is_typed and _COMMAND.match(text):
+        # A command becomes a turn only if the model answers it.
         if name := _tag("command-name", text):
-            memory["command"] = f"{name} {_tag('command-args', text)}".strip()[:1000]
+            memory["command"] = f"{name} {_tag('command-args', text)}".strip()[:_REMEMBERED]
         elif command := _tag("bash-input", text):
-            memory["command"] = f"!{command}"[:1000]
+            memory["command"] = f"!{command}"[:_REMEMBERED]
             yield Unqueued(command, time)
     else:
         memory.update(has_spoken=False, is_cut=False, command=None)
@@ -167,17 +227,18 @@ def _said(line: Line, text: str, memory: Line, time: float | None) -> Iterator[E
 
 def _queued(line: Line, text: str, time: float | None) -> Iterator[Entry]:
     if line["operation"] == "enqueue":
-        if not (is_slash_command(text) or text.startswith(_NOTICE)):
+        if not (is_slash_command(text) or text.startswith(_NEWS)):
             yield Prompt(text, time, how="queued")
     elif line["operation"] != "dequeue" and line.get("reason") != "absorbed_mid_turn":
         yield Unqueued(text, time)
 
 
 def _news(text: str, time: float | None) -> list[Entry]:
-    """Of background work that has ended."""
-    if not text.startswith(_NOTICE):
+    """News of background work. Only news with a status tells of its end."""
+    if not text.startswith(_NEWS):
         return []
-    return [WorkEnded(_tag("task-id", text), time, wakes=True)]
+    name = _tag("task-id", text) if "<status>" in text.partition("<summary>")[0] else ""
+    return [WorkEnded(name, time, wakes=True)]
 
 
 def _tag(name: str, text: str) -> str:

@@ -27,7 +27,9 @@ def read(path, body):
     side_reply = None if body.get("tools") else '{"title": "A test"}'
     everything = [text for texts in prompts for text in texts]
     if is_compaction := _SUMMARISE in json.dumps(body["messages"][-2:]):
-        side_reply = "<summary>So far, so good.</summary>"
+        side_reply = f"<summary>The last prompt was: {everything[-2:-1]}</summary>"
+    elif everything and everything[-1].startswith("[SUGGESTION MODE"):
+        side_reply = "run the tests"
     return Request(everything, after_tool, body, side_reply, is_compaction)
 
 

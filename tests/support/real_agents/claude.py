@@ -18,6 +18,8 @@ INTERRUPT = ("Escape",)
 CLEAR = ("C-u",)
 QUIT = "/exit"
 FEATURES = {"subagents", "background", "compaction", "reset time", "read", "edit", "allow"}
+LIMIT_PRECISION = 65  # seconds. With an API key, only its screen has the reset, to the minute
+COUNTS_AT_EXIT = True  # until then, it lacks compactions, and the output of streams that end late
 _KEY = "made-up-key"
 
 
@@ -37,3 +39,9 @@ def configure(sandbox, model, trusted=True):
         "projects": {str(workdir(sandbox)): {"hasTrustDialogAccepted": trusted}},
     }
     sandbox.write(".claude.json", json.dumps(state))
+
+
+def subscribe():
+    """After `configure`: use a made-up subscription in place of the key."""
+    del os.environ["ANTHROPIC_API_KEY"]
+    os.environ["CLAUDE_CODE_OAUTH_TOKEN"] = "made-up-token"
