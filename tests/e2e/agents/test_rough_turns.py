@@ -61,6 +61,11 @@ def test_two_agents_in_one_folder_each_give_their_own_final_answer(stage):
     for launch, name in zip(pair, names, strict=True):
         assert name in [entry.text for entry in launch.transcript() if entry.kind == "answer"]
 
+    for launch in pair if getattr(stage.program, "COUNTS_AT_EXIT", False) else ():
+        assert launch.status().usage.cost > 0
+        launch.send(stage.program.QUIT)
+        launch.wait(SLOW)
+
     def usages():
         return counts(*(launch.status().usage for launch in pair))
 

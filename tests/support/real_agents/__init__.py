@@ -10,6 +10,8 @@
   makes a limit's reset known), and "read", "edit" and "allow" (it can enforce those permissions).
 - `after_delegating(answer)`: the model's replies between `Delegate` and the turn's end.
 - `UNRECORDED(request)`, if it has that: true of requests whose tokens it records nowhere.
+- `COUNTS_AT_EXIT`, if it has that: it records some of its tokens only as it exits.
+- `LIMIT_PRECISION`, if it has that: the seconds to within which its screen shows a limit's reset.
 
 Keys have tmux's names, which `muxcore keys` shares.
 """
