@@ -8,7 +8,7 @@ from typing import Any
 from muxcore.agents.records import Reading
 from muxcore.errors import LaunchFailed, NoOutcome
 from muxcore.hints import Reader, worded_for
-from muxcore.journal import new_id, runs, writer
+from muxcore.journal import launches, new_id, runs, writer
 from muxcore.launches.folder import READY_LIMIT, TIME_LIMIT, LaunchFolder
 from muxcore.launches.launcher import DEFAULT_TIMEOUT, Launcher, LaunchSpec
 from muxcore.messages import mailbox
@@ -29,10 +29,17 @@ from muxcore.system.processes import ProcessId
 
 
 def held_until(driven: DrivenRun, current: CurrentStep) -> float | None:
-    if not (limited := runs.limited_jobs(driven.journal, current.job.run)):
+    journal, run, now = driven.journal, current.job.run, time.time()
+    limited = runs.limited_jobs(journal, run)
+    # Whoever looks can find an agent limited, a moment before its job's worker notes that.
+    for launch in launches.live(journal):
+        job = runs.job_of_launch(journal, launch.id) if launch.activity == "limited" else None
+        if job and job.run == run and not job.limited_agent:
+            limited.append(job._replace(limited_agent=launch.agent))
+    if not limited:
         return None
     agent = current.job.limited_agent or agent_of(driven.context.plugins, current.step)
-    return limits.held_until(agent, limited, time.time())
+    return limits.held_until(agent, limited, now)
 
 
 class Dispatch:

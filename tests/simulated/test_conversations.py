@@ -93,8 +93,9 @@ def test_a_step_that_has_only_a_server_left_parks_after_half_an_hour(world, inte
         ((ToolCall("read", "/etc", id="1"), Denial(id="1"), End("interrupted")), "read /etc"),
         ((WorkBegan("1", "command", "make"), *DONE), "background work (make)"),
         ((End("failed", "It is broken"),), '"It is broken"'),
+        ((ToolCall("read", "notes", id="1"),), "was cut off"),
     ],
-    ids=["cut off", "work left", "error"],
+    ids=["cut off", "work left", "error", "no answer"],
 )
 def test_a_turn_that_is_not_whole_is_a_failed_try_in_the_agents_own_words(world, script, words):
     world.replies = [Reply(script=script)] * 2
