@@ -56,6 +56,7 @@ class Observation(NamedTuple):
     ended: Sequence[str] = ()  # the ids of `process.work` that is over, with no record of that
     # Processes that discard their turn on SIGTERM. To stop them, muxcore sends SIGKILL at once.
     kill_at_once: Sequence[int] = ()
+    locked_out: str | None = None  # the words of a failed log-in that the record does not have
 
 
 class Keystrokes(NamedTuple):

@@ -14,7 +14,7 @@ from muxcore.agent_protocol import Observation, Observes
 from muxcore.agents import accounts, ties
 from muxcore.agents.detection import FoundAgent, find
 from muxcore.context import Context
-from muxcore.entries import WorkEnded
+from muxcore.entries import End, WorkEnded
 from muxcore.errors import BackendError, BadPlugin, Refused, StorageError
 from muxcore.hints import hint
 from muxcore.journal import writer
@@ -112,6 +112,8 @@ class Look:
         reading, fold, now = self.reading, self.reading.fold, time.time()
         for work in seen.ended:
             fold.add(WorkEnded(work, now))
+        if seen.locked_out:
+            fold.add(End("locked_out", seen.locked_out, now))
         if seen.kill_at_once:
             skip_grace(LaunchFolder(self._context.journal.root, self._launch.id), seen.kill_at_once)
         if seen.limit:
@@ -121,13 +123,8 @@ class Look:
         elif reading.is_limit_shown and seen.activity != "unknown":
             fold.lift_limit(now)
         reading.is_limit_shown = bool(seen.limit or (reading.is_limit_shown and fold.limit))
-        if (
-            fold.limit
-            and not seen.limit
-            and (last := fold.last)
-            and last.state == "failed"
-            and not last.sure
-        ):
+        may_retry = (last := fold.last) and last.state == "failed" and not last.sure
+        if fold.limit and may_retry and not seen.limit:
             fold.limit = fold.limit._replace(resumes=seen.activity == "working")  # it tries again
         if seen.limit or (seen.activity in ("idle", "working") and fold.limit_at(now)):
             return seen._replace(activity="limited", limit=fold.limit)

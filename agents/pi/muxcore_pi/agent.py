@@ -61,6 +61,8 @@ class Pi:
         is_young = time.time() < process.started_at + _TITLE_DELAY
         if seen.activity == "idle" and is_young and not has_title:
             return Observation("starting")
+        if seen.activity == "idle" and process.turn is None:
+            seen = seen._replace(locked_out=errors.no_log_in("\n".join(screen.rows)))
         # pi opens no dialog of its own in a turn, but any extension can.
         is_safe = seen.activity == "idle" or not _files(process).may_have_extensions()
         return seen._replace(takes_prompt=seen.box != "hidden" and is_safe)

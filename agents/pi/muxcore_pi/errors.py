@@ -26,7 +26,8 @@ _SECONDS = {"h": 3600, "m": 60, "s": 1, "ms": 0.001}
 _DENIAL = re.compile(r"Tool ((bash|powershell|edit|write) not found|execution was blocked)")
 _MISHAP = re.compile(r"Validation failed|Operation aborted|Tool \S+ not found|Tool call ")
 _NO_LOG_IN = re.compile(
-    r"^(Error: )?(No (API key found|models? (available|selected))|Authentication failed).*", re.M
+    r"^(?: ?Error: )?((No (API key found|models? (available|selected))|Authentication failed).*)",
+    re.M,
 )
 
 
@@ -51,10 +52,15 @@ def is_denial(result: str, never_ran: bool) -> bool:
     return bool(_DENIAL.fullmatch(result) or (never_ran and not _MISHAP.match(result)))
 
 
+def no_log_in(output: str) -> str | None:
+    """With no log-in, pi prints this and records nothing."""
+    found = _NO_LOG_IN.search(output)
+    return found[1] if found else None
+
+
 def last_words(output: str, exit_code: int, time: float) -> Iterator[End]:
-    """With no log-in, pi exits before it records anything."""
-    if exit_code and (found := _NO_LOG_IN.search(output[-_LONGEST:])):
-        yield End("locked_out", found[0], time)
+    if exit_code and (words := no_log_in(output[-_LONGEST:])):
+        yield End("locked_out", words, time)
 
 
 def _wait(words: str) -> float:

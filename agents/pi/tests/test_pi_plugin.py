@@ -146,6 +146,13 @@ def test_a_quoted_spinner_is_none(sandbox, rows, turn, activity):
     assert pi.observe(replace(process(sandbox, "pi"), turn=turn), screen).activity == activity
 
 
+def test_with_no_log_in_only_the_screen_tells(sandbox):
+    screen = saying(SCREENS["idle"], " Error: No API key found for openai.")
+    new = process(sandbox, "pi")
+    assert pi.observe(new, screen).locked_out == "No API key found for openai."
+    assert pi.observe(replace(new, turn=Turn("Go", "done", "x")), screen).locked_out is None
+
+
 def test_only_the_command_names_a_session_and_any_beside_it_is_a_candidate(sandbox):
     folder = f".pi/agent/sessions/--{str(sandbox.home)[1:].replace('/', '-')}--"
     paths = (f"{folder}/1_old.jsonl", f"{folder}/2_abc.jsonl", "s/a.jsonl", "s/3_new.jsonl")

@@ -1,12 +1,15 @@
 """The real pi, in both of its versions, with commands and transcripts named by hand."""
 
 import re
+import subprocess
 import tomllib
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
 import pytest
-from support.mock_model import Run, Say
+from support.mock_model import Refuse, Run, Say
+from support.plans import job as job_of
 from support.plans import kinds
 from support.real_agents import pi
 
@@ -108,3 +111,40 @@ def test_the_plan_in_the_manual_runs(model, harness):
     harness.sandbox.script("make", "test -e fixed")  # a stand-in for the project's tests
     model.script(Run("touch fixed"), Say("Done"))
     assert muxcore.run(harness.path, backend="tmux").state == "done"
+
+
+@pytest.mark.sample("0.73.1")
+def test_it_is_followed_through_typing_by_hand_new_and_a_neighbour(model, harness):
+    launch = harness.launch("pi")
+    wait_until(lambda: launch.status().activity == "idle", "pi to start")
+    launch.keys("h", "i", "Enter")
+    first = wait_until(lambda: launch.status().conversation, "the typed prompt to be found")
+    assert launch.send("/new").state == "delivered"
+
+    own = model.script(Say("Its own", hold=True), Say("A stranger's"))
+    with ThreadPoolExecutor() as pool:
+        asked = pool.submit(launch.ask, "Who?", timeout=60)
+        wait_until(own.reached.is_set, "the prompt")
+        subprocess.run(["pi", "-p", "Who?"], cwd=harness.home, stdin=subprocess.DEVNULL, check=True)
+        launch.status()
+        own.release()
+        assert asked.result().answer == "Its own"
+    assert launch.status().conversation != first
+
+
+@pytest.mark.sample("1.10.0")
+def test_a_step_is_left_to_try_again_by_itself_after_a_short_outage(model, harness):
+    model.script(Refuse(status=529), Say("Done"))
+    job = harness.drive_job({"agent": "pi", "prompt": "Go"})
+    assert (job.wait(60).state, kinds(job)) == ("done", ["command"])
+
+
+@pytest.mark.sample("1.10.0")
+def test_with_no_log_in_a_step_parks_at_once_also_on_screen(model, harness):
+    (harness.home / ".pi/agent/models.json").unlink()
+    step = {"name": "s", "agent": "pi", "prompt": "Go", "retries": 2}
+    plan = harness.plan(
+        job_of("a", step), job_of("b", step | {"interactive": True}), backend="tmux"
+    )
+    for parked in muxcore.up(plan).wait(60).jobs:
+        assert ("No API key found" in parked.reason, len(parked.attempts)) == (True, 1), parked

@@ -1,4 +1,4 @@
-"""pi. It has no permissions of its own, so one of its extensions asks before each command."""
+"""pi. It has no permissions of its own, so one of its extensions asks before most commands."""
 
 import json
 import os
@@ -28,6 +28,7 @@ _MODEL, _CONTEXT = "gpt-5", 128_000
 _PERMISSIONS = """
 export default function (pi) {
   pi.on("tool_call", async (event, context) => {
+    if (/^(true|echo [0-9]+)$/.test(event.input.command)) return;
     if (context.hasUI && !(await context.ui.confirm("Run this command?", event.input.command)))
       return { block: true, reason: "Denied" };
   });
