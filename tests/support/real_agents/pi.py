@@ -46,7 +46,8 @@ def configure(sandbox, model, trusted=True, version="1.10.0", asks=True):
         "models": [{"id": _MODEL, "contextWindow": _CONTEXT, "reasoning": True}],
     }
     settings = {"defaultProvider": "local", "defaultModel": _MODEL}
-    settings["compaction"] = {"keepRecentTokens": 1}  # or a short conversation is left as it is
+    # Enough to keep the prompt of a short turn, and few enough to leave something to compact.
+    settings["compaction"] = {"keepRecentTokens": 40}
     sandbox.write(".pi/agent/models.json", json.dumps({"providers": {"local": provider}}))
     sandbox.write(".pi/agent/settings.json", json.dumps(settings))
     if asks:
