@@ -127,6 +127,6 @@ def test_a_jobs_usage_has_every_try_and_outlives_the_agents_files(stage):
     assert (done.state, kinds(run.job())) == ("done", ["command", "verify", "continue", "verify"])
     assert counts(done.usage) == stage.reported()
     for path in stage.sandbox.home.rglob("*"):
-        if path.suffix in (".jsonl", ".db") and "muxcore" not in path.parts:
+        if path.suffix in (".jsonl", ".db") and not path.name.startswith("journal"):
             path.unlink()
     assert run.status().usage == run.job().status().usage == done.usage
