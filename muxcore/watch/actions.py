@@ -7,8 +7,10 @@ from typing import Literal, NamedTuple
 
 from muxcore.client import Client
 from muxcore.errors import MuxcoreError, TimedOut, Unreachable
+from muxcore.model.documents import RunStatus
 from muxcore.verbs.abort import Abort
 from muxcore.verbs.keys import Keys
+from muxcore.verbs.merge import Merge
 from muxcore.verbs.resume import Resume
 from muxcore.verbs.retry import Retry
 from muxcore.verbs.send import Send
@@ -72,6 +74,22 @@ def retry(client: Client, row: Row, cancel: threading.Event) -> ActionResult:
         return ActionResult("done", f"Resumed: {row.title}")
     client.call(Retry(row.job), cancel=cancel)
     return ActionResult("done", f"Retrying: {row.title}")
+
+
+def merge(client: Client, row: Row, cancel: threading.Event) -> ActionResult:
+    try:
+        reports = client.call(Merge((row.ref,)), cancel=cancel)
+    except TimedOut:
+        return ActionResult("unknown", f"Outcome unknown: merging {row.title} may be going on.")
+    [job] = (each.status.jobs[0] for each in reports if isinstance(each.status, RunStatus))
+    if job.state in ("parked", "aborted"):
+        return ActionResult("failed", f"Failed: merging {row.title}: {job.reason}")
+    if job.state != "done":
+        return ActionResult("queued", f"Merge queued: {row.title}. Its run needs a driver.")
+    remark = f" ({job.reason})" if job.reason else ""
+    if job.merged is None:
+        return ActionResult("done", f"Nothing to merge: {row.title}{remark}")
+    return ActionResult("done", f"Merged: {row.title} as {job.merged[:10]}{remark}")
 
 
 def abort(client: Client, row: Row, cancel: threading.Event) -> ActionResult:

@@ -29,6 +29,7 @@ from muxcore.watch.widgets import (
     Confirmation,
     Detail,
     DialogQuestion,
+    DiffView,
     Line,
     Listing,
     MessageQuestion,
@@ -46,9 +47,13 @@ _UNFINISHED = ("parked", "interrupted")
 # The rows that each action is for. The legend shows only those of the selected row.
 _APPLIES: dict[str, Callable[[Row], object]] = {
     "attach": lambda row: row.launch,
-    "send": lambda row: row.launch and row.is_live,
+    "send": lambda row: (
+        row.launch and (row.is_live or (row.kind == "job" and row.state != "aborted"))
+    ),
     "answer": lambda row: row.dialog,
     "retry": lambda row: row.job or (row.kind, row.state) == ("run", "interrupted"),
+    "diff": lambda row: row.may_have_worktree,
+    "merge": lambda row: row.may_have_worktree and not (row.kind == "job" and row.is_live),
     "abort": lambda row: row.kind != "host" and (row.is_live or row.state in _UNFINISHED),
 }
 _BEFORE_TEXT = {
@@ -64,8 +69,10 @@ class Dashboard(App[None], inherit_bindings=False):  # Textual's Ctrl-Q would dr
     BINDINGS: ClassVar = at_once(
         Binding("a", "attach", "attach"),
         Binding("s", "send", "send"),
-        Binding("d", "answer", "answer dialog"),
+        Binding("d", "answer", "answer"),
         Binding("r", "retry", "retry"),
+        Binding("v", "diff", "diff"),
+        Binding("m", "merge", "merge"),
         Binding("x", "abort", "abort"),
         Binding("t", "top", "top"),
         Binding("q", "quit", "quit"),
@@ -89,7 +96,7 @@ class Dashboard(App[None], inherit_bindings=False):  # Textual's Ctrl-Q would dr
         yield self._heading
         yield Horizontal(self.listing, self._detail)
         yield self._outcomes
-        yield Footer()
+        yield Footer(compact=True)
 
     def on_mount(self) -> None:
         # Textual's stand-ins for these are not files, which breaks plugins and late imports.
@@ -275,6 +282,27 @@ class Dashboard(App[None], inherit_bindings=False):  # Textual's Ctrl-Q would dr
             retry()
         else:
             await self._confirm(f"Run job {row.job} again?", retry)
+
+    async def action_diff(self) -> None:
+        row, view = self._row, DiffView()
+
+        def read() -> None:
+            self.call_later(view.show, *preview.diff(self._clients[row.host], row, self._leaving))
+
+        async def decide(merges: bool | None) -> None:
+            if merges:
+                await self._merge(row)
+
+        await self.push_screen(view, decide)
+        in_thread(read)
+
+    async def action_merge(self) -> None:
+        await self._merge(self._row)
+
+    async def _merge(self, row: Row) -> None:
+        merge = partial(self._act, row, "merging", actions.merge)
+        target = "its `merge` target, or else the branch that it started from"
+        await self._confirm(f"Merge {row.branch or row.title} into {target}?", merge)
 
     async def action_abort(self) -> None:
         row = self._row

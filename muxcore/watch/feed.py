@@ -9,7 +9,7 @@ from typing import NamedTuple
 from muxcore.client import Client
 from muxcore.errors import MuxcoreError, NotFound
 from muxcore.model.documents import LaunchStatus, RunStatus
-from muxcore.verbs.events import EventPage, ReadEvents
+from muxcore.verbs.events import ReadEvents
 from muxcore.verbs.status import List, Status
 
 _POLL = 10.0  # seconds that one request waits for an event
@@ -57,15 +57,19 @@ class Feed:
         # The number is taken before the listing, so that no change falls between the two.
         page = self._client.call(ReadEvents(after="now"), cancel=self._stop)
         self._list()
-        relist = _Cancel(_RELIST, self._stop)
+        relist, recount = _Cancel(_RELIST, self._stop), _Cancel(_POLL, self._stop)
         while not relist.is_set():
             request = ReadEvents(after=page.last, wait=_POLL, pruned_through=page.pruned_through)
             # Left alone, a follower would try for ever to reach a host that has gone.
             page = self._client.call(request, cancel=_Cancel(_POLL + _OVERDUE, self._stop))
             if page.pruned_through != request.pruned_through:
                 return
-            if page.events:
-                self._update(page)
+            changed = {ref for event in page.events for ref in (event.launch, event.run) if ref}
+            if recount.is_set():  # no event tells of the tokens that an agent is spending
+                recount = _Cancel(_POLL, self._stop)
+                changed |= {ref for ref, each in self._known.items() if _is_working(each)}
+            if changed or page.events:
+                self._update(changed)
                 self._stop.wait(_GATHER)
 
     def _list(self) -> None:
@@ -74,8 +78,7 @@ class Feed:
         self._known |= {each.id: each for each in index.runs}
         self._show("up")
 
-    def _update(self, page: EventPage) -> None:
-        changed = {ref for event in page.events for ref in (event.launch, event.run) if ref}
+    def _update(self, changed: set[str]) -> None:
         changed |= {  # a job shows the activity of its launch
             run.id
             for run in self._known.values()
@@ -93,6 +96,10 @@ class Feed:
 
     def _show(self, state: str, error: str = "") -> None:
         self._publish(Snapshot(self._client.host, tuple(self._known.values()), state, error))
+
+
+def _is_working(status: LaunchStatus | RunStatus) -> bool:
+    return isinstance(status, LaunchStatus) and status.activity == "working"
 
 
 def explained(error: Exception) -> str:

@@ -1,10 +1,13 @@
 """What the dashboard lists, and in which order. No I/O."""
 
+import time
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Literal, NamedTuple
 
 from muxcore.model.documents import AttemptStatus, JobStatus, LaunchStatus, RunStatus
+from muxcore.model.limits import spell_time
+from muxcore.model.usage import spell_cost, spell_usage
 from muxcore.watch.feed import Snapshot
 
 MOST_ENDED = 500  # rows; those that are live or need a person are always listed
@@ -25,10 +28,18 @@ class Row(NamedTuple):
     activity: str | None = None
     dialog: str | None = None
     job: str | None = None  # the one that `retry` would act on
+    branch: str | None = None
+    cost: str = ""
+    runs_command: bool = False  # its launch is live, and is no agent
 
     @property
     def key(self) -> str:
         return f"{self.host} {self.kind} {self.ref}"
+
+    @property
+    def may_have_worktree(self) -> bool:
+        """A launch's status does not say, so its host is asked."""
+        return bool(self.branch) or (self.kind == "launch" and not self.job)
 
     @property
     def title(self) -> str:
@@ -82,7 +93,7 @@ def _groups(snapshot: Snapshot) -> Iterator[list[Row]]:
 
 def _run(run: RunStatus, host: str | None) -> Row:
     counts = Counter(job.state.replace("_", " ") for job in run.jobs)
-    notes = [f"plan: {run.plan}"]
+    notes = [*_spending(run), f"plan: {run.plan}"]
     if is_interrupted := run.state == "interrupted":
         notes.append("It has work left, and no driver. Press r to resume it.")
     return Row(
@@ -92,23 +103,30 @@ def _run(run: RunStatus, host: str | None) -> Row:
         needs_person=is_interrupted,
         created_at=run.created_at,
         notes=tuple(notes),
+        cost=spell_cost(run.usage, run.cost_is_estimate),
     )
 
 
 def _job(run: RunStatus, job: JobStatus, host: str | None) -> Row:
-    ref, facts = f"{run.id}:{job.name}", {"reason": job.reason, "action": job.action}
+    ref, is_merged = f"{run.id}:{job.name}", job.state == "done" and job.merged
+    work = {"branch": job.branch, "merged as": job.merged and job.merged[:10]}
+    advice = {"reason": job.reason, "action": job.action}
+    is_running = any(attempt.state in ("pending", "running") for attempt in job.attempts[-1:])
     return Row(
         *("job", host, ref, f"{_short(run)}:{job.name}"),
-        state=job.activity or job.state.replace("_", " "),
-        summary=f"step {job.step}" if job.step else "",
+        state=job.activity or ("merged" if is_merged else job.state.replace("_", " ")),
+        summary=_limit(job) or (f"step {job.step}" if job.step else ""),
         is_live=job.state in ("not_started", "running", "interrupted"),
         needs_person=job.state == "parked" or job.activity == "blocked",
         created_at=run.created_at,
-        notes=tuple(f"{label}: {text}" for label, text in facts.items() if text),
+        notes=(*_labelled(work), *_spending(job), *_labelled(advice)),
         launch=job.attempts[-1].launch if job.attempts and not run.pruned else None,
         activity=job.activity,
         dialog=job.dialog,
         job=ref,
+        branch=job.branch,
+        cost=spell_cost(job.usage, job.cost_is_estimate),
+        runs_command=is_running and not job.activity,
     )
 
 
@@ -117,15 +135,30 @@ def _launch(status: LaunchStatus, host: str | None) -> Row:
     return Row(
         *("launch", host, status.id, status.name or status.id),
         state=status.activity or state,
-        summary=status.command,
+        summary=_limit(status) or status.command,
         is_live=status.state in ("pending", "running"),
         needs_person=status.activity == "blocked",
         created_at=status.created_at,
-        notes=(f"error: {status.error}",) if status.error else (),
+        notes=(*_spending(status), *_labelled({"error": status.error})),
         launch=status.id,
         activity=status.activity,
         dialog=status.dialog,
+        cost=spell_cost(status.usage, status.cost_is_estimate),
+        runs_command=status.state in ("pending", "running") and not status.activity,
     )
+
+
+def _limit(status: LaunchStatus | JobStatus) -> str:
+    until = status.limited_until
+    return f"limited until {spell_time(until, time.time())}" if until else ""
+
+
+def _spending(status: LaunchStatus | JobStatus | RunStatus) -> list[str]:
+    return _labelled({"usage": spell_usage(status.usage, status.cost_is_estimate)})
+
+
+def _labelled(facts: Mapping[str, str | None]) -> list[str]:
+    return [f"{label}: {text}" for label, text in facts.items() if text]
 
 
 def _short(run: RunStatus) -> str:

@@ -18,15 +18,17 @@ from textual.widgets import DataTable, Input, Static
 from muxcore.watch.actions import Action
 from muxcore.watch.rows import Row
 
-_STATE_WIDTH, _HOST_WIDTH, _NAME_WIDTH = 11, 10, 24
+_STATE_WIDTH, _HOST_WIDTH, _NAME_WIDTH, _COST_WIDTH = 11, 10, 24, 8
 _AROUND_DIALOG = 7  # rows of the answer box: its borders, title, line and hint
 _FAILURE = "#ff8787"  # a pure red is too dark to read once it is turned to grey
 _COLOURS = {
-    "green": ("running", "working", "idle", "done", "succeeded", "exited 0"),
-    "yellow": ("blocked", "parked", "interrupted", "unknown"),
+    "green": ("running", "working", "idle", "done", "merged", "succeeded", "exited 0"),
+    "yellow": ("blocked", "parked", "interrupted", "unknown", "limited"),
     "default": ("not started", "pending", "starting", "connecting"),
 }
 _OUTCOME_COLOURS = {"waiting": "default", "done": "green", "queued": "yellow", "unknown": "yellow"}
+# By the first character of a line.
+_DIFF_STYLES = {"+": "green", "-": _FAILURE, "@": "cyan", "d": "bold"}
 
 
 def at_once(*bindings: BindingType) -> list[BindingType]:
@@ -71,6 +73,8 @@ class Listing(DataTable[Text]):
         selected, position, scrolled = self.selected, self.cursor_row, self.scroll_y
         widths = {"": 1, "NAME": 0, "STATE": _STATE_WIDTH}
         widths |= {"HOST": _HOST_WIDTH} if self._with_hosts else {}
+        has_room = self.size.width - sum(widths.values()) > _NAME_WIDTH + _COST_WIDTH
+        widths |= {"COST": _COST_WIDTH} if has_room and any(row.cost for row in rows) else {}
         spare = self.size.width - sum(widths.values()) - len(widths) - 1  # gaps, and the scrollbar
         widths["NAME"] = _NAME_WIDTH if spare > _NAME_WIDTH + 12 else max(spare, 6)
         widths |= {"WHAT": spare - _NAME_WIDTH - 1} if spare > _NAME_WIDTH + 12 else {}
@@ -85,6 +89,7 @@ class Listing(DataTable[Text]):
                 "NAME": (name, "bold" if row.needs_person else ""),
                 "STATE": (row.state, _colour(row.state)),
                 "HOST": (row.host or "", ""),
+                "COST": (row.cost, ""),
                 "WHAT": (row.summary, ""),
             }
             self.add_row(*(_cell(cells[t][0], width, cells[t][1]) for t, width in widths.items()))
@@ -221,6 +226,26 @@ class MessageQuestion(Question):
         self._position = max(0, min(self._position + step, len(self._texts) - 1))
         self.line.value = self._texts[self._position]
         self.line.action_end()
+
+
+class DiffView(ModalScreen[bool]):
+    """Fills the screen, and gives whether the work is to be merged."""
+
+    BINDINGS: ClassVar = at_once(("m", "dismiss(True)"), ("escape,v,q,ctrl+c", "dismiss(False)"))
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._heading, self._diff = Static(text("Reading the diff...")), Static()
+
+    def compose(self) -> ComposeResult:
+        yield self._heading
+        yield VerticalScroll(self._diff)
+        yield Static(text("The arrows scroll. m merges, after asking. Esc goes back.", "dim"))
+
+    def show(self, heading: str, diff: str) -> None:
+        self._heading.update(text(heading, "bold"))
+        lines = (text(line, _DIFF_STYLES.get(line[:1], "")) for line in diff.split("\n"))
+        self._diff.update(Text("\n").join(lines))
 
 
 class _Statement(ModalScreen[bool]):

@@ -31,3 +31,12 @@ def test_a_dialog_is_answered_a_message_sent_and_the_answer_read(model, user, na
     terminal.press("q")
     terminal.sees("watch left with 0")
     assert user.status("fix")["state"] == "running"
+
+
+def test_a_jobs_conversation_and_cost_are_shown_after_its_end(model, user):
+    user.set_up_agent("claude", model)
+    user.run("muxcore add night --name fix --agent claude --prompt Hello --verify true --wait")
+    terminal = user.watch()
+    terminal.sees("fix done")
+    terminal.press("t", "Down")
+    terminal.sees("job r", "prompt: Hello", "answer: Echo: Hello", "tokens, ")

@@ -182,3 +182,30 @@ def test_a_launch_is_aborted_after_asking(user, terminal):
     assert user.status("nap")["state"] == "running"
     terminal.press("y")
     terminal.sees("Aborted: nap", "nap aborted")
+
+
+@tries("v", "m")
+def test_work_is_reviewed_and_merged_after_asking(user, terminal):
+    user.run(
+        "git init -qb main; git config user.name Ann; git config user.email ann@example.invalid\n"
+        "git commit -qm Start --allow-empty\n"
+        "muxcore add night --name fix --worktree fix/1 --wait -- sh -c 'echo [b]mine > new.txt'"
+    )
+    terminal.sees("fix done")
+    terminal.press("t", "Down")
+    terminal.sees("branch: fix/1")
+    (user.folder / "new.txt").write_text("a person's\n")
+    terminal.press("v")
+    terminal.sees("on fix/1: +1 -0", "+[b]mine")
+    terminal.press("m")
+    terminal.sees("Merge fix/1")
+    terminal.press("y")
+    terminal.sees("Failed: merging", "new.txt")
+
+    (user.folder / "new.txt").unlink()
+    terminal.press("m", "n", "m")
+    terminal.sees("Merge fix/1")
+    assert not (user.folder / "new.txt").exists()
+    terminal.press("y")
+    terminal.sees("Merged: ", "unchecked", "fix merged")
+    assert (user.folder / "new.txt").read_text() == "[b]mine\n"

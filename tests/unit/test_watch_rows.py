@@ -1,6 +1,9 @@
 """The order of the dashboard's rows."""
 
+import dataclasses
+
 from muxcore.model.documents import AttemptStatus, JobStatus, LaunchStatus, RunStatus
+from muxcore.model.usage import Usage
 from muxcore.watch.feed import Snapshot
 from muxcore.watch.rows import MOST_ENDED, arranged
 
@@ -59,3 +62,12 @@ def test_an_agent_that_was_ended_after_its_turn_reads_as_a_success():
     done = JobStatus("j", "done", None, None, None, (attempt,), (), None)
     *_, step = rows_of(run("r", "done", 2, done), launch("agent", "aborted", 1))
     assert (step.name, step.state) == ("j:step", "succeeded")
+
+
+def test_a_limited_job_shows_its_time_its_branch_and_its_cost():
+    facts = {"limited_until": 2e9, "usage": Usage(1200, 300, cost=0.4), "cost_is_estimate": True}
+    limited = dataclasses.replace(job("j", "running", "agent", "limited"), branch="fix/1", **facts)
+    _, row = rows_of(run("r", "running", 1, limited))
+    assert (row.state, row.needs_person, row.cost) == ("limited", False, "~$0.40")
+    assert row.summary.startswith("limited until 2033-05-1")
+    assert row.notes == ("branch: fix/1", "usage: 1.5k tokens, ~$0.40")

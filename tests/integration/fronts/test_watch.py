@@ -43,7 +43,7 @@ def test_it_follows_changes_and_output_after_listing_once(harness):
         await person.sees("1002")
         harness.allow("end")
         await person.until(lambda: person.rows == [("one", "exited 0")])
-        for word in ("attach", "send", "answer dialog", "retry", "abort", "quit"):
+        for word in ("attach", "send", "answer", "retry", "diff", "merge", "abort", "quit"):
             await person.until(lambda word=word: word in person.screen.split("\n")[-1])
 
     watch(act, [client := Counting()])
