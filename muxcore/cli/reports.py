@@ -19,6 +19,9 @@ _LAYOUTS = (
 )  # fmt: skip
 _COMMAND = re.compile(r"""`(muxcore (?:'[^']*'|"'"|[^`'])*)`""")
 _WORD = re.compile(rf"{_COMMAND.pattern}\S*|\S+")  # a command is never broken
+_STATES = (
+    "merged", "done", "parked", "blocked", "running", "interrupted", "not started", "aborted",
+)  # fmt: skip
 _LONGEST_NAME = 30
 _MOST_RUNS = 3
 
@@ -71,7 +74,7 @@ class _Page:
                 resume = hint("resume", run.id).strip("`")
                 calls.append(f"  {self._plans[run.id]} has work left, and no driver: {resume}")
         sections = [self._heading(), calls and [paint("Needs you", "parked"), *calls]]
-        for state in ("merged", "done", "running", "interrupted", "not started", "aborted"):
+        for state in _STATES:
             if groups[state]:
                 sections.append(self._group(state, groups[state], listing))
         if self._found.usage:
@@ -81,7 +84,7 @@ class _Page:
 
     def _heading(self) -> list[str]:
         counts = Counter(map(_state, self._found.jobs))
-        tally = ", ".join(f"{count} {state}" for state, count in counts.items()) or "no jobs"
+        tally = ", ".join(f"{counts[state]} {state}" for state in _STATES if counts[state])
         plans = ", ".join(self._plans.values())
         plans = plans if len(self._plans) <= _MOST_RUNS else f"{len(self._plans)} runs"
         return [f"{_cut(plans, max(self._width - len(tally) - 2, 12))}: {tally}"]
@@ -90,13 +93,14 @@ class _Page:
         """Why the job needs a person, and what to do, in about that many lines."""
         name, reason = self._name(job), _line(job.reason or job.state)
         commands = [safe(each) for each in _COMMAND.findall(job.action or "")]
-        retry = safe(hint("retry", job.ref)[1:-1])
-        command = commands[-1] if commands else retry
+        verb = "status" if (job.action or "").startswith("None:") else "retry"
+        fallback = safe(hint(verb, job.ref)[1:-1])
+        command = commands[-1] if commands else fallback
         if detail < 4:  # the step's name is the first thing that can be spared
             reason = re.sub(r"^step \S+ ", "", reason)
         if detail == 1:
             if job.state == "parked" and _width(command) > 0.6 * self._width:
-                command = retry
+                command = fallback
             room = max(self._width - _width(command) - 4, _width(name))
             return [f"  {_padded(_cut(f'{name}  {reason}', room), room)}  {command}"]
         notes = [] if commands or not job.action else [_line(job.action)]  # the plan's `on_park`
@@ -132,9 +136,11 @@ class _Page:
 
     def _columns(self, jobs: Sequence[JobReport]) -> Iterator[str]:
         cells = _aligned([(self._name(j), _changes(j, files=False), _cost(j)) for j in jobs], " ")
-        across = max(self._width // (_width(cells[0]) + 3), 1)
+        across = max((self._width + 1) // (_width(cells[0]) + 3), 1)
         for start in range(0, len(cells), across):
             yield f"  {'   '.join(cells[start : start + across])}".rstrip()
+        for reason, count in Counter(job.reason for job in jobs if job.reason).most_common(2):
+            yield _cut(f"  {count} of them: {_line(reason)}", self._width)
 
     def _name(self, job: JobReport) -> str:
         name = job.name if self._namesakes[job.name] == 1 else f"{self._plans[job.run]}:{job.name}"

@@ -14,8 +14,9 @@ from muxcore.testing import require, wait_until
 
 README = ROOT / "README.md"
 BLOCKS = re.findall(r"```(\w*)\n(.*?)```", README.read_text(), re.DOTALL)
-# A new block of shell needs a journey. `run_examples` takes the other two kinds.
-INSTALL, FIRST, START_TWO, ANSWER = (b for kind, b in BLOCKS if kind not in ("console", "python"))
+# A new block of shell needs a journey. `run_examples` takes console and Python blocks, and
+# `test_night.py` takes the plan and its report.
+INSTALL, FIRST, START_TWO, ANSWER = (block for kind, block in BLOCKS if kind == "sh")
 
 
 @pytest.mark.parametrize("installer", ["uv", "pipx"])
@@ -50,7 +51,9 @@ def test_two_agents_in_worktrees_call_back_and_answer(sandbox, model, user):
     user.set_up_agent("claude", model)
     state = json.loads(sandbox.read(".claude.json"))
     for name in ("parser", "docs"):
-        state["projects"][str(sandbox.home / name)] = {"hasTrustDialogAccepted": True}
+        state["projects"][str(sandbox.home / "work.worktrees" / name)] = {
+            "hasTrustDialogAccepted": True
+        }
     sandbox.write(".claude.json", json.dumps(state))
     sandbox.script("notify-send", 'echo "$1" >> ~/called')  # a stand-in for the desktop
     user.run(
@@ -62,7 +65,7 @@ def test_two_agents_in_worktrees_call_back_and_answer(sandbox, model, user):
     printed = user.run(ANSWER)
     assert "(parser) running, blocked" in printed
     assert printed.count("Echo: Sum up what you did\n") == 2
-    assert (sandbox.home / "parser/tested").exists()
+    assert (sandbox.home / "work.worktrees/parser/tested").exists()
 
 
 def test_any_command_from_the_shell_and_from_python(user):

@@ -1,19 +1,17 @@
 """Steps that name an agent, with each real one on the mock model."""
 
 import re
-from pathlib import Path
 
 import pytest
 from support.agent_stage import Stage, half_said
 from support.harness import Harness, stored
-from support.mock_model import Call, Fail, Run, Say
-from support.plans import git, job, kinds, repository, states
+from support.mock_model import Fail, Run
+from support.plans import job, kinds
 
 import muxcore
 from muxcore.testing import wait_until
 
 SLOW = 240
-MANUAL = Path(__file__).parents[3] / "docs/plans.md"
 PASSES_SECOND = "test -e checked || { touch checked; echo 'expected 3, got 4'; false; }"
 
 
@@ -28,31 +26,6 @@ def start(stage, **keys):
 
 def conversation(stage):
     return [prompt.replace("\u2060", "").strip() for prompt in stage.model.requests[-1].prompts]
-
-
-def test_the_manuals_first_plan_fixes_four_issues_in_four_worktrees(sandbox, model):
-    plan = re.search(r"```toml\n(.*?)```", MANUAL.read_text(), re.DOTALL)[1]
-    assert len(plan.splitlines()) <= 20
-    stage = Stage(sandbox, model, "claude")
-    stage.configure()
-    repo = repository(stage.work)
-    (repo / "Makefile").write_text('test:\n\t@test -e fixed || { echo "no $$PWD/fixed"; false; }\n')
-    git(repo, "add", "Makefile")
-    git(repo, "commit", "-qm", "Add a test")
-
-    def fix_only_when_told_why(request):
-        missing = re.search(r"^no (/.*)", request.prompts[-1], re.MULTILINE)
-        if missing and not request.after_tool:
-            return Call("Write", {"file_path": missing[1], "content": request.prompts[0]})
-        return Say("Done")
-
-    model.default = fix_only_when_told_why
-    run = muxcore.up(sandbox.write("work/plan.toml", plan))
-    assert set(states(run.wait(SLOW)).values()) == {"done"}, run.status()
-    for item in ("11", "12", "13", "14"):
-        fixed = sandbox.read(f"work.worktrees/fix/{item}/fixed")
-        assert fixed.strip() == f"Fix issue {item}"
-        assert kinds(run.job(f"issue-{item}")) == ["command", "verify", "continue", "verify"]
 
 
 @pytest.mark.sample(

@@ -166,3 +166,11 @@ def test_a_long_history_is_continued_without_repeating_a_step(fleet, harness):
     assert sorted(step for step, _ in fleet.noted()) == ["end", *names, "long"]
     listing = ["temporal", "workflow", "list", "--address", fleet.address]
     wait_until(lambda: subprocess.check_output(listing).count(b"ContinuedAsNew") > 1, "a listing")
+
+
+def test_after_is_met_by_a_parked_job_and_by_one_that_it_holds_back(fleet, harness):
+    fleet.start_worker("a", wait=False)
+    jobs = job("try-1", step("s", ["false"])), simple("try-2", needs=["try-1"]), simple("try-3")
+    plan = harness.plan(simple("last", after=["try-*"]), *jobs)
+    assert "2 done, 1 parked, 1 not started" in fleet.cli("run", plan).stdout
+    assert fleet.noted() == [("try-3", "a"), ("last", "a")]

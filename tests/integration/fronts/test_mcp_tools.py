@@ -13,7 +13,7 @@ import muxcore
 from muxcore.mcp.pages import PAGE
 from muxcore.testing import wait_until
 
-READERS = {"diff", "status", "wait", "logs", "capture", "events", "transcript"}
+READERS = {"diff", "report", "status", "wait", "logs", "capture", "events", "transcript"}
 WRITERS = {"clean", "launch", "ask", "send", "keys", "add", "up", "retry", "abort"}
 BAD_CALLS = [
     ("launch", {"command": "echo hi"}, "`command`"),
@@ -37,6 +37,7 @@ BAD_CALLS = [
     ("keys", {"ref": "editor", "keys": ["y"], "expect": " "}, "empty"),
     ("keys", {"ref": "editor", "keys": ["y"], "expect": "Proceed?"}, "nothing was pressed"),
     ("logs", {"ref": "editor", "tail": -1}, "`tail`"),
+    ("report", {"run": "editor"}, "not a run"),
     ("capture", {}, "'ref' is a required"),
     ("events", {"only": ["nonsense"]}, "nonsense"),
     ("events", {"after": 10**30}, "no event"),
