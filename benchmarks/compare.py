@@ -7,6 +7,7 @@ from fleet import fleet, remote
 from floods import floods, reading
 from growth import history, one_job, tenfold
 from launching import cold, fifty, gap, lag, startups, warm
+from merging import merges
 from playback import playback
 from resting import imports, memory, watching
 from talking import crowd, dialog, exits, send
@@ -16,7 +17,7 @@ MEASURES = {
     for measure in (
         *(startups, lag, cold, warm, fifty, gap),
         *(send, dialog, exits, crowd, records),
-        *(floods, reading, playback, history, one_job, tenfold),
+        *(floods, reading, playback, history, one_job, tenfold, merges),
         *(watching, memory, imports, remote, fleet),
     )
 }

@@ -142,7 +142,7 @@ def send(cli: Invocation, request: verbs.send.Send) -> int:
     with output.status_stands():
         cli.show(message, f"{message.id} {output.paint(message.state, message.state)}")
     run = message.deferred and cli.call(verbs.status.Status(to)).status
-    if isinstance(run, RunStatus) and not run.owner:
+    if isinstance(run, RunStatus) and run.state == "interrupted":
         output.note(f"the run has no driver. To deliver it: {hint('resume', run.id)}")
     if message.state == "delivered" or message.deferred:
         return 0

@@ -114,7 +114,9 @@ def ready_waiting_jobs(journal: Journal, run: RunRecord, plan: Plan | None) -> N
 
 def note_phase_to_retry(journal: Journal, job: JobRecord) -> None:
     """Before its launches are pruned, as they show whether its command had succeeded."""
-    if job.state == "aborted":
+    if job.merging:  # which holds commands and output
+        writer.replace(journal, job, merges.withdrawn(job))
+    elif job.state == "aborted":
         writer.change(journal, job, phase=_phase_to_retry(journal, job, None))
 
 

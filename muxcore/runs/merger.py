@@ -189,7 +189,8 @@ def after_step(context: Context, current: CurrentStep) -> JobRecord:
         agents = [agent_of(context.plugins, step) for step in definition.steps]
         if (position := merges.author(definition.steps, agents)) is not None:
             try:
-                if changes.is_untouched(worktree):
+                # What another job has merged from the same branch is no work of this job's.
+                if changes.is_untouched(worktree, merged_too=bool(job.merged)):
                     said = results.said_in(context, job, definition.steps[position].name)
                     return merges.unchanged(job, definition, position, endings.no_change(*said))
             except BadInput as error:

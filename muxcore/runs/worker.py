@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 
 from muxcore.agents import accounts
-from muxcore.errors import BackendError, BadInput
+from muxcore.errors import BackendError, BadInput, StorageError
 from muxcore.journal import events, launches, messages, new_id, runs, writer
 from muxcore.launches import evidence, panes
 from muxcore.launches.family import end_family, name_survivors
@@ -184,7 +184,7 @@ class Worker:
                     return True
             if at_work.take(action, current):
                 self._start(Dispatch(self._driven, current, "verify", None))
-        except (BadInput, BackendError, OSError) as error:
+        except (BadInput, BackendError, StorageError, OSError) as error:
             cause = f"is held up: {str(error).rstrip('.')}"
             with self._journal.transaction():  # the action may have written before it failed
                 job = self._journal.reread(current.job)

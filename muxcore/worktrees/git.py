@@ -46,7 +46,7 @@ class Result(NamedTuple):
 class Difference(NamedTuple):
     """A file that differs between two trees."""
 
-    status: str  # A, D, M, R or T
+    status: str  # A, C, D, M, R or T
     path: str
     old_path: str
     mode: str  # the new one
@@ -121,7 +121,7 @@ class Git(NamedTuple):
         found, entries = [], iter(self.entries(*words))
         for entry in entries:
             (_, mode, _, _, status), old_path = entry.split(), next(entries)
-            path = next(entries) if status[0] == "R" else old_path
+            path = next(entries) if status[0] in "CR" else old_path
             found.append(Difference(status[0], path, old_path, mode))
         return found
 

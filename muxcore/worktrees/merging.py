@@ -13,7 +13,7 @@ from pathlib import Path
 from muxcore.errors import BadInput, BadPlan
 from muxcore.model.keys import digest
 from muxcore.model.plans import JobDefinition
-from muxcore.worktrees import changes, contents, markers
+from muxcore.worktrees import changes, contents, markers, targets
 from muxcore.worktrees.git import Difference, Git, Repository, require
 from muxcore.worktrees.making import some
 from muxcore.worktrees.notes import Worktree
@@ -21,7 +21,7 @@ from muxcore.worktrees.notes import Worktree
 _OLDEST_GIT = (2, 36)  # for `git hook run`
 _COMMITS_AT_MOST = 3  # a hook may reformat what it is given, and refuse it the first time
 # Whatever the user's settings say, this makes a plain merge, and stashes nothing.
-_PLAIN = ("--ff", "--commit", "--no-edit", "--no-squash", "--no-autostash", "--no-overwrite-ignore")
+_PLAIN = ("--ff", "--commit", "--no-edit", "--no-squash", "--no-autostash")
 
 
 class Fault(Exception):
@@ -96,6 +96,8 @@ class Merge:
     def bring_in(self, tip: str) -> None:
         """A conflict is left in the files, where `commit_work` finds it."""
         git = self._git
+        targets.check_has_room(git, git.differences(git("merge-base", "HEAD", tip), tip))
+        git("add", "--all")  # the files are all committed, but the index may differ from them
         result = git.run("merge", "--quiet", *_PLAIN, "-m", self._catching_up(), tip)
         if result.status and not git.commit("MERGE_HEAD"):
             raise result.failure()
@@ -143,7 +145,7 @@ class Merge:
         self._worktree.note_more(squashed=[head] * self._squash)
         if git.commit(self._branch) == head:
             tip = landed
-            if self._squash:  # the branch keeps its own commits
+            if self._squash and landed != head:  # the branch keeps its own commits
                 tip = _commit(git, f"{head}^{{tree}}", [head, landed], self._catching_up())
             git("update-ref", "-m", "muxcore: merged", self._branch, tip, head)
         git("update-ref", "-d", self._keeper)
@@ -169,7 +171,7 @@ class Merge:
         git = self._git
         if not (since := git.run("merge-base", tip, "HEAD", theirs or "HEAD").output):
             raise BadInput(f"its branch has no history in common with {self._target}")
-        work = git.differences(since, tree, "--find-renames")
+        work = git.differences(since, tree, "--find-copies")
         self._check_conflicts(markers.added(git, since, work, is_merging=bool(theirs)), theirs)
         self._check_private_files(tip, work)
         self._check_submodules(work)
@@ -211,7 +213,7 @@ class Merge:
         source = Path(outer.run("rev-parse", "--show-toplevel").output or os.devnull)
         if not (source / contents.INCLUDE).is_file():
             return
-        names = {each.path for each in work if each.status in "AR"}
+        names = {each.path for each in work if each.status in "ACR"}
         if not self._squash:
             added = ("--format=", "--name-only", "--no-renames", "--diff-filter=A", f"{tip}..HEAD")
             names.update(self._git.entries("log", "-z", "--no-show-signature", *added))

@@ -93,7 +93,12 @@ def _check_is_clear(git: Git, coming: list[Difference]) -> None:
     edited = {entry[3:] for entry in git.entries("status", *options) if entry[1] != " "}
     if names := [each.path for each in coming if each.path in edited]:
         raise Obstacle(f"{place} has uncommitted changes to {some(names)}. Commit or stash them")
-    new = (each for each in coming if each.status in "AT")
+    check_has_room(git, coming)
+
+
+def check_has_room(git: Git, coming: list[Difference]) -> None:
+    """Raises `Obstacle` if a new file would take the place of one that git does not track."""
+    place, new = git.directory, (each for each in coming if each.status in "AT")
     if found := {name for each in new for name in _in_the_way(Path(place), each)}:
         ignores_case = git.run("config", "--bool", "core.ignoreCase").output == "true"
         fold = str.casefold if ignores_case else str

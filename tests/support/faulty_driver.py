@@ -1,11 +1,14 @@
 """The real command line, with one fault injected: faulty_driver.py FAULT VALUE WORD..."""
 
 import itertools
+import json
 import os
 import signal
 import sqlite3
+import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import muxcore_tmux.backend  # noqa: F401 (imported now, so that no fault is spent on imports)
 
@@ -14,6 +17,7 @@ import muxcore.cli.renderings
 import muxcore.runs.admission
 import muxcore.verbs.resume
 from muxcore.journal import Journal
+from muxcore.runs.worker import Worker
 from muxcore.system.processes import kernel
 
 EFFECTS = ("os.mkdir", "os.chmod", "os.remove", "os.rename", "os.truncate", "subprocess.Popen")
@@ -50,6 +54,35 @@ def kill_at_effect(number):
 
     before_each_write(count)
     sys.addaudithook(audit)
+
+
+def kill_in_merges(file):
+    """The file gives jobs the points of their merges at which to die. Each is met once.
+
+    A point is a word of a git command that has just started. Or it is a number, which counts the
+    writes, and the moments just before and just after each start of git.
+    """
+    merge, work, start = threading.local(), Worker.work, subprocess.Popen.__init__
+    victims = json.loads(Path(file).read_text())
+
+    def count(words=()):
+        if getattr(merge, "job", None) in victims and victims[merge.job] in (next(merge.n), *words):
+            del victims[merge.job]
+            Path(file).write_text(json.dumps(victims))
+            die()
+
+    def watched_work(worker, *, is_merging):
+        merge.job, merge.n = is_merging and worker._name, itertools.count()
+        return work(worker, is_merging=is_merging)
+
+    def watched_start(process, argv, **options):
+        count()
+        start(process, argv, **options)
+        count(argv if argv[0] == "git" else ())
+
+    Worker.work, subprocess.Popen.__init__ = watched_work, watched_start
+    before_each_write(lambda _: count())
+    sys.addaudithook(lambda event, _: event in ("os.rename", "os.remove") and count())
 
 
 def kill_at_statement(number):

@@ -4,7 +4,7 @@ import json
 import subprocess
 
 import pytest
-from support.plans import commit, git, repository, step
+from support.plans import commit, git, held, job, repository, step
 from support.project import Project
 
 import muxcore
@@ -347,6 +347,12 @@ def test_a_merged_job_is_sent_back_and_merged_again(project, harness, squash, is
     assert project.then("send", "j", "Why?").merged == again.merged
 
 
+def test_an_earlier_runs_merge_does_not_hide_that_a_job_changed_nothing(project, harness):
+    assert project.run(project.agent_job("j", "touch new"))["j"].state == "done"
+    assert harness.cli("run", "--fresh", harness.path).returncode == 1
+    assert "changed nothing" in project.jobs()["j"].reason
+
+
 def test_a_message_holds_a_merge_back(project, harness):
     job = project.agent_job("j", "touch wrong", "mv wrong right", verify=HELD_IN_MERGE)
     driver = harness.drive("run", harness.plan(job), until="merging")
@@ -395,6 +401,18 @@ def test_a_launchs_worktree_is_merged_where_it_started(project, harness):
     assert (project.files("release"), project.files()) == (["new", "tracked"], ["tracked"])
     assert muxcore.clean().removed
     assert [job.state for job in muxcore.merge("fix")] == ["done"]
+
+
+def test_a_job_of_an_aborted_or_pruned_run_is_merged_and_starts_no_other(project, harness):
+    finished = [project.job(name, f"touch {name}", merge=None) for name in "ab"]
+    harness.plan(*finished, job("held", held("held")), job("never"))
+    harness.drive(until="held")
+    harness.run().abort()
+    assert project.merge(project.ref("a"))[0] == 0
+    harness.run().wait(60)
+    assert harness.cli("prune", "--close", harness.path).returncode == 0
+    assert project.merge(project.ref("b"))[0] == 0
+    assert (project.files(), harness.log()) == (["a", "b", "tracked"], ["held"])
 
 
 def test_a_job_with_steps_left_is_not_merged(project, harness):
