@@ -4,20 +4,20 @@ import contextlib
 import os
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from muxcore.agent_protocol import AgentProcess, Conversation, Keystrokes, Observation
 from muxcore.agent_toolkit import (
     INVISIBLE,
-    began_with,
     is_program,
     is_slash_command,
     option,
-    shown,
     unrecognised,
+    without_options,
 )
+from muxcore.entries import Prompt
 from muxcore.screen import Screen
-from muxcore_opencode import PACKAGE, database, log, screens, transcript
+from muxcore_opencode import PACKAGE, database, log, permissions, screens, transcript
 from muxcore_opencode.database import Session, Unreadable
 
 _SUBCOMMANDS = {"acp", "agent", "auth", "completion", "db", "debug", "export", "github", "import"}
@@ -29,15 +29,13 @@ _ERASE = "\x15\x7f"  # a line, and the break before it
 _LAG = 30.0  # seconds, at most
 _STARTUP = 30.0  # seconds, on a busy machine
 _PAUSE = 0.1  # it takes a paste in the background
-_RECENT_MESSAGES = 20
-_RECENT_SESSIONS = 30
+_LABEL = re.compile(r".* \([0-9a-f]{8}\)")
 
 
 class OpenCode:
     resumes_without_prompt = True
-    mark = staticmethod(transcript.mark)
-    turns = staticmethod(transcript.turns)
-    judge = staticmethod(transcript.judge)
+    read = staticmethod(transcript.read)
+    grant = staticmethod(permissions.grant)
 
     def recognises(self, argv: Sequence[str]) -> bool:
         return (
@@ -47,10 +45,14 @@ class OpenCode:
         )
 
     def observe(self, process: AgentProcess, screen: Screen) -> Observation:
-        if _is_one_shot(process.argv):
-            return Observation("working")
-        seen = screens.read(screen)
-        if seen.activity in ("idle", "unknown") and _has_new_prompt(process):
+        seen = Observation("working") if _is_one_shot(process.argv) else screens.read(screen)
+        if not (turn := process.turn) or turn.state != "working":
+            seen = seen._replace(limit=None)  # the screen lags behind the database
+        elif seen.activity == "working":
+            logged, shown = log.limit(process), seen.limit  # one has all the words, one the time
+            both = logged and shown and logged._replace(until=shown.until)
+            return seen._replace(limit=both or logged or shown)
+        elif seen.activity != "blocked" and time.time() < (turn.began or 0) + _LAG:
             return Observation("working", box=seen.box)
         return unrecognised(process, _STARTUP) if seen.activity == "unknown" else seen
 
@@ -63,13 +65,25 @@ class OpenCode:
         return Keystrokes(text, _PAUSE, is_command, _ERASE)
 
     def transcript(self, process: AgentProcess) -> str | None:
-        path = database.location(process.env)
-        found = log.last_session(process.family)
-        if not found and option(process.argv, "--fork") is None:
-            found = option(process.argv, "-s", "--session")
-        with contextlib.suppress(Unreadable):
-            return str(Session(path, found).root()) if found else _on_screen(process, path)
+        files = log.open_files(process.family)
+        found = log.last_session(files)
+        if not (found or process.transcript):
+            if _LABEL.fullmatch(title := option(process.argv, "--title") or ""):
+                return _titled(_sessions(process, process.started_at - _STARTUP), title)
+            if option(process.argv, "--fork") is None:
+                found = option(process.argv, "-s", "--session")
+        held = {path for path, _ in files}
+        for path in database.locations(process.env) if found else ():
+            if os.path.realpath(path) in held:
+                with contextlib.suppress(Unreadable):
+                    return str(Session(path, found or "").root())
         return None
+
+    def candidates(self, process: AgentProcess, since: float) -> Iterable[str]:
+        return map(str, _sessions(process, since))
+
+    def conversation_id(self, transcript: str) -> str:
+        return Session.parse(transcript).id
 
     def start(self, conversation: Conversation, prompt: str | None) -> Sequence[str]:
         if conversation.interactive:
@@ -79,49 +93,49 @@ class OpenCode:
         return _one_shot([*conversation.args, *([] if has_title else [title])], prompt)
 
     def resume(self, conversation: Conversation, prompt: str) -> Sequence[str]:
-        args = [*conversation.args, "--session", Session.parse(conversation.transcript or "").id]
+        args = without_options(conversation.args, "-s", "--session", "--command", "--prompt")
+        args = [word for word in args if word not in ("-c", "--continue", "--fork")]
+        args += ["--session", self.conversation_id(conversation.transcript or "")]
         # Interactively, it ignores --prompt when it is given a session.
         return _interactive(args, None) if conversation.interactive else _one_shot(args, prompt)
 
     def find_transcript(self, conversation: Conversation, prompt: str, since: float) -> str | None:
         """OpenCode chooses its own ids, so this goes by the title, or else the first prompt."""
-        with contextlib.suppress(Unreadable):
-            titles = database.sessions(database.location(conversation.env), conversation.cwd, since)
-            found = [each for each, title in titles.items() if title.endswith(_label(conversation))]
-            found = found[:1] or [
-                each
-                for each in titles
-                if began_with(transcript.turns(str(each), None), prompt, since)
-            ]
-            return str(found[0]) if len(found) == 1 else None
-        return None
+        titles = database.sessions(conversation.env, _directory(conversation), since)
+        if titled := _titled(titles, _label(conversation)):
+            return titled
+        found = [each for each in map(str, titles) if _began_with(each, prompt, since)]
+        return found[0] if len(found) == 1 else None
 
 
 def _is_one_shot(argv: Sequence[str]) -> bool:
     return "run" in argv[1:2] and option(argv, "-i", "--interactive") is None
 
 
-def _has_new_prompt(process: AgentProcess) -> bool:
-    """The screen shows a turn some time after the database does."""
-    if not (found := log.last_session(process.family)):
+def _directory(of: AgentProcess | Conversation) -> str:
+    """The one that its command names, unless it has moved there already."""
+    argv = of.argv if isinstance(of, AgentProcess) else ["opencode", *of.args]
+    project = os.path.join(of.cwd, option(argv, "--dir") or "".join(argv[1:2]))
+    has_project = option(argv, "--dir") or not _is_one_shot(argv)
+    is_waiting = isinstance(of, Conversation) or not of.family
+    return project if has_project and is_waiting and os.path.isdir(project) else of.cwd
+
+
+def _sessions(process: AgentProcess, since: float) -> dict[Session, str]:
+    return database.sessions(process.env, _directory(process), since)
+
+
+def _titled(titles: dict[Session, str], ending: str) -> str | None:
+    return next((str(each) for each, title in titles.items() if title.endswith(ending)), None)
+
+
+def _began_with(session: str, prompt: str, since: float) -> bool:
+    first = next(
+        (each for each in transcript.read(session, None) if isinstance(each, Prompt)), None
+    )
+    if not first or (first.time or 0) < since:
         return False
-    since = max(process.started_at, time.time() - _LAG)
-    with contextlib.suppress(Unreadable):
-        session = Session(database.location(process.env), found)
-        turns = transcript.turns_of(session.messages(after=int(since * 1000), last=2))
-        return bool(turns) and turns[-1].state == "working"
-    return False
-
-
-def _on_screen(process: AgentProcess, path: str) -> str | None:
-    """The terminal's title has the start of the session's, unless no session is open yet."""
-    if not process.screen or process.screen.title == "OpenCode":
-        return None
-    project = os.path.join(process.cwd, *process.argv[1:2])
-    directory = project if os.path.isdir(project) else process.cwd
-    sessions = [*database.sessions(path, directory, 0)][:_RECENT_SESSIONS]
-    recent = {str(each): each.messages(last=_RECENT_MESSAGES) for each in sessions}
-    return shown(process.screen, {name: transcript.turns_of(recent[name]) for name in recent})
+    return first.text.replace(INVISIBLE, "").split() == prompt.split()
 
 
 def _label(conversation: Conversation) -> str:

@@ -4,9 +4,12 @@ import contextlib
 import json
 import os
 import sqlite3
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote
+
+Fields = dict[str, Any]
 
 
 class Unreadable(Exception):
@@ -14,9 +17,10 @@ class Unreadable(Exception):
 
 
 class Message(NamedTuple):
-    created: float  # seconds since the epoch
-    fields: dict[str, Any]
-    parts: list[dict[str, Any]]
+    created: int  # milliseconds since the epoch
+    id: str
+    fields: Fields  # empty if they cannot be read
+    parts: dict[str, Fields]  # by their ids
 
 
 class Session(NamedTuple):
@@ -42,59 +46,75 @@ class Session(NamedTuple):
         )
         return self._replace(id=rows[0][0]) if rows else self
 
-    def last_time(self) -> int | None:
-        sql = "SELECT max(time_created) FROM message WHERE session_id = ?"
-        [[milliseconds]] = _query(self.database, sql, self.id)
-        return milliseconds if isinstance(milliseconds, int) else None
+    def created(self) -> int:
+        match _query(self.database, "SELECT time_created FROM session WHERE id = ?", self.id):
+            case [[int(milliseconds)]]:
+                return milliseconds
+        raise Unreadable("there is no such session")
 
-    def messages(self, after: int = 0, last: int = -1) -> list[Message]:
-        """Messages, oldest first: those `after` a time in milliseconds, or the `last` few."""
-        rows = _query(
-            self.database,
-            "SELECT chosen.id, chosen.time_created / 1000.0, chosen.data, part.data"
-            " FROM (SELECT * FROM message"
-            " WHERE session_id = ? AND time_created > ? ORDER BY time_created DESC, id DESC"
-            " LIMIT ?) AS chosen LEFT JOIN part ON part.message_id = chosen.id"
-            " ORDER BY chosen.time_created, chosen.id, part.id",
-            *(self.id, after, last),
-        )
-        found: dict[str, Message] = {}
-        for name, created, fields, part in rows:
-            if name not in found:
-                found[name] = Message(created, _object(fields), [])
-            if part is not None:
-                found[name].parts.append(_object(part))
-        return list(found.values())
+    def messages(self, after: Sequence[object]) -> Iterator[Message]:
+        """Those after a message's time and id, oldest first, and one at a time."""
+        with _connected(self.database) as connection:
+            for created, name, fields in connection.execute(
+                "SELECT time_created, id, data FROM message WHERE session_id = ?"
+                " AND (time_created, id) > (?, ?) ORDER BY time_created, id",
+                (self.id, *after),
+            ):
+                sql = "SELECT id, data FROM part WHERE message_id = ? ORDER BY id"
+                parts = {part: _object(data) for part, data in connection.execute(sql, [name])}
+                yield Message(created, name, _object(fields), parts)
+
+    def last_fields(self) -> Fields:
+        sql = "SELECT data FROM message WHERE session_id = ? ORDER BY time_created DESC LIMIT 1"
+        rows = _query(self.database, sql, self.id)
+        return _object(rows[0][0]) if rows else {}
 
 
-def location(env: Mapping[str, str]) -> str:
+def folder(env: Mapping[str, str]) -> Path:
     home = env.get("HOME") or os.path.expanduser("~")
-    data = env.get("XDG_DATA_HOME") or os.path.join(home, ".local/share")
-    return os.path.join(data, "opencode", env.get("OPENCODE_DB") or "opencode.db")
+    return Path(env.get("XDG_DATA_HOME") or os.path.join(home, ".local/share"), "opencode")
 
 
-def sessions(database: str, directory: str, since: float) -> dict[Session, str]:
+def locations(env: Mapping[str, str]) -> list[str]:
+    """A build from source has a database of its own, which is named after its channel."""
+    if name := env.get("OPENCODE_DB"):
+        return [str(folder(env) / name)]
+    return sorted(map(str, folder(env).glob("opencode*.db")))
+
+
+def sessions(env: Mapping[str, str], directory: str, since: float) -> dict[Session, str]:
     """A directory's conversations that have changed since then, newest first, with their titles."""
-    rows = _query(
-        database,
-        "SELECT id, title FROM session WHERE directory = ? AND parent_id IS NULL"
-        " AND time_updated >= ? ORDER BY time_updated DESC",
-        *(os.path.realpath(directory), since * 1000),
-    )
-    return {Session(database, name): str(title) for name, title in rows}
+    found = {}
+    for database in locations(env):
+        with contextlib.suppress(Unreadable):
+            rows = _query(
+                database,
+                "SELECT id, title FROM session WHERE directory = ? AND parent_id IS NULL"
+                " AND time_updated >= ? ORDER BY time_updated DESC",
+                *(os.path.realpath(directory), int(since * 1000)),
+            )
+            found |= {Session(database, name): str(title) for name, title in rows}
+    return found
 
 
-def _query(database: str, sql: str, *parameters: object) -> list[Any]:
+@contextlib.contextmanager
+def _connected(database: str) -> Iterator[sqlite3.Connection]:
     address = f"file:{quote(os.fsencode(database))}?mode=ro"
     try:
         with contextlib.closing(sqlite3.connect(address, uri=True, timeout=1)) as connection:
-            return connection.execute(sql, parameters).fetchall()
+            connection.text_factory = lambda data: data.decode(errors="replace")
+            yield connection
     except (sqlite3.Error, ValueError, OverflowError) as error:
         raise Unreadable(error) from error
 
 
-def _object(text: str) -> dict[str, Any]:
+def _query(database: str, sql: str, *parameters: object) -> list[Any]:
+    with _connected(database) as connection:
+        return connection.execute(sql, parameters).fetchall()
+
+
+def _object(text: str) -> Fields:
     with contextlib.suppress(ValueError, TypeError, RecursionError):
         if isinstance(value := json.loads(text), dict):
             return value
-    raise Unreadable("a message is not a JSON object")
+    return {}

@@ -1,38 +1,58 @@
 """Reads OpenCode's screen.
 
-Its input box has a bar on the left and a line below. A permission request or a question takes the
-box's place, and keeps the bar. A menu is drawn on top of everything, and takes the cursor.
+Its input box has a bar on the left, and a line below unless the theme is transparent.
+A permission request or a question takes the box's place, and keeps the bar. A menu is drawn on top
+of everything, and takes the cursor.
 """
 
 import itertools
 import re
+import time
 
 from muxcore.agent_protocol import Observation
 from muxcore.agent_toolkit import dialog
+from muxcore.entries import Limit
 from muxcore.screen import Screen
 
 _BOTTOM = re.compile(r" *(╹▀+)")
-_BUSY = re.compile(r"[■⬝]{4}|\[⋯\]|\besc (again to )?interrupt")
+_BUSY = re.compile(r"^ *[■⬝]|\[⋯\]|\besc (again to )?interrupt|#\d+\]")
+_FOOTER = re.compile(rf"{_BUSY.pattern}|\bcommands\b|exit shell mode")
+_RETRY = re.compile(r"retrying (?:in (.*?) )?attempt #")
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _REQUEST = re.compile(r"△ |\besc dismiss\b|\benter confirm\b")
 _MENU_TITLE = re.compile(r"(\S+(?: \S+)*) {3,}esc(?:/enter)?(?= {2}|$)")
 _MARGIN = 3  # from the bar to the text
+_NARROWEST = 70  # of a box that has the sidebar beside it
 
 
 def read(screen: Screen) -> Observation:
     rows = screen.rows
     bottoms = [number for number, row in enumerate(rows) if _BOTTOM.match(row)]
-    if bottoms and (seen := _read_box(screen, bottoms[-1])):
+    if bottoms:
+        row = rows[bottoms[-1]]
+        seen = _read_box(screen, bottoms[-1], row.index("╹"), row.rindex("▀") + 1)
+    else:
+        seen = None if _request(rows) else _read_open_box(screen)
+    if seen:
         return seen
     if lines := _menu(rows) or ([] if bottoms else _request(rows)):
         return dialog(lines)
     return Observation("unknown")
 
 
-def _read_box(screen: Screen, bottom: int) -> Observation | None:
+def _read_open_box(screen: Screen) -> Observation | None:
+    """With no line below it, the box is the lowest thing with a bar, and the footer follows it."""
+    rows = screen.rows
+    last = max((number for number, row in enumerate(rows) if _has_bar(row)), default=len(rows))
+    if not any(map(_FOOTER.search, rows[last + 2 :])):
+        return None
+    left = rows[last].index("┃")
+    return _read_box(screen, last + 1, left, left + _NARROWEST)
+
+
+def _read_box(screen: Screen, bottom: int, left: int, right: int) -> Observation | None:
     """None unless the cursor is in the box. Its last two rows are a gap and the model's name."""
     rows, (row, column) = screen.rows, screen.cursor
-    left = rows[bottom].index("╹")
-    right = rows[bottom].rindex("▀") + 1  # a sidebar may follow
     box = [line[left:right] for line in rows[max(0, row - 1) : bottom]]
     if len(box) < 4 or column < left + _MARGIN or not all(line.startswith("┃") for line in box):
         return None
@@ -47,7 +67,19 @@ def _read_box(screen: Screen, bottom: int) -> Observation | None:
         "working" if is_working else "idle",
         box="empty" if is_empty else "filled",
         takes_prompt=not is_working,  # in a turn, a dialog could open and take the Enter
+        limit=_limit(rows[bottom + 1 :]),
     )
+
+
+def _limit(footer: list[str]) -> Limit | None:
+    """It counts down to its next try, as in "1h 5m" or "~2 days". A long error wraps."""
+    text = " ".join(row.strip().split("   ")[0] for row in footer)
+    if not (retry := _RETRY.search(text)):
+        return None
+    amounts = re.findall(r"(\d+) ?([smhdw])", retry[1] or "")
+    wait = sum(int(amount) * _SECONDS[unit] for amount, unit in amounts)
+    words = re.sub(r"[■⬝]+|\[⋯\]", " ", text[: retry.start()]).strip(" [")
+    return Limit(words, until=time.time() + wait if wait else None)
 
 
 def _menu(rows: list[str]) -> list[str]:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 
 from support.dialects import chat
 from support.mock_model import Ask, Delegate, Run, Write
@@ -19,25 +20,50 @@ DIALOGS = {
 INTERRUPT = ("Escape", "Escape")
 CLEAR = ("C-c",)
 QUIT = "/exit"
+FEATURES = {"subagents", "compaction", "reset time", "read", "edit", "allow"}
+
+_MODEL, _CONTEXT = "gpt-4.1", 200_000
+_database = {}  # the files of a new one
 
 
 def configure(sandbox, model, trusted=True):
     require("opencode")
-    chat.CLIENT = chat.Client(_call, _is_compaction, context=1_000_000)
+    chat.CLIENT = chat.Client(_call, _is_compaction, _CONTEXT, _is_prompt)
     provider = {
         "npm": "@ai-sdk/openai-compatible",
         "options": {"baseURL": f"{model.url}/v1", "apiKey": "made-up"},
-        "models": {"stand-in": {}},
+        "models": {_MODEL: {"limit": {"context": _CONTEXT, "output": 32_000}}},
     }
     settings = {
         "autoupdate": False,
         "enabled_providers": ["local"],
-        "model": "local/stand-in",
+        "model": f"local/{_MODEL}",
         "permission": {"bash": "ask"},
         "provider": {"local": provider},
     }
     sandbox.write(".config/opencode/opencode.json", json.dumps(settings))
     os.environ["OPENCODE_DISABLE_MODELS_FETCH"] = "1"
+    _make_database(sandbox.home / ".local/share/opencode")
+
+
+def after_delegating(answer):
+    return [answer]
+
+
+def _make_database(folder):
+    """As on a machine where it has run before. Two that make the database at once can both fail."""
+    if (folder / "opencode.db").exists():
+        return
+    if not _database:
+        subprocess.run(["opencode", "db", "SELECT 1"], check=True, capture_output=True)
+        _database.update({path.name: path.read_bytes() for path in folder.glob("opencode.db*")})
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, content in _database.items():
+        (folder / name).write_bytes(content)
+
+
+def _is_prompt(text):
+    return not text.startswith(("What did we do so far?", "Continue if you have next", "<task "))
 
 
 def _call(reply):
