@@ -80,10 +80,11 @@ def having_logged(transcript, *messages):
     database, session = transcript.split("#")
     (path := Path(database).parent / "log/opencode.log").parent.mkdir(exist_ok=True)
     line = "timestamp=2026-01-01T00:00:00Z level=INFO run={} message={} session.id={} step=0\n"
-    with open(database), open(path, "a") as own, open(path, "a") as other:
+    with open(database), open(path, "a") as own:
         for message in ("loop", *messages):
             print(line.format("a", message, session), end="", file=own, flush=True)
-            print(line.format("b", "loop", "ses_other"), end="", file=other, flush=True)
+            with open(path, "a") as other:
+                other.write(line.format("b", "loop", "ses_other"))
         yield
 
 
