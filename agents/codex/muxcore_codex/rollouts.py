@@ -18,7 +18,10 @@ _CONTEXT = ("session_meta", "world_state")  # what comes before a prompt
 
 # Current models call their tools from a script, and the others call them directly.
 _TARGET = re.compile(r'\bcmd"?: *("(?:[^"\\]|\\.)*")|\*\*\* (\w+ File: [^\n\\]+)')
-_SCRIPT_HEADING = re.compile(r"\AScript \w+\nWall time .*\nOutput:\n")
+_WRAPPING = re.compile(
+    r"\A(?:Script|Chunk ID:) (?:.*\n){2,4}?Output:\n"
+    r'|{"chunk_id":[^{}]*?"output":("(?:[^"\\]|\\.)*+")}'
+)
 _STILL_RUNNING = re.compile(
     r'(?:"wall_time_seconds":[\d.e-]+,"session_id":|seconds\nProcess running with session ID )(\d+)'
 )
@@ -170,14 +173,14 @@ class _Reader:
                 if not memory.get("may_go_on"):
                     yield self._prompt(f"/goal {goal}")
             case {"type": "custom_tool_call_output" | "function_call_output"}:
-                text = _SCRIPT_HEADING.sub("", text_of(item.get("output")))
+                text = text_of(item.get("output"))
                 may_be_confined = memory.get("is_confined") and not memory.get("has_run")
                 if found := _REJECTED.search(text):
                     yield entries.Denial(found[1] or found[2], id=call)
                 elif may_be_confined and (found := _CONFINED.search(text)):
                     yield entries.Denial(found[0], id=call)
                 else:
-                    yield entries.ToolResult(text, id=call)
+                    yield entries.ToolResult(_WRAPPING.sub(_printed, text), id=call)
                 for name in _STILL_RUNNING.findall(text):
                     yield from self._backgrounded(name, memory.get("call", ""))
 
@@ -219,6 +222,14 @@ def _spent(record: Fields) -> entries.Spent:
     new = usage["input_tokens"] - (read or 0) - (written or 0)
     model, name = record.get("model"), record.get("response_id")
     return entries.Spent(new, usage["output_tokens"], read, written, model=model, id=name)
+
+
+def _printed(wrapping: re.Match[str]) -> str:
+    """What a command printed, without the figures that Codex puts around it."""
+    try:
+        return str(json.loads(wrapping[1] or '""'))
+    except ValueError:  # Codex has cut a part out
+        return wrapping[1]
 
 
 def _summary(call: Fields) -> str:

@@ -95,9 +95,12 @@ def _edges(screen: Screen) -> tuple[int, int] | None:
 
 
 def _notice(screen: Screen, pattern: re.Pattern[str]) -> re.Match[str] | None:
-    """A match among the rows just above the box."""
+    """Among the rows just above the box. A notice is dim, unlike an answer that quotes it."""
     first, _ = _edges(screen) or (0, 0)
-    return next(filter(None, map(pattern.match, screen.rows[max(0, first - 5) : first])), None)
+    for index in range(max(0, first - 5), first):
+        if (found := pattern.match(screen.rows[index])) and screen.cells[index][2].dim:
+            return found
+    return None
 
 
 def _footer(screen: Screen) -> list[str]:

@@ -13,6 +13,7 @@ from support import recordings, records
 
 from muxcore import BadInput
 from muxcore.agent_protocol import Conversation, Permissions, Turn
+from muxcore.entries import ToolResult
 from muxcore.screen import Screen
 from muxcore.testing.agent_suite import AgentSuite
 
@@ -104,6 +105,9 @@ class TestCodex(AgentSuite):
 
     def test_it_counts_background_commands(self, agent, process):
         assert agent.observe(process, SCREENS["background"]).background == 1
+        shown = SCREENS["background"]
+        quoted = dataclasses.replace(shown, styled="\n".join(shown.rows))
+        assert agent.observe(process, quoted).background is None
 
     def test_its_transcript_is_the_open_rollout_with_the_last_turn(self, agent, process, sandbox):
         lock, mine = add_thread(sandbox, 1, up_to('"slow"'))
@@ -240,6 +244,14 @@ def test_a_subagent_whose_end_is_only_in_its_own_rollout_is_over(name):
 @pytest.mark.parametrize(("name", "kind"), [("leaves", "subagent"), ("denied", "command")])
 def test_work_that_exec_cuts_off_has_not_ended(name, kind):
     assert [work.kind for work in fold_of(name).work] == [kind]
+
+
+def test_a_result_is_what_the_command_printed(tmp_path):
+    text = recorded("denied").read_text().replace("Read-only file system", "No room")
+    (tmp_path / "t").write_text(text)
+    entries = Codex().read(str(tmp_path / "t"), None)
+    results = [entry.text for entry in entries if isinstance(entry, ToolResult)]
+    assert results == ["touch: cannot touch 'x': No room\n", ""]
 
 
 def test_denials_name_what_was_tried():

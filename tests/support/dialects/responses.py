@@ -11,7 +11,7 @@ import uuid
 from support.dialects import Request, event
 from support.mock_model import Ask, Background, Call, Delegate, LockOut, Refuse, Run, Say, Write
 
-_ADDITIONS = re.compile(r"<[a-z_]+[ >]|# AGENTS\.md|Another language model started")
+_ADDITIONS = re.compile(r"<[a-z]+_\w+[ >]|# AGENTS\.md|Another language model started")
 _COMPACTION = "CONTEXT CHECKPOINT COMPACTION"
 _FULL_CONTEXT = 490_000
 
