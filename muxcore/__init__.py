@@ -44,6 +44,7 @@ if TYPE_CHECKING:
     from muxcore.hookspecs import hookimpl
     from muxcore.model.documents import (
         Answer,
+        Answered,
         Index,
         JobStatus,
         LaunchStatus,
@@ -76,7 +77,8 @@ if TYPE_CHECKING:
 
 __version__ = "0.2.0"
 __all__ = [
-    "PROTOCOL_VERSION", "Answer", "Attaches", "Backend", "BackendError", "BackendSpec", "BadInput",
+    "PROTOCOL_VERSION", "Answer", "Answered",
+    "Attaches", "Backend", "BackendError", "BackendSpec", "BadInput",
     "BadPlan", "BadPlugin", "Captures", "Cleaned", "Client", "CorruptState", "CurrentCommand",
     "EntersLines", "Event", "FindsPanes", "Index", "Job", "JobReport", "JobStatus", "Launch",
     "LaunchFailed", "LaunchStatus", "Log", "Message", "MuxcoreError", "NoMatch", "NoOutcome",

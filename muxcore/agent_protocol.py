@@ -44,6 +44,32 @@ class AgentProcess:
     work: Sequence[WorkBegan] = ()  # begun in the background, and not recorded as ended
 
 
+class Choice(NamedTuple):
+    """One option of a dialog, as the screen shows it."""
+
+    label: str  # without its number, its check box or its description
+    selected: bool = False
+    means: Literal["yes", "no"] | None = None  # "yes" allows this one action, and nothing later
+    text: Literal["needed", "optional"] | None = None  # it takes a free-text answer
+    ticked: bool | None = None  # for a check box, which confirming ticks or clears
+    number: int | None = None  # as shown. It orders a list that scrolls, and is never pressed
+    shortcut: str | None = None  # a key that picks it, for an option that cannot be selected
+
+
+class Menu(NamedTuple):
+    """A dialog's options. Keys have the names that `muxcore keys` takes."""
+
+    choices: Sequence[Choice]  # those in sight
+    question: str = ""  # the dialog's text above them, which tells it from another dialog
+    is_cut: bool = False  # some of the question may be out of sight
+    scrolls: bool = False  # some choices may be
+    typed: str | None = None  # what a field for text holds, while that field has the keyboard
+    back: str = "Up"
+    forward: str = "Down"
+    confirm: str = "Enter"
+    edit: str | None = None  # opens the selected choice's field, if selecting it does not
+
+
 class Observation(NamedTuple):
     activity: Activity
     dialog: str | None = None  # its text, when the activity is "blocked"
@@ -57,6 +83,7 @@ class Observation(NamedTuple):
     # Processes that discard their turn on SIGTERM. To stop them, muxcore sends SIGKILL at once.
     kill_at_once: Sequence[int] = ()
     locked_out: str | None = None  # the words of a failed log-in that the record does not have
+    menu: Menu | None = None  # the dialog's options, from which `answer` picks
 
 
 class Keystrokes(NamedTuple):

@@ -131,6 +131,7 @@ class _PaneHolder(_Handle[Blocking]):
     diff_pages = _iterating(muxcore.Launch.diff_pages)
     send = _plain(muxcore.Launch.send)
     ask = _plain(muxcore.Launch.ask)
+    answer = _plain(muxcore.Launch.answer)
     keys = _plain(muxcore.Launch.keys)
 
 

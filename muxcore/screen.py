@@ -15,6 +15,7 @@ class Cell(NamedTuple):
     dim: bool = False
     reverse: bool = False
     colour: str = ""  # the foreground's SGR arguments, such as "31" or "38;5;8"; "" by default
+    background: str = ""  # likewise, such as "41"
 
 
 @dataclass(frozen=True)
@@ -63,4 +64,6 @@ def _restyled(style: Cell, arguments: str) -> Cell:
             style = style._replace(reverse=code == "7")
         elif re.match(r"[39]\d\b", code):
             style = style._replace(colour="" if code == "39" else re.sub(":+", ";", code))
+        elif re.match(r"(4|10)\d\b", code):
+            style = style._replace(background="" if code == "49" else re.sub(":+", ";", code))
     return style

@@ -7,6 +7,7 @@ import contextlib
 import dataclasses
 import functools
 import logging
+import os
 import time
 from typing import NamedTuple
 
@@ -17,12 +18,15 @@ from muxcore.context import Context
 from muxcore.entries import End, WorkEnded
 from muxcore.errors import BackendError, BadPlugin, Refused, StorageError
 from muxcore.hints import hint
-from muxcore.journal import writer
+from muxcore.journal import launches, writer
 from muxcore.launches import panes
 from muxcore.launches.evidence import ask_to_stop, reconcile
 from muxcore.launches.family import skip_grace
 from muxcore.launches.folder import TIME_LIMIT, LaunchFolder
+from muxcore.model import menus
+from muxcore.model.advice import for_dialog
 from muxcore.model.events import has_new_activity
+from muxcore.model.menus import OpenDialog
 from muxcore.model.records import NO_AGENT, LaunchRecord
 from muxcore.plugins import agents
 from muxcore.plugins.faults import blamed_on
@@ -57,7 +61,7 @@ class Look:
         self.seen = Observation("unknown")
         self.screen: Screen | None = None
         self._fault: str | None = None
-        self._is_suspended = found.suspended
+        self._is_suspended, self._time = found.suspended, time.time()
         try:
             self.screen = screen_of(context, launch)
         except BackendError as error:
@@ -89,6 +93,20 @@ class Look:
         if self.seen.background is not None:
             return self.seen.background
         return sum(work.kind == "command" for work in self.reading.fold.work)
+
+    @property
+    def dialog(self) -> OpenDialog:
+        return OpenDialog.seen(self.seen, self.process.pid, self._time, self.reading.progress)
+
+    def is_at(self, dialog: OpenDialog) -> bool:
+        is_open = self.seen.activity == "blocked" and self.seen.box == "hidden"
+        return is_open and dialog.is_still(self.dialog, self.reading.progress)
+
+    def refresh(self) -> None:
+        """Read the screen and the record again, and nothing that is slow."""
+        self.seen, self._time = Observation("unknown"), time.time()
+        self.screen = screen_of(self._context, self._launch)
+        self._observe()
 
     def _observe(self) -> None:
         reading = self.reading
@@ -144,10 +162,8 @@ class Look:
                 cause = self._fault or f"{self.plugin()} does not recognise what it shows"
                 return f"{cause}. Look at {hint('capture', ref)}; `send --force` types regardless."
             case Observation(activity="blocked"):
-                return (
-                    f"it is at a dialog. See {hint('status', ref)}, and answer with `keys`; "
-                    "`send --force` types regardless, and can answer it."
-                )
+                labels = [choice.label for choice in self.dialog.choices]
+                return f"it is at a dialog. {for_dialog(ref, None, labels)}."
             case Observation(activity="limited", limit=limit) if limit:
                 return f"it waits for a limit to reset ({limit.text}). See {hint('status', ref)}."
             case Observation(box="filled"):
@@ -172,9 +188,18 @@ class Sighting(NamedTuple):
 
 def observe(context: Context, launch_id: str) -> Sighting:
     """Reconcile the launch, look at its agent, and save what was seen."""
+    for _ in range(_FURTHER_LOOKS):
+        sighting, is_settled = _observe_once(context, launch_id)
+        if is_settled:
+            return sighting
+    return sighting._replace(launch=sighting.launch._replace(dialog_id=None))
+
+
+def _observe_once(context: Context, launch_id: str) -> tuple[Sighting, bool]:
+    """With whether its dialog's id is the one that other observers will give too."""
     before = reconcile(context.journal, launch_id, context.deadline.clock)
     if before.state != "running" or before.agent == NO_AGENT:
-        return Sighting(accounts.close(context, before), None)
+        return Sighting(accounts.close(context, before), None), True
     try:
         now = _steady_look(context, before)
         after = _as_seen(context, before, now) if now else before.without_activity()
@@ -183,8 +208,12 @@ def observe(context: Context, launch_id: str) -> Sighting:
     saved = _saved(context, before, after)
     if _has_timed_out(context, saved, now):
         ask_to_stop(context.journal, launch_id, "timeout")
-        return Sighting(reconcile(context.journal, launch_id, context.deadline.clock), None)
-    return Sighting(saved, now)
+        return Sighting(reconcile(context.journal, launch_id, context.deadline.clock), None), True
+    if saved.dialog_id and (saved.dialog_id != before.dialog_id or saved.chosen != before.chosen):
+        stored = launches.find(context.journal, launch_id)
+        is_new = saved.dialog_id != before.dialog_id
+        return Sighting(saved, now), bool(is_new and stored and stored.dialog_id == saved.dialog_id)
+    return Sighting(saved, now), True
 
 
 def _has_timed_out(context: Context, launch: LaunchRecord, look: Look | None) -> bool:
@@ -228,7 +257,7 @@ def _steady_look(context: Context, launch: LaunchRecord) -> Look | None:
     for _ in range(_FURTHER_LOOKS):
         if now is None:
             break
-        later = launch._replace(activity=now.seen.activity, dialog=now.seen.dialog)
+        later = _with_dialog(earlier, now)._replace(activity=now.seen.activity)
         is_doubtful = later.activity == "blocked" or (
             later.activity in _NOTHING_KNOWN and earlier.activity not in (None, *_NOTHING_KNOWN)
         )
@@ -248,17 +277,27 @@ def _as_seen(context: Context, before: LaunchRecord, now: Look) -> LaunchRecord:
     pending = may_be_pending and _is_yet_to_take_prompt(context, before, now)
     if pending and now.seen.activity == "idle":
         now.seen = now.seen._replace(activity="starting", takes_prompt=False)
-    activity, dialog = now.seen.activity, now.seen.dialog
+    activity = now.seen.activity
     if activity == "idle" and has_prompt_sender(context, before.id):
         activity = "starting"
-    return accounts.with_reading(before, now.agent, now.reading)._replace(
+    return accounts.with_reading(_with_dialog(before, now), now.agent, now.reading)._replace(
         agent=now.name,
         activity=activity,
-        dialog=dialog if activity == "blocked" else None,
         prompt_pending=pending,
         limited_until=now.seen.limit.until if now.seen.limit else None,
         background=now.background,
     )
+
+
+def _with_dialog(launch: LaunchRecord, now: Look) -> LaunchRecord:
+    if now.seen.activity != "blocked":
+        return launch.without_dialog()
+    followed = menus.followed(launch, now.dialog, now.reading.progress, new_dialog_id())
+    return followed._replace(dialog=now.seen.dialog)
+
+
+def new_dialog_id() -> str:
+    return f"d{os.urandom(4).hex()}"
 
 
 def _notices_prompt(context: Context, launch: LaunchRecord, now: Look) -> bool:

@@ -13,6 +13,7 @@ from muxcore.entries import Bill, Damage, Entry, Mark, Rewritten, Spent, Subagen
 from muxcore.errors import BackendError
 from muxcore.launches.folder import LaunchFolder
 from muxcore.model.conversations import DAMAGED, Fold, Judgement
+from muxcore.model.menus import Progress
 from muxcore.model.usage import Meter
 from muxcore.plugins.faults import blamed_on
 
@@ -146,6 +147,13 @@ class Reading:
     def fold(self) -> Fold:
         return self.track.fold
 
+    @property
+    def progress(self) -> Progress:
+        folds = [track.fold for track in self.tracks.values()]
+        times = [fold.stepped_at for fold in folds if fold.stepped_at]
+        calls = {name: call for fold in folds for name, call in fold.calls.items()}
+        return Progress(sum(fold.steps for fold in folds), max(times, default=None), calls)
+
     def tie(self, transcript: str, mark: str | None = None, since: float = 0.0) -> None:
         """What the transcript holds before `mark` or `since` is none of this launch's doing."""
         self.tracks.setdefault(transcript, Track(transcript, mark, max(since, self.since)))
@@ -166,7 +174,8 @@ class Reading:
 
         self.track.catch_up(agent, until, count)
         for name in self.subagents:  # it grows, if a subagent has its own
-            self.tracks[name].catch_up(agent, until, count).fold = Fold()  # only its tokens matter
+            track = self.tracks[name].catch_up(agent, until, count)
+            track.fold = track.fold.outline()  # its turns do not matter
 
     def save(self) -> None:
         plain = {name: value for name, value in vars(self).items() if not name.startswith("_")}

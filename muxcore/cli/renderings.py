@@ -22,6 +22,7 @@ from muxcore.cli.invocation import JSON, Invocation, Once, argument, flag, rende
 from muxcore.errors import BadInput, MuxcoreError, TimedOut, Unreachable
 from muxcore.hints import hint
 from muxcore.model import wire
+from muxcore.model.advice import for_dialog
 from muxcore.model.documents import Answer, Index, LaunchStatus, RunStatus
 from muxcore.model.events import Event
 from muxcore.model.records import LARGEST_MESSAGE
@@ -149,7 +150,7 @@ def send(cli: Invocation, request: verbs.send.Send) -> int:
     fate = "is still queued" if message.state == "queued" else "will not be sent again"
     output.note(
         f"muxcore: the program was not seen to take the message as text, and it {fate}. "
-        f"Look at {hint('capture', to)}. `keys` answers a dialog, and "
+        f"Look at {hint('capture', to)}. `answer` or `keys` answers a dialog, and "
         "`send --force` types regardless."
     )
     return 1
@@ -175,6 +176,17 @@ def ask(cli: Invocation, request: verbs.ask.Ask) -> int:
 
 
 @rendering(JSON)
+def answer(cli: Invocation, request: verbs.answer.AnswerDialog) -> int:
+    given = cli.call(request)
+    with output.status_stands():
+        cli.show(given, output.safe(given.label))
+        if given.next_dialog and not cli.args.json:
+            advice = for_dialog(request.ref, given.next_dialog_id, given.next_options)
+            output.note(f"The agent now asks:\n\n{given.next_dialog}\n\n{advice}.")
+    return 0
+
+
+@rendering(JSON)
 def keys(cli: Invocation, request: verbs.keys.Keys) -> int:
     cli.call(request)
     with output.status_stands():
@@ -193,8 +205,8 @@ def _at_dialog(answer: Answer, name: str) -> str:
         "delivered": "took the prompt, and is",
         "unknown": "was not seen to take the prompt, which will not be sent again. It is",
     }.get(answer.state, "was sent nothing, as it is")
-    keys = hint("keys", name, "KEY...")
-    return f"the agent {fate} at a dialog. Answer with {keys}:\n\n{answer.dialog}"
+    advice = for_dialog(name, answer.dialog_id, answer.options)
+    return f"the agent {fate} at a dialog:\n\n{answer.dialog}\n\n{advice}."
 
 
 def _no_answer(answer: Answer, name: str) -> str:

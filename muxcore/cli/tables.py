@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from muxcore.cli.output import paint, safe
+from muxcore.model.advice import for_dialog
 from muxcore.model.documents import (
     AttemptStatus,
     Index,
@@ -121,7 +122,9 @@ def run_summary(run: RunStatus, *, attempts: bool = False) -> str:
 
 def event_line(event: Event) -> str:
     code = None if event.exit_code is None else f"status {event.exit_code}"
-    notes = filter(None, (event.name, code, event.reason, event.dialog))
+    notes = filter(
+        None, (event.name, code, event.reason, event.dialog_id, event.label or event.dialog)
+    )
     kind = paint(f"{event.type:18}", event.type.partition(".")[2])
     return "  ".join(
         [f"{event.seq:5}  {_clock(event.time)}  {kind}", *map(_cell, (event.ref, *notes))]
@@ -221,9 +224,17 @@ def _as_tree(launches: Sequence[LaunchStatus]) -> Iterator[tuple[int, LaunchStat
 
 def _activity(status: LaunchStatus | JobStatus) -> str:
     dialog = "".join(f"\n      | {line}" for line in safe(status.dialog or "").splitlines())
+    if dialog and (ref := _launch_of(status)):
+        dialog += f"\n      {safe(for_dialog(ref, status.dialog_id, status.options))}."
     until = status.limited_until and f" until {spell_time(status.limited_until, time.time())}"
     shown = status.activity and f", {paint(status.activity, status.activity)}{until or ''}{dialog}"
     return shown or ""
+
+
+def _launch_of(status: LaunchStatus | JobStatus) -> str | None:
+    if isinstance(status, LaunchStatus):
+        return status.id
+    return status.attempts[-1].launch if status.attempts else None
 
 
 def _cost(status: LaunchStatus | RunStatus) -> str | None:

@@ -234,7 +234,24 @@ ALTER TABLE jobs ADD before_check TEXT;
 ALTER TABLE jobs ADD sent_back INTEGER NOT NULL DEFAULT 0
 """
 
-MIGRATIONS = (LAUNCHES, RUNS, MESSAGES, HISTORY, AGENTS, QUEUES, REQUESTS, CONVERSATIONS, MERGES)
+DIALOGS = """
+ALTER TABLE launches ADD dialog_id TEXT;
+ALTER TABLE launches ADD dialog_state TEXT;
+ALTER TABLE launches ADD chosen TEXT
+"""
+
+MIGRATIONS = (
+    LAUNCHES,
+    RUNS,
+    MESSAGES,
+    HISTORY,
+    AGENTS,
+    QUEUES,
+    REQUESTS,
+    CONVERSATIONS,
+    MERGES,
+    DIALOGS,
+)
 
 
 def migrate(connection: sqlite3.Connection, version: int, root: Path) -> None:

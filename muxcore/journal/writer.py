@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from muxcore.journal import environments, events, requests, runs
 from muxcore.journal.database import TABLES, Journal
 from muxcore.model import transitions, wire
-from muxcore.model.events import has_new_activity
+from muxcore.model.events import has_new_activity, is_answered
 from muxcore.model.plans import JobDefinition
 from muxcore.model.records import (
     OUTLINE,
@@ -136,6 +136,8 @@ def _write(journal: Journal, before: Record, after: Record) -> None:
     if after != before:
         if isinstance(after, JobRecord) and after.merged != before.merged:
             events.append(journal, "job.merged", after)
+        if isinstance(before, LaunchRecord) and is_answered(before, after):
+            events.append(journal, "dialog.answered", before)
         _announce(journal, getattr(before, "state", None), after)
         if isinstance(after, LaunchRecord) and has_new_activity(before, after):
             events.append(journal, f"agent.{after.activity}", after)

@@ -16,6 +16,7 @@ from muxcore.launches import family
 from muxcore.launches.folder import SCRIPT, TIME_LIMIT, LaunchFolder
 from muxcore.model.documents import LaunchStatus
 from muxcore.model.launches import Evidence, judge
+from muxcore.model.menus import options_of
 from muxcore.model.records import NO_AGENT, LaunchRecord, StopReason
 from muxcore.model.usage import Total
 from muxcore.system.deadline import Clock, Deadline
@@ -70,6 +71,7 @@ def status_of(journal: Journal, record: LaunchRecord) -> LaunchStatus:
     fields["script"] = f"{journal.root}/launches/{record.id}/{SCRIPT}"
     fields["agent"], fields["host"] = None if record.agent == NO_AGENT else record.agent, None
     fields["usage"], fields["cost_is_estimate"] = Total.parse(record.usage)
+    fields["options"] = options_of(record)
     return LaunchStatus(**{name: fields[name] for name in LaunchStatus.__annotations__})
 
 

@@ -47,7 +47,7 @@ def _no_answer(call: Call, answer: Answer) -> Document:
         fate = "took the prompt" if answer.state == "delivered" else "has been sent nothing"
         return call.again(
             f"The agent {fate}, and is at a dialog. Once that is answered, by the user or with "
-            "`keys`, make the `next` call."
+            f"`{'answer' if answer.options else 'keys'}`, make the `next` call."
         )
     if answer.state != "delivered":
         cause = "the agent was not seen to take the prompt, which will not be sent again"
@@ -66,6 +66,12 @@ def send(call: Call, request: verbs.send.Send) -> Document:
     fate = "is still queued" if message.state == "queued" else "will not be sent again"
     cause = f"the program was not seen to read the message, which {fate}. Look at `capture`."
     return document | {"error": cause, "exit_status": 1}
+
+
+@rendering(required=["dialog"])
+def answer(call: Call, request: verbs.answer.AnswerDialog) -> Document:
+    document: Document = pages.plain(call.perform(request))
+    return document
 
 
 @rendering(required=["expect"])

@@ -14,7 +14,9 @@ from muxcore.messages.input import Input, input_of
 from muxcore.messages.to_agent import Paste, Prompter, Trail, keystrokes_for, not_ready
 from muxcore.messages.to_program import Keyboard
 from muxcore.model.documents import Answer
-from muxcore.model.records import MessageRecord
+from muxcore.model.menus import options_of
+from muxcore.model.records import LaunchRecord, MessageRecord
+from muxcore.model.transitions import MessageState
 from muxcore.monitor import RELAXED
 
 _AT_DIALOG = 10.0  # for someone to answer a dialog that holds up the prompt
@@ -42,7 +44,7 @@ def ask(context: Context, message: MessageRecord) -> Answer:
         launch = observe(context, message.recipient).launch
         if launch.activity != "blocked" or context.deadline.cancelled:
             raise
-        return Answer(message.id, "withdrawn", None, launch.activity, launch.dialog)
+        return _unanswered(message.id, "withdrawn", launch)
     prompt = prompter.paste
     message = message._replace(transcript=prompt.transcript, mark=prompt.mark)
     return _answer(to, delivery.finish(context, message, arrived), prompter.trail, look)
@@ -63,6 +65,11 @@ def ask_again(context: Context, message: MessageRecord) -> Answer:
         if to.monitor.within(_RECORDING).until(is_recorded):
             message = delivery.finish(context, message, arrived=True)
     return _answer(to, message, prompt, look)
+
+
+def _unanswered(message_id: str, state: MessageState, launch: LaunchRecord) -> Answer:
+    answer = Answer(message_id, state, None, launch.activity, launch.dialog)
+    return replace(answer, dialog_id=launch.dialog_id, options=options_of(launch))
 
 
 def _is_blocked(look: Look | None) -> bool:
@@ -96,7 +103,7 @@ def _answer(to: Input, message: MessageRecord, prompt: Trail, look: Look) -> Ans
     recording, settling = deadline.regardless(_RECORDING), deadline.regardless(_SETTLING)
     earlier = None
     for launch, now in to.monitor.sightings(RELAXED):
-        answer = Answer(message.id, message.state, None, launch.activity, launch.dialog)
+        answer = _unanswered(message.id, message.state, launch)
         if message.state != "delivered":
             return answer
         turns = prompt.turns(look, now.transcript if now else launch.transcript)

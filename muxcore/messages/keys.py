@@ -1,17 +1,19 @@
-"""Presses keys in a running command, which is the one way to answer a dialog."""
+"""Presses keys in a running command."""
 
 import contextlib
 import re
+import time
 from collections.abc import Callable, Sequence
 
 from muxcore.agents.activity import observe
 from muxcore.context import Context
-from muxcore.errors import BadInput, MuxcoreError, Refused
+from muxcore.errors import BadInput, MuxcoreError, Refused, StorageError
 from muxcore.hints import hint
+from muxcore.journal import launches, writer
 from muxcore.messages.input import TYPING_FAULTS, Input, NotListening, input_of
 from muxcore.model.carets import squeezed
 from muxcore.model.dialogs import shows, since_last_answer
-from muxcore.model.events import gist
+from muxcore.model.menus import answered, gist
 
 _CURSOR_KEYS = dict(zip(["up", "down", "right", "left", "home", "end"], "ABCDHF", strict=True))
 _FUNCTION_KEYS = ["OP", "OQ", "OR", "OS", *(f"[{n}~" for n in (15, 17, 18, 19, 20, 21, 23, 24))]
@@ -32,7 +34,9 @@ _KEYS = {
 
 _LOCK_WAIT = 30.0
 _AFTER_ESCAPE = 0.6  # for 0.5 s, readline takes an Escape for the start of the next key
-_NEW_DIALOG = 0.5  # an agent may ignore keys just after it opens a dialog, as typed ahead
+NEW_DIALOG = 0.5  # an agent may ignore keys just after it opens a dialog, as typed ahead
+_ANSWERS = re.compile(r"[\r\x1b0-9yn]")  # keys that may close a dialog
+_CLOSING = 1.0  # seconds after such a key, by which a dialog that still shows counts as another
 _MOVES = re.compile(r"\x1b[\[O][A-DHFZ]|\t")  # keys that choose, and cannot confirm
 
 
@@ -69,7 +73,7 @@ def press(
         raise BadInput("the expected text is empty. Give some text that the screen must show.")
     to = input_of(context, launch_id)
     if to.launch.activity and observe(context, launch_id).launch.activity == "blocked":
-        context.deadline.pause(_NEW_DIALOG)
+        context.deadline.pause(NEW_DIALOG)
     with to.lock(seconds=min(_LOCK_WAIT, context.deadline.left)) as held:
         if not held or context.deadline.cancelled:
             raise Refused(f"a message is being typed at {to.name}. Try again.")
@@ -96,14 +100,24 @@ def _absence(to: Input, text: str) -> str | None:
     return f"the dialog of {to.name} does not have the expected text"
 
 
+def _retire_dialog(to: Input) -> None:
+    """So that no `answer` that was meant for it reaches the next dialog, which may read alike."""
+    journal = to.context.journal
+    with contextlib.suppress(StorageError), journal.transaction():
+        if launch := launches.find(journal, to.launch.id):
+            writer.replace(journal, launch, answered(launch, launch.chosen, time.time() + _CLOSING))
+
+
 def _press_each(to: Input, sequences: Sequence[str], expect: str | None) -> None:
     device = to.listener().device
     for count, keys in enumerate(sequences):
         may_have_answered = count and not _MOVES.match(sequences[count - 1])
         if expect is not None and may_have_answered:
-            to.sleep(_NEW_DIALOG)
+            to.sleep(NEW_DIALOG)
             if absence := _absence(to, expect):
                 raise MuxcoreError(f"{absence} after {count} key(s), so the rest were not pressed.")
+        if to.launch.activity and _ANSWERS.fullmatch(keys):
+            _retire_dialog(to)
         try:
             to.send(keys)
         except NotListening:

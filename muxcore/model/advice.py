@@ -1,11 +1,12 @@
 """What a person can do next. Each command works when pasted, with or without a live driver."""
 
 import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from muxcore.hints import Reader, hint, worded_for
 from muxcore.model import graph
+from muxcore.model.menus import listed
 from muxcore.model.plans import is_file
 from muxcore.model.records import JobRecord, RunRecord
 from muxcore.model.transitions import RunState
@@ -28,6 +29,13 @@ def for_paused(ref: str) -> str:
 
 def for_aborted(ref: str) -> str:
     return f"To run it again: {hint('retry', ref)}"
+
+
+def for_dialog(ref: str, dialog_id: str | None, options: Sequence[str] | None) -> str:
+    if not options:
+        return f"Look at {hint('status', ref)}, and answer with {hint('keys', ref, 'KEY...')}"
+    answer = hint("answer", ref, "CHOICE", *(["--dialog", dialog_id] if dialog_id else []))
+    return f"Answer with {answer}, where CHOICE is one of {listed(options)}"
 
 
 def to_store(advise: Callable[[], str]) -> str:

@@ -62,6 +62,8 @@ class Fold:
         self.is_locked_out = False
         self.denials: list[str] = []
         self.moved_at: float | None = None  # the time of the last entry that changed a turn
+        self.steps = 0  # prompts and results, any of which may have closed a dialog
+        self.stepped_at: float | None = None
         self._keep, self._count = keep, 0
         self._slots: dict[str, _Slot] = {}  # by number, as JSON has it
         self._current: list[str] = []  # several prompts can share one answer
@@ -84,6 +86,17 @@ class Fold:
     @property
     def work(self) -> list[WorkBegan]:
         return [began for began, _ in self._work.values()]
+
+    @property
+    def calls(self) -> dict[str, str]:
+        """Those with no result yet, by id."""
+        return self._calls
+
+    def outline(self) -> "Fold":
+        """A fold that knows only of this one's steps and calls."""
+        fold = Fold()
+        fold.steps, fold.stepped_at, fold._calls = self.steps, self.stepped_at, self._calls
+        return fold
 
     @property
     def said(self) -> str:
@@ -126,6 +139,11 @@ class Fold:
         """False if it is a repeat, which changes nothing."""
         if self._is_repeat(entry):
             return False
+        if (
+            isinstance(entry, ToolResult | Denial | Prompt)
+            and getattr(entry, "how", "") != "queued"
+        ):
+            self.steps, self.stepped_at = self.steps + 1, entry.time
         match entry:
             case Prompt():
                 self._prompt(entry)

@@ -39,6 +39,8 @@ class LaunchStatus:
     background: int | None = None  # how many commands its agent has running there
     usage: Usage | None = None
     cost_is_estimate: bool = False
+    dialog_id: str | None = None
+    options: tuple[str, ...] | None = None  # the labels of its dialog's options
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,8 @@ class JobStatus:
     cost_is_estimate: bool = False
     merged: str | None = None  # the commit by which its work last reached its target
     branch: str | None = None  # of its worktree
+    dialog_id: str | None = None
+    options: tuple[str, ...] | None = None  # the labels of its dialog's options
 
 
 @dataclass(frozen=True)
@@ -138,6 +142,20 @@ class Answer:
     dialog: str | None = None
     turn: TurnState | None = None  # None if the agent was not seen to begin one
     error: str | None = None  # the agent's, for a turn that failed
+    dialog_id: str | None = None
+    options: tuple[str, ...] | None = None  # the labels of its dialog's options
+
+
+@dataclass(frozen=True)
+class Answered:
+    """The option that was confirmed, and where the agent stands after that."""
+
+    dialog_id: str
+    label: str
+    activity: Activity | None = None
+    next_dialog: str | None = None  # after a check box, it is still the same dialog
+    next_dialog_id: str | None = None
+    next_options: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,12 @@
 """What an event says about the record that changed."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, get_args
 
 from muxcore.agent_protocol import Activity
 from muxcore.errors import BadInput
+from muxcore.model.menus import options_of
 from muxcore.model.records import JobRecord, LaunchRecord, MessageRecord, RunRecord
 from muxcore.model.transitions import TRANSITIONS
 
@@ -32,6 +32,13 @@ class Event:
     host: str | None = None  # None on this machine
     limited_until: float | None = None
     merged: str | None = None  # the commit that a job's target gained
+    dialog_id: str | None = None
+    options: Sequence[str] | None = None
+    label: str | None = None  # of the option that `answer` confirmed
+
+    def __post_init__(self) -> None:
+        if self.options is not None:  # JSON has only lists
+            object.__setattr__(self, "options", tuple(self.options))
 
 
 def event_types(names: Sequence[str]) -> list[str]:
@@ -39,6 +46,7 @@ def event_types(names: Sequence[str]) -> list[str]:
     states = {noun: set().union(*table.values()) for noun, table in TRANSITIONS.items()}
     states["agent"] = set(get_args(Activity))
     states["job"].add("merged")
+    states["dialog"] = {"answered"}
     known = sorted(f"{noun}.{state}" for noun in states for state in states[noun])
     for name in names:
         if name not in known and name not in states:
@@ -48,16 +56,13 @@ def event_types(names: Sequence[str]) -> list[str]:
 
 
 def has_new_activity(before: LaunchRecord, after: LaunchRecord) -> bool:
-    """A dialog that blinks, counts or has its selection moved is still the same dialog."""
-    is_same_dialog = gist(before.dialog or "") == gist(after.dialog or "")
-    return after.activity is not None and not (after.activity == before.activity and is_same_dialog)
+    is_same = (after.activity, after.dialog_id) == (before.activity, before.dialog_id)
+    return after.activity is not None and not is_same
 
 
-def gist(dialog: str) -> str:
-    """What stays of a dialog's text when it is wrapped, its selection moves or its clock ticks."""
-    text = re.sub(r"(?m)^[ │┃]*[>*] |[\[(][ x*][])]", "", dialog)
-    text = re.sub(r"(?<=..\(|.[,\u00b7] |in )(\d+[hm] ?)*\d+s\b", "", text)
-    return "".join(c for c in "".join(text.split()) if c.isascii() or c.isalnum())
+def is_answered(before: LaunchRecord, after: LaunchRecord) -> bool:
+    """The dialog has gone after `answer` confirmed an option, whoever sees that first."""
+    return bool(before.chosen) and after.dialog_id != before.dialog_id
 
 
 def particulars(subject: Subject) -> dict[str, Any]:
@@ -67,7 +72,8 @@ def particulars(subject: Subject) -> dict[str, Any]:
         case LaunchRecord(name=name, exit_code=code, error=error):
             facts.update(launch=subject.id, name=name, exit_code=code, reason=error)
             if subject.activity:
-                facts.update(agent=subject.agent, dialog=subject.dialog)
+                facts.update(agent=subject.agent, dialog=subject.dialog, label=subject.chosen)
+                facts.update(dialog_id=subject.dialog_id, options=options_of(subject))
                 facts.update(limited_until=subject.limited_until)
         case MessageRecord(recipient=recipient):
             run, _, job = recipient.partition(":")

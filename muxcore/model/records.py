@@ -54,6 +54,9 @@ class LaunchRecord(NamedTuple):
     accounted: bool = False  # it has ended, and its agent's record has been read to that end
     limited_until: float | None = None
     background: int | None = None  # how many commands its agent has running there
+    dialog_id: str | None = None
+    dialog_state: str | None = None  # a stored `menus.OpenDialog`
+    chosen: str | None = None  # the label that `answer` has confirmed, until the dialog has gone
 
     @property
     def ref(self) -> str:
@@ -68,7 +71,10 @@ class LaunchRecord(NamedTuple):
         return self.state == "exited" and self.exit_code == 0
 
     def without_activity(self) -> "LaunchRecord":
-        return self._replace(activity=None, dialog=None, limited_until=None, background=None)
+        return self.without_dialog()._replace(activity=None, limited_until=None, background=None)
+
+    def without_dialog(self) -> "LaunchRecord":
+        return self._replace(dialog=None, dialog_id=None, dialog_state=None, chosen=None)
 
 
 class MessageRecord(NamedTuple):

@@ -10,6 +10,7 @@ from muxcore.journal import Journal, launches, messages, runs, writer
 from muxcore.launches.evidence import reconcile, status_of
 from muxcore.model import advice, graph, limits
 from muxcore.model.documents import AttemptStatus, JobStatus, MessageStatus, RunStatus
+from muxcore.model.menus import options_of
 from muxcore.model.records import AttemptRecord, JobRecord, LaunchRecord, RunRecord
 from muxcore.model.transitions import RunState
 from muxcore.model.usage import total_of
@@ -112,6 +113,8 @@ def _job_status(
         usage=usage,
         cost_is_estimate=is_estimate,
         merged=job.merged,
+        dialog_id=newest.dialog_id if newest else None,
+        options=options_of(newest) if newest else None,
     )
     return _with_limit(journal, job, status, limited) if job.has_work else status
 

@@ -217,6 +217,7 @@ class Assignment:
             reason=job.reason and job.reason[:_LONGEST_REASON],
             action=None,
             dialog=None,
+            options=None,
             attempts=job.attempts[-most:],
             messages=job.messages[-3:],
         )

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
         abort,
         add,
         agents,
+        answer,
         ask,
         attach,
         backends,

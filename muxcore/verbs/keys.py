@@ -16,13 +16,13 @@ from muxcore.verbs.request import Key, Ref, Request
 
 
 class Keys(Request[None]):
-    """Press keys in a running command, as to answer a dialog."""
+    """Press keys in a running command."""
 
     verb = "keys"
     task = "talk"
-    examples = ("agent Enter --expect 'npm test'", "agent Down Down Enter", "server C-c")
-    tool = """Press keys in a running command. This is the one way to answer a dialog, and it acts
-    with the user's authority: read the dialog, and approve only what the user has allowed."""
+    examples = ("setup y Enter --expect 'Overwrite?'", "agent Escape", "server C-c")
+    tool = """Press keys in a running command. For a dialog with `options`, use `answer`. This acts
+    with the user's authority: approve only what the user has allowed."""
 
     ref: Ref
     keys: Annotated[

@@ -7,6 +7,7 @@ from muxcore.context import Context
 from muxcore.errors import BadInput, NotFound
 from muxcore.hints import hint
 from muxcore.journal import Journal, runs
+from muxcore.model.advice import for_dialog
 from muxcore.model.conversations import brief
 from muxcore.model.documents import JobStatus, RunStatus
 from muxcore.model.options import Option
@@ -82,7 +83,7 @@ def _job(context: Context, record: JobRecord, status: JobStatus) -> JobReport:
     reason, action = status.reason, status.action
     if is_blocked := status.activity == "blocked":
         reason = f'its agent is at a dialog: "{brief(status.dialog or "", 400)}"'
-        action = f"Answer it: {hint('attach', record.ref)}"
+        action = for_dialog(record.ref, status.dialog_id, status.options)
     worktree, counted = results.worktree_of(context.journal, record), None
     if worktree and status.state != "not_started":
         with contextlib.suppress(BadInput):  # one broken worktree must not cost the whole report

@@ -29,7 +29,8 @@ class List(Request[Index]):
     hosts = "many"
     spans_fleet = True
     tool = """Show one launch, run or job; or, with no `ref`, all that is live or recent. An agent's
-    `activity` is starting, idle, working, blocked (see `dialog`), limited or unknown."""
+    `activity` is starting, idle, working, blocked (see `dialog` and `options`), limited or
+    unknown."""
 
     _: KW_ONLY
     all: Annotated[bool, Option("list the older launches and runs too")] = False

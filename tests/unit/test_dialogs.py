@@ -3,7 +3,7 @@
 import pytest
 
 from muxcore.model import carets, dialogs
-from muxcore.model.events import gist
+from muxcore.model.menus import gist
 from muxcore.screen import Screen
 
 RULE = "─" * 40
