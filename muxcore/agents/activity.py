@@ -45,6 +45,7 @@ _FIRST_PROMPT = 15.0  # an agent that is idle for this long is not going to take
 _GUESSED_PROMPT = 4.0  # shorter, as what seemed a prompt may be the value of a flag
 _TIE_TRUSTED_FOR = 3.0  # the search for a conversation is too slow for every look
 _LIMIT_CHECK = 5.0  # how often the timeout of a limited agent is put off
+_COUNTDOWN = 65.0  # seconds by which a time on a screen may be rounded
 _STARTING = 60.0  # by then, an agent has taken any prompt in its command
 
 
@@ -135,7 +136,10 @@ class Look:
         if seen.kill_at_once:
             skip_grace(LaunchFolder(self._context.journal.root, self._launch.id), seen.kill_at_once)
         if seen.limit:
-            fold.add(seen.limit._replace(time=seen.limit.time or now))
+            until, known = seen.limit.until, fold.limit and fold.limit.until
+            if until and known and known > now and abs(until - known) < _COUNTDOWN:
+                until = known  # or each look at a countdown would be news for the journal
+            fold.add(seen.limit._replace(time=seen.limit.time or now, until=until))
         elif fold.limit and fold.last and fold.last.state == "failed" and not fold.limit.resumes:
             reading.is_limit_shown = False  # the record has the limit now
         elif reading.is_limit_shown and seen.activity != "unknown":

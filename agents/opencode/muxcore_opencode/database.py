@@ -84,7 +84,7 @@ def locations(env: Mapping[str, str]) -> list[str]:
 
 def sessions(env: Mapping[str, str], directory: str, since: float) -> dict[Session, str]:
     """A directory's conversations that have changed since then, newest first, with their titles."""
-    found = {}
+    found: dict[Session, str] = {}
     for database in locations(env):
         with contextlib.suppress(Unreadable):
             rows = _query(

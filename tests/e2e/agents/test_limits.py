@@ -43,7 +43,8 @@ def test_a_night_goes_on_after_a_limit_although_its_driver_is_killed(stage, inte
     first = run.job("a").status()
     assert first.state == "running"
     precision = getattr(stage.program, "LIMIT_PRECISION", 5) if interactive else 5
-    assert not has_reset or first.limited_until == pytest.approx(model.refusal.until, abs=precision)
+    if has_reset and (interactive or not hasattr(stage.program, "RESET_ON_SCREEN_ONLY")):
+        assert first.limited_until == pytest.approx(model.refusal.until, abs=precision)
     harness.kill_driver(run.job("a"))
     muxcore.up(harness.path)
     if not has_reset:

@@ -11,6 +11,7 @@
 - `after_delegating(answer)`: the model's replies between `Delegate` and the turn's end.
 - `UNRECORDED(request)`, if it has that: true of requests whose tokens it records nowhere.
 - `COUNTS_AT_EXIT`, if it has that: it records some of its tokens only as it exits.
+- `RESET_ON_SCREEN_ONLY`, if it has that: as a one-shot it waits for a reset that it does not tell.
 - `LIMIT_PRECISION`, if it has that: the seconds to within which its screen shows a limit's reset.
 
 Keys have tmux's names, which `muxcore keys` shares.

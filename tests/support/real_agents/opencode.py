@@ -21,6 +21,7 @@ INTERRUPT = ("Escape", "Escape")
 CLEAR = ("C-c",)
 QUIT = "/exit"
 FEATURES = {"subagents", "compaction", "reset time", "read", "edit", "allow"}
+RESET_ON_SCREEN_ONLY = True
 
 _MODEL, _CONTEXT = "gpt-4.1", 200_000
 _database = {}  # the files of a new one
