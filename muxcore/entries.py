@@ -132,11 +132,9 @@ class Spent(NamedTuple):
 
 
 class Bill(NamedTuple):
-    """The agent's own running total, with its subagents and its requests that leave no `Spent`.
+    """The agent's own figures for all that it has spent since its last bill, subagents included.
 
-    It counts from the time `began`, also through resumes, and replaces the last bill that does.
-    muxcore takes off what was billed before the launch. The bills then stand in for the `Spent`
-    entries, unless those have more tokens.
+    A launch's bills stand in for its `Spent` entries, unless those have more tokens.
     """
 
     input: int
@@ -144,7 +142,7 @@ class Bill(NamedTuple):
     cache_read: int
     cache_write: int
     cost: float
-    began: float
+    began: float | None = None  # for a first bill. One that began before the launch is passed over
     time: float | None = None
 
 

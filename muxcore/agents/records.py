@@ -49,7 +49,6 @@ class Track:
         self._since, self._keep, self._passed = since, keep, 0
         self._time: float | None = None
         self._counted_to = 0.0  # the time of the last entry before the record was rewritten
-        self._earlier_bill: list[float] = []  # the last from before `since`
 
     def catch_up(
         self,
@@ -94,26 +93,14 @@ class Track:
         self._time = time
         if isinstance(entry, Subagent):
             count(entry)
-        elif isinstance(entry, Bill) and (time or 0) < self._since:
-            self._earlier_bill = list(entry[:6])
+        elif isinstance(entry, Bill) and entry.began and entry.began < self._since:
+            return  # it has another launch's tokens too, as in a forked conversation
         elif time is not None and not self._since <= time <= until:
             return
-        elif isinstance(entry, Bill):
-            if share := self._share_of(entry):
-                count(share)
-        elif not isinstance(entry, Spent):
+        elif not isinstance(entry, Spent | Bill):
             self.fold.add(entry if entry.time == time else entry._replace(time=time))
         elif (time or 0.5) > self._counted_to:
             count(entry)
-
-    def _share_of(self, bill: Bill) -> Bill | None:
-        """What has been added since `since`. None if that is unknown, as in a forked record."""
-        if bill.began >= self._since:
-            return bill
-        if self._earlier_bill[5:] != [bill.began]:
-            return None
-        added = [now - then for now, then in zip(bill[:5], self._earlier_bill, strict=False)]
-        return Bill._make([*added, *bill[5:]])
 
 
 class Reading:

@@ -63,14 +63,13 @@ class Meter:
         # Input, output, cache reads and writes, cost, and how many are unpriced and estimated.
         self._sums: list[Any] = [None, None, None, None, 0.0, 0, 0]
         self._recent: dict[str, list[Any]] = {}
-        self._bills: dict[str, list[Any]] = {}
+        self._billed: list[Any] = [0, 0, 0, 0, 0.0]
 
     @property
     def total(self) -> Total:
         *counts, cost, unpriced, estimated = self._sums
-        billed = added_up(Total(Usage(*figures)) for figures in self._bills.values())
-        if billed.usage and sum(astuple(billed.usage)[:4]) >= max(1, _sum(counts) or 0):
-            return billed
+        if sum(self._billed[:4]) >= (_sum(counts) or 1):
+            *counts, cost, unpriced, estimated = *self._billed, 0, 0
         if not any(counts):
             return Total()
         usage = Usage(*[*counts, None if unpriced else round(cost, 8)])
@@ -79,7 +78,7 @@ class Meter:
     def add(self, entry: Spent | Bill, estimate: Callable[[Spent], float | None]) -> None:
         if isinstance(entry, Bill):
             if None not in map(_figure, entry[:5]):
-                self._bills[str(entry.began)] = list(entry[:5])
+                self._billed = [a + b for a, b in zip(self._billed, entry[:5], strict=True)]
             return
         counts: list[Any] = [
             None if _figure(each) is None else int(each or 0) for each in entry[:4]

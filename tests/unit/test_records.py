@@ -158,24 +158,20 @@ def test_each_response_counts_once_and_what_is_unknown_stays_so():
     for entry in (Spent(5, 1, id="a"), Spent(5, 9, id="a"), Spent(1, 1, 2, id="b"), *odd):
         meter.add(entry, lambda spent: spent.output / 10)
     assert meter.total == Total(Usage(6, 10, 2, None, 1.0), is_estimate=True)
-    meter.add(Bill(5, 9, 0, 0, 2.0, began=1), None)  # it lacks a response
+    meter.add(Bill(5, 9, 0, 0, 2.0), None)  # it lacks a response
     assert meter.total.is_estimate
-    meter.add(Bill(6, 10, 2, 0, 3.0, began=1), None)
+    meter.add(Bill(1, 1, 2, 0, 1.0), None)
     assert meter.total == Total(Usage(6, 10, 2, 0, 3.0))
     assert added_up([meter.total, Total(), Total(Usage(1, 1))]) == Total(Usage(7, 11, 2, 0))
 
 
-@pytest.mark.parametrize(
-    ("earlier", "began", "share"),
-    [([1], 1, [(4, 3, 2, 1, 2.0)]), ([1], 11, [(5, 4, 3, 2, 3.0)]), ([], 1, []), ([2], 1, [])],
-    ids=["resumed", "counted anew", "forked", "another count"],
-)
-def test_a_launch_is_billed_only_for_what_it_added(tmp_path, earlier, began, share):
-    bills = [Bill(1, 1, 1, 1, 1.0, each, time=5) for each in earlier]
-    (path := tmp_path / "record").write_bytes(lines(*bills, Bill(5, 4, 3, 2, 3.0, began, time=12)))
+def test_a_launch_is_not_billed_for_what_came_before_it(tmp_path):
+    times = [(None, 5), (1, 12), (None, 12), (11, 12)]
+    bills = [Bill(1, 1, 1, 1, 1.0, began, time) for began, time in times]
+    (path := tmp_path / "record").write_bytes(lines(*bills))
     counted = []
     Track(str(path), since=10).catch_up(Verbatim(), count=counted.append)
-    assert [bill[:5] for bill in counted] == share
+    assert counted == bills[2:]
 
 
 def test_prices_are_the_librarys_and_are_looked_up_once(tmp_path, monkeypatch):

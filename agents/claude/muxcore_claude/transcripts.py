@@ -89,7 +89,7 @@ def _entries(subagents: str, line: Line, memory: Line) -> Iterator[Entry]:
         case {"type": "system"}:
             yield from _notice(line, memory, time)
         case {"type": "cost-state"}:
-            yield from _bill(line)
+            yield from _bill(line, memory)
         case {"type": "assistant" | "user"} | {"message": {"role": _}, "uuid": _}:
             yield Unknown(is_message=True, time=time)
         case _ if not _BOOKKEEPING.fullmatch(str(line.get("type"))):
@@ -109,13 +109,18 @@ def _spent(subagents: str, line: Line, time: float | None) -> Iterator[Entry]:
         )
 
 
-def _bill(line: Line) -> Iterator[Entry]:
-    """It is written when a conversation is left, and alone has the tokens of compactions."""
+def _bill(line: Line, memory: Line) -> Iterator[Entry]:
+    """A running total, which a resume or a fork carries on. It is written as a session is left."""
     with contextlib.suppress(LookupError, TypeError, AttributeError):  # it decides no verdict
-        models = line["modelUsage"].values()
-        counts = [sum(model[f"{kind}Tokens"] for model in models) for kind in _BILLED]
+        models, began = line["modelUsage"].values(), line["startTime"] / 1000
+        total = [sum(model[f"{kind}Tokens"] for model in models) for kind in _BILLED]
+        total.append(line["totalCostUSD"])
+        goes_on = memory.get("billed_from") == began
+        earlier = memory["billed"] if goes_on else [0] * len(total)
+        added = [now - then for now, then in zip(total, earlier, strict=True)]
+        memory.update(billed=total, billed_from=began)
         if not line.get("hasUnknownModelCost"):
-            yield Bill._make([*counts, line["totalCostUSD"] + 0.0, line["startTime"] / 1000, None])
+            yield Bill(*added)._replace(began=None if goes_on else began)
 
 
 def _notice(line: Line, memory: Line, time: float | None) -> Iterator[Entry]:

@@ -26,11 +26,12 @@ def read(path, body):
     after_tool = not prompts[-1] and any(part["type"] == "tool_result" for part in said[-1])
     side_reply = None if body.get("tools") else '{"title": "A test"}'
     everything = [text for texts in prompts for text in texts]
-    if is_compaction := _SUMMARISE in json.dumps(body["messages"][-2:]):
+    if _SUMMARISE in json.dumps(body["messages"][-2:]):
         side_reply = f"<summary>The last prompt was: {everything[-2:-1]}</summary>"
     elif everything and everything[-1].startswith("[SUGGESTION MODE"):
         side_reply = "run the tests"
-    return Request(everything, after_tool, body, side_reply, is_compaction)
+    counts = side_reply is not None  # its bill has titles and suggestions, as it has compactions
+    return Request(everything, after_tool, body, side_reply, is_compaction=counts)
 
 
 def write(request, reply):
