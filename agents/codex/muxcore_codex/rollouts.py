@@ -73,7 +73,7 @@ class _Reader:
         return bool(self._memory.get("is_over") and self._memory.get("trigger") == "exec")
 
     def _line(self, line: Fields, time: float | None) -> Iterator[Entry]:
-        match line.get("type"), line.get("payload"):
+        match line.get("type"), line.get("payload", {}):
             case "event_msg", {"item": {"type": "ExitedReviewMode"}}:
                 yield from map(entries.Subagent, threads.children_of(self._rollout, time or 0))
             case "event_msg", {"type": "item_completed", "item": item}:
