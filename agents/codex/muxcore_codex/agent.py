@@ -8,7 +8,7 @@ from muxcore.agent_protocol import AgentProcess, Conversation, Keystrokes, Obser
 from muxcore.agent_toolkit import is_program, is_slash_command, unrecognised, without_options
 from muxcore.entries import Prompt
 from muxcore.screen import Screen
-from muxcore_codex import permissions, rollouts, screens, threads
+from muxcore_codex import dialogs, permissions, rollouts, screens, threads
 
 PACKAGE = "@openai/codex"
 _ONE_SHOT = re.compile("e|exec|review")
@@ -41,7 +41,7 @@ class Codex:
             return Observation("working")
         box = screens.box(screen)
         if box == "hidden":
-            return screens.dialog_on(screen) or unrecognised(process)
+            return dialogs.read(screens.dialog_on(screen) or unrecognised(process), screen)
         # The box is drawn before Codex is ready, and the trust dialog can still replace it.
         if not screens.names_model(screen) and not threads.held_by(process):
             return unrecognised(process)

@@ -103,6 +103,10 @@ class TestCodex(AgentSuite):
         process = dataclasses.replace(process, turn=Turn("slow", "working"))
         assert agent.observe(process, SCREENS["side"])[:4] == ("working", None, "hidden", False)
 
+    def test_a_dialog_has_options_and_a_side_chat_has_none(self, agent, process):
+        assert len(agent.observe(process, SCREENS["permission"]).menu.choices) == 3
+        assert agent.observe(process, SCREENS["side"]).menu is None
+
     def test_it_counts_background_commands(self, agent, process):
         assert agent.observe(process, SCREENS["background"]).background == 1
         shown = SCREENS["background"]
