@@ -144,7 +144,7 @@ def _kind(journal: Journal, job: JobRecord, asked: MessageKind) -> MessageKind:
         return "follow_up"
     if job.state == "done":
         raise Refused(
-            f"job {job.ref} is done, and has no step with `agent` or `continue_with` to go on, so "
+            f"job {job.ref} is done, and has no step whose conversation muxcore can continue, so "
             f"nothing was sent. To run it anew: {hint('retry', job.ref)}"
         )
     raise Refused(

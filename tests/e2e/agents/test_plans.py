@@ -74,7 +74,6 @@ def test_a_turn_that_ends_in_an_error_parks_and_a_message_continues_it(sandbox, 
     _, target = start(stage, interactive=True)
     assert "turn ended in an error" in target.wait(SLOW).reason
     target.send("Try again")
-    muxcore.up(target.run.id)
     assert target.wait(SLOW).state == "done"
     assert conversation(stage) == ["Do the task", "Try again"]
 

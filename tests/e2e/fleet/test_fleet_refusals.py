@@ -18,6 +18,7 @@ from muxcore.temporal.host import Permit, clocks
 from muxcore.temporal.workflow import MOST_ATTEMPTS
 from muxcore.testing import require
 from muxcore.verbs.abort import Abort
+from muxcore.verbs.merge import Merge
 from muxcore.verbs.prune import Prune
 from muxcore.verbs.refs import Find
 from muxcore.verbs.retry import Retry
@@ -45,10 +46,11 @@ def test_an_unreachable_server_exits_69(harness, nowhere, verb):
     [
         ([job("db", step("serve", ready={"port": 1}))], {}, "job 'db', step 'serve': `ready`"),
         ([job("one")], {"notify": ["true"]}, "`notify` cannot span hosts"),
+        ([job("one", worktree="b", merge="main")], {}, "job 'one': `merge` cannot span hosts"),
         ([job("one", queue="muxcore-runs")], {}, "job 'one': `queue`"),
         ([job("one", env={"A": random.Random(0).randbytes(800_000).hex()})], {}, "768 KiB"),
     ],
-    ids=["ready", "notify", "queue", "size"],
+    ids=["ready", "notify", "merge", "queue", "size"],
 )
 def test_what_cannot_span_hosts_is_refused_by_name(harness, nowhere, jobs, keys, named):
     done = cli("run", harness.plan(*jobs, **keys), "--temporal", nowhere)
@@ -76,6 +78,8 @@ def test_bad_flags_are_refused_before_any_connection(harness, nowhere, words):
         (Abort(["r"], tree=True), "`abort` with `tree`"),
         (Wait(["r"], output="x"), "`wait` with `output`"),
         (Retry("r:j", key="k"), "`retry` with `key`"),
+        (Retry("r:j", check=True), "`retry` with `check`"),
+        (Merge(["r:j"]), "`merge`"),
         (Prune(), "`prune`"),
         (Find("r:j", "launch"), "a job's launch"),
     ],

@@ -7,6 +7,7 @@ import pytest
 from support.harness import cli, cli_json, stored
 from support.mcp_client import connect, document
 from support.plans import job, step
+from support.project import Project
 from support.stand_in_ssh import use_stand_in_ssh
 
 import muxcore
@@ -14,8 +15,10 @@ from muxcore.mcp.pages import PAGE
 from muxcore.testing import wait_until
 
 READERS = {"diff", "report", "status", "wait", "logs", "capture", "events", "transcript"}
-WRITERS = {"clean", "launch", "ask", "send", "keys", "add", "up", "retry", "abort"}
+WRITERS = {"merge", "clean", "launch", "ask", "send", "keys", "add", "up", "retry", "abort"}
 BAD_CALLS = [
+    ("transcript", {"ref": "nobody"}, "nobody"),
+    ("merge", {"ref": "editor"}, "has no worktree"),
     ("launch", {"command": "echo hi"}, "`command`"),
     ("launch", {"command": ["a" * 100_000, 3]}, "not of type 'string'"),
     ("launch", {}, "command"),
@@ -114,6 +117,19 @@ def test_add_up_and_retry(harness, server):
     [ended] = server.call("wait", ref=run)["runs"]
     assert [each["state"] for each in ended["jobs"]] == ["done", "done"]
     assert server.call("logs", ref=f"{run}:second")["output"] == "output of second\n"
+
+
+def test_retry_and_merge_take_several_jobs(harness, server):
+    project = Project(harness)
+    project.run(*(project.job(n, f"[ -e ~/mended ] && touch {n}", merge=None) for n in "ab"))
+    harness.allow("mended")
+    refs = [project.ref(name) for name in "ab"]
+    assert [each["name"] for each in server.call("retry", ref=refs)["jobs"]] == ["a", "b"]
+    server.call("wait", ref=refs)
+    [run] = server.call("merge", ref=refs)["runs"]
+    assert [each["merged"] for each in run["jobs"]] == project.git(
+        "rev-parse", "main~", "main"
+    ).split()
 
 
 def test_bad_arguments_are_short_tool_errors_that_do_nothing(harness, server):

@@ -86,15 +86,15 @@ def test_steering_that_is_not_typed_in_time_stays_queued(harness):
     assert harness.await_log(1) == ["hello"]
 
 
-def test_a_message_continues_a_parked_job_on_resume(harness):
+def test_a_message_continues_a_parked_or_done_job_with_no_driver(harness):
     job = harness.drive_job({"command": "false", **NOTE})
     job.run.wait(60)
     assert job.run.resume().state == "parked"
     sent = harness.cli("send", "plan.toml", "-try this way")
-    assert (sent.returncode, sent.stdout.split()[1]) == (0, "queued")
-    assert f"muxcore resume {job.run.id}" in sent.stderr
+    assert (sent.returncode, sent.stdout.split()[1], sent.stderr) == (0, "queued", "")
+    assert job.run.wait(60).state == "done"
     job.send("and this")
-    assert harness.cli("resume").returncode == 0
+    assert job.run.wait(60).state == "done"
     assert harness.logged() == [" -try this way", "and this"]
     assert kinds(job) == ["command", "continue", "follow_up"]
 

@@ -2,10 +2,13 @@
 
 import json
 import subprocess
+import tomllib
+from pathlib import Path
 
 import pytest
 from support.plans import commit, git, held, job, repository, step
 from support.project import Project
+from support.stand_in_ssh import use_stand_in_ssh
 
 import muxcore
 from muxcore.testing import wait_until
@@ -422,7 +425,34 @@ def test_a_job_with_steps_left_is_not_merged(project, harness):
         assert (status, "has steps left" in error) == (3, True)
 
 
+def test_merge_works_on_another_host(project, harness):
+    use_stand_in_ssh(harness.sandbox)
+    project.run(project.job("j", "touch new", merge=None))
+    there = ("--host", "far", "--state-dir", harness.sandbox.state_dir)
+    status, [merged] = project.merge(*there, project.ref("j"))
+    assert (status, merged["merged"]) == (0, project.git("rev-parse", "main"))
+
+
 def test_add_merges_too(project, harness):
     words = ("--name", "j", "--cwd", project.path, "--worktree", "j", "--merge", "main", "--squash")
     done = harness.cli("add", "night", *words, "--wait", "--json", "--", "touch", "new")
     assert json.loads(done.stdout)["jobs"][0]["merged"] == project.git("rev-parse", "main")
+
+
+@pytest.mark.parametrize("opener", ["j", "night"])
+def test_the_manuals_step_opens_one_pull_request_however_often_it_runs(project, harness, opener):
+    manual = (Path(__file__).parents[3] / "docs/merging.md").read_text()
+    [opening] = tomllib.loads(manual.split("```toml")[-1].split("```")[0])["job"]["step"]
+    # A stand-in for GitHub's `gh`.
+    harness.sandbox.script("gh", 'case $2 in list) cat ~/log;; create) log "$4";; esac')
+    harness.sandbox.write("log", "")
+    git(harness.home, "init", "-q", "--bare", "origin")
+    project.git("remote", "add", "origin", str(harness.home / "origin"))
+    if opener == "j":
+        project.run(project.job("j", "touch new", opening, merge=None))
+    else:
+        project.git("branch", "night")
+        last = project.job("night", opening, merge=None, after=["j*"])
+        project.run(project.job("j", "touch new", merge="night"), last)
+    assert project.then("retry", opener).state == "done"
+    assert (harness.log(), project.files(f"origin/{opener}")) == ([opener], ["new", "tracked"])
