@@ -21,7 +21,7 @@ from muxcore.agent_toolkit import (
     without_options,
 )
 from muxcore.screen import Screen
-from muxcore_gemini import PACKAGE, failures, permissions, screens, transcript
+from muxcore_gemini import PACKAGE, dialogs, failures, permissions, screens, transcript
 
 _SUBCOMMANDS = {"extension", "extensions", "gemma", "hook", "hooks", "mcp", "models"}
 _SUBCOMMANDS |= {"skill", "skills"}
@@ -62,7 +62,9 @@ class Gemini:
         seen = screens.read(process, screen)._replace(ended=_ended(process))
         if seen.activity == "idle" and _is_loading(process, screen):
             return Observation("starting")
-        return unrecognised(process, _STARTUP) if seen.activity == "unknown" else seen
+        if seen.activity == "unknown":
+            return unrecognised(process, _STARTUP)
+        return dialogs.read(seen, screen)
 
     def keystrokes(self, text: str, *, literal: bool) -> Keystrokes:
         text = _DROPPED.sub("", text)

@@ -1,10 +1,12 @@
 """Reads Gemini CLI's chat files: JSON Lines, where a message is written again when it changes."""
 
+import contextlib
 import glob
 import os
 import re
 import zlib
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from muxcore.agent_toolkit import INVISIBLE, first_line, read_lines, summary_of, text_of, time_of
@@ -29,7 +31,7 @@ from muxcore_gemini import failures
 Line = dict[str, Any]
 
 # What Gemini CLI writes in the user's name: notes for the model, and nudges that make it go on.
-_CONTEXT, _SUMMARY = "<session_context>", "<state_snapshot>"
+_CONTEXT, _SUMMARY = "<session_context>", "</state_snapshot>"
 _NOTES = (
     _CONTEXT,
     "<hook_context>",
@@ -61,14 +63,26 @@ _IN_BACKGROUND = re.compile(r"Command (?:is running in|moved to) background\W+PI
 
 def read(path: str, since: str | None) -> Iterator[Entry | Mark]:
     chats = os.path.dirname(path)
-    if session := session_id(path):  # so that a subagent's tokens count while it works
-        yield from _subagents(chats, glob.escape(session), "*")
+    session = first_line(path).get("sessionId")
+    folder = glob.escape(session) if isinstance(session, str) else f"{glob.escape(_short(path))}*"
+    yield from _subagents(chats, folder, "*")  # so that a subagent's tokens count while it works
     yield from read_lines(path, since, lambda line, memory: _entries(line, memory, chats))
 
 
 def session_id(path: str) -> str | None:
-    found = first_line(path).get("sessionId")
-    return found if isinstance(found, str) else None
+    """A chat has no header if a second Gemini CLI deleted it while it was empty."""
+    if isinstance(found := first_line(path).get("sessionId"), str):
+        return found
+    with contextlib.suppress(OSError):
+        prompts = (Path(path).parent.parent / "logs.json").read_text(errors="replace")
+        if logged := re.search(rf'"sessionId": ?"({re.escape(_short(path))}[\w-]*)"', prompts):
+            return logged[1]
+    return None
+
+
+def _short(path: str) -> str:
+    """A chat's name ends in the start of its id."""
+    return path.removesuffix(".jsonl")[-8:]
 
 
 def as_a_persons(prompt: str) -> str:
@@ -96,12 +110,9 @@ def _entries(line: Line, memory: Line, chats: str) -> Iterator[Entry]:
         case {"$patch": dict(patch)}:
             # It also removes messages when it compresses or merges them, but never the newest.
             removed = patch.get("removeIds", ())
-            was_copying = memory.get("is_copying")
-            memory.update(is_copying=False, has_reloaded=False)
+            was_copying = memory.pop("is_copying", False)
             if not was_copying and memory.get("newest") in removed:
                 yield from map(Forgotten, removed)
-        case {"$set": {"sessionId": _}}:  # at a compression, and at a resume
-            memory["has_reloaded"] = True
         case {"$set": _} | {"sessionId": _}:
             pass
         case _:
@@ -113,7 +124,7 @@ def _from_user(line: Line, memory: Line, time: float | None) -> Iterator[Entry]:
     typed = _first_text(line.get("displayContent") or line["content"])
     # When it rebuilds its history, it writes every message again under a new id, and then a patch.
     # The first copy is a summary, or its context, whose own id is no UUID.
-    is_summary = memory.get("has_reloaded") and _SUMMARY in sent and INVISIBLE not in sent[:1]
+    is_summary = _SUMMARY in sent and not sent.startswith(INVISIBLE)
     if is_summary or (sent.startswith(_CONTEXT) and "-" in str(name)):
         memory["is_copying"] = True
     if memory.get("is_copying"):
@@ -128,7 +139,7 @@ def _from_user(line: Line, memory: Line, time: float | None) -> Iterator[Entry]:
     if sent.startswith(_NUDGES) or (follows_hook and is_repeat):
         yield Wake(time)
     else:
-        memory.update(prompt=digest, cut_off=None, has_reloaded=False)
+        memory.update(prompt=digest, cut_off=None)
         yield Prompt(typed or sent, time, name)
 
 
@@ -136,18 +147,19 @@ def _from_model(line: Line, memory: Line, time: float | None) -> Iterator[Entry]
     name, content = line.get("id"), line["content"]
     spent = _spent(line, time)
     yield spent
-    if content and isinstance(content, list):  # a copy, or words that it puts in the model's mouth
-        if text_of(content) == _AFTER_SUMMARY:
-            memory["is_copying"] = True
-        return
+    if content and isinstance(content, list):
+        content = text_of([part for part in content if not part.get("thought")])
+        if "model" not in line:  # a copy, or words that it puts in the model's mouth
+            memory["is_copying"] = memory.get("is_copying") or content == _AFTER_SUMMARY
+            return
+    if content:
+        yield Text(content, time, name)
     if line.get("toolCalls"):
-        return  # the message was first written without them
+        return
     memory.update(newest=name, is_copying=False)
     cut_off = memory.pop("cut_off", None)
     if (spent.output or 0) >= _MOST_OUTPUT:  # the only sign, in a one-shot run
         cut_off = cut_off or "Response truncated due to token limits."
-    if content:
-        yield Text(text_of(content), time, name)
     if cut_off:
         yield End("failed", cut_off, time, name)
     elif content != "":  # "" is followed by tool calls, and [] is an empty answer

@@ -178,6 +178,17 @@ def test_tokens_are_those_that_the_model_reported_with_a_subagents(sandbox):
     assert dataclasses.astuple(records.usage(gemini, path))[:4] == (1804111, 66141, 4359, None)
 
 
+def test_a_chat_that_lost_its_header_is_named_and_read_after_it_is_rewritten(sandbox):
+    path = add_chat(sandbox, lines(user("a", "Go")))
+    sandbox.write(".gemini/tmp/work/logs.json", json.dumps([{"sessionId": ID}]))
+    assert gemini.conversation_id(path) == ID
+    track = records.track(gemini, path)
+    answer = model("b", [{"text": "Hm", "thought": True}, {"text": "Done"}], model="gemini")
+    summary = user("c", "<scratchpad/><state_snapshot>So far</state_snapshot>")
+    add_chat(sandbox, lines({"sessionId": ID}, user("a", "Go"), answer, summary, user("d", "Go")))
+    assert [turn[:3] for turn in track.catch_up(gemini).fold.turns] == [("Go", "done", "Done")]
+
+
 ASKED = {"displayContent": [{"text": "Go"}]}
 COPIES = [user("c-1", "<session_context>"), user("d", "Go"), {"$patch": {"removeIds": ["a", "b"]}}]
 HOOK = {"id": "w", "type": "warning", "content": "Agent execution blocked: Run the tests"}
