@@ -28,7 +28,7 @@ _MOST_RUNS = 3
 
 def report(found: RunReport) -> str:
     if not found.runs:
-        return f"No run yet. Start a plan with {hint('up', 'PLAN')}."
+        return f"There is no run to report on. Start a plan with {hint('up', 'PLAN')}."
     width, height = shutil.get_terminal_size()
     page, lines = _Page(found, max(width, 40)), list[str]()
     for detail, listing in _LAYOUTS:
@@ -132,7 +132,9 @@ class _Page:
             (self._name(job), (job.merged or "")[:7], _changes(job), _cost(job)) for job in jobs
         ]
         for job, row in zip(jobs, _aligned(cells), strict=True):
-            yield _cut(f"  {row}  {_line(job.reason or job.answer or '')}", self._width).rstrip()
+            denied = f"({len(job.denied)} denied) " if job.denied else ""
+            said = _line(job.reason or job.answer or "")
+            yield _cut(f"  {row}  {denied}{said}", self._width).rstrip()
 
     def _columns(self, jobs: Sequence[JobReport]) -> Iterator[str]:
         cells = _aligned([(self._name(j), _changes(j, files=False), _cost(j)) for j in jobs], " ")

@@ -86,3 +86,13 @@ def test_inputs_reach_the_prompt_and_the_file(world, interactive):
         "try-1": ("done", "Mine is {item}, see @secret"),
         "try-2": ("parked", "output of b"),
     }
+
+
+def test_the_report_has_each_agents_answer_and_calls_for_one_at_a_dialog(world):
+    world.replies = [Reply("Mended"), Reply(dialog="\u2502 Run it? \u2502")]
+    world.plan(job("calm", asks("a")), job("asks", asks("b", interactive=True)))
+    world.start_driver()
+    world.sleep(30)
+    calm, blocked = world.client.report().jobs
+    assert (calm.answer, calm.needs_person, blocked.needs_person) == ("Mended", False, True)
+    assert blocked.reason == 'its agent is at a dialog: "Run it?"'

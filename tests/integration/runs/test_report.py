@@ -45,7 +45,7 @@ def test_it_tells_the_same_in_text_json_and_python_and_after_clean(harness):
 
 def test_with_no_run_it_covers_the_last_day_and_whatever_is_unfinished(harness):
     assert json.loads(harness.cli("report", "--json").stdout) == {"jobs": [], "usage": None}
-    assert "No run yet" in harness.cli("report").stdout
+    assert "no run to report on" in harness.cli("report").stdout
     for name, command in [("old", "true"), ("stuck", "false"), ("one", "true"), ("two", "true")]:
         muxcore.add(name, [command], name=name).run.wait()
     harness.sql("UPDATE runs SET ended_at = ended_at - 90000 WHERE plan IN ('old', 'stuck')")
