@@ -92,7 +92,7 @@ class Merger:
             if job.merge.is_bringing:
                 merge.update_submodules()
             head = work = merge.commit_work(tip, message)
-            if not repository.git.is_ancestor(tip, work):
+            if repository.git("merge-base", tip, work) not in (tip, work):
                 bringing = merges.noted(job, is_bringing=True)._replace(state="running")
                 if not self._save(job, bringing):
                     return
@@ -103,7 +103,10 @@ class Merger:
             candidate = merge.make_candidate(tip, work, head)
         except Fault as fault:
             self._report(job, fault.cause)
-            self._save(job, merges.after_fault(job, current.definition, fault.cause, fault.advice))
+            after = merges.after_fault(job, current.definition, fault.cause, fault.advice)
+            if after.state == "parked":
+                after = after._replace(reason=f"{after.reason}. See {self._worktree.path}")
+            self._save(job, after)
             return
         after = merges.in_round(job, current.definition, tip, head, candidate)
         if self._save(job, after) and after.has_work and candidate is None:
@@ -184,18 +187,21 @@ def after_check(
 def after_step(context: Context, current: CurrentStep) -> JobRecord:
     """The job once its step is complete. By its end, its agent must have left some work."""
     job, definition, worktree = current.job, current.definition, current.worktree
-    is_ending = merges.is_at_last_step(job, definition) and not job.merging
-    if worktree and is_ending and definition.changes:
-        agents = [agent_of(context.plugins, step) for step in definition.steps]
-        if (position := merges.author(definition.steps, agents)) is not None:
-            try:
-                # What another job has merged from the same branch is no work of this job's.
-                if changes.is_untouched(worktree, merged_too=bool(job.merged)):
-                    said = results.said_in(context, job, definition.steps[position].name)
-                    return merges.unchanged(job, definition, position, endings.no_change(*said))
-            except BadInput as error:
-                return recovery.paused(job, current.step, f"left an unreadable worktree: {error}")
-    return merges.after_step(job, definition, time.time())
+    after = merges.after_step(job, definition, time.time())
+    if not worktree or job.merging or not merges.is_at_last_step(job, definition):
+        return after
+    agents = [agent_of(context.plugins, step) for step in definition.steps]
+    position = merges.author(definition.steps, agents) if definition.changes else None
+    try:
+        if job.merged:  # and has been sent back since
+            is_behind = not (after.has_work or changes.is_untouched(worktree))
+            return after._replace(reason="its latest work is not merged") if is_behind else after
+        if position is None or not changes.is_untouched(worktree):
+            return after
+    except BadInput as error:
+        return recovery.paused(job, current.step, f"left an unreadable worktree: {error}")
+    said = results.said_in(context, job, definition.steps[position].name)
+    return merges.unchanged(job, definition, position, endings.no_change(*said))
 
 
 def before_check(current: CurrentStep) -> JobRecord:

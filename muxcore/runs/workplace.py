@@ -127,7 +127,7 @@ class Workplace:
             return
         except StorageError as error:  # the repository's, which must not stop other jobs
             raise BadInput(f"its worktree cannot be made: {error.__cause__ or error}.") from None
-        if not self._is_claimed:
+        if not (self._is_claimed or job.merging):
             context.report(f"{job.name}: its worktree is {self.worktree.path}")
         self._is_claimed = True
 

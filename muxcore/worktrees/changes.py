@@ -21,9 +21,9 @@ def count(worktree: Worktree, *, merged_too: bool = True) -> Changes | None:
     return total(worktree, found if merged_too else found[-1:]) if found else None
 
 
-def is_untouched(worktree: Worktree, *, merged_too: bool) -> bool:
-    """Whether it has no work at all. What `setup` changed, such as a lock file, is no work."""
-    found = spans(worktree)[0 if merged_too else -1 :]
+def is_untouched(worktree: Worktree) -> bool:
+    """Whether it has no work since its last merge. What `setup` changed is no work."""
+    found = spans(worktree)[-1:]
     if len(found) == 1 and found[0][1] == worktree.notes().tree_after_setup:
         return True
     return not total(worktree, found).files

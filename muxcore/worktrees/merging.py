@@ -117,7 +117,7 @@ class Merge:
         """
         git = self._git
         tree, before = git("rev-parse", f"{head}^{{tree}}", f"{tip}^{{tree}}").split()
-        if tree == before:
+        if tree == before or git.is_ancestor(work, tip):
             return None
         if self._squash:
             message, parents = self._squashed(tip, work), [tip]

@@ -150,7 +150,7 @@ def test_lines_that_only_look_like_markers_are_no_obstacle(project):
 
 def test_a_person_resolves_the_conflict_of_a_job_with_no_agent(project, harness):
     job = project.run(project.job("j", step("s", f"log s; {CLASH}", retries=3)))["j"]
-    assert (job.state, job.reason) == ("parked", "its merge into main conflicts in tracked")
+    assert job.reason == f"its merge into main conflicts in tracked. See {project.worktree('j')}"
     (project.worktree("j") / "tracked").write_text("both")
     assert project.then("retry", "j").state == "done"
     assert (project.git("show", "main:tracked"), harness.log()) == ("both", ["s"])
@@ -391,6 +391,14 @@ def test_reviewed_jobs_are_merged_in_the_order_given_and_once(project, harness):
     status, jobs = project.merge(harness.path)
     assert (status, len(project.subjects())) == (0, 3)
     assert jobs[1]["reason"] == "main already has all of its work"
+    assert [tuple(each.changes) for each in muxcore.report().jobs] == [(1, 1, 1)] * 2
+
+
+def test_reviewed_work_that_is_sent_back_waits_for_another_review(project):
+    project.run(project.agent_job("j", "touch a", "touch b", job_keys={"merge": None}))
+    assert project.merge(project.ref("j"))[0] == 0
+    assert project.then("send", "j", "More").reason == "its latest work is not merged"
+    assert project.files() == ["a", "tracked"]
 
 
 def test_a_launchs_worktree_is_merged_where_it_started(project, harness):
