@@ -23,6 +23,7 @@ class Shy:
 
     def __call__(self, world, process, *words):
         terminal, draft, shown = process.terminal, "", []
+        process.argv = ["robot"]  # as a program does that sets its title
         terminal.line_mode, name = False, _named(words) or next(self._names)
 
         def show(activity, box=""):

@@ -24,7 +24,7 @@ from muxcore.agent_toolkit import (
     without_options,
 )
 from muxcore.screen import Screen
-from muxcore_pi import PACKAGES, errors, screens, transcript
+from muxcore_pi import PACKAGES, dialogs, errors, screens, transcript
 from muxcore_pi.files import Files
 
 _SUBCOMMANDS = {"auth", "config", "install", "list", "mcp", "remove", "uninstall", "update"}
@@ -65,7 +65,7 @@ class Pi:
             seen = seen._replace(locked_out=errors.no_log_in("\n".join(screen.rows)))
         # pi opens no dialog of its own in a turn, but any extension can.
         is_safe = seen.activity == "idle" or not _files(process).may_have_extensions()
-        return seen._replace(takes_prompt=seen.box != "hidden" and is_safe)
+        return dialogs.read(seen._replace(takes_prompt=seen.box != "hidden" and is_safe), screen)
 
     def keystrokes(self, text: str, *, literal: bool) -> Keystrokes:
         is_command = is_slash_command(text.strip()) or text.lstrip().startswith("!")

@@ -73,7 +73,7 @@ def test_killed_during_a_tool_it_parks_and_a_message_finishes_it(model, harness)
     assert harness.sandbox.read("s.jsonl") == written
 
     assert harness.cli("send", job.ref, "@tool died; go on").returncode == 0
-    assert harness.cli("resume", "plan.toml").returncode == 0
+    assert job.wait(60).state == "done"
     assert kinds(job) == ["command", "continue", "verify"]
     assert model.requests[-1].prompts == ["Fix it", " @tool died; go on"]
 
