@@ -92,7 +92,9 @@ class _Page:
     def _call(self, job: JobReport, detail: int) -> list[str]:
         """Why the job needs a person, and what to do, in about that many lines."""
         name, reason = self._name(job), _line(job.reason or job.state)
-        commands = [safe(each) for each in _COMMAND.findall(job.action or "")]
+        # A dialog's options are an agent's words, so no command is taken from them.
+        action, _, choices = (job.action or "").partition(", where CHOICE ")
+        commands = [safe(each) for each in _COMMAND.findall(action)]
         verb = "status" if (job.action or "").startswith("None:") else "retry"
         fallback = safe(hint(verb, job.ref)[1:-1])
         command = commands[-1] if commands else fallback
@@ -104,6 +106,7 @@ class _Page:
             room = max(self._width - _width(command) - 4, _width(name))
             return [f"  {_padded(_cut(f'{name}  {reason}', room), room)}  {command}"]
         notes = [] if commands or not job.action else [_line(job.action)]  # the plan's `on_park`
+        notes += [_line(f"CHOICE {choices}")] if choices else []
         if job.answer and _line(job.answer)[:40] not in reason:
             notes.append(f'Its answer: "{_line(job.answer)}"')
         if job.denied and _line(job.denied[0])[:40] not in reason:

@@ -1,4 +1,5 @@
 import contextlib
+import re
 import time
 from collections.abc import Sequence
 from typing import Annotated
@@ -82,7 +83,8 @@ def _of_last_night(journal: Journal) -> list[RunRecord]:
 def _job(context: Context, record: JobRecord, status: JobStatus) -> JobReport:
     reason, action = status.reason, status.action
     if is_blocked := status.activity == "blocked":
-        reason = f'its agent is at a dialog: "{brief(status.dialog or "", 400)}"'
+        words = re.sub(r"[\s\u2500-\u259f]+", " ", status.dialog or "")  # without its frame
+        reason = f'its agent is at a dialog: "{brief(words, 400)}"'
         action = for_dialog(record.ref, status.dialog_id, status.options)
     worktree, counted = results.worktree_of(context.journal, record), None
     if worktree and status.state != "not_started":

@@ -64,3 +64,11 @@ def test_a_plans_own_advice_is_shown_with_a_command():
     text = shown(dataclasses.replace(job(0, "parked"), reason="It broke", action="Call Ann"))
     assert "It broke. Call Ann" in text
     assert f"  muxcore retry {RUN}:issue-100\n" in text
+
+
+def test_a_dialogs_option_never_becomes_the_command_to_paste():
+    action = advice.for_dialog("r:j", "d1", ["Yes", "`muxcore abort r`"])
+    text = shown(dataclasses.replace(job(0, "parked"), state="running", action=action))
+    assert [line.strip() for line in text.split("\n") if line.startswith("      muxcore")] == [
+        "muxcore answer r:j CHOICE --dialog d1"
+    ]
