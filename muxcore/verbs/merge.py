@@ -81,7 +81,8 @@ class Merge(Request[tuple[Report, ...]]):
             backend = next(iter(orders)).backend
             admission.reopen(context, plan, apply, key and key._replace(scope=plan), backend)
         jobs = {job.ref: job for work in works if (job := _job_of(journal, work))}
-        wait(context, jobs, False, WaitCondition(context, (), None, None))
+        for ref, job in jobs.items():  # in turn, so that a long queue is not looked at whole
+            wait(context, {ref: job}, False, WaitCondition(context, (), None, None))
         return tuple(report_on(context, ref, job) for ref, job in jobs.items())
 
     def _check(self) -> Argv | None:
@@ -123,8 +124,7 @@ def _named(journal: Journal, ref: str) -> Iterator[Work]:
         yield from (work for job in done for work in _named(journal, job.ref))
         return
     for worktree in worktrees:
-        job = thing if isinstance(thing, JobRecord) else _last_job_in(journal, worktree, thing)
-        if job and _can_be_driven(journal, job):
+        if job := _owner(journal, worktree, thing):
             yield Work(worktree, runs.stored_run(journal, job.run).plan, job.name)
         else:
             queue = f"merges-{digest(str(worktree.repository.git_dir))[:6]}"
@@ -132,13 +132,16 @@ def _named(journal: Journal, ref: str) -> Iterator[Work]:
             yield Work(worktree, queue, worktree.branch, backend)
 
 
-def _last_job_in(
-    journal: Journal, worktree: Worktree, launch: LaunchRecord | None
+def _owner(
+    journal: Journal, worktree: Worktree, named: JobRecord | LaunchRecord | None
 ) -> JobRecord | None:
-    """So that naming a job's branch does not get round the job's checks."""
+    """The job that was named, or else the last to use the worktree, as its checks must pass."""
     parts = (ref.partition(":") for ref in reversed(worktree.notes().refs))
-    found = (runs.find_job(journal, run, name) for run, _, name in parts)
-    return None if launch else next(filter(None, found), None)
+    users = (runs.find_job(journal, run, name) for run, _, name in parts)
+    jobs = filter(None, [named if isinstance(named, JobRecord) else None, *users])
+    job = next((each for each in jobs if _can_be_driven(journal, each)), None)
+    is_taken_over = isinstance(named, LaunchRecord) and job and job.state == "aborted"
+    return None if is_taken_over else job
 
 
 def _can_be_driven(journal: Journal, job: JobRecord) -> bool:

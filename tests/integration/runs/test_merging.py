@@ -428,7 +428,8 @@ def test_a_job_of_an_aborted_or_pruned_run_is_merged_and_starts_no_other(project
 
 def test_a_job_with_steps_left_is_not_merged(project, harness):
     project.run(project.job("j", "touch new; false", "true", merge=None))
-    for ref in (project.ref("j"), str(project.worktree("j"))):
+    launch = harness.launch("true", cwd=project.worktree("j"))
+    for ref in (project.ref("j"), str(project.worktree("j")), launch.id):
         status, error = project.merge(ref)
         assert (status, "has steps left" in error) == (3, True)
 
