@@ -21,7 +21,7 @@ from muxcore.agent_toolkit import (
     without_options,
 )
 from muxcore.screen import Screen
-from muxcore_claude import permissions, screens, transcripts
+from muxcore_claude import dialogs, permissions, screens, transcripts
 
 PACKAGE = "@anthropic-ai/claude-code"
 _NO_SESSION = re.compile(
@@ -57,7 +57,7 @@ class Claude:
             return Observation("working")
         session, turn = _session(process), process.turn
         status = session.get("status")
-        seen = _seen(process, screen, session)
+        seen = dialogs.read(_seen(process, screen, session), screen)
         if status == "busy" and not (turn and turn.state == "failed"):
             return seen._replace(limit=screens.limit(screen, datetime.now()))
         if status not in ("idle", "shell") or session["age"] < _DRAWING:

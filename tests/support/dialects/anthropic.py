@@ -38,6 +38,7 @@ def write(request, reply):
     tokens = reply.tokens
     usage = {"input_tokens": tokens.input, "cache_read_input_tokens": tokens.cache_read}
     usage["cache_creation_input_tokens"] = tokens.cache_write
+    usage["cache_creation"] = {"ephemeral_5m_input_tokens": tokens.cache_write}
     message = {"id": f"msg_{uuid.uuid4().hex}", "type": "message", "role": "assistant"}
     message |= {"model": request.body["model"], "content": []}
     yield _event("message_start", message=message | {"usage": usage | {"output_tokens": 1}})
