@@ -32,6 +32,7 @@ class Listing:
 
     def add(self, entry: Entry) -> Iterator[TranscriptEntry]:
         fold = self._fold
+        was_unsure = fold.last and not fold.last.sure
         if not fold.add(entry):
             return
         if isinstance(entry, Text):
@@ -45,7 +46,7 @@ class Listing:
         elif isinstance(entry, Wake) or (isinstance(entry, WorkEnded) and entry.wakes):
             yield from self._release_as_text()
         elif shown := _shown(entry, fold.denials[-1:]):
-            is_interim = isinstance(entry, ToolCall)
+            is_interim = isinstance(entry, ToolCall) or (was_unsure and isinstance(entry, End))
             yield from self._release_as_text() if is_interim else self.release()
             self._given = ""
             yield shown

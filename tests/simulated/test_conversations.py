@@ -56,6 +56,12 @@ def test_ask_waits_for_a_subagent_and_not_for_a_command(world):
     assert [(entry.kind, entry.text) for entry in launch.transcript(tail=2)] == shown[-2:]
 
 
+def test_an_unmarked_text_that_an_error_follows_is_not_listed_as_an_answer(world):
+    world.replies = [Reply(script=(Text("Half"), End("done", sure=False), End("failed", "Cut")))]
+    (launch := world.client.launch(agent="robot")).ask("Write")
+    assert [entry.kind for entry in launch.transcript()] == ["prompt", "text", "error"]
+
+
 def test_ask_gives_an_unmarked_answer_time_to_grow(world):
     half = (Text("One"), End("done", sure=False), "idle", 0.5)
     world.replies = [Reply(script=(*half, Text(" two"), End("done", sure=False)))]
