@@ -121,6 +121,20 @@ class Grant(NamedTuple):
     env: Mapping[str, str] = {}
 
 
+class Resuming(NamedTuple):
+    """How a user's command becomes one that goes on in a conversation, and gives no prompt.
+
+    An option takes the next word as its value, unless that word starts with `-`.
+    """
+
+    words: Sequence[str]  # put after the program, with `{id}` and `{transcript}` filled in
+    dropped: Sequence[str] = ()  # options that choose a conversation, or carry a prompt
+    switches: Sequence[str] = ()  # options that take no value, dropped or not
+    lists: Sequence[str] = ()  # options that take every word up to the next option
+    one_shot: Sequence[str] = ()  # options and subcommands of a command that answers and exits
+    keeps_operands: bool = False  # its other words name a directory, say, and are no prompt
+
+
 @runtime_checkable
 class Agent(Protocol):
     def recognises(self, argv: Sequence[str]) -> bool:
@@ -201,6 +215,13 @@ class BuildsCommands(Protocol):
 
     def find_transcript(self, conversation: Conversation, prompt: str, since: float) -> str | None:
         """The transcript of an agent that started after `since`, and died before it was seen."""
+
+
+@runtime_checkable
+class Resumes(KeepsTranscript, NamesConversations, Protocol):
+    """`transcript` must name the conversation of a process that was started with these words."""
+
+    resuming: Resuming
 
 
 @runtime_checkable

@@ -19,6 +19,7 @@ _CAPABILITIES: dict[str, type] = {
     "transcript": agent_protocol.KeepsTranscript,
     "commands": agent_protocol.BuildsCommands,
     "permissions": agent_protocol.EnforcesPermissions,
+    "restore": agent_protocol.Resumes,
 }
 
 
