@@ -14,6 +14,7 @@ from muxcore.screen import Screen
 
 Activity = Literal["starting", "idle", "working", "blocked", "limited", "unknown"]
 PermissionLevel = Literal["read", "edit", "all"]
+ProgramState = Literal["idle", "working", "blocked", "done", "error"]
 
 
 class Turn(NamedTuple):
@@ -24,6 +25,19 @@ class Turn(NamedTuple):
     answer: str | None = None  # whole and unrendered; for a failed turn, the error
     began: float | None = None  # seconds since the epoch
     sure: bool = True  # as its `End` was
+
+
+class ProgramStatus(NamedTuple):
+    """What a program has said of itself with OSC 7501. Anything in the pane can print that.
+
+    So it may inform an activity, but `takes_prompt` and a `Menu` must rest on the screen.
+    """
+
+    state: ProgramState
+    id: str = ""  # of the part that it is about, such as a session; "" for the whole program
+    app: str = ""
+    kind: str = ""  # what it is blocked on, such as "permission"
+    message: str = ""
 
 
 @dataclass(frozen=True)
@@ -42,6 +56,7 @@ class AgentProcess:
     transcript: str | None = None
     turn: Turn | None = None  # the last since this launch began
     work: Sequence[WorkBegan] = ()  # begun in the background, and not recorded as ended
+    statuses: Sequence[ProgramStatus] = ()  # the last for each id, newest last; none with no log
 
 
 class Choice(NamedTuple):
@@ -84,6 +99,7 @@ class Observation(NamedTuple):
     kill_at_once: Sequence[int] = ()
     locked_out: str | None = None  # the words of a failed log-in that the record does not have
     menu: Menu | None = None  # the dialog's options, from which `answer` picks
+    sign: str = ""  # what showed the activity, for `agents --explain`
 
 
 class Keystrokes(NamedTuple):

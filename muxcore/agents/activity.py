@@ -14,6 +14,7 @@ from typing import NamedTuple
 from muxcore.agent_protocol import Observation, Observes
 from muxcore.agents import accounts, ties
 from muxcore.agents.detection import FoundAgent, find
+from muxcore.agents.statuses import statuses_of
 from muxcore.context import Context
 from muxcore.entries import End, WorkEnded
 from muxcore.errors import BackendError, BadPlugin, Refused, StorageError
@@ -119,6 +120,7 @@ class Look:
             transcript=reading.transcript,
             turn=reading.fold.last,
             work=reading.fold.work,
+            statuses=statuses_of(LaunchFolder(self._context.journal.root, self._launch.id)),
         )
         if self.screen and isinstance(self.agent, Observes) and not self._is_suspended:
             try:

@@ -11,6 +11,8 @@ BRACKETED_PASTE_MODE = 2004
 STYLE = r"\x1b\[[0-9;:]*+m"
 # Turns private modes on or off. With no `modes`, it is a reset of the terminal.
 MODE_SWITCH = r"\x1b(?:c|\[\?(?P<modes>[0-9;]{1,128})(?P<switch>[hl]))"
+# OSC 7501, with which a program reports its state.
+PROGRAM_STATUS = r"\x1b\]7501;(?P<pairs>[^\x07\x1b]{0,4096}+)(?:\x07|\x1b\\)"
 # The beginning of a sequence whose end has not arrived.
 UNFINISHED = r"\x1b(?:\[[0-?]{0,256})?[ -/]{0,4}\Z"
 # What a title, a link or an image holds.
