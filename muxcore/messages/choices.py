@@ -233,8 +233,8 @@ def _fault_of(found: list[Choice], words: str | None, text: str | None) -> str |
         labels = menus.listed([choice.label for choice in found])
         return f"the answer fits more than one option ({labels})"
     if not found:
-        lacking = {None: "takes text", "yes": "is a plain yes", "no": "is a plain no"}
-        return f"no option of the dialog {lacking.get(words, f'has {brief(words or str())!r}')}"
+        lacking = {None: "is for text alone", "yes": "is a one-time yes", "no": "is a plain no"}
+        return "no option " + lacking.get(words, f"is called {brief(words or '')!r}")
     label = menus.listed([found[0].label])
     if text and not found[0].text:
         return f"the option {label} takes no text"
@@ -242,7 +242,7 @@ def _fault_of(found: list[Choice], words: str | None, text: str | None) -> str |
 
 
 def _agree(selected: Choice, wanted: Choice) -> bool:
-    """ "Yes" is the start of "Yes, always", and so could pass for that label cut short."""
+    """A plain yes could pass for "Yes, always", cut short."""
     return wanted.means != "yes" or selected.means == "yes" or bool(selected.text)
 
 

@@ -126,9 +126,7 @@ def is_same(one: Choice, other: Choice) -> bool:
 def named(choices: Sequence[Choice], words: str | None) -> list[Choice]:
     """The options that the words name outright. None names the option for a free-text answer."""
     if words is None:
-        return [choice for choice in choices if choice.text == "needed"] or [
-            choice for choice in choices if choice.text
-        ]
+        return [choice for choice in choices if choice.text == "needed"]
     exact = [choice for choice in choices if _plain(choice.label) == _plain(words)]
     meant = [choice for choice in choices if choice.means == _plain(words)]
     return [choice for choice in meant if choice in exact] or meant or exact

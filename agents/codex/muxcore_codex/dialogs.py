@@ -9,6 +9,7 @@ from muxcore.screen import Screen
 _YES = r"Yes(, proceed|, just this once|, implement this plan)?( \(y\))?|Trust and continue"
 _NO = r"No\b(?!.* in the future).*|Back to .*|Quit"
 _TAKES_NOTES = re.compile(r"tab\s+(to\s+add|or\s+esc\s+to\s+clear)\s+notes")
+_OTHER = "None of the above"
 _NOTE = re.compile("\u203a (?!\\d+\\. )(.*)")
 
 
@@ -27,5 +28,5 @@ def read(seen: Observation, screen: Screen) -> Observation:
     seen = with_choices(seen, screen, marker="\u203a>", yes=_YES, no=_NO)
     if not (seen.menu and hint):
         return seen
-    choices = [choice._replace(text="optional") for choice in seen.menu.choices]
+    choices = [choice._replace(text="needed" if choice.label == _OTHER else "optional") for choice in seen.menu.choices]
     return seen._replace(menu=seen.menu._replace(choices=choices, typed=note, edit="Tab"))

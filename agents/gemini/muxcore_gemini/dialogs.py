@@ -19,6 +19,8 @@ def read(seen: Observation, screen: Screen) -> Observation:
     if (menu := listed.menu) is None:
         return seen
     if menu.choices:
+        if not menu.choices[0].number:  # as in its settings, where the keys go to another list
+            return seen
         if _PLAN.search(seen.dialog or ""):  # no choice declines a plan
             cancel = Choice("Cancel", means="no", shortcut="Escape")
             return listed._replace(menu=menu._replace(choices=[*menu.choices, cancel]))
