@@ -1,9 +1,9 @@
-"""A stand-in for an agent that asks, and its plugin. Run as a program, it takes orders from a FIFO.
+"""A stand-in for an agent that asks. It takes orders from a FIFO.
 
-An order is `WHEN WHAT [TEXT]`. WHAT is "open", which replaces any dialog, or "close". WHEN is a delay
-in seconds, or "move" for just after the next arrow key. After an answer the next dialog opens at
-once, with the same text, if an order "0 again" has asked for that. Its log has each dialog that
-opened, each answer, and each key that reached the input box.
+An order is `WHEN WHAT [TEXT]`. WHAT is "open", which replaces any dialog, or "close". WHEN is a
+delay in seconds, or "move" for just after the next arrow key. After an answer the next dialog opens
+at once, with the same text, if an order "0 again" has asked for that. Its log has each dialog
+that opened, each answer, and each key that reached the input box.
 """
 
 import json
@@ -13,12 +13,6 @@ import select
 import sys
 import time
 import tty
-
-import muxcore
-from muxcore import agent_toolkit as toolkit
-from muxcore.agent_protocol import AgentSpec, Observation
-from muxcore.dialog_toolkit import with_choices
-from muxcore.entries import ToolCall, ToolResult
 
 LABELS = ("Yes, always", "No", "Yes", "Red", "Blue")
 
@@ -89,34 +83,6 @@ class Program:
                 self.change(*order)
                 self.log(obeyed=order)
                 due = None
-
-
-class Plugin:
-    def recognises(self, argv):
-        return toolkit.is_program(argv, "asker")
-
-    def observe(self, process, screen):
-        if screen.rows[0] == "box:":
-            return Observation("idle", box="empty", takes_prompt=True)
-        if screen.rows[0] == "Stand-in":
-            return with_choices(toolkit.dialog(screen.rows[1:]), screen, marker=">")
-        return toolkit.unrecognised(process)
-
-    def transcript(self, process):
-        return f"{process.cwd}/asker.jsonl"
-
-    def read(self, transcript, since):
-        def entries_of(line, _):
-            if line["kind"] == "call":
-                return [ToolCall("run", line["text"], line["time"], line["id"])]
-            return [ToolResult("", line["time"], line["id"])]
-
-        return toolkit.read_lines(transcript, since, entries_of)
-
-
-@muxcore.hookimpl
-def muxcore_agent():
-    return AgentSpec("asker", protocol=1, create=Plugin, program="asker")
 
 
 if __name__ == "__main__":

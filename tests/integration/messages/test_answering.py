@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from support import asker as stand_in
-from support import faulty_sender
+from support import asker_plugin, faulty_sender
 from support.harness import FULL, cli, finish
 from support.plugins import install
 
@@ -20,13 +20,13 @@ from muxcore.testing import wait_until
 class Asker:
     def __init__(self, harness, monkeypatch, *flags):
         self.home, source = harness.sandbox.home, Path(stand_in.__file__).read_text()
-        install(harness.sandbox, "asker", source, group="muxcore.agents")
+        install(harness.sandbox, "asker", Path(asker_plugin.__file__).read_text(), group="muxcore.agents")
         monkeypatch.syspath_prepend(self.home / "site")
         monkeypatch.delitem(sys.modules, "stand_in", raising=False)
         harness.sandbox.python_script("asker", source)
         os.mkfifo(self.home / "orders")
         self.launch = harness.launch("asker", *flags, cwd=self.home)
-        wait_until(lambda: self.launch.status().activity == "idle", "the stand-in")
+        wait_until(lambda: self.launch.status().activity == "idle", "the stand-in", 20)
 
     def logged(self, name):
         lines = (self.home / "asker.log").read_text().split("\n")[:-1]
