@@ -14,4 +14,6 @@ _TEXT = r"Type something( else|\.)?|No, keep planning|(Type here to t|T)ell Clau
 
 
 def read(seen: Observation, screen: Screen) -> Observation:
-    return with_choices(seen, screen, marker="\u276f", yes=_YES, no=_NO, text=_TEXT, buttons="Next|Submit")
+    return with_choices(
+        seen, screen, marker="\u276f", yes=_YES, no=_NO, text=_TEXT, buttons="Next|Submit"
+    )

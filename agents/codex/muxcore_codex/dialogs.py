@@ -28,5 +28,8 @@ def read(seen: Observation, screen: Screen) -> Observation:
     seen = with_choices(seen, screen, marker="\u203a>", yes=_YES, no=_NO)
     if not (seen.menu and hint):
         return seen
-    choices = [choice._replace(text="needed" if choice.label == _OTHER else "optional") for choice in seen.menu.choices]
+    choices = [
+        choice._replace(text="needed" if choice.label == _OTHER else "optional")
+        for choice in seen.menu.choices
+    ]
     return seen._replace(menu=seen.menu._replace(choices=choices, typed=note, edit="Tab"))

@@ -89,7 +89,9 @@ def test_yes_runs_the_command_once_and_no_runs_nothing(stage):
     requests = len(stage.model.requests)
     by_hand(stage, *stage.program.DIALOGS["permission"].approve)
     wait_until(lambda: len(stage.model.requests) > requests, "the next command")
-    wait_until(lambda: stage.program.DIALOGS["permission"].shows in stage.launch.capture()[-2000:], "it")
+    wait_until(
+        lambda: stage.program.DIALOGS["permission"].shows in stage.launch.capture()[-2000:], "it"
+    )
     assert stage.cli("answer", "yes", "--dialog", dialog.dialog_id).returncode == 3
 
     dialog = next_dialog(stage, COMMAND, dialog)
@@ -121,7 +123,9 @@ def test_questions_are_answered_by_label_or_with_text(stage):
 
     if not hasattr(stage.program, "ask_several"):
         return
-    call = stage.program.ask_several(("Which fruit?", "Fig", "Plum"), ("Which tree?", "Oak", "Elm", "Yew"))
+    call = stage.program.ask_several(
+        ("Which fruit?", "Fig", "Plum"), ("Which tree?", "Oak", "Elm", "Yew")
+    )
     answer(stage, bring_up(stage, call, shows="Which fruit?"), "Plum")
     dialog = next_dialog(stage, "Which tree?")
     if answer(stage, dialog, "Yew")["next_dialog_id"] == dialog.dialog_id:  # it has check boxes
@@ -129,7 +133,11 @@ def test_questions_are_answered_by_label_or_with_text(stage):
         answer(stage, dialog, stage.program.AFTER_CHECK_BOXES)
         answer(stage, next_dialog(stage, "Plum", dialog), "yes")
         assert "Oak" in told(stage)
-    assert ["Plum" in told(stage), "Yew" in told(stage), "Elm" in told(stage)] == [True, True, False]
+    assert ["Plum" in told(stage), "Yew" in told(stage), "Elm" in told(stage)] == [
+        True,
+        True,
+        False,
+    ]
 
 
 @pytest.mark.sample("claude")

@@ -20,7 +20,12 @@ from muxcore.testing import wait_until
 class Asker:
     def __init__(self, harness, monkeypatch, *flags):
         self.home, source = harness.sandbox.home, Path(stand_in.__file__).read_text()
-        install(harness.sandbox, "asker", Path(asker_plugin.__file__).read_text(), group="muxcore.agents")
+        install(
+            harness.sandbox,
+            "asker",
+            Path(asker_plugin.__file__).read_text(),
+            group="muxcore.agents",
+        )
         monkeypatch.syspath_prepend(self.home / "site")
         monkeypatch.delitem(sys.modules, "stand_in", raising=False)
         harness.sandbox.python_script("asker", source)
@@ -96,13 +101,17 @@ def test_what_is_absent_or_ambiguous_presses_nothing(asker):
     assert asker.cli("yes").returncode == 3  # there is no dialog
     status = asker.open()
     assert sorted(status.options) == sorted(stand_in.LABELS)
-    assert f"answer {status.id} CHOICE --dialog {status.dialog_id}" in cli("status", status.id).stdout
+    assert (
+        f"answer {status.id} CHOICE --dialog {status.dialog_id}" in cli("status", status.id).stdout
+    )
     for words in (["Green"], ["2"], ["y"], ["no", "--text", "why"], ["--text", "why"]):
         refused = asker.cli(*words)
         assert refused.returncode == 3
         assert "nothing was pressed" in refused.stderr
         assert '"Yes, always"' in refused.stderr
-    assert [asker.cli(*words).returncode for words in ([], [""], ["yes", "--dialog", ""])] == [2] * 3
+    assert [asker.cli(*words).returncode for words in ([], [""], ["yes", "--dialog", ""])] == [
+        2
+    ] * 3
     assert asker.logged("moved") == asker.logged("box") == asker.answers == []
 
     asker.launch.keys("Down")
@@ -118,7 +127,9 @@ def test_with_no_record_an_answer_or_a_key_still_ends_its_dialog(harness, monkey
     first = asker.open("abcdefg")  # "Yes" is selected, so the next dialog looks no different
     asker.order("0 again")
     with ThreadPoolExecutor(2) as callers:
-        outcomes = list(callers.map(asker.cli, ["yes"] * 2, ["--dialog"] * 2, [first.dialog_id] * 2))
+        outcomes = list(
+            callers.map(asker.cli, ["yes"] * 2, ["--dialog"] * 2, [first.dialog_id] * 2)
+        )
     assert sorted(each.returncode for each in outcomes) == [0, 3]
     second = asker.launch.status().dialog_id
     assert second not in (None, first.dialog_id)

@@ -13,6 +13,9 @@
 - `COUNTS_AT_EXIT`, if it has that: it records some of its tokens only as it exits.
 - `RESET_ON_SCREEN_ONLY`, if it has that: as a one-shot it waits for a reset that it does not tell.
 - `LIMIT_PRECISION`, if it has that: the seconds to within which its screen shows a limit's reset.
+- `ask_several(*questions)`, if it can: a reply that asks them in one dialog, all but the first with
+  check boxes if it has those. `AFTER_CHECK_BOXES` is then the option that leads on.
+- `propose_plan(stage, plan)`, if it has `/plan`: a function that makes the reply which proposes it.
 
 Keys have tmux's names, which `muxcore keys` shares.
 """
@@ -38,6 +41,18 @@ class Dialog:
 
 def load(name):
     return importlib.import_module(f"{__name__}.{name}")
+
+
+def with_options(questions):
+    """Each is a question and its labels. Most agents' tools take them in this form."""
+    return [
+        {
+            "question": text,
+            "header": "Pick",
+            "options": [{"label": x, "description": "One"} for x in labels],
+        }
+        for text, *labels in questions
+    ]
 
 
 def workdir(sandbox):

@@ -3,8 +3,8 @@
 import os
 import subprocess
 
-from support.mock_model import Call
-from support.real_agents import Dialog, workdir
+from support.mock_model import Call, Say
+from support.real_agents import Dialog, with_options, workdir
 
 ARGS = []
 COMMAND = ["codex", "--no-daemon"]
@@ -47,3 +47,12 @@ def configure(sandbox, model, trusted=True):
 def after_delegating(answer):
     """A subagent's result does not wake Codex, so its model waits for it."""
     return [Call("collaboration.wait_agent", {}), answer]
+
+
+def ask_several(*questions):
+    asked = [q | {"id": f"q{n}"} for n, q in enumerate(with_options(questions))]
+    return Call("request_user_input", {"questions": asked})
+
+
+def propose_plan(stage, plan):
+    return lambda: Say(f"<proposed_plan>\n{plan}</proposed_plan>")

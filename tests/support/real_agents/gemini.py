@@ -3,7 +3,8 @@
 import json
 import os
 
-from support.real_agents import Dialog, workdir
+from support.mock_model import Call
+from support.real_agents import Dialog, with_options, workdir
 
 from muxcore.testing import require
 
@@ -18,6 +19,7 @@ DIALOGS = {
 INTERRUPT = ("Escape",)
 CLEAR = ("C-c",)
 QUIT = "/quit"
+AFTER_CHECK_BOXES = "Done"
 FEATURES = {"subagents", "background", "compaction", "reset time", "read", "edit", "allow"}
 SHORTEST_LIMIT = 50  # it retries by itself if the reset is within 30 s
 
@@ -45,3 +47,17 @@ def configure(sandbox, model, trusted=True):
     os.environ.update(GEMINI_API_KEY="made-up", GOOGLE_GEMINI_BASE_URL=model.url)
     for name in ("CI", "CONTINUOUS_INTEGRATION", "GITHUB_ACTIONS"):  # or it would draw no screen
         os.environ.pop(name, None)
+
+
+def ask_several(*questions):
+    asked = enumerate(with_options(questions))
+    return Call(
+        "ask_user",
+        {"questions": [q | {"type": "choice", "multiSelect": bool(n)} for n, q in asked]},
+    )
+
+
+def propose_plan(stage, plan):
+    stage.model.script(Call("write_file", {"file_path": "plan.md", "content": plan}))
+    stage.launch.ask("Make a plan")
+    return lambda: Call("exit_plan_mode", {"plan_filename": "plan.md"})
