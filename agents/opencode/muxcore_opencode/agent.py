@@ -15,7 +15,7 @@ from muxcore.agent_toolkit import (
     unrecognised,
     without_options,
 )
-from muxcore.entries import Prompt
+from muxcore.entries import Limit, Prompt
 from muxcore.screen import Screen
 from muxcore_opencode import PACKAGE, database, log, permissions, screens, transcript
 from muxcore_opencode.database import Session, Unreadable
@@ -28,6 +28,7 @@ _ATTACHMENT = re.compile(r".*\.(avif|gif|jpe?g|pdf|png|svg|webp)['\"]?", re.IGNO
 _ERASE = "\x15\x7f"  # a line, and the break before it
 _LAG = 30.0  # seconds, at most
 _STARTUP = 30.0  # seconds, on a busy machine
+_COUNTDOWN = 10.0  # seconds after an error, by which the screen counts down to the next try
 _PAUSE = 0.1  # it takes a paste in the background
 _LABEL = re.compile(r".* \([0-9a-f]{8}\)")
 
@@ -49,9 +50,7 @@ class OpenCode:
         if not (turn := process.turn) or turn.state != "working":
             seen = seen._replace(limit=None)  # the screen lags behind the database
         elif seen.activity == "working":
-            logged, shown = log.limit(process), seen.limit  # one has all the words, one the time
-            both = logged and shown and logged._replace(until=shown.until)
-            return seen._replace(limit=both or logged or shown)
+            return seen._replace(limit=_limit(process, seen.limit))
         elif seen.activity != "blocked" and time.time() < (turn.began or 0) + _LAG:
             return Observation("working", box=seen.box)
         return unrecognised(process, _STARTUP) if seen.activity == "unknown" else seen
@@ -110,6 +109,16 @@ class OpenCode:
 
 def _is_one_shot(argv: Sequence[str]) -> bool:
     return "run" in argv[1:2] and option(argv, "-i", "--interactive") is None
+
+
+def _limit(process: AgentProcess, shown: Limit | None) -> Limit | None:
+    """The log has all of the error's words. Only the screen has the time."""
+    if not (logged := log.limit(process)):
+        return shown
+    if shown:
+        return logged._replace(until=shown.until)
+    is_due_on_screen = time.time() < (logged.time or 0) + _COUNTDOWN
+    return None if is_due_on_screen and not _is_one_shot(process.argv) else logged
 
 
 def _directory(of: AgentProcess | Conversation) -> str:

@@ -74,7 +74,7 @@ def _read_box(screen: Screen, bottom: int, left: int, right: int) -> Observation
 def _limit(footer: list[str]) -> Limit | None:
     """It counts down to its next try, as in "1h 5m" or "~2 days". A long error wraps."""
     text = " ".join(row.strip().split("   ")[0] for row in footer)
-    if not (retry := _RETRY.search(text)):
+    if not (retry := _RETRY.search(text)) or "retrying attempt #1" in text:  # it has no time yet
         return None
     amounts = re.findall(r"(\d+) ?([smhdw])", retry[1] or "")
     wait = sum(int(amount) * _SECONDS[unit] for amount, unit in amounts)
