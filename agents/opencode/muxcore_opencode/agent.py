@@ -17,7 +17,7 @@ from muxcore.agent_toolkit import (
 )
 from muxcore.entries import Limit, Prompt
 from muxcore.screen import Screen
-from muxcore_opencode import PACKAGE, database, log, permissions, screens, transcript
+from muxcore_opencode import PACKAGE, database, dialogs, log, permissions, screens, transcript
 from muxcore_opencode.database import Session, Unreadable
 
 _SUBCOMMANDS = {"acp", "agent", "auth", "completion", "db", "debug", "export", "github", "import"}
@@ -30,6 +30,7 @@ _LAG = 30.0  # seconds, at most
 _STARTUP = 30.0  # seconds, on a busy machine
 _COUNTDOWN = 10.0  # seconds after an error, by which the screen counts down to the next try
 _PAUSE = 0.1  # it takes a paste in the background
+_PIPE = ("sh", "-c", 'printf %s "$0" | opencode run "$@"')
 _LABEL = re.compile(r".* \([0-9a-f]{8}\)")
 
 
@@ -46,14 +47,16 @@ class OpenCode:
         )
 
     def observe(self, process: AgentProcess, screen: Screen) -> Observation:
-        seen = Observation("working") if _is_one_shot(process.argv) else screens.read(screen)
+        seen = Observation("working") if _is_one_shot(_argv(process)) else screens.read(screen)
         if not (turn := process.turn) or turn.state != "working":
             seen = seen._replace(limit=None)  # the screen lags behind the database
         elif seen.activity == "working":
             return seen._replace(limit=_limit(process, seen.limit))
         elif seen.activity != "blocked" and time.time() < (turn.began or 0) + _LAG:
             return Observation("working", box=seen.box)
-        return unrecognised(process, _STARTUP) if seen.activity == "unknown" else seen
+        if seen.activity == "unknown":
+            return unrecognised(process, _STARTUP)
+        return dialogs.read(seen, screen)
 
     def keystrokes(self, text: str, *, literal: bool) -> Keystrokes:
         is_command = is_slash_command(text.strip()) or text.strip() in _QUITS
@@ -64,13 +67,13 @@ class OpenCode:
         return Keystrokes(text, _PAUSE, is_command, _ERASE)
 
     def transcript(self, process: AgentProcess) -> str | None:
-        files = log.open_files(process.family)
+        argv, files = _argv(process), log.open_files(process.family)
         found = log.last_session(files)
         if not (found or process.transcript):
-            if _LABEL.fullmatch(title := option(process.argv, "--title") or ""):
+            if _LABEL.fullmatch(title := option(argv, "--title") or ""):
                 return _titled(_sessions(process, process.started_at - _STARTUP), title)
-            if option(process.argv, "--fork") is None:
-                found = option(process.argv, "-s", "--session")
+            if option(argv, "--fork") is None:
+                found = option(argv, "-s", "--session")
         held = {path for path, _ in files}
         for path in database.locations(process.env) if found else ():
             if os.path.realpath(path) in held:
@@ -100,11 +103,18 @@ class OpenCode:
 
     def find_transcript(self, conversation: Conversation, prompt: str, since: float) -> str | None:
         """OpenCode chooses its own ids, so this goes by the title, or else the first prompt."""
-        titles = database.sessions(conversation.env, _directory(conversation), since)
+        argv = ["opencode", *([] if conversation.interactive else ["run"]), *conversation.args]
+        titles = database.sessions(conversation.env, _directory(conversation.cwd, argv), since)
         if titled := _titled(titles, _label(conversation)):
             return titled
         found = [each for each in map(str, titles) if _began_with(each, prompt, since)]
         return found[0] if len(found) == 1 else None
+
+
+def _argv(process: AgentProcess) -> Sequence[str]:
+    """In a one-shot command that muxcore built, the process is the shell round OpenCode."""
+    is_piped = tuple(process.argv[:3]) == _PIPE
+    return ["opencode", "run", *process.argv[4:]] if is_piped else process.argv
 
 
 def _is_one_shot(argv: Sequence[str]) -> bool:
@@ -118,20 +128,17 @@ def _limit(process: AgentProcess, shown: Limit | None) -> Limit | None:
     if shown:
         return logged._replace(until=shown.until)
     is_due_on_screen = time.time() < (logged.time or 0) + _COUNTDOWN
-    return None if is_due_on_screen and not _is_one_shot(process.argv) else logged
+    return None if is_due_on_screen and not _is_one_shot(_argv(process)) else logged
 
 
-def _directory(of: AgentProcess | Conversation) -> str:
-    """The one that its command names, unless it has moved there already."""
-    argv = of.argv if isinstance(of, AgentProcess) else ["opencode", *of.args]
-    project = os.path.join(of.cwd, option(argv, "--dir") or "".join(argv[1:2]))
-    has_project = option(argv, "--dir") or not _is_one_shot(argv)
-    is_waiting = isinstance(of, Conversation) or not of.family
-    return project if has_project and is_waiting and os.path.isdir(project) else of.cwd
+def _directory(cwd: str, argv: Sequence[str]) -> str:
+    """The one that the command names, if it names one."""
+    named = option(argv, "--dir") or "" if _is_one_shot(argv) else "".join(argv[1:2])
+    return path if os.path.isdir(path := os.path.join(cwd, named)) else cwd
 
 
 def _sessions(process: AgentProcess, since: float) -> dict[Session, str]:
-    return database.sessions(process.env, _directory(process), since)
+    return database.sessions(process.env, _directory(process.cwd, _argv(process)), since)
 
 
 def _titled(titles: dict[Session, str], ending: str) -> str | None:
@@ -159,4 +166,4 @@ def _interactive(args: Sequence[str], prompt: str | None) -> list[str]:
 
 def _one_shot(args: Sequence[str], prompt: str | None) -> list[str]:
     """On standard input, because `run` quotes and escapes a prompt that is an argument."""
-    return ["sh", "-c", 'printf %s "$0" | opencode run "$@"', prompt or "", *args]
+    return [*_PIPE, prompt or "", *args]

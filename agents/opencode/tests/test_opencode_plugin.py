@@ -120,6 +120,7 @@ def test_a_one_shot_command_gives_its_prompt_on_standard_input(sandbox):
     prompt = '-x "a" $(touch b) 100%s \\n\nc'
     argv = opencode.start(Conversation("id", ["-m", "a b"], False, "/", {}), prompt)
     assert subprocess.check_output(argv, text=True) == f"run|-m|a b|{prompt}"
+    assert opencode.observe(process(sandbox, *argv), SCREENS["idle"]).activity == "working"
 
 
 @pytest.mark.parametrize(

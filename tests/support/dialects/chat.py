@@ -6,6 +6,7 @@ What differs between them is in `CLIENT`, which an agent's `configure` sets.
 import dataclasses
 import json
 import math
+import re
 import secrets
 import time
 from collections.abc import Callable
@@ -25,6 +26,9 @@ class Client:
 
 CLIENT = None
 
+_SUMMARY = "A summary of the work on: "
+_QUOTED_PROMPT = re.compile(r"\[User\]: (.*?)\n+\[[A-Z]", re.DOTALL)
+
 
 def handles(path):
     return path.endswith("/chat/completions")
@@ -32,11 +36,14 @@ def handles(path):
 
 def read(path, body):
     said = (text_of(message) for message in body["messages"] if message["role"] == "user")
-    prompts = list(filter(CLIENT.is_prompt, said))
+    texts = [text_of(message) for message in body["messages"]]
+    summed_up = [text.removeprefix(_SUMMARY) for text in texts if text.startswith(_SUMMARY)]
+    prompts = list(filter(CLIENT.is_prompt, said)) or summed_up  # a compaction may leave none
     request = Request(prompts, body["messages"][-1]["role"] == "tool", body)
     if not body.get("tools"):
         request.is_compaction = CLIENT.is_compaction(body)
-        request.side_reply = "A summary of the work so far" if request.is_compaction else "A title"
+        summary = _SUMMARY + "".join(_QUOTED_PROMPT.findall(texts[-1])[-1:])
+        request.side_reply = summary if request.is_compaction else "A title"
     return request
 
 
