@@ -112,6 +112,7 @@ def _job_status(
         *(job.name, job.state, at, job.reason, job.action, tried, mail, *agent),
         usage=usage,
         cost_is_estimate=is_estimate,
+        limited_until=newest.limited_until if newest and newest.activity == "limited" else None,
         merged=job.merged,
         dialog_id=newest.dialog_id if newest else None,
         options=options_of(newest) if newest else None,
