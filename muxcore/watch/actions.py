@@ -9,6 +9,7 @@ from muxcore.client import Client
 from muxcore.errors import MuxcoreError, TimedOut, Unreachable
 from muxcore.model.documents import RunStatus
 from muxcore.verbs.abort import Abort
+from muxcore.verbs.answer import AnswerDialog
 from muxcore.verbs.keys import Keys
 from muxcore.verbs.merge import Merge
 from muxcore.verbs.resume import Resume
@@ -62,7 +63,16 @@ def send(message: str, client: Client, row: Row, cancel: threading.Event) -> Act
     return ActionResult("unknown", f"Outcome unknown: message to {row.title}. {fate}")
 
 
-def answer(keys: Sequence[str], client: Client, row: Row, cancel: threading.Event) -> ActionResult:
+def answer(
+    choice: str | None, text: str | None, client: Client, row: Row, cancel: threading.Event
+) -> ActionResult:
+    request = AnswerDialog(row.launch or row.ref, choice, dialog=row.dialog_id, text=text)
+    return ActionResult(
+        "done", f"Answered {row.title}: {client.call(request, cancel=cancel).label}"
+    )
+
+
+def press(keys: Sequence[str], client: Client, row: Row, cancel: threading.Event) -> ActionResult:
     # `expect` keeps the keys from any dialog but the one that was shown.
     client.call(Keys(row.launch or row.ref, tuple(keys), expect=row.dialog), cancel=cancel)
     return ActionResult("done", f"Keys pressed in {row.title}: {' '.join(keys)}")

@@ -26,9 +26,9 @@ from muxcore.watch.actions import Action, ActionResult
 from muxcore.watch.feed import Feed, Snapshot, explained
 from muxcore.watch.rows import Row
 from muxcore.watch.widgets import (
+    AnswerBox,
     Confirmation,
     Detail,
-    DialogQuestion,
     DiffView,
     Line,
     Listing,
@@ -267,13 +267,16 @@ class Dashboard(App[None], inherit_bindings=False):  # Textual's Ctrl-Q would dr
     async def action_answer(self) -> None:
         self.on_data_table_row_highlighted()  # the selection may have only just moved
         row = self._row._replace(dialog=self._detail.output)
-        question = DialogQuestion(row)
+        box = AnswerBox(row)
 
         def decide(confirmed: bool | None) -> None:
-            if confirmed:
-                self._act(row, "answering", partial(actions.answer, question.line.value.split()))
+            if confirmed and box.mode == "keys":
+                self._act(row, "answering", partial(actions.press, box.line.value.split()))
+            elif confirmed:
+                typed = box.line.value if box.mode == "text" else None
+                self._act(row, "answering", partial(actions.answer, box.choice, typed))
 
-        await self.push_screen(question, decide)
+        await self.push_screen(box, decide)
 
     async def action_retry(self) -> None:
         row = self._row

@@ -27,6 +27,8 @@ class Row(NamedTuple):
     launch: str | None = None  # the one whose output it shows
     activity: str | None = None
     dialog: str | None = None
+    dialog_id: str | None = None
+    options: tuple[str, ...] | None = None
     job: str | None = None  # the one that `retry` would act on
     branch: str | None = None
     cost: str = ""
@@ -123,6 +125,8 @@ def _job(run: RunStatus, job: JobStatus, host: str | None) -> Row:
         launch=job.attempts[-1].launch if job.attempts and not run.pruned else None,
         activity=job.activity,
         dialog=job.dialog,
+        dialog_id=job.dialog_id,
+        options=job.options,
         job=ref,
         branch=job.branch,
         cost=spell_cost(job.usage, job.cost_is_estimate),
@@ -143,6 +147,8 @@ def _launch(status: LaunchStatus, host: str | None) -> Row:
         launch=status.id,
         activity=status.activity,
         dialog=status.dialog,
+        dialog_id=status.dialog_id,
+        options=status.options,
         cost=spell_cost(status.usage, status.cost_is_estimate),
         runs_command=status.state in ("pending", "running") and not status.activity,
     )

@@ -20,6 +20,13 @@ from muxcore.watch.rows import Row
 
 _STATE_WIDTH, _HOST_WIDTH, _NAME_WIDTH, _COST_WIDTH = 11, 10, 24, 8
 _AROUND_DIALOG = 7  # rows of the answer box: its borders, title, line and hint
+_BOX_WIDTH, _MOST_OPTIONS = 110, 9
+_SCROLLING = "Up and Down scroll the dialog. Esc goes back."
+_ANSWER_HINTS = {
+    "options": f"Press a number, y or n. t types an answer, and k the names of keys. {_SCROLLING}",
+    "text": f"Type your answer. Then Enter sends it. {_SCROLLING}",
+    "keys": f"Type the names of keys, such as Down Enter. Then Enter presses them. {_SCROLLING}",
+}
 _FAILURE = "#ff8787"  # a pure red is too dark to read once it is turned to grey
 _COLOURS = {
     "green": ("running", "working", "idle", "done", "merged", "succeeded", "exited 0"),
@@ -172,7 +179,7 @@ class Question(ModalScreen[bool]):
 
     def __init__(self, title: str, hint: str, body: str = "", value: str = "") -> None:
         super().__init__()
-        self._title, self._hint = title, hint
+        self._title, self._footer = title, Static(text(hint, "dim"))
         self._body = VerticalScroll(Static(text(body)), can_focus=False)
         self._body.display = bool(body)
         self.line = Line(value, select_on_focus=False)
@@ -182,32 +189,60 @@ class Question(ModalScreen[bool]):
             yield Static(text(self._title, "bold"))
             yield self._body
             yield self.line
-            yield Static(text(self._hint, "dim"))
+            yield self._footer
 
     def on_mount(self) -> None:
-        self.set_focus(self.line)
+        self.set_focus(self.line if self.line.display else None)
 
     def action_submit(self) -> None:
         if self.line.value.strip():
             self.dismiss(True)
 
 
-class DialogQuestion(Question):
+class AnswerBox(Question):
+    """One key picks an option. Or its line takes a free-text answer, or the names of keys."""
+
+    AUTO_FOCUS = ""
     BINDINGS: ClassVar = at_once(
-        ("up", "move(-1)"), ("down", "move(1)"), ("pageup", "move(-10)"), ("pagedown", "move(10)")
+        *(
+            ("up", "move(-1)"),
+            ("down", "move(1)"),
+            ("pageup", "move(-10)"),
+            ("pagedown", "move(10)"),
+        ),
+        *(("y", "pick('yes')"), ("n", "pick('no')")),
+        *(("t", "type('text')"), ("k", "type('keys')")),
+        *((str(number), f"pick({number})") for number in range(1, _MOST_OPTIONS + 1)),
     )
 
     def __init__(self, row: Row) -> None:
-        hint = (
-            "Type the names of keys, such as 2, y, Escape, or Down Enter. "
-            "Then Enter presses them. Up and Down scroll the dialog. Esc goes back."
-        )
-        super().__init__(f"Answer {row.title}", hint, row.dialog or "")
+        super().__init__(f"Answer {row.title}", "", row.dialog or "")
+        self.mode = "options" if row.options else "keys"
+        self.choice: str | None = None
+        self._labels = (row.options or ())[:_MOST_OPTIONS]
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action not in ("pick", "type") or self.mode == "options"
+
+    def action_pick(self, choice: int | str) -> None:
+        if isinstance(choice, str) or choice <= len(self._labels):
+            self.choice = choice if isinstance(choice, str) else self._labels[choice - 1]
+            self.dismiss(True)
+
+    def action_type(self, mode: str) -> None:
+        self.mode = mode
+        self._fit()
 
     @on(events.Mount)
     @on(events.Resize)
     def _fit(self) -> None:
-        self._body.styles.max_height = max(1, self.app.size.height - _AROUND_DIALOG)
+        labels = self._labels if self.mode == "options" else ()
+        width = min(self.app.size.width, _BOX_WIDTH) - 4
+        rows = [_cell(f"{number} {label}", width, "bold") for number, label in enumerate(labels, 1)]
+        self._footer.update(Text("\n").join([*rows, text(_ANSWER_HINTS[self.mode], "dim")]))
+        self.line.display = not labels
+        self.set_focus(None if labels else self.line)
+        self._body.styles.max_height = max(1, self.app.size.height - _AROUND_DIALOG - len(labels))
 
     def action_move(self, lines: int) -> None:
         self._body.scroll_relative(y=lines, animate=False)

@@ -18,7 +18,7 @@ def test_a_dialog_is_answered_a_message_sent_and_the_answer_read(model, user, na
 
     terminal.press("d")
     terminal.sees("Answer fix", "touch approved")
-    terminal.enter("Enter")
+    terminal.press("y")
     terminal.sees("I made the file.")
     assert (user.folder / "approved").exists()
 

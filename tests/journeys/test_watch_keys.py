@@ -142,16 +142,14 @@ def test_an_answer_goes_to_one_dialog_and_quitting_withdraws_a_message(model, us
     model.script(Run("touch first"), Run("touch second"))
     user.run("muxcore launch --name fix --agent claude --prompt 'Make two files'")
     terminal.sees("1 needs you", "touch first")
-    for choice in (2, 3):  # no event tells of a mark that has moved
-        terminal.press("d", *"Down", "Enter")
-        terminal.sees("Keys pressed", f"\u276f {choice}. Yes")
+    terminal.press("d", "k", *"Down", "Enter")  # no event tells of a mark that has moved
+    terminal.sees("Keys pressed", "\u276f 2. Yes")
+    terminal.press("d", "t", *"yes 1", "Enter")
+    terminal.sees("Failed", "no option is for text")
     terminal.press("d")
-    terminal.sees("Answer fix", "\u276f 3. Yes")
-    terminal.enter("Up Up")
-    terminal.sees("Keys pressed in fix: Up Up", "\u276f 1. Yes")
-    terminal.press("d")
-    terminal.press(*"1 Enter", "Enter")  # 1 approves, so Enter would reach the next dialog
-    terminal.sees("the rest were not pressed", "touch second")
+    terminal.sees("Answer fix", "\u276f 2. Yes", "4 No")
+    terminal.press("1", "1")  # the second press must not reach the next dialog
+    terminal.sees("Answered fix: Yes", "touch second")
 
     terminal.press("s", *"Not now", "Enter")
     terminal.sees("Waiting until fix can take the message", "> Not now")

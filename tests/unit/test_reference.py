@@ -47,7 +47,7 @@ def test_documents(name):
 def test_events():
     table = rows("events.md", "Types")
     listed = [f"{quoted(noun)[0]}.{state}" for noun, states in table for state in quoted(states)]
-    assert sorted(listed) == event_types(["launch", "agent", "message", "job", "run"])
+    assert sorted(listed) == event_types(["launch", "agent", "dialog", "message", "job", "run"])
     assert sorted(quoted(*(row[0] for row in rows("events.md", "Fields")))) == sorted(
         fields(muxcore.Event)
     )

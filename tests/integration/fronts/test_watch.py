@@ -22,7 +22,7 @@ from muxcore.verbs.send import Send
 from muxcore.verbs.status import List
 from muxcore.watch import feed
 from muxcore.watch.rows import Row
-from muxcore.watch.widgets import DialogQuestion
+from muxcore.watch.widgets import AnswerBox
 
 
 def test_it_follows_changes_and_output_after_listing_once(harness):
@@ -228,7 +228,7 @@ def test_the_answer_box_fits_a_small_screen_and_scrolls_a_long_dialog(sandbox):
     row = Row("launch", None, "id", "fix", "blocked", "", dialog=dialog)
 
     async def act(person):
-        await person.app.push_screen(DialogQuestion(row))
+        await person.app.push_screen(AnswerBox(row))
         await person.sees("line 0.")
         await person.until(lambda: "Esc goes back" in person.screen.split("\n")[-2])
         await person.press("pagedown")
