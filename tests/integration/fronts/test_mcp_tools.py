@@ -15,7 +15,7 @@ from muxcore.mcp.pages import PAGE
 from muxcore.testing import wait_until
 
 READERS = {"diff", "report", "status", "wait", "logs", "capture", "events", "transcript"}
-WRITERS = {"merge", "clean", "launch", "ask", "send", "keys", "add", "up", "retry", "abort"}
+WRITERS = {"merge", "clean", "launch", "ask", "send", "answer", "keys", "add", "up", "retry", "abort"}
 BAD_CALLS = [
     ("transcript", {"ref": "nobody"}, "nobody"),
     ("merge", {"ref": "editor"}, "has no worktree"),
@@ -35,6 +35,9 @@ BAD_CALLS = [
     ("ask", {"ref": "nobody", "text": "hi"}, "nobody"),
     ("send", {"ref": "editor", "text": "hi", "force": True}, "'force' was unexpected"),
     ("send", {"ref": "editor", "key": "unheard-of"}, "`text` is missing"),
+    ("answer", {"ref": "editor", "choice": "yes"}, "'dialog' is a required"),
+    ("answer", {"ref": "editor", "choice": "yes", "dialog": ""}, "empty"),
+    ("answer", {"ref": "editor", "choice": "yes", "dialog": "d1"}, "nothing was pressed"),
     ("keys", {"ref": "editor", "keys": ["y"]}, "'expect' is a required"),
     ("keys", {"ref": "editor", "keys": ["y"], "expect": None}, "'expect' is a required"),
     ("keys", {"ref": "editor", "keys": ["y"], "expect": " "}, "empty"),
