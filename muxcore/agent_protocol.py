@@ -57,6 +57,7 @@ class AgentProcess:
     turn: Turn | None = None  # the last since this launch began
     work: Sequence[WorkBegan] = ()  # begun in the background, and not recorded as ended
     statuses: Sequence[ProgramStatus] = ()  # the last for each id, newest last; none with no log
+    columns: int = 0  # the pane's width; 0 with no log
 
 
 class Choice(NamedTuple):

@@ -124,6 +124,7 @@ class _Handle(Generic[Blocking]):
 
 class _PaneHolder(_Handle[Blocking]):
     capture = _plain(muxcore.Launch.capture)
+    explain = _plain(muxcore.Launch.explain)
     logs = _plain(muxcore.Launch.logs)
     follow = _iterating(muxcore.Launch.follow)
     transcript = _iterating(muxcore.Launch.transcript)

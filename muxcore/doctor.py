@@ -260,6 +260,10 @@ def _check_agents(plugins: Plugins) -> Iterator[Check]:
             yield from_error(name, "warning", report.error)
         elif not report.program:
             yield Check(name, "absent", "its program is not on PATH")
+        elif report.is_newer:
+            detail = f"{report.version} is newer than the tested {report.tested_with}"
+            remedy = "If it shows as `unknown`, upgrade muxcore, or add a rule in a manifest."
+            yield Check(name, "warning", detail, remedy)
         else:
             tested = f" (tested with {report.tested_with})" if report.tested_with else ""
             yield Check(name, "ok", f"{report.version or 'version unknown'}{tested}")

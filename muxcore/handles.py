@@ -17,6 +17,7 @@ from muxcore.runs.lease import DEFAULT_GRACE
 from muxcore.signatures import method_of_ref
 from muxcore.threads import in_thread
 from muxcore.verbs.abort import Abort
+from muxcore.verbs.agents import Explain
 from muxcore.verbs.answer import AnswerDialog
 from muxcore.verbs.ask import Ask
 from muxcore.verbs.attach import Attach
@@ -140,6 +141,7 @@ class PaneHolder(Handle[Document]):
     ask = method_of_ref(Ask)
     answer = method_of_ref(AnswerDialog)
     capture = method_of_ref(Capture)
+    explain = method_of_ref(Explain)
     attach = method_of_ref(Attach)
 
 

@@ -17,3 +17,4 @@ from_npm gemini @google/gemini-cli@0.72.0 .bin/gemini
 from_npm opencode opencode-ai@1.19.5 'opencode-*64/bin/opencode'
 from_npm pi @mariozechner/pi-coding-agent@0.73.1 .bin/pi
 from_npm pi-1.10 @earendil-works/pi-coding-agent@1.10.0 .bin/pi
+from_npm qwen @qwen-code/qwen-code@0.24.4 .bin/qwen

@@ -11,6 +11,7 @@ import os
 import time
 from typing import NamedTuple
 
+from muxcore import logs
 from muxcore.agent_protocol import Observation, Observes
 from muxcore.agents import accounts, ties
 from muxcore.agents.detection import FoundAgent, find
@@ -62,14 +63,14 @@ class Look:
         self.reading = accounts.reading_of(context.journal, launch)
         self.seen = Observation("unknown")
         self.screen: Screen | None = None
-        self._fault: str | None = None
+        self.fault: str | None = None
         self._is_suspended, self._time = found.suspended, time.time()
         try:
             self.screen = screen_of(context, launch)
         except BackendError as error:
             self._fail(error)
-        if self.screen is None and not self._fault:
-            self._fault = f"backend {launch.backend} cannot read a pane's screen"
+        if self.screen is None and not self.fault:
+            self.fault = f"backend {launch.backend} cannot read a pane's screen"
         self._observe()
         age = time.time() - self.reading.ties.get("checked_at", 0)
         is_steady = self.seen.activity == launch.activity and 0 <= age < _TIE_TRUSTED_FOR
@@ -114,13 +115,15 @@ class Look:
         reading = self.reading
         with contextlib.suppress(BackendError):
             reading.catch_up(self.agent)
+        folder = LaunchFolder(self._context.journal.root, self._launch.id)
         self.process = dataclasses.replace(
             self.process,
             screen=self.screen,
             transcript=reading.transcript,
             turn=reading.fold.last,
             work=reading.fold.work,
-            statuses=statuses_of(LaunchFolder(self._context.journal.root, self._launch.id)),
+            statuses=statuses_of(folder),
+            columns=logs.width_of(folder / "log"),
         )
         if self.screen and isinstance(self.agent, Observes) and not self._is_suspended:
             try:
@@ -158,15 +161,16 @@ class Look:
 
     def _fail(self, error: BackendError) -> None:
         log.debug("launch %s cannot be observed: %s", self._launch.id, error)
-        self._fault = str(error).rstrip(".")
+        self.fault = str(error).rstrip(".")
 
     def hindrance(self) -> str:
         """Why the agent takes no message now, and what the user can do."""
         ref = self.process.launch
         match self.seen:
             case Observation(activity="unknown"):
-                cause = self._fault or f"{self.plugin()} does not recognise what it shows"
-                return f"{cause}. Look at {hint('capture', ref)}; `send --force` types regardless."
+                cause = self.fault or f"{self.plugin()} does not recognise what it shows"
+                why = hint("agents", "--explain", ref)
+                return f"{cause}. Look at {why}; `send --force` types regardless."
             case Observation(activity="blocked"):
                 labels = [choice.label for choice in self.dialog.choices]
                 return f"it is at a dialog. {for_dialog(ref, None, labels)}."
@@ -174,6 +178,8 @@ class Look:
                 return f"it waits for a limit to reset ({limit.text}). See {hint('status', ref)}."
             case Observation(box="filled"):
                 return f"its input box holds a draft. Look at {hint('capture', ref)}."
+            case Observation(activity="idle", box="hidden"):
+                return f"its input box is not in sight. Look at {hint('agents', '--explain', ref)}."
         return f"it is {self.seen.activity}. Allow more time with --timeout."
 
     def plugin(self) -> str:
@@ -182,6 +188,8 @@ class Look:
         with contextlib.suppress(BadPlugin), blamed_on(f"agent {self.name}"):
             version = spec.version()
         tested = f", tested with {spec.tested_with}" if spec.tested_with else ""
+        if agents.is_newer(version, spec.tested_with):
+            tested += "; the agent is newer, and may have changed"
         return f"the {self.name} plugin (found version {version or 'unknown'}{tested})"
 
 

@@ -74,7 +74,7 @@ def _check_plugins(
 ) -> None:
     """Raise `BadPlugin` if a command is named like an agent whose plugin is broken."""
     for argv in (inner for command in commands for inner in _unwrapped(command)):
-        for name in plugins.names(agents.AGENT):
+        for name in agents.names(plugins):
             if re.search(rf"(^|/){re.escape(name)}($|[-.@/])", argv[0]):
                 try:
                     (known.get(name) or agents.load(plugins, name)).recognises(argv)
@@ -84,7 +84,7 @@ def _check_plugins(
 
 def recognised(known: Mapping[str, Agent], argv: Sequence[str]) -> tuple[str, Sequence[str]] | None:
     """The name of the agent that the command runs, and its argv without `env`, `npx` etc."""
-    for inner in _unwrapped(argv):
+    for inner in reversed(list(_unwrapped(argv))):  # a manifest may name `node` or `python`
         for name, agent in known.items():
             with contextlib.suppress(BackendError):  # one faulty plugin must not hide the others
                 if agent.recognises(inner):

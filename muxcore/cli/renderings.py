@@ -546,8 +546,12 @@ def backends(cli: Invocation, request: verbs.backends.ListBackends) -> int:
     return 0
 
 
-@rendering(JSON)
+@rendering(JSON, argument("--explain", "REF", "show its screen, and what gave its activity"))
 def agents(cli: Invocation, request: verbs.agents.ListAgents) -> int:
+    if cli.args.explain is not None:
+        found = cli.call(verbs.agents.Explain(cli.args.explain))
+        cli.show(found, tables.explanation(found))
+        return 0
     reports = cli.call(request)
     cli.show({"agents": reports}, tables.agents(reports))
     return 0

@@ -21,7 +21,8 @@ from muxcore.model.limits import spell_time
 from muxcore.model.options import spell
 from muxcore.model.transcripts import as_lines
 from muxcore.model.usage import spell_cost, spell_usage
-from muxcore.verbs.agents import AgentReport
+from muxcore.screen import Screen
+from muxcore.verbs.agents import AgentReport, Explanation
 from muxcore.verbs.backends import BackendReport
 
 _OPTIONAL = ("ACTIVITY", "COST", "HOST")  # columns that are left out when they are empty
@@ -201,13 +202,33 @@ def agents(found: Sequence[AgentReport]) -> str:
         (
             report.name,
             "found" if report.program else "not on PATH" if report.usable else "unusable",
-            report.version,
+            f"{report.version} (newer)" if report.is_newer else report.version,
             report.tested_with,
-            report.error or ", ".join(report.capabilities),
+            ", ".join(report.capabilities),
         )
         for report in found
     ]
-    return _table(("AGENT", "STATE", "VERSION", "TESTED WITH", "CAPABILITIES"), rows)
+    table = _table(("AGENT", "STATE", "VERSION", "TESTED WITH", "CAPABILITIES"), rows)
+    return "\n\n".join([table, *(safe(report.error) for report in found if report.error)])
+
+
+def explanation(found: Explanation) -> str:
+    rows = "\n".join(Screen("\n".join(found.rows), (0, 0)).rows).rstrip().split("\n")
+    statuses = (f"{each.state} {each.id}".strip() for each in found.statuses)
+    facts = {
+        "agent": found.agent or "none",
+        "activity": found.activity or "none",
+        "sign": found.sign,
+        "box": found.box
+        + ", and it takes a message" * (found.takes_prompt and found.box == "empty"),
+        "record": found.record or "none",
+        "title": found.title,
+        "status": ", ".join(statuses),
+        "cursor": found.cursor and f"row {found.cursor[0] + 1}, column {found.cursor[1] + 1}",
+    }
+    lines = [f"{number:3} | {row}".rstrip() for number, row in enumerate(rows, 1)]
+    lines += ["", *(f"{name + ':':10}{fact}" for name, fact in facts.items() if fact)]
+    return "\n".join(map(safe, lines))
 
 
 def _as_tree(launches: Sequence[LaunchStatus]) -> Iterator[tuple[int, LaunchStatus]]:

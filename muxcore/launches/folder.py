@@ -28,6 +28,7 @@ Agents
   arguments       digests of a long command's words, by which the record of a prompt is found
   conversation    what has been read of the agent's record; see `agents/records.py`
   expected        the last prompt that was typed, by which its record is found; see `agents/ties.py`
+  statuses        what the program has reported with OSC 7501; see `agents/statuses.py`
   observed        its time is when the agent was last observed
   prompt-guessed  says that an argument of the user's own command seems to be a prompt
   first-idle      its time is when the agent was first seen idle with its prompt not yet taken
@@ -37,7 +38,8 @@ Messages
   last-text       the last text that was typed at a program that is no known agent
   half-typed      says that the last text has not had its Enter
 Drafts, which are linked or renamed into place
-  claim-PID, conversation-RANDOM, expected.new, screen-RANDOM, survivors-RANDOM, unsubmitted.new
+  claim-PID, conversation-RANDOM, expected.new, screen-RANDOM, statuses-RANDOM, survivors-RANDOM,
+  unsubmitted.new
 
 The locks, in the order in which they are taken. Whoever holds a lock takes only later ones.
 

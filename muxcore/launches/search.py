@@ -1,12 +1,8 @@
-"""Searches a launch's output for a user's pattern, in a way that no text can hold up.
-
-Python's `re` takes no time limit, so the search uses the `regex` library, which does.
-"""
+"""Searches a launch's output for a user's pattern, in a way that no text can hold up."""
 
 from __future__ import annotations
 
 import re
-import warnings
 from collections import deque
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -16,50 +12,17 @@ from muxcore.context import Context
 from muxcore.errors import BackendError, BadInput, PaneGone
 from muxcore.launches import panes
 from muxcore.launches.folder import LaunchFolder
+from muxcore.model.patterns import compiled
 from muxcore.model.records import LaunchRecord
 
 if TYPE_CHECKING:
     from regex import Pattern
 
-_MOST_REPEATS = 100_000  # the library writes out each repeat that is required
 _TIME_LIMITS = (0.005, 0.05, 0.5)  # seconds for the first, second and last try at a text
 _MOST_SET_ASIDE = 1000
 _OVERLAP = 8192  # characters of earlier output that a match may reach back into
 _TURN = 0.5  # seconds of searching, after which the caller gets to see to other things
 _SHORTEST_TURN = 0.05  # so that a wait with a timeout of 0 still searches
-
-# An escape, a count, or text that the library would take for a fuzzy match or a POSIX class.
-_SPECIAL = re.compile(r"\\N\{[^}]*+\}|\\.|\{\d*+,?\d*+\}|(\{|(?<=\[):)", re.DOTALL)
-_PART = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*+\]|\{(\d++)(?:,\d*+)?\}|.", re.DOTALL)
-
-
-def compiled(pattern: str) -> Pattern[str]:
-    """With the syntax of Python's `re`. Raises `ValueError`, which says what is wrong."""
-    import regex  # slow to import, and most verbs have no pattern
-
-    try:
-        with warnings.catch_warnings(action="ignore", category=FutureWarning):
-            re.compile(pattern)
-        if _written_out(pattern) > _MOST_REPEATS:
-            raise ValueError(f"it asks for over {_MOST_REPEATS:,} repeats; use + or *")
-        plain = _SPECIAL.sub(lambda found: f"\\{found[1]}" if found[1] else found[0], pattern)
-        return regex.compile(plain, regex.MULTILINE | regex.VERSION0)
-    except (re.error, regex.error, RecursionError, OverflowError) as error:
-        raise ValueError(str(error)) from None
-
-
-def _written_out(pattern: str) -> int:
-    """About how long the pattern is once each count, such as {3}, is written out."""
-    groups, last = [0], 0
-    for part in _PART.finditer(pattern):
-        if part[1]:
-            groups[-1] += last * max(0, int(part[1]) - 1)
-        elif part[0] == "(":
-            groups.append(0)
-        else:
-            last = groups.pop() if part[0] == ")" and len(groups) > 1 else 1
-            groups[-1] += last
-    return sum(groups)
 
 
 class Matcher:

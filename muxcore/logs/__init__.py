@@ -8,6 +8,7 @@ from muxcore.logs.files import (
     recorder_command,
     size_of,
     still_grows,
+    width_of,
 )
 from muxcore.logs.reader import PAGE_SIZE, Cursor, Page, pages, read_page
 
@@ -24,4 +25,5 @@ __all__ = [
     "recorder_command",
     "size_of",
     "still_grows",
+    "width_of",
 ]

@@ -46,6 +46,12 @@ def size_of(log: Path) -> int:
     return max((end for _, end, _ in _pieces(log)), default=0)
 
 
+def width_of(log: Path) -> int:
+    """The pane's columns when the command last printed. 0 if they were not recorded."""
+    sizes = _sizes(log.with_name(f"{log.name}.notes"))
+    return sizes[-1].columns if sizes else 0
+
+
 def still_grows(log: Path) -> bool:
     """Would anything that the command printed now be added to this very file?"""
     stored = Stored.look(log)

@@ -9,10 +9,10 @@ from typing import Any
 from muxcore.errors import BadPlan
 from muxcore.model.plans import Argv, JobDefinition, Plan, Ready, Step
 from muxcore.model.records import LARGEST_MESSAGE
+from muxcore.model.schemas import quoted, read_table, refuse
 from muxcore.model.usage import Budget
 from muxcore.plans import relations, schema
 from muxcore.plans.code import code_in, scripts_in
-from muxcore.plans.schema import quoted, read_table, refuse
 
 LARGEST_FILE = 8 * 1024 * 1024
 MOST_TABLES = 300_000  # tables and lists together

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from muxcore.model.options import LONGEST_NAME
 from muxcore.model.plans import JobDefinition
-from muxcore.plans.schema import quoted, refuse, suggest
+from muxcore.model.schemas import quoted, refuse, suggest
 
 MOST_PATTERNS = 4_000
 MOST_LINKS = 1_000_000  # between jobs, once the patterns are written out

@@ -1,13 +1,9 @@
 """Every key of a plan, and each kind of value. The parser and the JSON Schema come from these."""
 
-import difflib
-import json
-from collections.abc import Callable, Collection, Mapping
-from typing import Any, Literal, NamedTuple, NoReturn, get_args, get_origin
+from typing import Any, Literal, get_args, get_origin
 
 from muxcore.agent_protocol import PermissionLevel
-from muxcore.errors import BadInput, BadPlan
-from muxcore.launches.search import compiled
+from muxcore.errors import BadInput
 from muxcore.model.options import (
     LONGEST_NAME,
     Declared,
@@ -16,117 +12,54 @@ from muxcore.model.options import (
     is_good_name,
     seconds,
 )
-from muxcore.model.plans import Argv, Background, OnFail, OnInterrupt
+from muxcore.model.plans import Background, OnFail, OnInterrupt
+from muxcore.model.schemas import (
+    Keys,
+    Kind,
+    Schema,
+    boolean,
+    choice,
+    count,
+    document,
+    kind_of,
+    patterns,
+    quoted,
+    read_table,
+    require,
+    schema_of,
+    text,
+    words,
+)
 from muxcore.plans.code import taking_a_message
 
 MOST_PARALLEL = 200
-
-Schema = dict[str, Any]
-Reader = Callable[[Any, str], Any]  # takes a value and its key, and raises `BadInput`
+pattern = patterns()
 
 
-class Kind(NamedTuple):
-    read: Reader
-    schema: Schema
-
-
-Keys = Mapping[str, tuple[Kind, str]]  # with a description of each
-
-
-def read_table(values: Mapping[str, Any], keys: Keys, place: str) -> dict[str, Any]:
-    for key in values:
-        if key not in keys:
-            advice = suggest(key, keys) or f"The keys here are: {', '.join(keys)}"
-            refuse(place, f"unknown key {quoted(key)}. {advice}")
-    try:
-        return {key: keys[key][0].read(value, key) for key, value in values.items()}
-    except BadInput as error:
-        refuse(place, str(error))
-
-
-def schema_of(keys: Keys, *required: str) -> Schema:
-    properties = {key: {"description": about, **kind.schema} for key, (kind, about) in keys.items()}
-    schema = {"type": "object", "properties": properties, "additionalProperties": False}
-    return schema | ({"required": list(required)} if required else {})
-
-
-def refuse(place: str, fault: str) -> NoReturn:
-    raise BadPlan(f"{place}: {fault}{'' if fault.endswith(('?', '.')) else '.'}") from None
-
-
-def quoted(text: str) -> str:
-    return repr(text if len(text) <= LONGEST_NAME else f"{text[:LONGEST_NAME]}...")
-
-
-def suggest(wrong: str, known: Collection[str]) -> str:
-    close = difflib.get_close_matches(wrong[:LONGEST_NAME], known, 1)
-    return f"Did you mean {close[0]!r}?" if close else ""
-
-
-def _kind(**schema: Any) -> Callable[[Reader], Kind]:
-    return lambda read: Kind(read, schema)
-
-
-def _require(condition: object, key: str, wanted: str) -> None:
-    if not condition:
-        raise BadInput(f"`{key}` must {wanted}")
-
-
-@_kind(type="boolean")
-def boolean(value: Any, key: str) -> Any:
-    _require(isinstance(value, bool), key, "be true or false")
-    return value
-
-
-@_kind(type="string", minLength=1)
-def text(value: Any, key: str) -> Any:
-    _require(isinstance(value, str), key, "be a string")
-    _require(value.strip() and "\0" not in value, key, "not be empty or hold a NUL character")
-    return value
-
-
-@_kind(type="string", minLength=1, maxLength=LONGEST_NAME)
+@kind_of(type="string", minLength=1, maxLength=LONGEST_NAME)
 def name(value: Any, key: str) -> Any:
     fits = len(text.read(value, key)) <= LONGEST_NAME and is_good_name(value)
-    _require(fits, key, f"be 1 to {LONGEST_NAME} printable characters")
+    require(fits, key, f"be 1 to {LONGEST_NAME} printable characters")
     return value
 
 
-@_kind(type="string", format="regex", minLength=1, maxLength=1000)
-def pattern(value: Any, key: str) -> Any:
-    _require(len(text.read(value, key)) <= 1000, key, "be at most 1,000 characters")
-    try:
-        compiled(value)
-    except ValueError as error:
-        raise BadInput(f"`{key}` is no regular expression: {error}. Correct it") from None
-    return value
-
-
-@_kind(type="array", items={"type": "string"})
-def words(value: Any, key: str) -> Argv:
-    _require(isinstance(value, list), key, "be a list of strings")
-    fit = all(isinstance(word, str) and "\0" not in word for word in value)
-    _require(fit, key, "be a list of strings, with no NUL character")
-    return tuple(value)
-
-
-@_kind(type="array", minItems=1, uniqueItems=True, items={"type": ["string", "integer"]})
+@kind_of(type="array", minItems=1, uniqueItems=True, items={"type": ["string", "integer"]})
 def items(value: Any, key: str) -> Any:
-    _require(isinstance(value, list) and value, key, "be a list of one or more strings")
+    require(isinstance(value, list) and value, key, "be a list of one or more strings")
     return words.read([str(item) if type(item) is int else item for item in value], key)
 
 
-@_kind(type=["string", "array"], minLength=1, minItems=1, items={"type": "string"})
+@kind_of(type=["string", "array"], minLength=1, minItems=1, items={"type": "string"})
 def command(value: Any, key: str) -> Any:
     if isinstance(value, str):
         return ("sh", "-c", text.read(value, key))
     fit = isinstance(value, list) and all(isinstance(word, str) for word in value)
-    _require(fit, key, "be a string or a list of strings")
-    _require(value and value[0], key, "name a program")
+    require(fit, key, "be a string or a list of strings")
+    require(value and value[0], key, "name a program")
     return words.read(value, key)
 
 
-@_kind(**command.schema)
+@kind_of(**command.schema)
 def command_with_message(value: Any, key: str) -> Any:
     if not isinstance(value, str):
         return command.read(value, key)
@@ -138,9 +71,9 @@ def command_with_message(value: Any, key: str) -> Any:
     )
 
 
-@_kind(type="object", additionalProperties={"type": "string"})
+@kind_of(type="object", additionalProperties={"type": "string"})
 def variables(value: Any, key: str) -> Any:
-    _require(isinstance(value, dict), key, "be a table of strings")
+    require(isinstance(value, dict), key, "be a table of strings")
     for variable, content in value.items():
         place = f"`{key}`: {quoted(variable)}"
         if not isinstance(content, str) or "\0" in content:
@@ -150,52 +83,35 @@ def variables(value: Any, key: str) -> Any:
     return value
 
 
-@_kind(type=["number", "string"], minimum=0, pattern=r"^\s*(\d+\.?\d*|\.\d+)(ms|s|m|h|d)?\s*$")
+@kind_of(type=["number", "string"], minimum=0, pattern=r"^\s*(\d+\.?\d*|\.\d+)(ms|s|m|h|d)?\s*$")
 def delay(value: Any, key: str) -> float:
-    _require(len(str(value)) <= 100, key, "be seconds, or like 500ms, 90s, 15m, 2h or 7d")
+    require(len(str(value)) <= 100, key, "be seconds, or like 500ms, 90s, 15m, 2h or 7d")
     return seconds(value, f"`{key}`")
 
 
-@_kind(**delay.schema, exclusiveMinimum=0)
+@kind_of(**delay.schema, exclusiveMinimum=0)
 def limit(value: Any, key: str) -> Any:
-    _require(duration := delay.read(value, key), key, "not be 0. Leave it out, or allow more")
+    require(duration := delay.read(value, key), key, "not be 0. Leave it out, or allow more")
     return duration
 
 
-@_kind(type="number", exclusiveMinimum=0)
+@kind_of(type="number", exclusiveMinimum=0)
 def amount(value: Any, key: str) -> Any:
-    _require(type(value) in (int, float) and 0 < value < 1e12, key, "be a number above 0")
+    require(type(value) in (int, float) and 0 < value < 1e12, key, "be a number above 0")
     return float(value)
 
 
-@_kind(type="array", items={"type": "string", "minLength": 1})
+@kind_of(type="array", items={"type": "string", "minLength": 1})
 def shell_commands(value: Any, key: str) -> Any:
     fit = all(word.strip() for word in words.read(value, key))
-    _require(fit, key, "be a list of commands, none of them empty")
+    require(fit, key, "be a list of commands, none of them empty")
     return tuple(value)
-
-
-def count(least: int, most: int) -> Kind:
-    def read(value: Any, key: str) -> Any:
-        fits = type(value) is int and least <= value <= most
-        _require(fits, key, f"be a whole number from {least} to {most}")
-        return value
-
-    return Kind(read, {"type": "integer", "minimum": least, "maximum": most})
-
-
-def choice(*choices: str) -> Kind:
-    def read(value: Any, key: str) -> Any:
-        _require(value in choices, key, f"be one of {', '.join(map(json.dumps, choices))}")
-        return value
-
-    return Kind(read, {"enum": list(choices)})
 
 
 def table(keys: Keys, *, may_be_empty: bool = True) -> Kind:
     def read(value: Any, key: str) -> Any:
         fits = isinstance(value, dict) and (value or may_be_empty)
-        _require(fits, key, f"be a table with any of: {', '.join(keys)}")
+        require(fits, key, f"be a table with any of: {', '.join(keys)}")
         return read_table(value, keys, f"`{key}`")
 
     return Kind(read, schema_of(keys) | ({} if may_be_empty else {"minProperties": 1}))
@@ -206,13 +122,13 @@ def tables(header: str, schema: Schema) -> Kind:
 
     def read(value: Any, key: str) -> Any:
         fits = isinstance(value, list) and all(isinstance(each, dict) for each in value)
-        _require(fits, key, f"be written as {header}")
+        require(fits, key, f"be written as {header}")
         return value
 
     return Kind(read, {"type": "array", "minItems": 1, "items": schema})
 
 
-def _kind_of(option: Declared) -> Kind:
+def _option_kind(option: Declared) -> Kind:
     first = option.kinds[0]
     if get_origin(first) is Literal:
         return choice(*get_args(first))
@@ -220,7 +136,7 @@ def _kind_of(option: Declared) -> Kind:
 
 
 _LAUNCH_OPTIONS: Keys = {
-    each.name: (_kind_of(each), each.option.help[0].upper() + each.option.help[1:])
+    each.name: (_option_kind(each), each.option.help[0].upper() + each.option.help[1:])
     for each in declared(LaunchOptions)
 }
 
@@ -298,5 +214,4 @@ TOP: Keys = {
 
 
 def json_schema() -> Schema:
-    dialect = "http://json-schema.org/draft-07/schema#"
-    return {"$schema": dialect, "title": "A muxcore plan", **schema_of(TOP, "job")}
+    return document("A muxcore plan", TOP, "job")

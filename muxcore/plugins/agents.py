@@ -1,15 +1,20 @@
 """Agent plugins: loading one or all, and reporting on them."""
 
 import contextlib
+import functools
+import re
 import shutil
 from dataclasses import dataclass
+from pathlib import Path
 from typing import cast
 
 from muxcore import agent_protocol
 from muxcore.agent_protocol import Agent, AgentSpec
 from muxcore.errors import BadPlugin
+from muxcore.manifests import loader
 from muxcore.plugins.faults import Guarded, blamed_on, broken
 from muxcore.plugins.manager import Kind, Plugins
+from muxcore.system import manifests
 from muxcore.threads import side_by_side
 
 AGENT = Kind("agent", "muxcore.agents", AgentSpec)
@@ -32,10 +37,56 @@ class AgentReport:
     tested_with: str | None = None
     capabilities: tuple[str, ...] = ()
     error: str | None = None
+    is_newer: bool = False  # than any version that was tested
+    manifest: str | None = None  # the user's
+
+
+def names(plugins: Plugins, *, look_again: bool = False) -> list[str]:
+    """Installed agents come first, so that no manifest can take a command from one of them."""
+    installed = {*plugins.names(AGENT, look_again=look_again), *_built_in()}
+    return [*sorted(installed), *(name for name in _users() if name not in installed)]
 
 
 def spec_of(plugins: Plugins, name: str) -> AgentSpec:
-    return cast(AgentSpec, plugins.spec(AGENT, name))
+    if name not in names(plugins) and name not in names(plugins, look_again=True):
+        raise BadPlugin(f"unknown agent {name!r}. Choose one of: {', '.join(names(plugins))}.")
+    spec = None
+    if name in plugins.names(AGENT):
+        spec = cast(AgentSpec, plugins.spec(AGENT, name))
+    elif path := _built_in().get(name):
+        spec = _described(path, None, None)
+    if path := _users().get(name):
+        changed = None
+        with contextlib.suppress(OSError):  # so that a driver that is running follows an edit
+            changed = path.stat().st_ctime_ns
+        spec = _described(path, spec, changed)
+    if spec is None:
+        raise BadPlugin(f"the manifest of {name} has just been removed. Put it back.")
+    return spec
+
+
+def is_newer(version: str | None, tested_with: str | None) -> bool:
+    found, tested = _versions(version)[:1], _versions(tested_with)
+    return bool(found and tested) and found[0][: len(max(tested))] > max(tested)
+
+
+def _versions(text: str | None) -> list[tuple[int, ...]]:
+    found = re.findall(r"\d{1,9}(?:\.\d{1,9})+", text or "")
+    return [tuple(map(int, each.split("."))) for each in found]
+
+
+@functools.cache
+def _built_in() -> dict[str, Path]:
+    return manifests.found_in(manifests.BUILT_IN)
+
+
+def _users() -> dict[str, Path]:
+    return manifests.found_in(manifests.users_folder())
+
+
+@functools.lru_cache(100)
+def _described(path: Path, installed: AgentSpec | None, changed: int | None) -> AgentSpec:
+    return loader.spec_of(path, installed)
 
 
 def load(plugins: Plugins, name: str) -> Agent:
@@ -55,25 +106,28 @@ def load_all(plugins: Plugins) -> dict[str, Agent]:
     """The agents that can be used. One broken plugin must not hide the others."""
     plugins.load_all(AGENT)
     found = {}
-    for name in plugins.names(AGENT):
+    for name in names(plugins):
         with contextlib.suppress(BadPlugin):
             found[name] = load(plugins, name)
     return found
 
 
 def reports(plugins: Plugins) -> tuple[AgentReport, ...]:
-    names = plugins.names(AGENT, look_again=True)
+    known = names(plugins, look_again=True)
     # An agent may take seconds to say its version.
-    return tuple(side_by_side(lambda name: _report(plugins, name), names))
+    return tuple(side_by_side(lambda name: _report(plugins, name), known))
 
 
 def _report(plugins: Plugins, name: str) -> AgentReport:
+    manifest = str(_users().get(name, "")) or None
     try:
         agent, spec = load(plugins, name), spec_of(plugins, name)
         able = tuple(label for label, kind in _CAPABILITIES.items() if isinstance(agent, kind))
         program = shutil.which(spec.program)
         with blamed_on(f"agent {name}"):
             version = (program and spec.version()) or None
-        return AgentReport(name, True, program, version, spec.tested_with or None, able)
+        tested = spec.tested_with or None
+        newer = is_newer(version, tested)
+        return AgentReport(name, True, program, version, tested, able, None, newer, manifest)
     except BadPlugin as error:
-        return AgentReport(name, error=str(error))
+        return AgentReport(name, error=str(error), manifest=manifest)

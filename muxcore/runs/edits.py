@@ -22,9 +22,9 @@ from muxcore.journal import Journal, environments, launches, messages, runs, wri
 from muxcore.model import advice, graph, merges, recovery
 from muxcore.model.plans import JobDefinition, Plan
 from muxcore.model.records import OUTLINE, JobRecord, Phase, RunRecord
+from muxcore.model.schemas import quoted
 from muxcore.plans import relations
 from muxcore.plans.loader import MOST_JOBS
-from muxcore.plans.schema import quoted
 from muxcore.runs.workplace import Pinner, pinner
 from muxcore.system.installed import declared
 from muxcore.system.processes import server_environment

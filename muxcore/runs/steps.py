@@ -115,7 +115,7 @@ def agent_of(plugins: Plugins, step: Step) -> str | None:
     if step.agent:
         return step.agent if step.has_agent else None
     words = set(re.findall(r"[\w-]+", " ".join(step.command)))
-    return next((name for name in plugins.names(agents.AGENT) if name in words), None)
+    return next((name for name in agents.names(plugins) if name in words), None)
 
 
 def _permissions(step: Step) -> Permissions:

@@ -18,6 +18,7 @@ from muxcore.model import recovery
 from muxcore.model.keys import digest
 from muxcore.model.plans import Argv, JobDefinition
 from muxcore.model.records import JobRecord, LaunchRecord
+from muxcore.model.schemas import quoted, read_table
 from muxcore.monitor import USUAL
 from muxcore.plans import schema
 from muxcore.plans.loader import is_branch
@@ -155,9 +156,9 @@ def for_launch(
     directory: str, options: Mapping[str, Any]
 ) -> tuple[str, Callable[[Context, LaunchSpec], LaunchRecord]]:
     """Where a launch with these options will run, and the function that starts it."""
-    given = schema.read_table(options, schema.JOB, "the launch")
+    given = read_table(options, schema.JOB, "the launch")
     if not is_branch(branch := given["worktree"]):
-        raise BadInput(f"git allows no branch called {schema.quoted(branch)}. Choose another.")
+        raise BadInput(f"git allows no branch called {quoted(branch)}. Choose another.")
     worktree = Worktree(Repository(directory), branch)
     start = functools.partial(_launch, worktree, given.get("base"), given.get("setup"))
     return str(worktree.path), start

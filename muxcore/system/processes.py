@@ -6,6 +6,8 @@ Plugins declare the names as entry points, in which `*` stands for any text:
 
 muxcore.agent_variables       an agent's marks, ids and tokens, which are never passed on
 muxcore.agent_settings.MARK   what users set too, and the agent that sets MARK overrides
+
+A manifest has them in its `shell` table.
 """
 
 import contextlib
@@ -17,6 +19,7 @@ import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
+from muxcore.system import manifests
 from muxcore.system.deadline import Deadline
 from muxcore.system.facts import Process
 from muxcore.system.installed import declared, declared_under
@@ -136,9 +139,14 @@ def without_agent(env: Mapping[str, str], outer: Iterable[Mapping[str, str]]) ->
     `outer` has the environments of the caller's ancestors, nearest first. The user's own settings
     are taken from the first ancestor that has no agent's mark.
     """
-    marks = declared_under("agent_settings") & env.keys()
+    marks = {mark for mark in declared_under("agent_settings") if mark in env}
     overridden = {name for mark in marks for name in declared(f"agent_settings.{mark}")}
-    dropped = _matching(env, overridden | declared("agent_variables"))
+    own_names = set(declared("agent_variables"))
+    for mark, variables, settings in manifests.shell_tools(env):
+        marks.add(mark)
+        own_names.update(variables, [mark])
+        overridden.update(settings)
+    dropped = _matching(env, overridden | own_names)
     kept = {name: value for name, value in env.items() if name not in dropped}
     own = next((each for each in outer if each and not marks & each.keys()), {}) if marks else {}
     return kept | {name: own[name] for name in _matching(own, overridden)}

@@ -14,9 +14,9 @@ from muxcore.model.keys import key_for
 from muxcore.model.options import Option, check_name, is_good_name, seconds
 from muxcore.model.plans import JobDefinition, Step
 from muxcore.model.records import NO_AGENT, checked
+from muxcore.model.schemas import quoted, read_table
 from muxcore.plans import schema
 from muxcore.plans.loader import check_job
-from muxcore.plans.schema import quoted, read_table
 from muxcore.plugins import agents, backends
 from muxcore.runs import admission
 from muxcore.runs.status import run_status

@@ -1,0 +1,1 @@
+"""Agents that a TOML file describes, with no code. `schema.py` has every key."""

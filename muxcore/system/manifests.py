@@ -1,0 +1,54 @@
+"""Finds and reads the files of agents' manifests. `muxcore/manifests/` makes agents of them."""
+
+import contextlib
+import os
+import stat
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import Any
+
+from muxcore.errors import BadInput
+
+BUILT_IN = Path(__file__).parents[1] / "manifests/built_in"
+_LARGEST = 64 << 10
+
+
+def users_folder() -> Path:
+    """A relative path is ignored, as it would lead into whatever repository is at hand."""
+    base = os.environ.get("XDG_CONFIG_HOME", "")
+    return Path(base if os.path.isabs(base) else os.path.expanduser("~/.config"), "muxcore/agents")
+
+
+def found_in(folder: Path) -> dict[str, Path]:
+    """By the agent's name. Hidden files, such as an editor's, are left out."""
+    try:
+        names = sorted(os.listdir(folder)) if folder.is_absolute() else []
+    except OSError:
+        return {}
+    return {name[:-5]: folder / name for name in names if name[-5:] == ".toml" and name[0] != "."}
+
+
+def read(path: Path) -> dict[str, Any]:
+    """Raises `BadInput`. The keys are not checked."""
+    import tomllib  # it would slow `status` down
+
+    try:
+        found = path.stat()
+        if not stat.S_ISREG(found.st_mode) or found.st_size > _LARGEST:
+            raise ValueError(f"it must be a file of at most {_LARGEST >> 10} KB")
+        return tomllib.loads(path.read_bytes().decode("utf-8-sig"))
+    except OSError as error:
+        raise BadInput(f"{path} cannot be read: {error.strerror}. Mend it, or remove it.") from None
+    except (ValueError, RecursionError) as error:
+        raise BadInput(f"{path} is no manifest in UTF-8 TOML: {error}. Correct it.") from None
+
+
+def shell_tools(variables: Collection[str]) -> Iterator[tuple[str, list[str], list[str]]]:
+    """The mark, variables and settings of each agent whose mark is among these variables."""
+    for path in (*found_in(BUILT_IN).values(), *found_in(users_folder()).values()):
+        with contextlib.suppress(BadInput, LookupError, TypeError, AttributeError):
+            shell = read(path)["shell"]
+            lists = [shell.get(key, []) for key in ("variables", "settings")]
+            own, settings = ([str(n) for n in each] if type(each) is list else [] for each in lists)
+            if shell["mark"] in variables:
+                yield shell["mark"], own, settings
