@@ -9,11 +9,12 @@ from typing import Literal, NamedTuple
 from muxcore.agent_protocol import Choice, Menu, Observation
 from muxcore.screen import Cell, Screen
 
-__all__ = ["Line", "lines_of", "with_choices", "with_menu"]
+__all__ = ["Line", "lines_of", "with_cancel", "with_choices", "with_menu"]
 
 _NUMBER = re.compile(r"(\d{1,3})[.)] +")
 _CHECK_BOX = re.compile(r"\[([ x✓✔])\] +")
 _ARROW = re.compile("[▲▼↑↓]")
+_MORE = re.compile(r"[↑↓] +(?=\d+\. )")  # before the first or last choice that is in sight
 _SCROLLS = re.compile(r"[▲▼↑↓]( \d+ more)?|\(\d+/\d+\)|option \d+/\d+ .*|.*\+\d+ more options?")
 _LEFT_OUT = re.compile(r"[↑↓] \d+ more lines?\b.*|\[… \d+ lines?\].*|\.\.\. .*\d+ .*hidden.*")
 _MARGIN = 4  # columns at the right, which a wrapped label may leave unused
@@ -60,8 +61,9 @@ def with_choices(
         return seen
     lines = lines_of(seen, screen)
     items = _items(lines, marker, buttons)
+    scrolls = any(_SCROLLS.fullmatch(line.text) or _MORE.match(line.text) for line in lines)
     if not items:
-        return with_menu(seen, lines, len(lines), len(lines), Menu(()))
+        return with_menu(seen, lines, len(lines), len(lines), Menu((), scrolls=scrolls))
     width = max(len(row) for row in screen.rows) - _MARGIN
     choices, typed, end = [], None, 0
     for item, limit in zip(items, [*(each.at for each in items[1:]), len(lines)], strict=True):
@@ -87,11 +89,8 @@ def with_choices(
         choices.append(Choice(label, item.selected, means, takes, ticked, item.number))
     marks = [line.text for line in lines]
     may_go_on = any(map(_LEFT_OUT.fullmatch, marks)) or lines[end - 1].row == len(screen.rows) - 1
-    scrolls = (
-        any(map(_SCROLLS.fullmatch, marks))
-        or len(items) == 1
-        or (items[0].number or 1) > 1
-        or (may_go_on and choices[-1].means != "no")
+    scrolls |= (
+        len(items) == 1 or (items[0].number or 1) > 1 or (may_go_on and choices[-1].means != "no")
     )
     top = items[0].at
     while (items[0].number or 1) > 1 and top and lines[top - 1].indent > items[0].edge:
@@ -115,6 +114,14 @@ def with_menu(
     )
 
 
+def with_cancel(seen: Observation) -> Observation:
+    """Adds an option for a dialog that only Escape declines."""
+    if seen.menu is None:
+        return seen
+    cancel = Choice("Cancel", means="no", shortcut="Escape")
+    return seen._replace(menu=seen.menu._replace(choices=[*seen.menu.choices, cancel]))
+
+
 def lines_of(seen: Observation, screen: Screen) -> list[Line]:
     lines, below = [], len(screen.rows)
     for whole in reversed((seen.dialog or "").split("\n")):
@@ -135,7 +142,7 @@ def _items(
     found = []
     for at, line in enumerate(lines):
         mark = isinstance(marker, str) and re.match(f"[{re.escape(marker)}] +", line.text)
-        start = mark.end() if mark else 0
+        start = gutter.end() if (gutter := mark or _MORE.match(line.text)) else 0
         number = _NUMBER.match(line.text, start)
         selected = bool(mark if isinstance(marker, str) else number and marker(line))
         if line.text and not _is_mark(line):

@@ -41,6 +41,7 @@ log = logging.getLogger(__name__)
 PROMPT_SENDER = "prompt-sender"  # a file that names the process that is to type the first prompt
 _REDRAW = 0.15  # seconds, after which a half-drawn screen is whole
 _GLANCE = 0.05  # shorter, for when a person may be waiting to hear of a dialog
+_RESIZING = 1.5  # an agent may take this long to redraw a pane that has changed its size
 _FURTHER_LOOKS = 3
 _NOTHING_KNOWN = ("unknown", "starting")  # an agent with no known sign is "starting" at first
 _FIRST_PROMPT = 15.0  # an agent that is idle for this long is not going to take its prompt
@@ -267,7 +268,10 @@ def _steady_look(context: Context, launch: LaunchRecord) -> Look | None:
         found = find(context, launch)
         return found and Look(context, launch, found)
 
-    now, earlier = look(), launch
+    now, earlier, redrawing = look(), launch, context.deadline.regardless(_RESIZING)
+    while now and _may_be_garbled(launch, now) and not redrawing.over:
+        redrawing.pause(_REDRAW)
+        now = look()
     for _ in range(_FURTHER_LOOKS):
         if now is None:
             break
@@ -284,6 +288,16 @@ def _steady_look(context: Context, launch: LaunchRecord) -> Look | None:
             earlier = later
         now = look()
     return now
+
+
+def _may_be_garbled(launch: LaunchRecord, now: Look) -> bool:
+    """Only the screen says that the dialog has gone, and it may just have been resized."""
+    known, progress = OpenDialog.of(launch), now.reading.progress
+    if not (known and now.screen) or known.gone_by or known.has_ended(now.dialog, progress):
+        return False
+    if now.seen.activity == "blocked":
+        return not known.is_still(now.dialog, progress)
+    return now.seen.activity in _NOTHING_KNOWN
 
 
 def _as_seen(context: Context, before: LaunchRecord, now: Look) -> LaunchRecord:

@@ -109,7 +109,7 @@ class ToolServer:
         host = arguments.get("host", next(iter(self._transports)))
         if "key" in tool.schema["properties"]:
             key = arguments.setdefault("key", new_key())
-            if "text" in tool.schema["properties"] and "text" not in arguments:
+            if "text" in tool.remembered and "text" not in arguments:
                 arguments["text"] = self._calls.text_of(name, host, key)
             earlier = self._calls.with_key(name, host, key)
             is_open = earlier and not (earlier.was_answered or earlier.cancel.is_set())

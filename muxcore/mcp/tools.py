@@ -114,6 +114,7 @@ def plainly(call: Call, request: Request[Any]) -> Document:
 class Tool:
     def __init__(self, request: type[Request[Any]], shown_by: Rendering) -> None:
         self.request, self._handler = request, shown_by.handler
+        self.remembered = shown_by.optional  # a repeat under a key may leave these out
         self.description = " ".join(request.tool.split())
         self._fields = {
             _name_of(each): each for each in declared(request) if each.option.for_models

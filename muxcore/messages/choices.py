@@ -49,6 +49,8 @@ class Chooser:
                 raise self._refusal(f"something else is being typed at {to.name}")
             to.sleep(max(0.0, min(NEW_DIALOG, self._known.seen_at + NEW_DIALOG - time.time())))
             self._look_again()
+            if self._selected() is None:  # it may be redrawing
+                self._await(lambda: self._selected() is not None)
             choice = self._find(words, text)
             if not choice.shortcut:
                 self._select(choice)
@@ -72,8 +74,6 @@ class Chooser:
 
     def _browse(self, is_enough: Callable[[], bool]) -> None:
         """Bring the options that are out of sight into view."""
-        if self._selected() is None:
-            return
         for key in (self._menu.forward, self._menu.back):
             visited = {self._place()}
             while not is_enough() and len(visited) < _MOST_MOVES and self._move(key):
@@ -197,13 +197,13 @@ class Chooser:
     def _place(self) -> object:
         """A long description can push the selected label out of sight."""
         selected = self._selected()
-        return self._position(selected) if selected else menus.gist(self._look.seen.dialog or "")
+        if selected is None:
+            return menus.gist(self._look.seen.dialog or "")
+        return selected.number or menus.gist(selected.label)
 
     def _position(self, choice: Choice) -> int:
-        known = self._known.choices
-        return choice.number or next(
-            (index for index, each in enumerate(known, 1) if menus.is_same(each, choice)), 0
-        )
+        known = enumerate(self._known.choices)
+        return next((index for index, each in known if menus.is_same(each, choice)), -1)
 
     def _note(self, label: str | None, gone_by: float | None) -> None:
         self._change(lambda launch: menus.answered(launch, label, gone_by))

@@ -53,7 +53,7 @@ class OpenDialog(NamedTuple):
         return found._replace(choices=[Choice(*choice) for choice in found.choices])
 
     def is_still(self, now: Self, progress: Progress) -> bool:
-        if now.pid != self.pid or self._is_overtaken(progress):
+        if self.has_ended(now, progress):
             return False
         if now.is_cut and self.choices and not now.choices:  # a description fills the pane
             return True
@@ -66,12 +66,10 @@ class OpenDialog(NamedTuple):
             index = next((i for i, old in enumerate(choices) if is_same(old, choice)), None)
             if index is None:
                 choices.append(choice)
-            elif len(choice.label) > len(choices[index].label) and choice.text != "needed":
+            elif _is_fuller(choice.label, choices[index].label) and choice.text != "needed":
                 choices[index] = choice
-        if all(choice.number for choice in choices):
-            choices.sort(key=lambda choice: choice.number or 0)
-        is_fuller = bool(now.choices) and len(gist(now.question)) > len(gist(self.question))
-        view = now if is_fuller else self
+        choices.sort(key=lambda choice: (choice.number is None, choice.number or 0))
+        view = now if now.choices and _is_fuller(now.question, self.question) else self
         return self._replace(
             question=view.question,
             is_cut=view.is_cut,
@@ -79,11 +77,12 @@ class OpenDialog(NamedTuple):
             calls=self.calls or now.calls,
         )
 
-    def _is_overtaken(self, progress: Progress) -> bool:
-        """A record may be written late, and other calls may end while this dialog waits."""
+    def has_ended(self, now: Self, progress: Progress) -> bool:
+        """Whatever the screen shows. A record may lag, and other calls may end meanwhile."""
         is_later = progress.stepped_at is None or progress.stepped_at > self.seen_at
         is_awaited = bool(self.calls) and all(call in progress.calls for call in self.calls)
-        return progress.steps != self.steps and is_later and not is_awaited
+        has_moved_on = progress.steps != self.steps and is_later and not is_awaited
+        return has_moved_on or now.pid != self.pid
 
 
 def followed(
@@ -148,6 +147,10 @@ def gist(dialog: str) -> str:
     text = re.sub(r"(?m)^[ │┃]*[>*] |[\[(][ x*][])]", "", dialog)
     text = re.sub(r"(?<=..\(|.[,\u00b7] |in )(\d+[hm] ?)*\d+s\b", "", text)
     return "".join(c for c in "".join(text.split()) if c.isascii() or c.isalnum())
+
+
+def _is_fuller(text: str, other: str) -> bool:
+    return len(gist(text)) > len(gist(other))
 
 
 def _asks_alike(one: OpenDialog, other: OpenDialog) -> bool:

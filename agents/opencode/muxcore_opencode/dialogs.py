@@ -1,19 +1,24 @@
 """Reads the options of OpenCode's dialogs. Only its background sets the selected option off."""
 
+import itertools
 import re
 from typing import Literal
 
 from muxcore.agent_protocol import Choice, Menu, Observation
-from muxcore.dialog_toolkit import Line, lines_of, with_choices, with_menu
+from muxcore.agent_toolkit import dialog
+from muxcore.dialog_toolkit import Line, lines_of, with_cancel, with_choices, with_menu
 from muxcore.screen import Screen
 
+_BAR = re.compile(" *┃")
 _BUTTONS = re.compile(r"Allow once {2,}(Allow always {2,})?Reject|Confirm {2,}Cancel")
 _MEANINGS: dict[str, Literal["yes", "no"]] = {"Allow once": "yes", "Reject": "no"}
 _OWN_ANSWER = "Type your own answer"
 
 
 def read(seen: Observation, screen: Screen) -> Observation:
-    if seen.activity != "blocked":
+    if seen.activity in ("starting", "unknown"):
+        return _cut_question(screen) or seen
+    if seen.activity != "blocked" or not seen.dialog:
         return seen
     lines = lines_of(seen, screen)
     for at, line in reversed(list(enumerate(lines))):
@@ -24,9 +29,16 @@ def read(seen: Observation, screen: Screen) -> Observation:
     if listed.menu and listed.menu.choices:
         return listed._replace(menu=_question(listed.menu, lines, screen))
     if re.search(r"enter submit +esc dismiss", lines[-1].text):  # the review of several answers
-        choices = [Choice("Submit", True, "yes"), Choice("Dismiss", False, "no", shortcut="Escape")]
-        return with_menu(seen, lines, len(lines) - 1, len(lines) - 1, Menu(choices))
+        end, submit = len(lines) - 1, Choice("Submit", selected=True, means="yes")
+        return with_cancel(with_menu(seen, lines, end, end, Menu([submit])))
     return listed
+
+
+def _cut_question(screen: Screen) -> Observation | None:
+    """A question that is taller than its pane loses the key hints by which it is known."""
+    rows = list(itertools.takewhile(_BAR.match, reversed(screen.rows)))[::-1]
+    seen = read(dialog([row.lstrip()[1:] for row in rows]), screen) if rows else None
+    return seen if seen and seen.menu and seen.menu.choices else None
 
 
 def _buttons(line: Line, row: str, screen: Screen) -> list[Choice]:

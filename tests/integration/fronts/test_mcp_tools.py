@@ -15,7 +15,19 @@ from muxcore.mcp.pages import PAGE
 from muxcore.testing import wait_until
 
 READERS = {"diff", "report", "status", "wait", "logs", "capture", "events", "transcript"}
-WRITERS = {"merge", "clean", "launch", "ask", "send", "answer", "keys", "add", "up", "retry", "abort"}
+WRITERS = {
+    "merge",
+    "clean",
+    "launch",
+    "ask",
+    "send",
+    "answer",
+    "keys",
+    "add",
+    "up",
+    "retry",
+    "abort",
+}
 BAD_CALLS = [
     ("transcript", {"ref": "nobody"}, "nobody"),
     ("merge", {"ref": "editor"}, "has no worktree"),
