@@ -22,6 +22,7 @@ class Client:
     context: int  # how many tokens make it compact
     is_prompt: Callable = lambda text: True  # false of the user messages that the agent adds
     reports_cache_writes: bool = False
+    tidy: Callable = lambda body: body  # gives each prompt a message, and a side request no tools
 
 
 CLIENT = None
@@ -35,6 +36,7 @@ def handles(path):
 
 
 def read(path, body):
+    body = CLIENT.tidy(body)
     said = (text_of(message) for message in body["messages"] if message["role"] == "user")
     texts = [text_of(message) for message in body["messages"]]
     summed_up = [text.removeprefix(_SUMMARY) for text in texts if text.startswith(_SUMMARY)]
@@ -85,6 +87,7 @@ def error(reply):
         code = "invalid_api_key"
         if reply.balance:
             status, kind, code = 429, "insufficient_quota", "insufficient_quota"
+            reply = LockOut(f"{reply.message}: please check your plan and billing details")
     elif status >= 500:
         kind = "server_error"
     elif isinstance(reply, Refuse):
