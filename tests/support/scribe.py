@@ -24,6 +24,8 @@ with open(f"{home}/scribe/{job}.heard", "a+") as heard:
 record("Prompt", prompt)
 [command] = json.load(open(f"{home}/scribe/{job}.turns"))[turn:][:1] or ["echo Done"]
 said = subprocess.run(command, shell=True, stdout=subprocess.PIPE, text=True).stdout.strip()
+if said == "limit":
+    sys.exit(record("Limit", said) or 1)
 if said.startswith("May I "):
     record("Denial", said.removeprefix("May I "))
 record("Text", said)
@@ -49,7 +51,8 @@ class Scribe:
         return record_of(process.argv[-2])
     def read(self, transcript, since):
         lines = [json.loads(line) for line in open(transcript) if line.endswith("\\n")]
-        found = [getattr(entries, kind)(text) for kind, text in lines[int(since or 0):]]
+        found = [getattr(entries, kind)(text) if kind != "Limit" else entries.Limit(text=text)
+                 for kind, text in lines[int(since or 0):]]
         return [*found, entries.Mark(str(len(lines)))]
     def grant(self, permissions, conversation):
         return Grant([])

@@ -6,6 +6,7 @@ import tomllib
 from pathlib import Path
 
 import pytest
+from support.harness import FULL
 from support.plans import commit, git, held, job, repository, step
 from support.project import Project
 from support.stand_in_ssh import use_stand_in_ssh
@@ -106,6 +107,16 @@ def test_a_conflict_goes_back_to_its_conversation_while_others_merge(project, ha
     assert ["conflicts in tracked" in prompt for prompt in told] == [True, True]
     assert project.git("show", "main:tracked") == "both"
     assert (harness.log(), len(project.subjects())) == (["later", "lazy"], 4)
+
+
+def test_a_usage_limit_in_a_conflict_holds_no_other_job_up(project, harness):
+    limited = project.agent_job("j", CLASH, "echo limit", "echo both > tracked", retries=1)
+    driver = harness.start("run", harness.plan(limited, project.job("other", "touch other")))
+    wait_until(lambda: "other" in project.files(), "the other job to be merged")
+    assert (project.jobs()["j"].state, project.jobs()["j"].activity) == ("running", "limited")
+    if FULL:  # the shortest wait is 15 seconds
+        assert (driver.wait(), project.git("show", "main:tracked")) == (0, "both")
+        assert len(project.scribe.prompts("j")) == 3
 
 
 def test_a_check_that_fails_only_when_merged_goes_back_with_its_output(project):
