@@ -32,13 +32,17 @@ def test_edit_outranks_a_projects_looser_rules_and_a_denial_does_not_end_the_wor
     loose = {"bash": {"*": "allow", "touch *": "allow"}, "external_directory": "allow"}
     settings = {"permission": loose, "agent": {"build": {"permission": loose | {"edit": "allow"}}}}
     (repository(stage.work) / "opencode.json").write_text(json.dumps(settings))
+    git(stage.work, "config", "user.name", "A tester")
+    git(stage.work, "config", "user.email", "tester@example.com")
     git(stage.work, "add", "opencode.json")
     git(stage.work, "commit", "-qm", "Allow everything")
     tree, outside = stage.sandbox.home / "work.worktrees/fix", stage.sandbox.home / "outside"
     check = "test -e edited && python3 -c 'import socket; socket.create_server((\"127.0.0.1\", 0))'"
     denied = [Write(str(outside), "x"), Run("touch other"), Run(f"test -e edited > {outside}")]
     stage.model.script(*denied, Write(str(tree / "edited"), "x"), Run(check), Say("Done"))
-    ended, target = run_step(stage, stage.step(permissions="edit", verify=check), worktree="fix")
+    step = stage.step(permissions="edit", verify=check)
+    ended, target = run_step(stage, step, worktree="fix", merge="main")
+    assert stage.made("edited"), ended
     assert (ended.state, outside.exists(), (tree / "other").exists()) == ("done", False, False)
     kinds = [entry.kind for entry in target.transcript()]
     assert [kind for kind in kinds if kind in ("denied", "result")] == ["denied"] * 3 + [
