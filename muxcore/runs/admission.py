@@ -43,6 +43,7 @@ class Change(NamedTuple):
     ends_abort: bool = False  # it is meant to go on even if the run was aborted
     key: RequestKey | None = None
     job: str | None = None  # the job that the key is pruned with; by default, the run
+    gives_way: bool = False  # a driver that it starts yields to `run` and `resume`
 
     def key_in(self, run: RunRecord) -> RequestKey | None:
         """Each run has its own keys for `add`, as it has its own names for jobs."""
@@ -195,7 +196,9 @@ def _drive(context: Context, plan: Plan | str, control: Control, options: Option
     journal, edited = context.journal, plan if isinstance(plan, Plan) else None
     change = _change(journal, plan if isinstance(plan, str) else plan.path, edited, options)
     lease = Lease(journal.root, change.plan)
-    if options.takeover:  # a request that will be refused must not cost the run its driver
+    owner = lease.owner()
+    if options.takeover or (owner and owner.gives_way):
+        # A request that will be refused must not cost the run its driver.
         _check_request(context, change, edited, options)
     try:
         lease.take(context.deadline.clock, killable=options.killable, takeover=options.takeover)
@@ -394,7 +397,9 @@ def reopen(
 
     if earlier:
         aborts.complete_aborts(context, earlier.id)
-    change = Change(path, apply, None if earlier else backend, ends_abort=True, key=key)
+    change = Change(
+        path, apply, None if earlier else backend, ends_abort=True, key=key, gives_way=True
+    )
     return _hand_over(context, change)
 
 
@@ -427,7 +432,7 @@ def _start_driver(context: Context, change: Change, lease: Lease) -> RunRecord:
     try:
         run = admit(context, change, if_needed=True)
         if run.state == "running":
-            detach(context.journal, run, lease, DEFAULT_GRACE)
+            detach(context.journal, run, lease, DEFAULT_GRACE, gives_way=change.gives_way)
         return run
     finally:
         lease.leave()

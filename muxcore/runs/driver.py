@@ -341,11 +341,13 @@ class Notifier:
                 self._context.report(f"notify {fault}, for {event.type}. Its output is in {log}")
 
 
-def detach(journal: Journal, run: RunRecord, lease: Lease, grace: float) -> None:
+def detach(
+    journal: Journal, run: RunRecord, lease: Lease, grace: float, *, gives_way: bool = False
+) -> None:
     """Hand the lease to a driver in the background, which runs this module."""
     assert lease.descriptor is not None
     log_path = journal.root / "drivers" / f"{run.id}.log"
-    arguments = [run.id, str(lease.descriptor), str(grace)]
+    arguments = [run.id, str(lease.descriptor), str(grace), str(gives_way)]
     with storage_errors(), log_path.open("ab") as log:
         driver = background.start(
             journal, __name__, arguments, log=log, descriptors=[lease.descriptor]
@@ -358,14 +360,14 @@ def detach(journal: Journal, run: RunRecord, lease: Lease, grace: float) -> None
         )
 
 
-def _serve(run_id: str, descriptor: int, grace: float) -> None:
+def _serve(run_id: str, descriptor: int, grace: float, gives_way: bool) -> None:
     context = background.detach(_log)
     os.set_inheritable(descriptor, False)
     control = Control(context.deadline, grace)
     obey_signals([control])
     run = runs.stored_run(context.journal, run_id)
     lease = Lease(context.journal.root, run.plan)
-    lease.name_owner(descriptor, killable=True)
+    lease.name_owner(descriptor, killable=True, gives_way=gives_way)
     writer.change(context.journal, run, owner=os.getpid())
     code.hold()  # its starter may go straight on to reinstall muxcore
     background.announce_ready()
@@ -381,7 +383,7 @@ def _log(text: str) -> None:
 
 if __name__ == "__main__":
     try:
-        _serve(sys.argv[1], int(sys.argv[2]), float(sys.argv[3]))
+        _serve(sys.argv[1], int(sys.argv[2]), float(sys.argv[3]), sys.argv[4] == "True")
     except MuxcoreError as error:
         _log(f"muxcore: {error}")
         sys.exit(error.exit_status)

@@ -74,6 +74,7 @@ def obey_signals(controls: Sequence[Control]) -> None:
 class Owner(NamedTuple):
     process: str  # a ProcessId; it differs for each time that a process takes the lease
     killable: bool  # the process is a driver and nothing else
+    gives_way: bool = False  # nobody asked for a driver, so whoever does ask may take over
 
     @property
     def pid(self) -> int:
@@ -111,6 +112,7 @@ class Lease:
         with contextlib.ExitStack() as held:
             while not self.try_to_take(killable=killable):
                 owner, now = self.owner(), clock.now()
+                takeover |= bool(owner and owner.gives_way)
                 if not takeover and (owner or now - began > 1):
                     raise self._refusal(owner)
                 if takeover:
@@ -126,9 +128,9 @@ class Lease:
             self.name_owner(descriptor, killable=killable)
         return descriptor is not None
 
-    def name_owner(self, descriptor: int, *, killable: bool) -> None:
+    def name_owner(self, descriptor: int, *, killable: bool, gives_way: bool = False) -> None:
         self.descriptor = descriptor
-        self._me = Owner(str(ProcessId.of(os.getpid())), killable)
+        self._me = Owner(str(ProcessId.of(os.getpid())), killable, gives_way)
         with storage_errors():
             self.keep_name()
 

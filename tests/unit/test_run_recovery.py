@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 from support.clock import StoppedClock
 
-from muxcore.agent_protocol import Judgement
 from muxcore.model import graph, recovery
+from muxcore.model.conversations import Judgement
 from muxcore.model.plans import Step
 from muxcore.model.records import AttemptRecord, JobRecord, LaunchRecord
 from muxcore.runs.lease import Control

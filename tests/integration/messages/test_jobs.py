@@ -163,3 +163,16 @@ def test_a_cancelled_awaitable_send_is_withdrawn(harness):
     harness.allow("start")
     assert job.send("quit", when_ready=True).state == "delivered"
     assert harness.await_log(1) == ["quit"]
+
+
+def test_resume_takes_over_from_the_driver_that_a_message_has_started(harness):
+    job = harness.drive_job({"command": "false", **NOTE, "verify": "hold check"})
+    assert job.run.wait(60).state == "parked"
+    job.send("go on")
+    first = job.run.status()
+    resuming = harness.start("resume", job.run.id)
+    wait_until(lambda: job.run.status().generation > first.generation, "the takeover")
+    assert harness.cli("resume", job.run.id).returncode == 3
+    harness.release("check")
+    assert (finish(resuming).returncode, harness.log().count("check")) == (0, 1)
+    assert stored(job) == ["delivered"]
