@@ -56,7 +56,7 @@ class World:
         self.machine.install(patch)
         patch.setattr(
             admission, "detach", lambda *_, **__: None
-        )  # as if such a driver died at once
+        )  # as if that driver died at once
         plugin = types.ModuleType(PLUGIN)
         backend = muxcore.BackendSpec("memory", 1, lambda: MemoryBackend(self))
         agent = AgentSpec("robot", 1, lambda: RobotPlugin(self), "robot")
