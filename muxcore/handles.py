@@ -57,9 +57,10 @@ class Handle(Generic[Document]):
                 raise
             return self._ending
 
-    def abort(self, *, tree: bool = False, close: bool = False) -> Document:
+    def abort(self, *, tree: bool = False, close: bool = False, key: str | None = None) -> Document:
         """End its commands and their descendants. What has ended is left as it is."""
-        return self._read(self.client.call(Abort((self.ref,), tree=tree, close=close))[0])
+        request = Abort((self.ref,), tree=tree, close=close, key=key)
+        return self._read(self.client.call(request)[0])
 
     def close(self) -> None:
         """Save the screens of its ended commands, and close their panes."""

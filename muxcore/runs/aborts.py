@@ -5,12 +5,13 @@ import time
 
 from muxcore.context import Context
 from muxcore.errors import MuxcoreError, Refused
-from muxcore.journal import Journal, launches, runs, writer
+from muxcore.journal import Journal, launches, requests, runs, writer
 from muxcore.launches import panes
 from muxcore.launches.evidence import ask_to_stop, reconcile
 from muxcore.launches.family import end_family, name_survivors, survivors
 from muxcore.launches.folder import LaunchFolder
 from muxcore.model import graph, recovery
+from muxcore.model.keys import RequestKey
 from muxcore.model.records import JobRecord, LaunchRecord, RunRecord
 from muxcore.monitor import Monitor
 from muxcore.runs.lease import Lease
@@ -20,30 +21,32 @@ from muxcore.threads import side_by_side
 _STOPPING = 15.0  # seconds for a command to end, even if the caller has less
 
 
-def abort(context: Context, thing: LaunchRecord | RunRecord | JobRecord) -> None:
+def abort(
+    context: Context, thing: LaunchRecord | RunRecord | JobRecord, key: RequestKey | None = None
+) -> None:
+    """A repeat under `key` only finishes the first abort, and so spares a later retry."""
     journal = context.journal
     if isinstance(thing, LaunchRecord):
+        if key:
+            with journal.transaction():
+                _is_first(journal, key, thing.ref)
         _abort_launch(context, thing.id)
     elif isinstance(thing, JobRecord):
-        _abort_job(journal, thing)
+        _abort_job(journal, thing, key)
         complete_aborts(context, thing.run)
     else:
-        abort_run(context, thing)
-        if runs.is_newest(journal, thing):  # so that a `run --fresh` finds the lease free
+        abort_run(context, thing, key)
+        is_stopped = (journal.reread(thing) or thing).state != "running"
+        if is_stopped and runs.is_newest(journal, thing):  # so that `run --fresh` gets the lease
             lease = Lease(journal.root, thing.plan)
             context.deadline.within(5).until(lambda: not lease.is_taken(), every=0.02)
 
 
-def abort_run(context: Context, run: RunRecord) -> None:
+def abort_run(context: Context, run: RunRecord, key: RequestKey | None = None) -> None:
     journal = context.journal
     with journal.transaction(synced=True):
-        state = (journal.reread(run) or run).state
-        # Even an aborted run may have a job that was retried since, and waits for what it needs.
-        for job in runs.jobs(journal, run.id) if state != "done" else ():
-            if job.state != "not_started":
-                _mark(journal, job, "the run was aborted")
-        if state not in ("done", "aborted"):
-            writer.change(journal, run, state="aborted", ended_at=time.time())
+        if _is_first(journal, key, run.id):
+            _mark_run(journal, run)
     try:
         complete_aborts(context, run.id)
     finally:
@@ -94,8 +97,26 @@ def _close_unused_panes(context: Context, run_id: str) -> None:
                     panes.close(context, record)
 
 
-def _abort_job(journal: Journal, job: JobRecord) -> None:
+def _is_first(journal: Journal, key: RequestKey | None, owner: str) -> bool:
+    if is_first := requests.find(journal, key) is None:
+        requests.claim(journal, key, owner)
+    return is_first
+
+
+def _mark_run(journal: Journal, run: RunRecord) -> None:
+    state = (journal.reread(run) or run).state
+    # Even an aborted run may have a job that was retried since, and waits for what it needs.
+    for job in runs.jobs(journal, run.id) if state != "done" else ():
+        if job.state != "not_started":
+            _mark(journal, job, "the run was aborted")
+    if state not in ("done", "aborted"):
+        writer.change(journal, run, state="aborted", ended_at=time.time())
+
+
+def _abort_job(journal: Journal, job: JobRecord, key: RequestKey | None) -> None:
     with journal.transaction(synced=True):
+        if not _is_first(journal, key, job.ref):
+            return
         run = runs.stored_run(journal, job.run)
         _mark(journal, journal.reread(job) or job, "it was aborted on request")
         driven = run.state == "running" and Lease(journal.root, run.plan).is_taken()

@@ -1,13 +1,13 @@
-"""What the dashboard's keys ask of a host, and how each outcome is worded."""
+"""What the dashboard's keys ask of a host."""
 
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
 
+from muxcore import outcomes
 from muxcore.client import Client
-from muxcore.errors import MuxcoreError, TimedOut, Unreachable
-from muxcore.model.documents import RunStatus
+from muxcore.errors import TimedOut
+from muxcore.outcomes import SEND_TIMEOUT, ActionResult
 from muxcore.verbs.abort import Abort
 from muxcore.verbs.answer import AnswerDialog
 from muxcore.verbs.keys import Keys
@@ -15,15 +15,7 @@ from muxcore.verbs.merge import Merge
 from muxcore.verbs.resume import Resume
 from muxcore.verbs.retry import Retry
 from muxcore.verbs.send import Send
-from muxcore.watch.feed import explained
 from muxcore.watch.rows import Row
-
-_SEND_TIMEOUT = "10m"
-
-
-class ActionResult(NamedTuple):
-    state: Literal["waiting", "done", "queued", "unknown", "failed", "withdrawn"]
-    text: str
 
 
 @dataclass(eq=False)
@@ -43,24 +35,15 @@ class Action:
         except Exception as error:
             if isinstance(error, TimedOut) and self.message and leaving.is_set():
                 self.outcome = ActionResult("withdrawn", f"Withdrawn: {self.subject}.")
-            elif isinstance(error, MuxcoreError) and not isinstance(error, Unreachable):
-                self.outcome = ActionResult("failed", f"Failed: {self.subject}: {error}")
-            else:  # it may have taken effect
-                text = f"Outcome unknown: {self.subject}: {explained(error)}"
-                self.outcome = ActionResult("unknown", text)
+            else:
+                self.outcome = outcomes.of_error(error, self.subject)
         finally:
             self.ended.set()
 
 
 def send(message: str, client: Client, row: Row, cancel: threading.Event) -> ActionResult:
-    state = client.call(Send(row.ref, message, timeout=_SEND_TIMEOUT), cancel=cancel).state
-    if state == "delivered":
-        return ActionResult("done", f"Message delivered: {row.title}")
-    if state == "queued":
-        fate = "It stays queued if you quit, and needs the run to have a driver."
-        return ActionResult("queued", f"Message queued: {row.title}. {fate}")
-    fate = "The program was not seen to read it. Look at the output before you send it again."
-    return ActionResult("unknown", f"Outcome unknown: message to {row.title}. {fate}")
+    sent = client.call(Send(row.ref, message, timeout=SEND_TIMEOUT), cancel=cancel)
+    return outcomes.of_message(sent, row.title)
 
 
 def answer(
@@ -91,19 +74,9 @@ def merge(client: Client, row: Row, cancel: threading.Event) -> ActionResult:
         reports = client.call(Merge((row.ref,)), cancel=cancel)
     except TimedOut:
         return ActionResult("unknown", f"Outcome unknown: merging {row.title} may be going on.")
-    [job] = (each.status.jobs[0] for each in reports if isinstance(each.status, RunStatus))
-    if job.state in ("parked", "aborted"):
-        return ActionResult("failed", f"Failed: merging {row.title}: {job.reason}")
-    if job.state != "done":
-        return ActionResult("queued", f"Merge queued: {row.title}. Its run needs a driver.")
-    remark = f" ({job.reason})" if job.reason else ""
-    if job.merged is None:
-        return ActionResult("done", f"Nothing to merge: {row.title}{remark}")
-    return ActionResult("done", f"Merged: {row.title} as {job.merged[:10]}{remark}")
+    return outcomes.of_merge(reports, row.title)
 
 
 def abort(client: Client, row: Row, cancel: threading.Event) -> ActionResult:
     [report] = client.call(Abort((row.ref,)), cancel=cancel)
-    if row.kind == "launch" and report.status.state != "aborted":
-        return ActionResult("done", f"Not aborted: {row.title} is already {report.status.state}.")
-    return ActionResult("done", f"Aborted: {row.title}")
+    return outcomes.of_abort(report, row.title)

@@ -18,12 +18,13 @@ from textual.containers import Horizontal
 from textual.widgets import Footer, Static
 
 from muxcore.client import Client
+from muxcore.feed import Feed, Snapshot, explained
 from muxcore.hints import hint
+from muxcore.outcomes import ActionResult
 from muxcore.threads import in_thread
 from muxcore.verbs.attach import Attach
 from muxcore.watch import actions, preview, rows
-from muxcore.watch.actions import Action, ActionResult
-from muxcore.watch.feed import Feed, Snapshot, explained
+from muxcore.watch.actions import Action
 from muxcore.watch.rows import Row
 from muxcore.watch.widgets import (
     AnswerBox,

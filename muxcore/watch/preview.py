@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 from muxcore.client import Client
 from muxcore.errors import MuxcoreError
+from muxcore.feed import explained
 from muxcore.hints import hint
 from muxcore.model.documents import LaunchStatus
 from muxcore.model.transcripts import as_lines
@@ -16,7 +17,6 @@ from muxcore.verbs.diff import Diff
 from muxcore.verbs.logs import ReadLog, pages
 from muxcore.verbs.status import Status
 from muxcore.verbs.transcript import ReadTranscript
-from muxcore.watch.feed import explained
 from muxcore.watch.rows import Row
 
 _LINES, _CHARACTERS, _ENTRIES = 200, 20_000, 60

@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Literal, NamedTuple
 
+from muxcore.feed import Snapshot
 from muxcore.model.documents import AttemptStatus, JobStatus, LaunchStatus, RunStatus
 from muxcore.model.limits import spell_time
 from muxcore.model.usage import spell_cost, spell_usage
-from muxcore.watch.feed import Snapshot
 
 MOST_ENDED = 500  # rows; those that are live or need a person are always listed
 

@@ -4,7 +4,7 @@ import contextlib
 import os
 
 import pytest
-from support.plans import job, step
+from support.plans import held, job, step
 
 import muxcore
 from muxcore.messages import answers
@@ -93,3 +93,16 @@ def test_a_fresh_run_and_a_resumed_retry_happen_once_under_their_keys(world):
         resumed = world.client.call(Resume(ref, retry=["j"], key=f"for {ref}"))
         assert [run.state for run in resumed.runs] == ["parked"]
     assert world.log == ["a", "b", "a", "b", "b", "b"]
+
+
+@pytest.mark.parametrize("target", ["run", "job"])
+def test_a_repeated_abort_spares_the_try_that_came_after_it(world, target):
+    world.plan(job("j", held("a")))
+    driver, run = world.drive(until="a"), world.run()
+    thing = run if target == "run" else run.job("j")
+    thing.abort(key="k")
+    assert driver.wait() == "aborted"
+    world.start(lambda client: client.get(run.id).resume(retry=["j"]))
+    world.sleep(10)
+    assert (thing.abort(key="k").state, world.log) == ("running", ["a", "a"])
+    assert thing.abort(key="another").state == "aborted"

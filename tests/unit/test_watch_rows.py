@@ -2,9 +2,9 @@
 
 import dataclasses
 
+from muxcore.feed import Snapshot
 from muxcore.model.documents import AttemptStatus, JobStatus, LaunchStatus, RunStatus
 from muxcore.model.usage import Usage
-from muxcore.watch.feed import Snapshot
 from muxcore.watch.rows import MOST_ENDED, arranged
 
 

@@ -15,12 +15,12 @@ from support.stand_in_ssh import use_stand_in_ssh
 from textual import events
 
 import muxcore
+from muxcore import feed
 from muxcore.model.documents import Message
 from muxcore.testing import wait_until
 from muxcore.verbs.logs import ReadLog
 from muxcore.verbs.send import Send
 from muxcore.verbs.status import List
-from muxcore.watch import feed
 from muxcore.watch.rows import Row
 from muxcore.watch.widgets import AnswerBox
 

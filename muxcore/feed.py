@@ -25,9 +25,10 @@ class Snapshot(NamedTuple):
     statuses: tuple[LaunchStatus | RunStatus, ...] = ()
     state: str = "connecting"  # or "up", or "down", when the statuses are the last ones known
     error: str = ""
+    last: int = 0  # the number of the newest event that it reflects
 
 
-class _Cancel(threading.Event):
+class Cancel(threading.Event):
     """Set at a given time, or with another event. A client looks at it now and then."""
 
     def __init__(self, seconds: float, other: threading.Event) -> None:
@@ -44,6 +45,7 @@ class Feed:
     ) -> None:
         self._client, self._publish, self._stop = client, publish, stop
         self._known: dict[str, LaunchStatus | RunStatus] = {}
+        self._last = 0
 
     def run(self) -> None:
         while not self._stop.is_set():
@@ -56,17 +58,19 @@ class Feed:
     def _follow(self) -> None:
         # The number is taken before the listing, so that no change falls between the two.
         page = self._client.call(ReadEvents(after="now"), cancel=self._stop)
+        self._last = page.last
         self._list()
-        relist, recount = _Cancel(_RELIST, self._stop), _Cancel(_POLL, self._stop)
+        relist, recount = Cancel(_RELIST, self._stop), Cancel(_POLL, self._stop)
         while not relist.is_set():
             request = ReadEvents(after=page.last, wait=_POLL, pruned_through=page.pruned_through)
             # Left alone, a follower would try for ever to reach a host that has gone.
-            page = self._client.call(request, cancel=_Cancel(_POLL + _OVERDUE, self._stop))
+            page = self._client.call(request, cancel=Cancel(_POLL + _OVERDUE, self._stop))
             if page.pruned_through != request.pruned_through:
                 return
+            self._last = page.last
             changed = {ref for event in page.events for ref in (event.launch, event.run) if ref}
             if recount.is_set():  # no event tells of the tokens that an agent is spending
-                recount = _Cancel(_POLL, self._stop)
+                recount = Cancel(_POLL, self._stop)
                 changed |= {ref for ref, each in self._known.items() if _is_working(each)}
             if changed or page.events:
                 self._update(changed)
@@ -95,7 +99,8 @@ class Feed:
         self._show("up")
 
     def _show(self, state: str, error: str = "") -> None:
-        self._publish(Snapshot(self._client.host, tuple(self._known.values()), state, error))
+        statuses = tuple(self._known.values())
+        self._publish(Snapshot(self._client.host, statuses, state, error, self._last))
 
 
 def _is_working(status: LaunchStatus | RunStatus) -> bool:
