@@ -3,7 +3,9 @@
 Each imports its program only when it runs, since those are slow to load or need an extra.
 """
 
+import contextlib
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, ClassVar, Literal
 
@@ -14,6 +16,7 @@ from muxcore.cli.invocation import Invocation
 from muxcore.errors import BadInput
 from muxcore.hints import hint
 from muxcore.model.options import Duration, Option, seconds
+from muxcore.system import paths
 from muxcore.system.installed import install_command
 from muxcore.verbs.request import Hosts, Task, Verb
 
@@ -42,16 +45,56 @@ class Watch(Program):
             raise BadInput(
                 f"watch needs a terminal. Use {hint('status')} or {hint('events', '--follow')}."
             )
-        if not cli.args.hosts:
-            cli.call(verbs.events.ReadEvents(after="now"))  # so damaged state gets its usual error
-        hosts = cli.args.hosts or [None]
-        dashboard = Dashboard([muxcore.Client(cli.args.state_dir, host=host) for host in hosts])
+        dashboard = Dashboard(_clients(cli))
         try:
             dashboard.run()
         finally:
             for line in dashboard.loose_ends():
                 output.note(line)
         return dashboard.return_code or 0
+
+
+class Web(Program):
+    """Serve a page that shows what needs you, for a phone or a second screen.
+
+    It prints its address. Whoever has the token in that address can run commands as you.
+    """
+
+    verb = "web"
+    task = "look and wait"
+    examples = ("", "--url https://box.example.ts.net", "--read-only --host build-1 --host build-2")
+    hosts = "many"
+
+    port: Annotated[int, Option("the port to listen on (8377), or 0 for any", "N")] = 8377
+    listen: Annotated[str, Option("the address to listen on (127.0.0.1)", "ADDRESS")] = "127.0.0.1"
+    url: Annotated[str | None, Option("its address behind a tunnel or a proxy", "URL")] = None
+    read_only: Annotated[bool, Option("offer no action; such a page has its own token")] = False
+    new_token: Annotated[
+        bool, Option("replace the token, also in a running server; print the address, and exit")
+    ] = False
+    tls_cert: Annotated[str | None, Option("serve HTTPS with this certificate", "FILE")] = None
+    tls_key: Annotated[str | None, Option("the certificate's private key", "FILE")] = None
+    insecure: Annotated[bool, Option("listen beyond loopback with no TLS")] = False
+
+    def run(self, cli: Invocation) -> int:
+        with _needing_extra("web"):
+            from muxcore.web import server
+            from muxcore.web.access import Token
+
+        hosts, state_dir = cli.args.hosts, cli.args.state_dir
+        address = server.Address(
+            self.listen, self.port, self.url, self.tls_cert, self.tls_key, self.insecure
+        )
+        # With --host, --state-dir is a path on the other machines.
+        token = Token(paths.state_dir(None if hosts else state_dir), read_only=self.read_only)
+        if self.new_token:
+            origin = address.origin
+            token.replace()
+            server.announce(origin, token)
+        else:
+            clients = _clients(cli)
+            server.serve(clients, address, token, read_only=self.read_only, note=output.note)
+        return 0
 
 
 class Mcp(Program):
@@ -68,13 +111,9 @@ class Mcp(Program):
 
     def run(self, cli: Invocation) -> int:
         limit = seconds(self.call_limit, "call limit")
-        try:
+        with _needing_extra("mcp"):
             from muxcore.mcp.server import serve
-        except ImportError as error:
-            raise BadInput(
-                f"`muxcore mcp` needs the mcp extra ({error}). "
-                f"Install it with: {install_command(extra='mcp')}"
-            ) from None
+
         serve(cli.transports, read_only=self.read_only, limit=limit)
         return 0
 
@@ -158,6 +197,23 @@ class Completion(Program):
 
         print(completion.script(self.shell))
         return 0
+
+
+@contextlib.contextmanager
+def _needing_extra(name: str) -> Iterator[None]:
+    try:
+        yield
+    except ImportError as error:
+        raise BadInput(
+            f"`muxcore {name}` needs the {name} extra ({error}). "
+            f"Install it with: {install_command(extra=name)}"
+        ) from None
+
+
+def _clients(cli: Invocation) -> "list[muxcore.Client]":
+    if not cli.args.hosts:
+        cli.call(verbs.events.ReadEvents(after="now"))  # so damaged state gets its usual error
+    return [muxcore.Client(cli.args.state_dir, host=host) for host in cli.args.hosts or [None]]
 
 
 PROGRAMS = {program.verb: program for program in Program.__subclasses__()}

@@ -54,9 +54,7 @@ class World:
 
     def install(self, patch):
         self.machine.install(patch)
-        patch.setattr(
-            admission, "detach", lambda *_, **__: None
-        )  # as if that driver died at once
+        patch.setattr(admission, "detach", lambda *_, **__: None)  # as if that driver died at once
         plugin = types.ModuleType(PLUGIN)
         backend = muxcore.BackendSpec("memory", 1, lambda: MemoryBackend(self))
         agent = AgentSpec("robot", 1, lambda: RobotPlugin(self), "robot")

@@ -1,0 +1,167 @@
+"""What a posted form asks for, and what came of it.
+
+A form's fields make its request's key. One of them is random, and was chosen when the page was
+rendered. So a repeat of a form is a repeat for its verb too, even after the server has restarted.
+"""
+
+import asyncio
+import math
+import threading
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+from muxcore import outcomes
+from muxcore.client import Client
+from muxcore.errors import BadInput, TimedOut
+from muxcore.model.keys import digest
+from muxcore.outcomes import SEND_TIMEOUT, ActionResult
+from muxcore.threads import in_thread
+from muxcore.verbs.abort import Abort
+from muxcore.verbs.answer import AnswerDialog
+from muxcore.verbs.merge import Merge
+from muxcore.verbs.resume import Resume
+from muxcore.verbs.retry import Retry
+from muxcore.verbs.send import Send
+from muxcore.web.board import Board, Host
+
+_PATIENCE = 5.0  # seconds, after which the reply says that the action is under way
+_GOOD_NEWS_LASTS = 120.0
+_REMEMBERED = 200
+
+
+class Order(NamedTuple):
+    """A form's fields. Those that it lacks are empty."""
+
+    verb: str
+    key: str
+    host: str
+    ref: str
+    dialog: str
+    choice: str
+    text: str
+    into: str
+
+    @classmethod
+    def of(cls, form: Mapping[str, str]) -> "Order":
+        order = cls._make(form.get(name, "").replace("\r\n", "\n") for name in cls._fields)
+        lacks_dialog = order.verb == "answer" and not order.dialog
+        if order.verb not in _VERBS or not (order.key and order.ref) or lacks_dialog:
+            raise BadInput("the form is incomplete, so nothing was done. Load the page again.")
+        return order
+
+    @property
+    def request_key(self) -> str:
+        return f"web-{digest(self)}"
+
+
+@dataclass
+class Action:
+    order: Order
+    outcome: ActionResult
+    # It is shown on the page that follows its form. One that ends later is shown on every page.
+    shown_until: float = 0
+
+    @property
+    def id(self) -> str:
+        return self.order.request_key
+
+
+class Actions:
+    def __init__(self, board: Board) -> None:
+        self._board = board
+        self._known: dict[str, Action] = {}
+        self._tasks: dict[str, asyncio.Task[None]] = {}  # those under way
+
+    async def perform(self, order: Order) -> None:
+        """Return when it has ended, or has taken long. It goes on if its browser leaves."""
+        host, key = self._board.host(order.host), order.request_key
+        if key not in self._tasks:
+            title = item.title if (item := host.known(order.ref)) else order.ref
+            subject = f"{_VERBS[order.verb][0]} {title}"
+            action = Action(order, ActionResult("waiting", f"Under way: {subject}"))
+            self._known = dict([*self._known.items()][-_REMEMBERED:]) | {key: action}
+            self._tasks[key] = asyncio.create_task(self._carry_out(action, host, title, subject))
+        action = self._known[key]
+        if (await asyncio.wait([self._tasks[key]], timeout=_PATIENCE))[1]:
+            action.shown_until = math.inf
+
+    def get(self, key: str | None) -> Action | None:
+        return self._known.get(key or "")
+
+    def shown(self, key: str | None) -> list[Action]:
+        now = time.monotonic()
+        return [each for each in self._known.values() if each.id == key or each.shown_until > now]
+
+    def dismiss(self, key: str) -> None:
+        if action := self._known.get(key):
+            action.shown_until = 0
+
+    async def loose_ends(self) -> list[str]:
+        """The outcomes of the actions that were under way when the server was told to stop."""
+        actions = [self._known[key] for key in self._tasks if key in self._known]
+        if self._tasks:
+            await asyncio.wait(self._tasks.values(), timeout=_PATIENCE)
+        return [action.outcome.text for action in actions]
+
+    async def _carry_out(self, action: Action, host: Host, title: str, subject: str) -> None:
+        work = _VERBS[action.order.verb][1]
+        job = partial(work, action.order, title, host.client, self._board.stopping)
+        try:
+            outcome = await asyncio.wrap_future(in_thread(job))
+        except Exception as error:
+            outcome = outcomes.of_error(error, subject)
+        if not self._board.stopping.is_set():
+            await host.catch_up()
+        action.outcome = outcome
+        if action.shown_until and outcome.state in ("done", "queued"):
+            action.shown_until = time.monotonic() + _GOOD_NEWS_LASTS
+        del self._tasks[action.id]
+        self._board.note_change()
+
+
+def _answer(order: Order, title: str, client: Client, cancel: threading.Event) -> ActionResult:
+    choice, text = order.choice or None, order.text or None
+    request = AnswerDialog(order.ref, choice, dialog=order.dialog, text=text, key=order.request_key)
+    return ActionResult("done", f"Answered {title}: {client.call(request, cancel=cancel).label}")
+
+
+def _send(order: Order, title: str, client: Client, cancel: threading.Event) -> ActionResult:
+    request = Send(order.ref, order.text, timeout=SEND_TIMEOUT, key=order.request_key)
+    return outcomes.of_message(client.call(request, cancel=cancel), title)
+
+
+def _merge(order: Order, title: str, client: Client, cancel: threading.Event) -> ActionResult:
+    request = Merge((order.ref,), into=order.into.strip() or None, key=order.request_key)
+    try:
+        return outcomes.of_merge(client.call(request, cancel=cancel), title)
+    except TimedOut:  # the server is stopping, which stops no merge
+        return ActionResult("unknown", f"Outcome unknown: merging {title} may be going on.")
+
+
+def _retry(order: Order, title: str, client: Client, cancel: threading.Event) -> ActionResult:
+    client.call(Retry(order.ref, key=order.request_key), cancel=cancel)
+    return ActionResult("done", f"Retrying: {title}")
+
+
+def _resume(order: Order, title: str, client: Client, cancel: threading.Event) -> ActionResult:
+    client.call(Resume(order.ref, detach=True, key=order.request_key), cancel=cancel)
+    return ActionResult("done", f"Resumed: {title}")
+
+
+def _abort(order: Order, title: str, client: Client, cancel: threading.Event) -> ActionResult:
+    [report] = client.call(Abort((order.ref,), key=order.request_key), cancel=cancel)
+    return outcomes.of_abort(report, title)
+
+
+_Work = Callable[[Order, str, Client, threading.Event], ActionResult]
+_VERBS: dict[str, tuple[str, _Work]] = {
+    "answer": ("answering", _answer),
+    "send": ("message to", _send),
+    "merge": ("merging", _merge),
+    "retry": ("retrying", _retry),
+    "resume": ("resuming", _resume),
+    "abort": ("aborting", _abort),
+}

@@ -1,0 +1,190 @@
+"""The runs, jobs and launches that the page shows, and what can be done with each. No I/O."""
+
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Literal, NamedTuple
+
+from muxcore.feed import Snapshot
+from muxcore.model.documents import JobStatus, LaunchStatus, RunStatus
+from muxcore.model.keys import digest
+from muxcore.model.limits import spell_time
+from muxcore.model.records import NO_AGENT
+from muxcore.model.usage import spell_usage
+from muxcore.web.markup import link
+
+
+class Item(NamedTuple):
+    kind: Literal["run", "job", "launch"]
+    host: str | None
+    ref: str
+    name: str
+    state: str  # in one or two words, for people
+    summary: str  # its command, its step or its jobs
+    created_at: float
+    usage: str
+    is_live: bool
+    needs_person: bool
+    offers: Sequence[str]  # the verbs that suit it now
+    plan: str | None = None
+    reason: str | None = None
+    action: str | None = None
+    launches: Sequence[str] = ()  # oldest first
+    agent: str | None = None
+    activity: str | None = None
+    dialog: str | None = None
+    dialog_id: str | None = None
+    options: Sequence[str] = ()
+    branch: str | None = None
+    merged: str | None = None
+    jobs: Sequence["Item"] = ()
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} on {self.host}" if self.host else self.name
+
+    @property
+    def id(self) -> str:
+        """For its elements in a page."""
+        return digest((self.host, self.ref))[:10]
+
+    @property
+    def version(self) -> str:
+        """It changes when the item's work may have."""
+        return digest((self.state, self.merged, self.launches))[:10]
+
+    @property
+    def has_diff(self) -> bool:
+        """A launch's status does not say whether it has a worktree."""
+        return bool(self.branch) or self.kind == "launch"
+
+    def link(self, path: str = "/view", **query: object) -> str:
+        return link(path, ref=self.ref, host=self.host, **query)
+
+
+class Sections(NamedTuple):
+    needs: Sequence[Item]
+    working: Sequence[Item]
+    runs: Sequence[Item]
+    ended: Sequence[Item]
+
+
+def items_of(snapshot: Snapshot) -> list[Item]:
+    """Each run with its jobs, and each launch that is no job's. The newest comes first."""
+    statuses = sorted(snapshot.statuses, key=lambda status: status.created_at)
+    launches = {each.id: each for each in statuses if isinstance(each, LaunchStatus)}
+    runs = [each for each in statuses if isinstance(each, RunStatus)]
+    newest = {run.plan: run.id for run in runs}
+    found = [_run(run, snapshot.host, launches, newest[run.plan] == run.id) for run in runs]
+    steps = {launch for run in found for job in run.jobs for launch in job.launches}
+    found += [_launch(each, snapshot.host) for each in launches.values() if each.id not in steps]
+    return found[::-1]
+
+
+def with_jobs(items: Iterable[Item]) -> Iterator[Item]:
+    for item in items:
+        yield from (item, *item.jobs)
+
+
+def arranged(items: Iterable[Item]) -> Sections:
+    """Dialogs come before parked jobs, agents before commands, and unfinished runs first."""
+    everything = list(with_jobs(sorted(items, key=lambda item: -item.created_at)))
+    needs = [item for item in everything if item.needs_person]
+    rest = [item for item in everything if item.kind != "run" and not item.needs_person]
+    runs = [item for item in everything if item.kind == "run"]
+    return Sections(
+        sorted(needs, key=lambda item: (item.activity != "blocked", item.created_at)),
+        sorted((item for item in rest if item.is_live), key=lambda item: not item.activity),
+        sorted(runs, key=lambda run: run.state in ("done", "aborted", "replaced")),
+        [item for item in rest if item.kind == "launch" and not item.is_live],
+    )
+
+
+def _run(
+    run: RunStatus, host: str | None, launches: Mapping[str, LaunchStatus], is_newest: bool
+) -> Item:
+    jobs = [_job(run, job, host, launches) for job in run.jobs]
+    if not is_newest:  # no verb can set its jobs going again
+        jobs = [job._replace(needs_person=False, offers=()) for job in jobs]
+    counts = Counter(job.state for job in jobs)
+    is_interrupted = is_newest and run.state == "interrupted"
+    return Item(
+        *("run", host, run.id, _short(run.plan), run.state if is_newest else "replaced"),
+        summary=", ".join(f"{count} {state}" for state, count in counts.most_common()),
+        created_at=run.created_at,
+        usage=spell_usage(run.usage, run.cost_is_estimate),
+        is_live=run.state == "running",
+        needs_person=is_interrupted,
+        offers=_those(resume=is_interrupted, abort=is_interrupted or run.state == "running"),
+        reason="It has work left, and no driver." if is_interrupted else None,
+        jobs=jobs,
+    )
+
+
+def _job(
+    run: RunStatus, job: JobStatus, host: str | None, launches: Mapping[str, LaunchStatus]
+) -> Item:
+    tried = () if run.pruned else tuple(attempt.launch for attempt in job.attempts)
+    agents = (_agent(launches[each]) for each in reversed(tried) if each in launches)
+    is_at_rest = job.state in ("done", "parked", "aborted")
+    is_merged = job.state == "done" and bool(job.merged)
+    return Item(
+        *("job", host, f"{run.id}:{job.name}", job.name),
+        state=job.activity or ("merged" if is_merged else job.state.replace("_", " ")),
+        summary=f"step {job.step}" if job.step else "",
+        created_at=run.created_at,
+        usage=spell_usage(job.usage, job.cost_is_estimate),
+        is_live=job.state == "running",
+        needs_person=job.state == "parked" or job.activity == "blocked",
+        offers=_those(
+            send=bool(tried) and job.state != "aborted",
+            merge=is_at_rest and bool(job.branch) and not (is_merged and not job.reason),
+            retry=is_at_rest,
+            abort=job.state not in ("done", "aborted"),
+        ),
+        plan=_short(run.plan),
+        reason=job.reason,
+        action=job.action,
+        launches=tried,
+        agent=next(filter(None, agents), None),
+        activity=job.activity,
+        dialog=job.dialog,
+        dialog_id=job.dialog_id,
+        options=job.options or (),
+        branch=job.branch,
+        merged=job.merged,
+    )
+
+
+def _launch(status: LaunchStatus, host: str | None) -> Item:
+    state = f"exited {status.exit_code}" if status.state == "exited" else status.state
+    is_live, until = state in ("pending", "running", "asleep"), status.limited_until
+    return Item(
+        *("launch", host, status.id, status.name or _agent(status) or status.id),
+        state=status.activity or state,
+        summary=status.command,
+        created_at=status.created_at,
+        usage=spell_usage(status.usage, status.cost_is_estimate),
+        is_live=is_live,
+        needs_person=status.activity == "blocked",
+        offers=_those(send=is_live, merge=True, abort=is_live),
+        reason=f"limited until {spell_time(until, time.time())}" if until else status.error,
+        launches=(status.id,),
+        agent=_agent(status),
+        activity=status.activity,
+        dialog=status.dialog,
+        dialog_id=status.dialog_id,
+        options=status.options or (),
+    )
+
+
+def _those(**verbs: bool) -> list[str]:
+    return [verb for verb, suits in verbs.items() if suits]
+
+
+def _agent(status: LaunchStatus) -> str | None:
+    return None if status.agent == NO_AGENT else status.agent
+
+
+def _short(plan: str) -> str:
+    return plan.rpartition("/")[2]
