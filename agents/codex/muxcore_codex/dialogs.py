@@ -6,8 +6,8 @@ from muxcore.agent_protocol import Observation
 from muxcore.dialog_toolkit import lines_of, with_choices
 from muxcore.screen import Screen
 
-_YES = r"Yes(, proceed|, just this once|, implement this plan)?( \(y\))?|Trust and continue"
-_NO = r"No\b(?!.* in the future).*|Back to .*|Quit"
+_YES = r"Yes(, proceed|, just this once|, implement this plan)?( \(y\))?|Trust and continue|Allow"
+_NO = r"No\b(?!.* in the future).*|Back to .*|Quit|Cancel|Deny"
 _TAKES_NOTES = re.compile(r"tab\s+(to\s+add|or\s+esc\s+to\s+clear)\s+notes")
 _OTHER = "None of the above"
 _NOTE = re.compile("\u203a (?!\\d+\\. )(.*)")

@@ -22,7 +22,7 @@ def read(seen: Observation, screen: Screen) -> Observation:
         return seen
     lines = lines_of(seen, screen)
     for at, line in reversed(list(enumerate(lines))):
-        if lines[0].text.startswith("△") and (row := _BUTTONS.match(line.text)):
+        if "esc dismiss" not in lines[-1].text and (row := _BUTTONS.match(line.text)):
             menu = Menu(_buttons(line, row[0], screen), back="Left", forward="Right")
             return with_menu(seen, lines, at, at + 1, menu)
     listed = with_choices(seen, screen, marker=lambda line: _is_lit(line, 0, screen))

@@ -71,8 +71,7 @@ def test_yes_runs_the_command_once_and_no_runs_nothing(stage):
         answer(stage, next_dialog(stage, stage.program.DIALOGS["trust"].shows), "yes")
     dialog = bring_up(stage, Run(COMMAND), shows=COMMAND)
     places = len(dialog.options)
-    stage.model.script(*(Run(COMMAND) for _ in range(places + 1)))
-    assert stage.cli("answer", "no such option").returncode == 3
+    stage.model.script(*(Run(COMMAND) for _ in range(places)))
     for place in range(places):  # wherever a person has left the selection
         for _ in range(place):
             stage.launch.keys("Down", "Right")
@@ -85,19 +84,19 @@ def test_yes_runs_the_command_once_and_no_runs_nothing(stage):
         assert runs(stage) == place + 1
         assert stage.cli("answer", "yes", "--dialog", earlier.dialog_id).returncode == 3
 
-    # A person approves while nobody looks, and the same question is asked again.
-    requests = len(stage.model.requests)
-    by_hand(stage, *stage.program.DIALOGS["permission"].approve)
-    wait_until(lambda: len(stage.model.requests) > requests, "the next command")
-    wait_until(
-        lambda: stage.program.DIALOGS["permission"].shows in stage.launch.capture()[-2000:], "it"
-    )
-    assert stage.cli("answer", "yes", "--dialog", dialog.dialog_id).returncode == 3
-
-    dialog = next_dialog(stage, COMMAND, dialog)
     stage.resize(*SMALL)
     answer(stage, dialog, "no")
+    stage.reach("idle")
     stage.resize(80, 24)
+
+    # A person approves while nobody looks, and the same question is asked again.
+    again, permission = Run(COMMAND), stage.program.DIALOGS["permission"]
+    dialog = bring_up(stage, Run(COMMAND), again, shows=COMMAND)
+    assert stage.cli("answer", "no such option").returncode == 3
+    wait_until(lambda: by_hand(stage, *permission.approve) or again.reached.wait(5), "the next")
+    wait_until(lambda: permission.shows in stage.launch.capture()[-2000:], "its dialog")
+    assert stage.cli("answer", "yes", "--dialog", dialog.dialog_id).returncode == 3
+    answer(stage, next_dialog(stage, COMMAND, dialog), "no")
     assert stage.launch.ask("Is the box empty?").answer == "Echo: Is the box empty?"
     assert runs(stage) == places + 1
 
@@ -111,11 +110,10 @@ def test_questions_are_answered_by_label_or_with_text(stage):
     dialog = bring_up(stage, Ask("Which colour?", colours), shows="Which colour?")
     assert dialog.options[:3] == colours
     assert [stage.cli("answer", words).returncode for words in ("dark", "yes")] == [3, 3]
-    if stage.name != "opencode":  # whose list does not scroll
-        stage.resize(*SMALL)
+    stage.resize(*SMALL)
     assert answer(stage, dialog, "blue")["label"] == "Dark blue"
-    stage.resize(80, 24)
     assert "Dark blue" in told(stage)
+    stage.resize(80, 24)
 
     dialog = bring_up(stage, Ask("Which other colour?"), shows="other colour")
     answer(stage, dialog, "--text", "1 shade of teal,\nor /mauve")
