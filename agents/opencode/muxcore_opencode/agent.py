@@ -48,15 +48,14 @@ class OpenCode:
 
     def observe(self, process: AgentProcess, screen: Screen) -> Observation:
         seen = Observation("working") if _is_one_shot(_argv(process)) else screens.read(screen)
+        seen = dialogs.read(seen, screen)
         if not (turn := process.turn) or turn.state != "working":
             seen = seen._replace(limit=None)  # the screen lags behind the database
         elif seen.activity == "working":
             return seen._replace(limit=_limit(process, seen.limit))
         elif seen.activity != "blocked" and time.time() < (turn.began or 0) + _LAG:
             return Observation("working", box=seen.box)
-        if seen.activity == "unknown":
-            return unrecognised(process, _STARTUP)
-        return dialogs.read(seen, screen)
+        return unrecognised(process, _STARTUP) if seen.activity == "unknown" else seen
 
     def keystrokes(self, text: str, *, literal: bool) -> Keystrokes:
         is_command = is_slash_command(text.strip()) or text.strip() in _QUITS

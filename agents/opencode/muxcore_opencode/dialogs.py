@@ -16,7 +16,7 @@ _OWN_ANSWER = "Type your own answer"
 
 
 def read(seen: Observation, screen: Screen) -> Observation:
-    if seen.activity in ("starting", "unknown"):
+    if seen.activity == "unknown":
         return _cut_question(screen) or seen
     if seen.activity != "blocked" or not seen.dialog:
         return seen

@@ -2,9 +2,10 @@
 
 import json
 import os
+import re
 
-from support.mock_model import Say
-from support.real_agents import Dialog, workdir
+from support.mock_model import Call, Say
+from support.real_agents import Dialog, with_options, workdir
 
 ARGS = ["--permission-mode", "default"]
 COMMAND = ["claude", *ARGS]
@@ -17,6 +18,7 @@ DIALOGS = {
 INTERRUPT = ("Escape",)
 CLEAR = ("C-u",)
 QUIT = "/exit"
+AFTER_CHECK_BOXES = "Next"
 FEATURES = {"subagents", "background", "compaction", "reset time", "read", "edit", "allow"}
 LIMIT_PRECISION = 65  # seconds. With an API key, only its screen has the reset, to the minute
 COUNTS_AT_EXIT = True  # until then, it lacks compactions, and the output of streams that end late
@@ -45,3 +47,17 @@ def subscribe():
     """After `configure`: use a made-up subscription in place of the key."""
     del os.environ["ANTHROPIC_API_KEY"]
     os.environ["CLAUDE_CODE_OAUTH_TOKEN"] = "made-up-token"
+
+
+def ask_several(*questions):
+    asked = [q | {"multiSelect": bool(n)} for n, q in enumerate(with_options(questions))]
+    return Call("AskUserQuestion", {"questions": asked})
+
+
+def propose_plan(stage, plan):
+    """It names the plan's file only in an error."""
+    stage.model.script(Call("ExitPlanMode", {"plan": plan}))
+    stage.launch.ask("Make a plan")
+    told = " ".join(entry.text for entry in stage.launch.transcript())
+    stage.sandbox.write(re.search(r"\.claude/plans/\S+\.md", told)[0], plan)
+    return lambda: Call("ExitPlanMode", {})

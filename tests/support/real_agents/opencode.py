@@ -5,8 +5,8 @@ import os
 import subprocess
 
 from support.dialects import chat
-from support.mock_model import Ask, Delegate, Run, Write
-from support.real_agents import Dialog
+from support.mock_model import Ask, Call, Delegate, Run, Write
+from support.real_agents import Dialog, with_options
 
 from muxcore.testing import require
 
@@ -20,6 +20,7 @@ DIALOGS = {
 INTERRUPT = ("Escape", "Escape")
 CLEAR = ("C-c",)
 QUIT = "/exit"
+AFTER_CHECK_BOXES = "Next"
 FEATURES = {"subagents", "compaction", "reset time", "read", "edit", "allow"}
 RESET_ON_SCREEN_ONLY = True
 
@@ -84,3 +85,8 @@ def _call(reply):
 
 def _is_compaction(body):
     return "title generator" not in chat.text_of(body["messages"][0])
+
+
+def ask_several(*questions):
+    asked = [q | {"multiple": bool(n)} for n, q in enumerate(with_options(questions))]
+    return Call("question", {"questions": asked})
