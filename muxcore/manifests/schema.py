@@ -115,6 +115,7 @@ CHOICES: Keys = {
     "no": (pattern, "The label that declines"),
     "text": (pattern, "The label of a choice that takes free text"),
     "field": (pattern, "What stands before that text, while its field has the keyboard"),
+    "tick": (text, "The key that ticks a check box, if Enter does not. `Done` then presses Enter"),
 }
 TYPING: Keys = {
     "commands": (pattern, "Matches at the start of a text that the agent acts on itself"),

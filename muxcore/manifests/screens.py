@@ -1,6 +1,7 @@
 """Reads a screen by a manifest's rules."""
 
 import functools
+import re
 from collections.abc import Mapping
 from typing import Any, Literal
 
@@ -17,6 +18,7 @@ Box = Literal["empty", "filled", "hidden"]
 
 _STARTUP = 30.0  # seconds, on a busy machine
 _NOTHING = "(?!)"
+_NUMBER = re.compile(r"(\d{1,3})\. ")  # after a check box
 
 
 def observe(
@@ -161,11 +163,13 @@ class _View:
         if (choices := self._manifest.get("choices")) is None:
             return seen
         # The toolkit would match the labels with no time limit.
-        listed = with_choices(seen, self._screen, marker=choices["marker"], yes="", no=r"No\b.*")
+        listed = with_choices(seen, self._screen, marker=choices["marker"], yes=_NOTHING)
         if not (menu := listed.menu):
             return listed
         labelled, typed = [], None
         for choice in menu.choices:
+            if choice.ticked is not None and (number := _NUMBER.match(choice.label)):
+                choice = choice._replace(label=choice.label[number.end() :], number=int(number[1]))
             field = self._patterns.match(
                 "`choices`: `field`", choices.get("field", _NOTHING), f"{choice.label} "
             )
@@ -175,6 +179,9 @@ class _View:
                 labelled.append(choice._replace(text="needed"))
             else:
                 labelled.append(self._with_meaning(choice))
+        if "tick" in choices and any(choice.ticked is not None for choice in labelled):
+            labelled.append(Choice("Done", shortcut=menu.confirm))
+            menu = menu._replace(confirm=choices["tick"]) if typed is None else menu
         return listed._replace(menu=menu._replace(choices=labelled, typed=typed))
 
     def _with_meaning(self, choice: Choice) -> Choice:
