@@ -4,6 +4,7 @@ import pytest
 
 # Before the imports, so that a failed check shows what it compared.
 pytest.register_assert_rewrite(
+    "muxcore.testing.agent_suite",
     "muxcore.testing.capability_checks",
     "muxcore.testing.launch_checks",
     "muxcore.testing.protocol_checks",

@@ -34,8 +34,9 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     try:
         yield
     except (Exception, pytest.fail.Exception) as error:
-        if isinstance(item, pytest.Function) and item.function.__module__.startswith(__package__):
-            error.add_note(_advice(item.function))
+        check = item.function if isinstance(item, pytest.Function) else None
+        if check and check.__module__.startswith(__package__) and check.__doc__:
+            error.add_note(_advice(check))
         raise
 
 

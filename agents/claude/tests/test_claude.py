@@ -18,7 +18,7 @@ from muxcore.entries import WorkBegan
 from muxcore.errors import BadInput
 from muxcore.model.usage import Usage
 from muxcore.screen import Screen
-from muxcore.testing.agent_suite import AgentSuite
+from muxcore.testing.agent_suite import AgentSuite, Dialog
 
 HERE = Path(__file__).parent
 SCREENS = recordings.screens(HERE / "screens.json")
@@ -31,6 +31,9 @@ def reply(text, reason="end_turn", **more):
 
 
 class TestClaude(AgentSuite):
+    parts = ("activity", "literal", "transcript", "commands", "permissions")
+    trims_text = False
+
     @pytest.fixture
     def agent_name(self):
         return "claude"
@@ -49,9 +52,62 @@ class TestClaude(AgentSuite):
         return SCREENS["idle"]
 
     @pytest.fixture
-    def dialog_screen(self, record):
+    def draft_screen(self, record):
+        record("idle")
+        return SCREENS["draft"]
+
+    @pytest.fixture
+    def working_screen(self, record):
+        record("busy")
+        return SCREENS["working"]
+
+    @pytest.fixture
+    def dialogs(self, record):
         record("waiting")
-        return SCREENS["permission"]
+        return [
+            Dialog(
+                SCREENS["permission"],
+                "touch x",
+                [
+                    "Yes",
+                    "Yes, and always allow access to /home/me/work from this project",
+                    "Yes, and switch to auto mode · auto mode handles these prompts for you",
+                    "No",
+                ],
+                "Yes",
+                "No",
+            ),
+            Dialog(SCREENS["question"], "Which colour?", ["Red", "Blue", "Type something else"]),
+        ]
+
+    @pytest.fixture
+    def commands(self):
+        return ["/model", "!ls"]
+
+    @pytest.fixture
+    def turns(self):
+        return [
+            ("half a", "done", "Echo: half a"),
+            ("slow", "done", "one\ntwo\nthree four"),
+            ("steer", "done", "Echo: steer"),
+            ("run", "interrupted", None),
+            ("q", "interrupted", None),
+            ("fail", "done", "Echo: fail"),
+        ]
+
+    @pytest.fixture
+    def usage(self):
+        return None  # this record has no tokens, and a test below has one with them
+
+    @pytest.fixture
+    def recorded(self, sandbox):
+        def write(process):
+            name = f"id-{process.pid}"
+            session = {"startedAt": process.started_at * 1000, "sessionId": name, "cwd": "/w"}
+            sandbox.write(f".claude/sessions/{process.pid}.json", json.dumps(session))
+            return process, str(sandbox.write(f".claude/projects/-w/{name}.jsonl", up_to("slow")))
+
+        return write
 
     @pytest.fixture
     def transcript(self, sandbox):
@@ -97,8 +153,8 @@ class TestClaude(AgentSuite):
         half_drawn = Screen("\n".join(SCREENS["working"].rows), cursor=(0, 0))
         assert agent.observe(process, half_drawn).activity == "working"
 
-    def test_a_dialog_is_given_without_the_conversation(self, agent, process, dialog_screen):
-        text = agent.observe(process, dialog_screen).dialog
+    def test_a_dialog_is_given_without_the_conversation(self, agent, process, dialogs):
+        text = agent.observe(process, dialogs[0].screen).dialog
         assert text.startswith("Bash command")
         assert "touch x" in text
 

@@ -15,7 +15,7 @@ from muxcore import BadInput
 from muxcore.agent_protocol import Conversation, Permissions, Turn
 from muxcore.entries import ToolResult
 from muxcore.screen import Screen
-from muxcore.testing.agent_suite import AgentSuite
+from muxcore.testing.agent_suite import AgentSuite, Dialog
 
 HERE = Path(__file__).parent
 SCREENS = recordings.screens(HERE / "screens.json")
@@ -52,6 +52,9 @@ def add_thread(sandbox, number, text):
 
 
 class TestCodex(AgentSuite):
+    parts = ("activity", "literal", "transcript", "commands", "permissions")
+    trims_text = False
+
     @pytest.fixture
     def agent_name(self):
         return "codex"
@@ -61,8 +64,48 @@ class TestCodex(AgentSuite):
         return SCREENS["idle"]
 
     @pytest.fixture
-    def dialog_screen(self):
-        return SCREENS["permission"]
+    def draft_screen(self):
+        return SCREENS["draft"]
+
+    @pytest.fixture
+    def working_screen(self):
+        return SCREENS["working"]
+
+    @pytest.fixture
+    def dialogs(self):
+        return [
+            Dialog(
+                SCREENS["trust"],
+                "Trust this folder?",
+                ["Trust and continue", "Back to Agent Command Center"],
+                "Trust and continue",
+                "Back to Agent Command Center",
+            ),
+            Dialog(SCREENS["question"], "Which colour?", ["Red", "Blue", "None of the above"]),
+        ]
+
+    @pytest.fixture
+    def commands(self):
+        return ["/model", "!ls"]
+
+    @pytest.fixture
+    def turns(self):
+        return [
+            ("half a", "done", "Echo: half a"),
+            ("slow", "done", "Echo: steer"),
+            ("steer", "done", "Echo: steer"),
+        ]
+
+    @pytest.fixture
+    def usage(self):
+        return None  # this record has no tokens, and a test below has one with them
+
+    @pytest.fixture
+    def recorded(self, sandbox):
+        def write(process):
+            return process, add_thread(sandbox, process.pid, up_to("Echo: half a"))[1]
+
+        return write
 
     @pytest.fixture
     def transcript(self, sandbox):

@@ -17,7 +17,7 @@ from muxcore import BadInput
 from muxcore.agent_protocol import Conversation, Permissions, Turn
 from muxcore.entries import WorkBegan
 from muxcore.screen import Screen
-from muxcore.testing.agent_suite import AgentSuite
+from muxcore.testing.agent_suite import AgentSuite, Dialog
 
 CHAT = Path(__file__).with_name("chat.jsonl")
 ROUGH = CHAT.with_name("rough.jsonl")
@@ -48,6 +48,8 @@ def conversation(sandbox, *args, interactive=False, cwd=None):
 
 
 class TestGemini(AgentSuite):
+    parts = ("activity", "literal", "transcript", "commands", "permissions")
+
     @pytest.fixture
     def agent_name(self):
         return "gemini"
@@ -57,8 +59,55 @@ class TestGemini(AgentSuite):
         return SCREENS["idle"]
 
     @pytest.fixture
-    def dialog_screen(self):
-        return SCREENS["permission"]
+    def draft_screen(self, transcript):
+        return SCREENS["draft"]
+
+    @pytest.fixture
+    def working_screen(self, transcript):
+        return SCREENS["working"]
+
+    @pytest.fixture
+    def dialogs(self, transcript):
+        return [
+            Dialog(
+                SCREENS["permission"],
+                "touch a",
+                ["Allow once", "Allow for this session", "No, suggest changes (esc)"],
+                "Allow once",
+                "No, suggest changes (esc)",
+            ),
+            Dialog(SCREENS["question"], "Colour?", ["Red", "Blue", "Enter a custom value"]),
+        ]
+
+    @pytest.fixture
+    def commands(self):
+        return ["/model"]
+
+    @pytest.fixture
+    def turns(self):
+        return [
+            ("Hello", "done", "First half. Second half"),
+            ("steer me", "done", "Echo: steer me"),
+            ("run", "done", "Finished"),
+            ("deny", "interrupted", None),
+            ("ask", "interrupted", None),
+            ("Hello", "interrupted", None),
+            ("fail", "failed", "The model is out of order"),
+            ("/tmp is full", "done", "Echo: /tmp is full"),
+        ]
+
+    @pytest.fixture
+    def usage(self):
+        return None  # this record has no tokens, and a test below has one with them
+
+    @pytest.fixture
+    def recorded(self, sandbox):
+        def write(process):
+            name = f"{process.pid:08}"
+            named = dataclasses.replace(process, argv=["gemini", "--session-id", name])
+            return named, add_chat(sandbox, CHAT.read_text().replace(ID, name), name)
+
+        return write
 
     @pytest.fixture
     def transcript(self, sandbox):

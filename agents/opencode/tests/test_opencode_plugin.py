@@ -18,7 +18,7 @@ from support.recordings import process
 
 from muxcore.agent_protocol import Conversation, Permissions, Turn
 from muxcore.errors import BadInput
-from muxcore.testing.agent_suite import AgentSuite
+from muxcore.testing.agent_suite import AgentSuite, Dialog, sample
 
 HERE = Path(__file__).parent
 SCREENS = recordings.screens(HERE / "screens.json")
@@ -94,6 +94,8 @@ def at_work(sandbox, *argv, **facts):
 
 
 class TestOpenCode(AgentSuite):
+    parts = ("activity", "literal", "transcript", "commands", "permissions")
+
     @pytest.fixture
     def agent_name(self):
         return "opencode"
@@ -103,16 +105,62 @@ class TestOpenCode(AgentSuite):
         return SCREENS["idle"]
 
     @pytest.fixture
-    def dialog_screen(self):
-        return SCREENS["permission"]
+    def draft_screen(self):
+        return SCREENS["draft"]
+
+    @pytest.fixture
+    def working_screen(self):
+        return SCREENS["working"]
+
+    @pytest.fixture
+    def dialogs(self):
+        return [
+            Dialog(
+                sample(HERE / "permission.json"),
+                "touch approved",
+                ["Allow once", "Allow always", "Reject"],
+                "Allow once",
+                "Reject",
+            ),
+            Dialog(
+                sample(HERE / "question.json"),
+                "Which one?",
+                ["Red", "Blue", "Type your own answer"],
+            ),
+            Dialog(SCREENS["menu"], "Select model", []),
+        ]
+
+    @pytest.fixture
+    def commands(self):
+        return ["/models", "exit"]
+
+    @pytest.fixture
+    def turns(self):
+        return [
+            ("Hello", "done", "First half. Second half"),
+            ("steer me", "done", "Echo: steer me"),
+            ("run", "done", "Finished"),
+            ("deny", "interrupted", None),
+            ("ask", "interrupted", None),
+            ("Hello", "interrupted", None),
+            ("fail", "failed", "The model is out of order"),
+            ("retry", "done", "Echo: retry"),
+        ]
+
+    @pytest.fixture
+    def usage(self):
+        return None  # this record has no tokens, and a test below has one with them
+
+    @pytest.fixture
+    def recorded(self, sandbox):
+        def write(process):
+            return process, add_session(sandbox, f"ses_{process.pid}", MESSAGES)
+
+        return write
 
     @pytest.fixture
     def transcript(self, sandbox):
         return add_session(sandbox, "ses_a", MESSAGES)
-
-    @pytest.mark.parametrize("interactive", [True])  # the other is a pipe, and is tested below
-    def test_a_command_keeps_the_flags_and_the_prompt(self, agent, process, interactive):
-        super().test_a_command_keeps_the_flags_and_the_prompt(agent, process, interactive)
 
 
 def test_a_one_shot_command_gives_its_prompt_on_standard_input(sandbox):

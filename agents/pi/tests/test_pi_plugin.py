@@ -11,7 +11,7 @@ from support.recordings import process, saying
 
 from muxcore import BadInput
 from muxcore.agent_protocol import Conversation, Permissions, Turn
-from muxcore.testing.agent_suite import AgentSuite
+from muxcore.testing.agent_suite import AgentSuite, Dialog
 
 SESSION = Path(__file__).with_name("session.jsonl")
 SCREENS = recordings.screens(SESSION.with_name("screens.json"))
@@ -19,6 +19,8 @@ pi = Pi()
 
 
 class TestPi(AgentSuite):
+    parts = ("activity", "literal", "transcript", "commands", "permissions")
+
     @pytest.fixture
     def agent_name(self):
         return "pi"
@@ -28,8 +30,50 @@ class TestPi(AgentSuite):
         return SCREENS["idle"]
 
     @pytest.fixture
-    def dialog_screen(self):
-        return SCREENS["permission"]
+    def draft_screen(self):
+        return SCREENS["draft"]
+
+    @pytest.fixture
+    def working_screen(self):
+        return SCREENS["working"]
+
+    @pytest.fixture
+    def dialogs(self):
+        return [
+            Dialog(SCREENS["permission"], "sleep 3", ["Yes", "No"], "Yes", "No"),
+            Dialog(SCREENS["old permission"], "Run this command?", ["Yes", "No"], "Yes", "No"),
+        ]
+
+    @pytest.fixture
+    def commands(self):
+        return ["/model", "!ls"]
+
+    @pytest.fixture
+    def turns(self):
+        return [
+            ("Hello", "done", "First half. Second half"),
+            ("steer me", "done", "Echo: steer me"),
+            ("run", "done", "Finished"),
+            ("Hello", "interrupted", None),
+            (
+                "fail",
+                "failed",
+                '400: {"message":"The model is out of order","type":"invalid_request_error"}',
+            ),
+            ("retry", "done", "Echo: retry"),
+        ]
+
+    @pytest.fixture
+    def usage(self):
+        return None  # this record has no tokens, and a test below has one with them
+
+    @pytest.fixture
+    def recorded(self, sandbox):
+        def write(process):
+            path = str(sandbox.write(f"{process.pid}.jsonl", SESSION.read_text()))
+            return replace(process, argv=["pi", "--session", path]), path
+
+        return write
 
     @pytest.fixture
     def transcript(self, sandbox):

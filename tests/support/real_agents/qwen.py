@@ -36,7 +36,9 @@ def after_delegating(answer):
 
 
 def ask_several(*questions):
-    asked = [_question(text, labels, is_later > 0) for is_later, (text, *labels) in enumerate(questions)]
+    asked = [
+        _question(text, labels, is_later > 0) for is_later, (text, *labels) in enumerate(questions)
+    ]
     return Call("ask_user_question", {"questions": asked})
 
 
@@ -86,7 +88,12 @@ def _tidy(body):
 
 def _question(text, labels, has_check_boxes=False):
     options = [{"label": label, "description": "A choice"} for label in labels]
-    return {"question": text, "header": text[-6:], "options": options, "multiSelect": has_check_boxes}
+    return {
+        "question": text,
+        "header": text[-6:],
+        "options": options,
+        "multiSelect": has_check_boxes,
+    }
 
 
 def _call(reply):
