@@ -114,8 +114,7 @@ class Chooser:
     def _confirm(self, choice: Choice, commit: Callable[[str], None]) -> None:
         self._look_again()
         menu, selected = self._menu, self._selected()
-        is_chosen = selected and menus.is_same(selected, choice)
-        if not (choice.shortcut or (is_chosen and selected and _agree(selected, choice))):
+        if not (choice.shortcut or (selected and _agree(selected, choice))):
             raise self._refusal("someone else has moved the selection")
         only_ticks = choice.ticked is not None and menu.typed is None
         with self._journal.transaction(synced=True):
@@ -243,7 +242,7 @@ def _fault_of(found: list[Choice], words: str | None, text: str | None) -> str |
 
 def _agree(selected: Choice, wanted: Choice) -> bool:
     """A plain yes could pass for "Yes, always", cut short."""
-    return wanted.means != "yes" or selected.means == "yes" or bool(selected.text)
+    return menus.is_same(selected, wanted) and wanted.means in (None, "no", selected.means)
 
 
 def _alike(now: Menu | None, before: Menu) -> bool:

@@ -129,7 +129,8 @@ def test_questions_are_answered_by_label_or_with_text(stage):
     if answer(stage, dialog, "Yew")["next_dialog_id"] == dialog.dialog_id:  # it has check boxes
         answer(stage, dialog, "Oak")
         answer(stage, dialog, stage.program.AFTER_CHECK_BOXES)
-        answer(stage, next_dialog(stage, "Plum", dialog), "yes")
+        if not hasattr(stage.program, "HAS_NO_REVIEW"):
+            answer(stage, next_dialog(stage, "Plum", dialog), "yes")
         assert "Oak" in told(stage)
     assert ["Plum" in told(stage), "Yew" in told(stage), "Elm" in told(stage)] == [
         True,

@@ -91,7 +91,7 @@ def test_no_answer_reaches_another_dialog_or_the_input_box(asker):
             assert asker.answers == given
     print(f"{len(given)} answers, {refused} refusals, {len(asker.logged('moved'))} moves")
     assert asker.logged("box") == []
-    assert len(given) > 2 < refused
+    assert min(len(given), refused) > 2
     assert {each["moved"] for each in asker.logged("moved")} <= {*numbers.values()}
     events = muxcore.events(asker.launch.id, only=["dialog"])
     assert [(numbers[event.dialog_id], event.label) for event in events] == given
