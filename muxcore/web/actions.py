@@ -57,69 +57,62 @@ class Order(NamedTuple):
         return f"web-{digest(self)}"
 
 
-@dataclass
 class Action:
-    order: Order
-    outcome: ActionResult
-    # It is shown on the page that follows its form. One that ends later is shown on every page.
-    shown_until: float = 0
+    """It is under way from when it is made, and goes on if its browser leaves."""
+
+    def __init__(self, order: Order, board: Board) -> None:
+        host = board.host(order.host)
+        title = item.title if (item := host.known(order.ref)) else order.ref
+        subject = f"{_VERBS[order.verb][0]} {title}"
+        self.order, self.id = order, order.request_key
+        self.outcome = ActionResult("waiting", f"Under way: {subject}")
+        self.is_untold = False  # no reply to its form had its outcome, so every page shows that
+        self._news_until = math.inf
+        self.task = asyncio.create_task(self._carry_out(board, host, title, subject))
 
     @property
-    def id(self) -> str:
-        return self.order.request_key
+    def is_news(self) -> bool:
+        return self.is_untold and time.monotonic() < self._news_until
+
+    async def _carry_out(self, board: Board, host: Host, title: str, subject: str) -> None:
+        work = partial(_VERBS[self.order.verb][1], self.order, title, host.client, board.stopping)
+        try:
+            outcome = await asyncio.wrap_future(in_thread(work))
+        except Exception as error:
+            outcome = outcomes.of_error(error, subject)
+        if not board.stopping.is_set():
+            await host.catch_up()
+        self.outcome = outcome
+        if outcome.state in ("done", "queued"):  # bad news stays until it is dismissed
+            self._news_until = time.monotonic() + _GOOD_NEWS_LASTS
+        board.note_change()
 
 
 class Actions:
     def __init__(self, board: Board) -> None:
-        self._board = board
-        self._known: dict[str, Action] = {}
-        self._tasks: dict[str, asyncio.Task[None]] = {}  # those under way
+        self._board, self._known = board, dict[str, Action]()
 
-    async def perform(self, order: Order) -> None:
-        """Return when it has ended, or has taken long. It goes on if its browser leaves."""
-        host, key = self._board.host(order.host), order.request_key
-        if key not in self._tasks:
-            title = item.title if (item := host.known(order.ref)) else order.ref
-            subject = f"{_VERBS[order.verb][0]} {title}"
-            action = Action(order, ActionResult("waiting", f"Under way: {subject}"))
-            self._known = dict([*self._known.items()][-_REMEMBERED:]) | {key: action}
-            self._tasks[key] = asyncio.create_task(self._carry_out(action, host, title, subject))
-        action = self._known[key]
-        if (await asyncio.wait([self._tasks[key]], timeout=_PATIENCE))[1]:
-            action.shown_until = math.inf
+    async def perform(self, order: Order) -> Action:
+        """Return when it has ended, or has taken long. A repeat joins an action under way."""
+        action = self._known.get(order.request_key)
+        if action is None or action.task.done():
+            action = self._known[order.request_key] = Action(order, self._board)
+        for old in [each for each in self._known.values() if each.task.done()][:-_REMEMBERED]:
+            del self._known[old.id]
+        await asyncio.wait([action.task], timeout=_PATIENCE)
+        return action
 
     def get(self, key: str | None) -> Action | None:
         return self._known.get(key or "")
 
     def shown(self, key: str | None) -> list[Action]:
-        now = time.monotonic()
-        return [each for each in self._known.values() if each.id == key or each.shown_until > now]
-
-    def dismiss(self, key: str) -> None:
-        if action := self._known.get(key):
-            action.shown_until = 0
+        return [each for each in self._known.values() if each.id == key or each.is_news]
 
     async def loose_ends(self) -> list[str]:
         """The outcomes of the actions that were under way when the server was told to stop."""
-        actions = [self._known[key] for key in self._tasks if key in self._known]
-        if self._tasks:
-            await asyncio.wait(self._tasks.values(), timeout=_PATIENCE)
-        return [action.outcome.text for action in actions]
-
-    async def _carry_out(self, action: Action, host: Host, title: str, subject: str) -> None:
-        work = _VERBS[action.order.verb][1]
-        job = partial(work, action.order, title, host.client, self._board.stopping)
-        try:
-            outcome = await asyncio.wrap_future(in_thread(job))
-        except Exception as error:
-            outcome = outcomes.of_error(error, subject)
-        if not self._board.stopping.is_set():
-            await host.catch_up()
-        action.outcome = outcome
-        if action.shown_until and outcome.state in ("done", "queued"):
-            action.shown_until = time.monotonic() + _GOOD_NEWS_LASTS
-        del self._tasks[action.id]
-        self._board.note_change()
+        if actions := [each for each in self._known.values() if not each.task.done()]:
+            await asyncio.wait([each.task for each in actions], timeout=_PATIENCE)
+        return [each.outcome.text for each in actions]
 
 
 def _answer(order: Order, title: str, client: Client, cancel: threading.Event) -> ActionResult:

@@ -67,7 +67,7 @@ class Site:
             rest = 2 * (time.monotonic() - began) + len(update) / _BYTES_A_SECOND
             yield f"data: {json.dumps(update)}\n\n"
             await asyncio.sleep(min(max(rest, _SHORTEST_PAUSE), 1.0) if update else _SHORTEST_PAUSE)
-            await board.until(lambda seen=seen: board.changes != seen, page.pause)  # type: ignore[misc]
+            await board.await_change(seen, page.pause)
 
     async def _visit(self, view: View, request: Request) -> tuple[Page, int]:
         query = request.query_params
@@ -99,14 +99,17 @@ class Site:
         try:
             form = await _form(request)
             if form.get("verb") == "dismiss":
-                self.actions.dismiss(form.get("did", ""))
+                if dismissed := self.actions.get(form.get("did")):
+                    dismissed.is_untold = False
                 return _back(form, None)
             await self.board.await_hosts()
-            await self.actions.perform(order := Order.of(form))
+            action = await self.actions.perform(Order.of(form))
         except MuxcoreError as error:
             page, status = _problem(error)
             return HTMLResponse(self._render(page, request), status)
-        return _back(form, order.request_key)
+        action.is_untold = not action.task.done() or await request.is_disconnected()
+        self.board.note_change()
+        return _back(form, action.id)
 
 
 async def _form(request: Request) -> dict[str, str]:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import threading
+import time
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import TypeVar
@@ -99,7 +100,7 @@ class Board:
         self.hosts = [Host(client, self) for client in clients]
         self.stopping = threading.Event()
         self.changes = 0
-        self._news = asyncio.Event()
+        self._news, self._began = asyncio.Event(), time.monotonic()
 
     def start(self) -> None:
         loop = asyncio.get_running_loop()
@@ -126,10 +127,13 @@ class Board:
                 while not condition():
                     await self._news.wait()
 
+    async def await_change(self, seen: int, seconds: float) -> None:
+        await self.until(lambda: self.changes != seen, seconds)
+
     async def await_hosts(self) -> None:
-        await self.until(
-            lambda: all(host.snapshot.state != "connecting" for host in self.hosts), _PATIENCE
-        )
+        """Only in the server's first seconds, so that a silent host slows nothing after that."""
+        left = self._began + _PATIENCE - time.monotonic()
+        await self.until(lambda: all(h.snapshot.state != "connecting" for h in self.hosts), left)
 
     async def await_reports(self, jobs: Iterable[Item]) -> None:
         """Briefly, for a browser that gets no updates."""

@@ -1,5 +1,6 @@
 """The runs, jobs and launches that the page shows, and what can be done with each. No I/O."""
 
+import re
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -12,6 +13,8 @@ from muxcore.model.limits import spell_time
 from muxcore.model.records import NO_AGENT
 from muxcore.model.usage import spell_usage
 from muxcore.web.markup import link
+
+_LISTED = re.compile(r"^\W*(\d+[.)] +)?")  # an option's marker and number
 
 
 class Item(NamedTuple):
@@ -51,7 +54,19 @@ class Item(NamedTuple):
     @property
     def version(self) -> str:
         """It changes when the item's work may have."""
-        return digest((self.state, self.merged, self.launches))[:10]
+        return digest((self.state, self.merged, self.launches, self.usage))[:10]
+
+    @property
+    def question(self) -> str:
+        """The dialog, less a closing list of just its options, and a line about keys after that."""
+        rows = (self.dialog or "").rstrip().split("\n")
+        labels = [_LISTED.sub("", row).rstrip() for row in rows]
+        for after in (0, 1, 2):
+            start = len(rows) - after - len(self.options)
+            is_listed = start > 0 and labels[start : len(rows) - after] == list(self.options)
+            if is_listed and len(self.options) > 1 and not (after == 2 and labels[-2]):
+                return "\n".join(rows[:start]).rstrip()
+        return self.dialog or ""
 
     @property
     def has_diff(self) -> bool:
