@@ -153,7 +153,7 @@ def _job(
         needs_person=job.state == "parked" or job.activity == "blocked",
         offers=_those(
             send=bool(tried) and job.state != "aborted",
-            merge=is_at_rest and bool(job.branch) and not (is_merged and not job.reason),
+            merge=is_at_rest and bool(job.branch),
             retry=is_at_rest,
             abort=job.state not in ("done", "aborted"),
         ),
