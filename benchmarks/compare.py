@@ -2,6 +2,7 @@
 
 import sys
 
+from browsing import web
 from conversations import records
 from fleet import fleet, remote
 from floods import floods, reading
@@ -16,7 +17,7 @@ MEASURES = {
     measure.__name__: measure
     for measure in (
         *(startups, lag, cold, warm, fifty, gap),
-        *(send, dialog, exits, crowd, records),
+        *(send, dialog, web, exits, crowd, records),
         *(floods, reading, playback, history, one_job, tenfold, merges),
         *(watching, memory, imports, remote, fleet),
     )

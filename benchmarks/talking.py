@@ -7,7 +7,7 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from statistics import median
 from typing import Any
@@ -75,26 +75,36 @@ def _agents_own_time(agent: Any, text: str) -> float:
 def dialog() -> Iterator[str]:
     for name in AGENTS:
         with real_agent(name) as agent:
-            lags = [_dialog_lag(agent, number) for number in range(AGENT_ROUNDS)]
+            lags = [dialog_lag(agent, number) for number in range(AGENT_ROUNDS)]
         yield f"{name}'s dialog, to wait's return: {median(lags):.0f} ms, at worst {max(lags):.0f}"
 
 
-def _dialog_lag(agent: Any, number: int) -> float:
+def dialog_lag(agent: Any, number: int) -> float:
+    waiting = ["muxcore", "wait", agent.launch.id, "--until", "blocked"]
+    with bring_up_dialog(agent, number) as show, ThreadPoolExecutor() as pool:
+        returned = pool.submit(lambda: (run(*waiting), time.time())[1])
+        appeared = show()
+    return (returned.result() - appeared) * 1e3
+
+
+@contextlib.contextmanager
+def bring_up_dialog(agent: Any, number: int) -> Iterator[Callable[[], float]]:
+    """Gives a function that lets a dialog open, and returns the time at which it appeared."""
     permission, launch = agent.program.DIALOGS["permission"], agent.launch
     reply = agent.model.script(Run(f"touch approved-{number}", hold=True))
     launch.send(f"Bring up dialog {number}")
-    waiting = ["muxcore", "wait", launch.id, "--until", "blocked"]
-    with ThreadPoolExecutor() as pool:
-        returned = pool.submit(lambda: (run(*waiting), time.perf_counter())[1])
-        time.sleep(1 + 0.023 * number)  # out of step with its polling
+
+    def show() -> float:
+        time.sleep(1 + 0.023 * number)  # out of step with its observer's polling
         reply.release()
         screen = ["tmux", "capture-pane", "-p", "-t", launch.pane_handle().id]
         while permission.shows not in run(*screen):
             time.sleep(0.01)
-        appeared = time.perf_counter()
+        return time.time()
+
+    yield show
     agent.answer(permission.dismiss)
     agent.reach("idle")
-    return (returned.result() - appeared) * 1e3
 
 
 def exits() -> Iterator[str]:
