@@ -18,8 +18,10 @@ if TYPE_CHECKING:
         merge,
         prune,
         report,
+        restore,
         retry,
         run,
+        sleep,
         up,
     )
     from muxcore.errors import (
@@ -86,7 +88,7 @@ __all__ = [
     "ReportsViewers", "Run", "RunReport", "RunStatus", "Screen", "SplitRequest", "StorageError",
     "TimedOut", "TranscriptEntry", "Unreachable", "Unsupported", "Usage",
     "add", "backends", "clean", "events", "get", "hookimpl", "index", "launch", "list_agents",
-    "load_backend", "merge", "prune", "report", "retry", "run", "up", "wait",
+    "load_backend", "merge", "prune", "report", "restore", "retry", "run", "sleep", "up", "wait",
 ]  # fmt: skip
 
 # Each name is imported on first use, from the first of these that has it: the cheapest come first.

@@ -33,8 +33,10 @@ __all__ = [
     "merge",
     "prune",
     "report",
+    "restore",
     "retry",
     "run",
+    "sleep",
     "up",
     "wait",
 ]
@@ -144,6 +146,8 @@ class Launch(_PaneHolder[muxcore.Launch]):
     status = _plain(muxcore.Launch.status)
     wait = _plain(muxcore.Launch.wait)
     abort = _plain(muxcore.Launch.abort)
+    restore = _plain(muxcore.Launch.restore)
+    sleep = _plain(muxcore.Launch.sleep)
 
 
 class Job(_PaneHolder[muxcore.Job]):
@@ -173,11 +177,17 @@ def _handle(found: muxcore.Launch | muxcore.Run | muxcore.Job) -> Launch | Run |
     return Run(found) if isinstance(found, muxcore.Run) else Job(found)
 
 
+def _launches(found: list[muxcore.Launch]) -> list[Launch]:
+    return list(map(Launch, found))
+
+
 class Client:
     def __init__(self, state_dir: StrPath | None = None, *, host: str | None = None) -> None:
         self.blocking = muxcore.Client(state_dir, host=host)
 
     launch = _method(muxcore.Client.launch, Launch)
+    restore = _method(muxcore.Client.restore, _launches)
+    sleep = _method(muxcore.Client.sleep, _launches)
     run = _method(muxcore.Client.run, Run)
     up = _method(muxcore.Client.up, Run)
     add = _method(muxcore.Client.add, Job)
@@ -192,6 +202,8 @@ class Client:
 
 
 launch = _awaitable(muxcore.launch, Launch)
+restore = _awaitable(muxcore.restore, _launches)
+sleep = _awaitable(muxcore.sleep, _launches)
 run = _awaitable(muxcore.run, Run)
 up = _awaitable(muxcore.up, Run)
 add = _awaitable(muxcore.add, Job)

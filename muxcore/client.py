@@ -7,8 +7,17 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Concatenate, Literal, ParamSpec, TypeVar
 
+from muxcore.errors import Refused
 from muxcore.handles import Job, Launch, Run, handle_for
-from muxcore.model.documents import Index, JobStatus, LaunchStatus, Pruned, Report, RunStatus
+from muxcore.model.documents import (
+    Changed,
+    Index,
+    JobStatus,
+    LaunchStatus,
+    Pruned,
+    Report,
+    RunStatus,
+)
 from muxcore.model.events import Event
 from muxcore.model.reports import RunReport
 from muxcore.model.work import Cleaned
@@ -33,8 +42,10 @@ from muxcore.verbs.prune import Prune
 from muxcore.verbs.refs import Find
 from muxcore.verbs.report import MakeReport
 from muxcore.verbs.request import Progress, Request, Result, StrPath
+from muxcore.verbs.restore import Restore
 from muxcore.verbs.retry import Retry
 from muxcore.verbs.run import RunPlan
+from muxcore.verbs.sleep import Sleep
 from muxcore.verbs.status import List
 from muxcore.verbs.up import Up
 
@@ -98,6 +109,11 @@ class Client:
     def _cleaned(self, result: Cleaned) -> Cleaned:
         return result
 
+    def _launches(self, result: Changed) -> list[Launch]:
+        if result.error:  # the others have been seen to
+            raise Refused(result.error)
+        return list(map(self._launch, result.launches))
+
     def _backends(self, reports: tuple[BackendReport, ...]) -> list[BackendReport]:
         return list(reports)
 
@@ -105,6 +121,8 @@ class Client:
         return list(reports)
 
     launch = method(StartLaunch, _launch)
+    restore = method(Restore, _launches)
+    sleep = method(Sleep, _launches)
     run = method(RunPlan, _run)
     up = method(Up, _run)
     add = method(Add, _job)
@@ -155,6 +173,8 @@ def _function(name: str, of_client: Callable[Concatenate[Client, P], R]) -> Call
 
 
 launch = _function("launch", Client.launch)
+restore = _function("restore", Client.restore)
+sleep = _function("sleep", Client.sleep)
 run = _function("run", Client.run)
 up = _function("up", Client.up)
 add = _function("add", Client.add)

@@ -29,8 +29,10 @@ from muxcore.verbs.keys import Keys
 from muxcore.verbs.launch import PaneHandle
 from muxcore.verbs.logs import Log, ReadLog, pages
 from muxcore.verbs.refs import Find, Target
+from muxcore.verbs.restore import Restore
 from muxcore.verbs.resume import Resume
 from muxcore.verbs.send import Send
+from muxcore.verbs.sleep import Sleep
 from muxcore.verbs.status import Status
 from muxcore.verbs.transcript import ReadTranscript, entries_of
 from muxcore.verbs.wait import Wait, no_match_in
@@ -103,14 +105,15 @@ class PaneHolder(Handle[Document]):
 
         It is plain text. With `raw`, it is the terminal's bytes, decoded as `os.fsdecode` does.
         """
-        found = list(pages(self.client, ReadLog(self.ref, raw=raw, tail=tail)))
+        found = list(pages(self.client, ReadLog(self._newest(), raw=raw, tail=tail)))
         return Log("".join(page.text for page in found), found[-1].complete)
 
     def follow(
         self, *, tail: int | None = None, raw: bool = False, cancel: threading.Event | None = None
     ) -> Iterator[str]:
         """The same, in pieces as it comes, until the command ends or `cancel` is set."""
-        found = pages(self.client, ReadLog(self.ref, raw=raw, tail=tail, follow=True), cancel)
+        request = ReadLog(self._newest(), raw=raw, tail=tail, follow=True)
+        found = pages(self.client, request, cancel)
         return (page.text for page in found if page.text)
 
     def transcript(
@@ -138,6 +141,10 @@ class PaneHolder(Handle[Document]):
         another program's screen, shows that text."""
         self.client.call(Keys(self.ref, keys, expect=expect, key=key))
 
+    def _newest(self) -> str:
+        """The REF of its newest log."""
+        return self.ref
+
     send = method_of_ref(Send)
     ask = method_of_ref(Ask)
     answer = method_of_ref(AnswerDialog)
@@ -154,6 +161,17 @@ class Launch(PaneHolder[LaunchStatus]):
     @property
     def state(self) -> LaunchState:
         return self.status().state
+
+    def restore(self, *, cancel: threading.Event | None = None) -> LaunchStatus:
+        """Start its agent again, in its conversation. This handle then stands for that."""
+        return self.client.call(Restore((self.ref,)), cancel=cancel).launches[0]
+
+    def sleep(self) -> LaunchStatus:
+        """End its idle agent's process, until `send`, `ask` or `attach` wakes it."""
+        return self.client.call(Sleep((self.ref,))).launches[0]
+
+    def _newest(self) -> str:
+        return self.client.call(Find(self.ref, "launch")).ref
 
     pane_handle = method_of_ref(PaneHandle)
 

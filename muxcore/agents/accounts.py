@@ -1,6 +1,7 @@
 """Closes the account of an agent that has ended: its last turn, and all that it spent."""
 
 import contextlib
+import functools
 from collections.abc import Iterable
 
 from muxcore import logs
@@ -10,8 +11,8 @@ from muxcore.agents.detection import given_argv, recognised
 from muxcore.agents.records import Reading
 from muxcore.context import Context
 from muxcore.errors import BackendError, BadPlugin, MuxcoreError, Refused, StorageError
-from muxcore.journal import Journal, writer
-from muxcore.launches import panes
+from muxcore.journal import Journal, launches, writer
+from muxcore.launches import panes, recipes
 from muxcore.launches.folder import LaunchFolder
 from muxcore.model.records import NO_AGENT, LaunchRecord
 from muxcore.model.usage import Total
@@ -20,6 +21,7 @@ from muxcore.plugins.faults import blamed_on
 from muxcore.system.processes import server_environment
 
 LAST_LINES = 200
+_LAST_TURNS = 2000  # lines of output, in which to look for a conversation
 _LAST_WRITE = 0.2  # seconds after its end, by which an agent has dated its last entry
 
 
@@ -64,9 +66,12 @@ def close(context: Context, launch: LaunchRecord, transcript: str | None = None)
         if launch.started_at:
             _read_to_end(context, launch, agent, reading, transcript)
         after = with_reading(after, agent, reading)
+    was_used = launch.resumes and not launch.stop_reason and reading.fold.has_prompt
+    if was_used and launches.line_of(context.journal, launch)[-1].id == launch.id:
+        after = after._replace(resumes=None)  # by a person, before any observer saw it arrive
     reading.save()
     with contextlib.suppress(StorageError, Refused):
-        changes = ("accounted", "usage", "transcript", "conversation")
+        changes = ("accounted", "usage", "transcript", "conversation", "resumes")
         writer.change(context.journal, launch, **{name: getattr(after, name) for name in changes})
     return after
 
@@ -90,15 +95,21 @@ def _read_to_end(
     reading.catch_up(agent, until)
     argv = given_argv(launch)
     argv = list((recognised({"": agent}, argv) or ("", argv))[1])
-    process = AgentProcess(0, argv, launch.cwd, server_environment(), launch.created_at, ())
+    settings = (word.partition("=") for word in given_argv(launch)[: -len(argv)])  # as to `env`
+    env = server_environment() | {name: value for name, equals, value in settings if equals}
+    process = AgentProcess(0, argv, launch.cwd, env, launch.created_at, ())
     ties.update(context, launch, agent, process, reading)
     reading.catch_up(agent, until)
+    if recipes.is_kept(context.journal.root, launch):
+        output = functools.partial(end_of_output, context, launch, _LAST_TURNS)
+        ties.follow_unseen_switch(context, launch, agent, process, reading, output)
+        reading.catch_up(agent, until)
     fold = reading.fold
     has_answered = launch.succeeded and fold.last and fold.last.state == "done" and not fold.work
     if isinstance(agent, ExplainsExit) and launch.state == "exited" and not has_answered:
         with blamed_on(f"agent {launch.agent}", BackendError):
-            output = end_of_output(context, launch)
-            for entry in agent.last_words(output, launch.exit_code or 0, launch.ended_at or 0):
+            said = end_of_output(context, launch)
+            for entry in agent.last_words(said, launch.exit_code or 0, launch.ended_at or 0):
                 fold.add(entry._replace(time=entry.time or launch.ended_at))
     if fold.limit:
         fold.limit = fold.limit._replace(resumes=False)

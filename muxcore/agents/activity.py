@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from muxcore import logs
 from muxcore.agent_protocol import Observation, Observes
-from muxcore.agents import accounts, ties
+from muxcore.agents import accounts, arrivals, ties
 from muxcore.agents.detection import FoundAgent, find
 from muxcore.agents.statuses import statuses_of
 from muxcore.context import Context
@@ -220,15 +220,31 @@ def _observe_once(context: Context, launch_id: str) -> tuple[Sighting, bool]:
         after = _as_seen(context, before, now) if now else before.without_activity()
     except BadPlugin:  # its plugin has been uninstalled, or is broken
         now, after = None, before.without_activity()._replace(activity="unknown")
+    if now and before.resumes:
+        after = _on_arrival(context, before, after, now)
     saved = _saved(context, before, after)
     if _has_timed_out(context, saved, now):
         ask_to_stop(context.journal, launch_id, "timeout")
+        return Sighting(reconcile(context.journal, launch_id, context.deadline.clock), None), True
+    if saved.stop_reason != before.stop_reason:
         return Sighting(reconcile(context.journal, launch_id, context.deadline.clock), None), True
     if saved.dialog_id and (saved.dialog_id != before.dialog_id or saved.chosen != before.chosen):
         stored = launches.find(context.journal, launch_id)
         is_new = saved.dialog_id != before.dialog_id
         return Sighting(saved, now), bool(is_new and stored and stored.dialog_id == saved.dialog_id)
     return Sighting(saved, now), True
+
+
+def _on_arrival(
+    context: Context, before: LaunchRecord, after: LaunchRecord, now: Look
+) -> LaunchRecord:
+    arrival = arrivals.judge(context, before, after, now.reading)
+    if arrival == "arrived":
+        return after._replace(resumes=None)
+    activity = now.seen.activity if now.seen.activity in ("blocked", "unknown") else "starting"
+    now.seen = now.seen._replace(activity=activity, takes_prompt=False)
+    after = after._replace(activity=activity)
+    return after if arrival == "awaited" else after._replace(stop_reason=arrival)
 
 
 def _has_timed_out(context: Context, launch: LaunchRecord, look: Look | None) -> bool:
@@ -334,7 +350,7 @@ def _notices_prompt(context: Context, launch: LaunchRecord, now: Look) -> bool:
     has_sentence = any(" " in word for word in argv[1:])
     has_operand = len(argv) > 1 and not any(word.startswith("-") for word in argv[-2:])
     is_new = launch.activity is None and time.time() - now.process.started_at < _STARTING
-    if is_noticed := is_new and (has_sentence or has_operand):
+    if is_noticed := is_new and not launch.origin and (has_sentence or has_operand):
         with contextlib.suppress(OSError):
             (LaunchFolder(context.journal.root, launch.id) / "prompt-guessed").touch()
     return is_noticed

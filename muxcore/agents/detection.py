@@ -130,8 +130,11 @@ def _argv(process: Process) -> list[str]:
 def _found(
     name: str, agent: Agent, process: Process, argv: Sequence[str], launch: LaunchRecord
 ) -> FoundAgent:
+    return FoundAgent(name, agent, described(process, argv, launch), process.state == "T")
+
+
+def described(process: Process, argv: Sequence[str], launch: LaunchRecord) -> AgentProcess:
     cwd, env = kernel.directory(process.pid) or launch.cwd, kernel.environment(process.pid)
     started_at = time.time() - (kernel.now() - process.born)
     family = [member.pid for member in process_tree(process, _MOST_PROCESSES)]
-    facts = AgentProcess(process.pid, argv, cwd, env, started_at, family, launch.id)
-    return FoundAgent(name, agent, facts, process.state == "T")
+    return AgentProcess(process.pid, argv, cwd, env, started_at, family, launch.id)

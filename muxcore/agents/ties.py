@@ -5,6 +5,7 @@ A tie is made, and changed, only on evidence:
 - The plugin names the transcript, from an id on the command line or a file that the process holds.
 - A prompt that the launch was given turns up in exactly one record that cannot be another's.
 - The agent is alone in its directory, one record has moved, and the agent shows that turn.
+- The agent has ended, a record moved after its own, and its output has that record's last turns.
 
 So the screen never chooses between two conversations. In doubt there is no tie, and so no answer.
 """
@@ -94,12 +95,50 @@ def update(
         return
     reading.ties.setdefault("arguments", digests(process.argv))
     reading.ties["checked_at"] = time.time()
+    if process.family:
+        reading.ties["process"] = [process.family[:3], process.started_at]
     found = _newly_named(agent, process, reading)
     if not found and isinstance(agent, SharesRecords):
         found = _Search(context, launch, agent, process, reading).result()
+    _tie(context, launch, reading, found)
+
+
+def follow_unseen_switch(
+    context: Context,
+    launch: LaunchRecord,
+    agent: Agent,
+    ended: AgentProcess,
+    reading: Reading,
+    output: Callable[[], str],
+) -> None:
+    """A person may have begun or changed the conversation since the last look.
+
+    If that may be so and cannot be told, the other records are noted as "rivals".
+    """
+    if not isinstance(agent, KeepsTranscript) or (
+        launch.stop_reason == "sleep" and is_named(reading)  # `sleep` has just looked
+    ):
+        return
+    own = [ProcessId.parse(launch.process).pid] if launch.process else []
+    pids, started_at = reading.ties.get("process", (own, launch.created_at))
+    found = None
+    for pid in pids:  # a killed process may leave a file that names it
+        bare = dataclasses.replace(ended, pid=pid, argv=ended.argv[:1], started_at=started_at)
+        with contextlib.suppress(BackendError):
+            found = found or agent.transcript(bare)
+    if not found and isinstance(agent, SharesRecords):
+        search = _Search(context, launch, agent, ended, reading)
+        found, reading.ties["rivals"] = search.in_output(output)
+    _tie(context, launch, reading, found)
+
+
+def _tie(context: Context, launch: LaunchRecord, reading: Reading, found: str | None) -> None:
+    """If the conversation is resumed, what an earlier launch spent in it is not counted again."""
     if found and found != reading.transcript:
-        # If it is resumed, what an earlier launch spent in it is not counted again.
-        reading.tie(found, since=launches.last_use(context.journal, found, launch))
+        earlier = launch.resumes and Reading(LaunchFolder(context.journal.root, launch.resumes), 0)
+        track = earlier.tracks.get(found) if earlier else None
+        since = launches.last_use(context.journal, found, launch)
+        reading.tie(found, track.mark if track else None, since)
         reading.ties.get("others", {}).pop(found, None)
 
 
@@ -233,15 +272,9 @@ class _Search:
         screen, fold = self._process.screen, self._reading.fold
         if not screen or self._is_in_turn():  # it may be running a copy of itself as a tool
             return None
-        own = fold.moved_at or 0
-        newer = {
-            name: turns[-1]
-            for name, turns in self._others(max(own, self._reading.since)).items()
-            if turns and (self._track(name).fold.moved_at or 0) > own
-        }
-        if len(newer) != 1:
+        if len(newer := self._newer()) != 1:
             return None
-        [(name, turn)] = newer.items()
+        [(name, [*_, turn])] = newer.items()
         if self._reading.transcript:
             is_shown = _shows_anew(screen, turn, fold.turns)
         else:
@@ -250,6 +283,31 @@ class _Search:
         if not is_shown or self._could_be_a_neighbours(turn):
             return None
         return None if has_company(self._agent, self._process) else name
+
+    def in_output(self, output: Callable[[], str]) -> tuple[str | None, list[str]]:
+        """The newest record whose turns the ended agent showed, or those that it may have."""
+        newer = self._newer()
+        screen, own = Screen(output() if newer else "", (0, 0)), self._reading.fold.turns
+        is_blank, rivals = not any(screen.rows), list[str]()
+        for name in sorted(newer, key=lambda name: -(self._track(name).fold.moved_at or 0)):
+            turns = [turn for turn in newer[name] if not self._could_be_a_neighbours(turn)]
+            others = [turn for other in newer if other != name for turn in newer[other]]
+            telling = (turn for turn in turns if _answer(turn) or len(turn.prompt) > _TELLING / 3)
+            if not rivals and any(_shows_anew(screen, turn, own + others) for turn in telling):
+                return name, []
+            known = {turn.prompt for turn in own}
+            if any(is_blank or (t.prompt not in known and shows(screen, t.prompt)) for t in turns):
+                rivals.append(name)
+        return None, rivals
+
+    def _newer(self) -> dict[str, list[Turn]]:
+        """The last turns of the records that have moved since the launch's own did."""
+        own = self._reading.fold.moved_at or 0
+        return {
+            name: turns
+            for name, turns in self._others(max(own, self._reading.since)).items()
+            if turns and (self._track(name).fold.moved_at or 0) > own
+        }
 
     def _is_in_turn(self) -> bool:
         last = self._reading.fold.last

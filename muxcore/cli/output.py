@@ -137,7 +137,7 @@ NO_STATUS = 125
 
 
 def status_of_launch(status: LaunchStatus) -> int:
-    if status.state == "running":  # it went idle
+    if status.state in ("running", "asleep", "woken"):  # it went idle
         return 0
     return NO_STATUS if status.exit_code is None else status.exit_code
 

@@ -23,7 +23,7 @@ from muxcore.errors import BadInput, MuxcoreError, TimedOut, Unreachable
 from muxcore.hints import hint
 from muxcore.model import wire
 from muxcore.model.advice import for_dialog
-from muxcore.model.documents import Answer, Index, LaunchStatus, RunStatus
+from muxcore.model.documents import Answer, Changed, Index, LaunchStatus, RunStatus
 from muxcore.model.events import Event
 from muxcore.model.records import LARGEST_MESSAGE
 from muxcore.system.commands import run_hook
@@ -67,6 +67,28 @@ def close(cli: Invocation, request: verbs.close.Close) -> int:
 
 
 @rendering(JSON)
+def restore(cli: Invocation, request: verbs.restore.Restore) -> int:
+    with output.Progress("restoring"):
+        result = cli.call(request)
+    return _show_changed(cli, result, "no agent is lost, so there is nothing to restore.")
+
+
+@rendering(JSON)
+def sleep(cli: Invocation, request: verbs.sleep.Sleep) -> int:
+    return _show_changed(cli, cli.call(request), "no agent is running.")
+
+
+def _show_changed(cli: Invocation, result: Changed, if_none: str) -> int:
+    with output.status_stands():
+        cli.show(result, "\n".join(map(tables.launch_line, result.launches)) or None)
+    for left in result.left:
+        output.note(f"muxcore: {left.reason}")
+    if not (result.launches or result.left):
+        output.note(if_none)
+    return result.exit_status
+
+
+@rendering(JSON)
 def prune(cli: Invocation, request: verbs.prune.Prune) -> int:
     result = cli.call(request)
     example = {kept.reason: kept.ref for kept in result.kept}
@@ -85,6 +107,8 @@ def _why_kept(reason: str, ref: str, request: verbs.prune.Prune) -> str:
         f"To prune that one and leave its pane: {hint('prune', ref)}",
         "backend_failed": f"whose multiplexer does not answer, such as {ref}. "
         f"To prune that one all the same: {hint('prune', ref)}",
+        "asleep": f"that sleep, such as {ref}. "
+        f"To give that one up: {hint('abort', ref, then=['prune', ref])}",
         "unfinished": f"with work left, such as {ref}. "
         f"To give that one up: {hint('abort', ref, then=['prune', ref])}",
     }[reason]

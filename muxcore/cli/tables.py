@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from muxcore.cli.output import paint, safe
+from muxcore.hints import hint
 from muxcore.model.advice import for_dialog
 from muxcore.model.documents import (
     AttemptStatus,
@@ -60,6 +61,7 @@ def index(found: Index) -> str:
     sections = [
         _table(("RUN", "STATE", "JOBS", "COST", "CREATED", "PLAN", "HOST"), runs),
         _table(header, launches),
+        f"To bring lost agents back: {hint('restore')}" * any(s.action for s in found.launches),
         found.action,
     ]
     return "\n\n".join(filter(None, sections)) or "Nothing yet. Try: muxcore launch -- date"
@@ -84,6 +86,7 @@ def launch_line(status: LaunchStatus) -> str:
 
 def launch_detail(status: LaunchStatus) -> str:
     fields = {
+        "action": status.action,
         "command": status.command,
         "agent": status.agent,
         "session": status.conversation,

@@ -8,6 +8,9 @@ from typing import NamedTuple
 from muxcore.journal.database import NEWEST_EVENT, Journal
 from muxcore.model.events import Event, Subject, particulars
 
+_OF_LINE = """launch IN (SELECT id FROM launches, (SELECT ? AS first)
+    WHERE id = first OR origin = first)"""
+
 
 def append(journal: Journal, kind: str, subject: Subject) -> None:
     """For the writer, inside its transaction."""
@@ -35,8 +38,8 @@ def bounds(journal: Journal) -> Bounds:
 def after(
     journal: Journal, seq: int, most: int = -1, types: Sequence[str] = (), **about: str
 ) -> list[Event]:
-    """Oldest first. `about` may name a launch, a run, or a run and a job."""
-    conditions = "".join(f" AND {column} = ?" for column in about)
+    """Oldest first. `about` may name the first launch of a line, a run, or a run and a job."""
+    conditions = "".join(f" AND {_OF_LINE if c == 'launch' else f'{c} = ?'}" for c in about)
     conditions += f" AND type IN ({', '.join('?' * len(types))})" if types else ""
     sql = f"""SELECT seq, time, type, ref, launch, run, job, facts FROM events
         WHERE seq > ?{conditions} ORDER BY seq LIMIT ?"""

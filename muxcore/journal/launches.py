@@ -13,6 +13,7 @@ from muxcore.protocol import Pane
 from muxcore.system.processes import ProcessId, rebooted_since
 
 _IS_LIVE = "state IN ('pending', 'running')"  # as in the index, or SQLite will not use it
+_DID_NOT_COME_BACK = "(resumes IS NOT NULL AND ended_at IS NOT NULL)"
 
 
 def _select(journal: Journal, clause: str, *values: object) -> list[LaunchRecord]:
@@ -35,11 +36,41 @@ def find(journal: Journal, launch_id: str) -> LaunchRecord | None:
 
 
 def newest_named(journal: Journal, name: str) -> LaunchRecord | None:
-    return next(iter(_select(journal, "WHERE name = ? ORDER BY number DESC LIMIT 1", name)), None)
+    clause = f"WHERE name = ? AND NOT {_DID_NOT_COME_BACK} ORDER BY number DESC LIMIT 1"
+    return next(iter(_select(journal, clause, name)), None)
 
 
-def children(journal: Journal, launch_id: str) -> list[LaunchRecord]:
-    return _select(journal, "WHERE parent = ? ORDER BY number", launch_id)
+def line_of(journal: Journal, launch: LaunchRecord) -> list[LaunchRecord]:
+    """The launches of an agent that has been restored or woken, oldest first."""
+    return _select(journal, "WHERE id = ? OR origin = ? ORDER BY number", *[launch.first_id] * 2)
+
+
+def current(journal: Journal, launch: LaunchRecord) -> LaunchRecord:
+    """The newest launch of its line, other than those that failed to come back."""
+    clause = f"WHERE (id = ? OR origin = ?) AND NOT {_DID_NOT_COME_BACK} ORDER BY number DESC"
+    return next(iter(_select(journal, f"{clause} LIMIT 1", *[launch.first_id] * 2)), launch)
+
+
+def count_sleeps(journal: Journal, launch: LaunchRecord) -> int:
+    return sum(each.stop_reason == "sleep" for each in line_of(journal, launch))
+
+
+def asleep(journal: Journal) -> list[LaunchRecord]:
+    return _select(journal, "WHERE state = 'asleep' ORDER BY number")
+
+
+def agents(journal: Journal, state: LaunchState) -> list[LaunchRecord]:
+    """Those that belong to no job, and whose place no later launch has taken."""
+    clause = f"""WHERE state = ? AND agent != 'none' AND restored_as IS NULL
+        AND NOT {_DID_NOT_COME_BACK} AND id NOT IN (SELECT launch FROM attempts) ORDER BY number"""
+    return _select(journal, clause, state)
+
+
+def children(journal: Journal, launch: LaunchRecord) -> list[LaunchRecord]:
+    """Those of its whole line."""
+    clause = """WHERE parent IN (SELECT id FROM launches WHERE id = ? OR origin = ?)
+        AND restored_as IS NULL ORDER BY number"""
+    return _select(journal, clause, *[launch.first_id] * 2)
 
 
 def newest_of_step(journal: Journal, name: str) -> LaunchRecord | None:
@@ -56,10 +87,13 @@ def live(journal: Journal, run_id: str | None = None) -> list[LaunchRecord]:
 
 
 def live_and_recent(journal: Journal, most: int) -> list[LaunchRecord]:
-    """Oldest first. A negative `most` means all."""
+    """Oldest first, and one for each line. A negative `most` means all, with whole lines."""
+    stands = "1" if most < 0 else f"restored_as IS NULL AND NOT {_DID_NOT_COME_BACK}"
     clause = f"""WHERE number IN (
         SELECT number FROM launches WHERE {_IS_LIVE}
-        UNION SELECT * FROM (SELECT number FROM launches ORDER BY number DESC LIMIT ?)
+        UNION SELECT number FROM launches WHERE state = 'asleep'
+        UNION SELECT * FROM (SELECT number FROM launches WHERE {stands}
+            ORDER BY number DESC LIMIT ?)
     ) ORDER BY number"""
     return _select(journal, clause, most)
 
@@ -109,7 +143,7 @@ def ended_outside_runs(journal: Journal, by: float) -> list[LaunchRecord]:
 _MANY_LAUNCHES, _MANY_PANES, _MANY_BYTES = 200, 20, 1 << 30
 
 _ENDED = """SELECT id, pane IS NOT NULL AND NOT pane_closed, boot FROM launches
-    WHERE ended_at IS NOT NULL AND coalesce(
+    WHERE ended_at IS NOT NULL AND state != 'asleep' AND restored_as IS NULL AND coalesce(
         (SELECT runs.state FROM attempts JOIN runs ON runs.id = run WHERE launch = launches.id),
         'done'
     ) IN ('done', 'aborted') LIMIT ?"""

@@ -11,17 +11,20 @@ import contextlib
 import json
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from muxcore.errors import Refused, StorageError, TimedOut
 from muxcore.journal.database import Journal
+from muxcore.model import wire
 from muxcore.model.keys import RequestKey, digest
 from muxcore.system.deadline import Deadline
 from muxcore.system.locks import is_locked, try_lock
 from muxcore.system.paths import storage_errors
 from muxcore.system.processes import ProcessId
+
+T = TypeVar("T")
 
 _THE_KEY = "verb = ? AND key = ? AND scope = ?"
 _TURNS_KEPT_FOR = 24 * 3600
@@ -115,6 +118,26 @@ def turn(root: Path, key: RequestKey | None, deadline: Deadline) -> Iterator[Non
     finally:
         path.unlink(missing_ok=True)
         os.close(descriptor)
+
+
+def once(
+    journal: Journal,
+    key: RequestKey | None,
+    deadline: Deadline,
+    kind: type[T],
+    work: Callable[[], T],
+) -> T:
+    """For work that belongs to no one launch or run. A repeat gets the stored result."""
+    with turn(journal.root, key, deadline):
+        if (earlier := find(journal, key)) and earlier.outcome:
+            stored: T = wire.from_plain(kind, json.loads(earlier.outcome))
+            return stored
+        result = work()
+        if key:
+            with journal.transaction():
+                claim(journal, key, key.verb)
+                finish(journal, key, json.dumps(wire.to_plain(result)))
+    return result
 
 
 def holder(root: Path, key: RequestKey) -> ProcessId | None:

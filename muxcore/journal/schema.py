@@ -240,6 +240,15 @@ ALTER TABLE launches ADD dialog_state TEXT;
 ALTER TABLE launches ADD chosen TEXT
 """
 
+RESTORING = """
+ALTER TABLE launches ADD origin TEXT;
+ALTER TABLE launches ADD resumes TEXT;
+ALTER TABLE launches ADD restored_as TEXT;
+ALTER TABLE launches ADD earlier_usage TEXT;
+CREATE INDEX launches_by_origin ON launches (origin) WHERE origin IS NOT NULL;
+CREATE INDEX sleeping_launches ON launches (number) WHERE state = 'asleep'
+"""
+
 MIGRATIONS = (
     LAUNCHES,
     RUNS,
@@ -251,6 +260,7 @@ MIGRATIONS = (
     CONVERSATIONS,
     MERGES,
     DIALOGS,
+    RESTORING,
 )
 
 

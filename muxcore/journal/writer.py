@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, TypeVar
 
-from muxcore.journal import environments, events, requests, runs
+from muxcore.journal import environments, events, launches, requests, runs
 from muxcore.journal.database import TABLES, Journal
 from muxcore.model import transitions, wire
 from muxcore.model.events import has_new_activity, is_answered
@@ -142,7 +142,15 @@ def _write(journal: Journal, before: Record, after: Record) -> None:
         if isinstance(after, LaunchRecord) and has_new_activity(before, after):
             events.append(journal, f"agent.{after.activity}", after)
         journal.update(before, after)
+        if isinstance(before, LaunchRecord) and before.resumes and not after.resumes:
+            _retire(journal, before.resumes, after.id)
         _count_change(journal, after)
+
+
+def _retire(journal: Journal, launch_id: str, successor: str) -> None:
+    if old := launches.find(journal, launch_id):
+        state = "woken" if old.state == "asleep" else old.state
+        change(journal, old, state=state, restored_as=successor)
 
 
 def _count_change(journal: Journal, record: Record) -> None:

@@ -12,13 +12,13 @@ import time
 from muxcore.errors import NotFound, StorageError
 from muxcore.hints import hint
 from muxcore.journal import Journal, launches, writer
-from muxcore.launches import family
+from muxcore.launches import family, recipes
 from muxcore.launches.folder import SCRIPT, TIME_LIMIT, LaunchFolder
 from muxcore.model.documents import LaunchStatus
 from muxcore.model.launches import Evidence, judge
 from muxcore.model.menus import options_of
 from muxcore.model.records import NO_AGENT, LaunchRecord, StopReason
-from muxcore.model.usage import Total
+from muxcore.model.usage import total_of
 from muxcore.system.deadline import Clock, Deadline
 from muxcore.system.locks import file_lock, is_locked
 from muxcore.system.processes import ProcessId, kernel, rebooted_since
@@ -48,12 +48,20 @@ def reconcile(journal: Journal, launch_id: str, clock: Clock | None = None) -> L
         try:
             # If another observer or an abort got in first, the verdict may be stale: look again.
             if settled == record or _save(journal, record, settled):
+                if not settled.is_live:
+                    recipes.drop_if_useless(folder, settled)
                 if not _is_overdue(folder, settled):
                     return settled
                 ask_to_stop(journal, launch_id, "timeout")
         except StorageError:
             if not journal.files.release_reserve():
                 return settled  # the record is still true, and a later call can save it
+
+
+def current(journal: Journal, launch: LaunchRecord) -> LaunchRecord:
+    """The launch that now stands for this one's agent, reconciled."""
+    found = reconcile(journal, launches.current(journal, launch).id)
+    return launches.current(journal, launch) if found.resumes and not found.is_live else found
 
 
 def ask_to_stop(journal: Journal, launch_id: str, reason: StopReason) -> None:
@@ -70,9 +78,17 @@ def status_of(journal: Journal, record: LaunchRecord) -> LaunchStatus:
     fields["pid"] = ProcessId.parse(record.process).pid if record.process else None
     fields["script"] = f"{journal.root}/launches/{record.id}/{SCRIPT}"
     fields["agent"], fields["host"] = None if record.agent == NO_AGENT else record.agent, None
-    fields["usage"], fields["cost_is_estimate"] = Total.parse(record.usage)
+    fields["usage"], fields["cost_is_estimate"] = total_of(_usages(record))
+    fields["action"] = recipes.advice(journal.root, record)
     fields["options"] = options_of(record)
     return LaunchStatus(**{name: fields[name] for name in LaunchStatus.__annotations__})
+
+
+def _usages(record: LaunchRecord) -> list[str | None]:
+    """What a line has spent is shown once, by its newest launch."""
+    if record.restored_as:
+        return []
+    return [record.usage] if record.resumes else [record.earlier_usage, record.usage]
 
 
 def _may_be_stopped(folder: LaunchFolder, record: LaunchRecord) -> bool:
@@ -139,6 +155,8 @@ def _gather(folder: LaunchFolder, record: LaunchRecord) -> Evidence:
     if notes.process is None and record.process:
         notes = notes._replace(process=record.process)
     notes = notes._replace(started_at=notes.started_at or record.started_at)
+    if notes.hung_up and recipes.is_kept(folder.root, record):
+        notes = notes._replace(cut_off=True)
     if notes.process and claim != "missing":
         claim = "runner"  # whatever has happened to the claim's file since
     command_lives = bool(notes.process and ProcessId.parse(notes.process).find())

@@ -9,7 +9,8 @@ The start and the end
   command         argv, directory and --env; removed once the launch is claimed or revoked
   about           JSON that says what the launch is, for when the journal is damaged
   .started        the claim: the runner's identity, or empty if the launch was revoked
-  events          the runner's notes: session, process, started, failed, exited, interrupted
+  events          the runner's notes: session, process, started, failed, hung-up, exited and
+                  interrupted
   ending          a copy of the last note, which the runner syncs first
   alive           a FIFO that the runner holds open, so that its end wakes those who wait
   survivors       the processes that outlived SIGKILL
@@ -29,6 +30,7 @@ Agents
   conversation    what has been read of the agent's record; see `agents/records.py`
   expected        the last prompt that was typed, by which its record is found; see `agents/ties.py`
   statuses        what the program has reported with OSC 7501; see `agents/statuses.py`
+  recipe          the whole command, and the names of --env, for `restore`; see `recipes.py`
   observed        its time is when the agent was last observed
   prompt-guessed  says that an argument of the user's own command seems to be a prompt
   first-idle      its time is when the agent was first seen idle with its prompt not yet taken
@@ -189,6 +191,8 @@ class LaunchFolder:
                         notes = notes._replace(process=str(ProcessId.parse(f"{identity}/{boot}")))
                     case "started", _, when:
                         notes = notes._replace(started_at=float(when))
+                    case "hung-up", _, _:
+                        notes = notes._replace(hung_up=True)
                     case "failed", _, cause:
                         notes = notes._replace(failure=cause)
                     case "exited" | "interrupted" as kind, _, rest:

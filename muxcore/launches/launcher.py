@@ -21,7 +21,7 @@ from muxcore.errors import (
 )
 from muxcore.hints import hint
 from muxcore.journal import Journal, launches, new_id, requests, writer
-from muxcore.launches import remains
+from muxcore.launches import recipes, remains
 from muxcore.launches.evidence import inspect, reconcile, status_of
 from muxcore.launches.folder import LaunchFolder
 from muxcore.launches.gate import Typist
@@ -29,6 +29,7 @@ from muxcore.launches.panes import handle_of
 from muxcore.model.keys import RequestKey
 from muxcore.model.options import LaunchOptions, check_name, seconds_or_none, spell
 from muxcore.model.records import LaunchRecord
+from muxcore.model.usage import total_of
 from muxcore.plugins import backends
 from muxcore.plugins.faults import PluginThread
 from muxcore.protocol import Pane, RecordsOutput, SplitRequest
@@ -60,6 +61,8 @@ class LaunchSpec(NamedTuple):
     key: RequestKey | None = None
     about: Mapping[str, str] | None = None  # for a step: its run, job, step and kind
     files: Mapping[str, str] = {}  # for each of these variables, the text of a file that it names
+    recipe: recipes.Recipe | None = None  # for a launch that may be restored
+    resumes: LaunchRecord | None = None  # the launch whose agent this one restores
 
     def check(self) -> None:
         if not self.argv or not self.argv[0]:
@@ -131,10 +134,12 @@ def _start(context: Context, spec: LaunchSpec) -> LaunchRecord:
 
 
 def check_name_is_free(journal: Journal, name: str | None) -> None:
-    if name and (namesake := launches.newest_named(journal, name)) and namesake.is_live:
+    namesake = launches.newest_named(journal, name) if name else None
+    if namesake and (namesake.is_live or namesake.state == "asleep"):
         raise Refused(
             f"the name {name!r} belongs to launch {namesake.id}, which is "
-            f"{namesake.state}. Wait for it, abort it, or choose another name."
+            f"{namesake.state}. {'Wait for' if namesake.is_live else 'Send to'} it, abort it, or "
+            "choose another name."
         )
 
 
@@ -173,6 +178,8 @@ class Launcher:
                 for variable, text in spec.files.items():
                     (self._folder / variable).write_text(text)
             self._describe()
+            if spec.recipe:
+                recipes.write(self._folder, spec.recipe)
             if (lock := try_lock(self._folder / "launcher.lock")) is not None:
                 self._held.callback(os.close, lock)
         except BaseException:
@@ -210,6 +217,11 @@ class Launcher:
             parent=self._parent,
             key=spec.key.text if spec.key else None,
         )
+        if old := spec.resumes:
+            spent = total_of([old.earlier_usage, old.usage]).stored()
+            self._record = self._record._replace(
+                origin=old.first_id, resumes=old.id, parent=old.parent, earlier_usage=spent
+            )
         writer.add(self._journal, self._record)
 
     def start(self) -> LaunchRecord:

@@ -89,7 +89,7 @@ def close(context: Context, record: LaunchRecord) -> None:
     with contextlib.suppress(PaneGone):
         backend, pane = locate(context, record)
         folder = LaunchFolder(context.journal.root, record.id)
-        if record.state in ("exited", "aborted") and record.process:
+        if record.state in ("exited", "aborted", "asleep") and record.process:
             logs.await_end(folder / "log")
         if isinstance(backend, Captures):
             with contextlib.suppress(PaneGone):

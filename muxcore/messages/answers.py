@@ -9,6 +9,7 @@ from muxcore.context import Context
 from muxcore.errors import BadInput, Refused, TimedOut
 from muxcore.hints import hint
 from muxcore.journal import writer
+from muxcore.launches.evidence import reconcile
 from muxcore.messages import delivery
 from muxcore.messages.input import Input, input_of
 from muxcore.messages.to_agent import Paste, Prompter, Trail, keystrokes_for, not_ready
@@ -50,11 +51,13 @@ def ask(context: Context, message: MessageRecord) -> Answer:
     return _answer(to, delivery.finish(context, message, arrived), prompter.trail, look)
 
 
-def ask_again(context: Context, message: MessageRecord) -> Answer:
-    """The answer to a message that has been sent already."""
+def ask_again(context: Context, message: MessageRecord, launch_id: str) -> Answer:
+    """The answer to a message that was sent already, to that launch or an earlier of its line."""
+    since = reconcile(context.journal, message.recipient).created_at
+    message = message._replace(recipient=launch_id)
     to = input_of(context, message.recipient)
     look = _agent(to)
-    text, since = keystrokes_for(look, message).paste, to.launch.created_at
+    text = keystrokes_for(look, message).paste
     prompt = Trail(Paste(text, message.transcript, message.mark, since))
     if not message.finished:  # its sender died as it typed, so only the transcript can tell
 
@@ -113,6 +116,7 @@ def _answer(to: Input, message: MessageRecord, prompt: Trail, look: Look) -> Ans
         if is_busy or turn != earlier:
             earlier, settling = turn, deadline.regardless(_SETTLING)
         has_stopped = not is_busy and bool(turn and (turn.sure or settling.over))
+        has_stopped |= launch.stop_reason == "sleep"
         if turn and turn.state != "working" and (has_stopped or len(turns) > 1):
             said, error = (turn.answer or "", None) if turn.state == "done" else (None, turn.answer)
             return replace(answer, answer=said, turn=turn.state, error=error)

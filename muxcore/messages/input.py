@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from muxcore.context import Context
 from muxcore.errors import BackendError, PaneGone, Refused, TimedOut
 from muxcore.hints import hint
-from muxcore.launches import panes
+from muxcore.launches import panes, recipes
 from muxcore.launches.family import process_tree
 from muxcore.launches.folder import LaunchFolder
 from muxcore.model.records import LaunchRecord
@@ -263,8 +263,8 @@ def input_of(context: Context, launch_id: str) -> Input:
     """Waits for the launch to start. Raises `Refused` if it is not running then."""
     launch = Monitor(context, launch_id).until_record(lambda launch: launch.state != "pending")
     if launch.state != "running":
+        advice = recipes.advice(context.journal.root, launch) or f"See {hint('status', launch_id)}"
         raise Refused(
-            f"launch {launch_id} is {launch.state}, so there is nothing to send to. "
-            f"See {hint('status', launch_id)}."
+            f"launch {launch_id} is {launch.state}, so there is nothing to send to. {advice}."
         )
     return Input(context, launch)

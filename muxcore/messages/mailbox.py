@@ -5,7 +5,7 @@ import hashlib
 import itertools
 from collections.abc import Iterator
 
-from muxcore.journal import Journal, messages, new_id, requests, writer
+from muxcore.journal import Journal, launches, messages, new_id, requests, writer
 from muxcore.messages.input import NotListening
 from muxcore.model.keys import RequestKey
 from muxcore.model.records import MessageRecord
@@ -78,13 +78,18 @@ def under_key(
             requests.release(journal, key)
             requests.claim(journal, key, recipient, message_id := new_id())
             return message_id, None
-        if sent.recipient != recipient:
+        if _line(journal, sent.recipient) != _line(journal, recipient):
             raise requests.misused(key, sent.recipient, "recipient")
         # The text is in no fingerprint, as it may be a password. A password's text is erased.
         if sent.text and sent.text != text:
             raise requests.misused(key, sent.recipient, "text")
         requests.find(journal, key)  # which compares the rest
         return sent.id, sent
+
+
+def _line(journal: Journal, recipient: str) -> str:
+    """An agent that has been woken since is still the same recipient."""
+    return launch.first_id if (launch := launches.find(journal, recipient)) else recipient
 
 
 def _sent_by_0_1(journal: Journal, key: RequestKey) -> MessageRecord | None:

@@ -8,7 +8,7 @@ from muxcore.model.records import Kind, MessageKind
 from muxcore.model.transitions import JobState, LaunchState, MessageState, RunState
 from muxcore.model.usage import Usage
 
-WhyKept = Literal["pane_open", "pane_in_use", "backend_failed", "unfinished"]
+WhyKept = Literal["pane_open", "pane_in_use", "backend_failed", "unfinished", "asleep"]
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,8 @@ class LaunchStatus:
     cost_is_estimate: bool = False
     dialog_id: str | None = None
     options: tuple[str, ...] | None = None  # the labels of its dialog's options
+    restored_as: str | None = None  # the launch in which its agent has gone on
+    action: str | None = None  # how to bring a lost agent back
 
 
 @dataclass(frozen=True)
@@ -128,6 +130,23 @@ class Kept:
 class Pruned:
     pruned: tuple[str, ...]
     kept: tuple[Kept, ...]
+
+
+@dataclass(frozen=True)
+class Left:
+    id: str
+    name: str | None
+    reason: str
+
+
+@dataclass(frozen=True)
+class Changed:
+    """The agents that were restored or put to sleep, and those that were not."""
+
+    launches: tuple[LaunchStatus, ...]
+    left: tuple[Left, ...]
+    error: str | None = None  # the reasons that make the request a failure
+    exit_status: int = 0
 
 
 TurnState = Literal["working", "done", "failed", "interrupted"]

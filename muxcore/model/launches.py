@@ -12,6 +12,8 @@ _WHY_STOPPED: dict[str | None, str] = {
     "limit": "it met a usage limit",
     "budget": "its budget was spent",
     "background": "its background commands did not end",
+    "strayed": "it did not go on in its conversation, so it was ended",
+    "unasked": "it went to work with no prompt, so it was ended",
 }
 Claim = Literal["open", "runner", "revoked", "missing"]
 
@@ -25,6 +27,7 @@ class Notes(NamedTuple):
     exit_code: int | None = None
     ended_at: float | None = None
     cut_off: bool = False  # it failed after a hang-up, or a SIGTERM to the runner
+    hung_up: bool = False  # it exited with 0 after one of those
 
 
 class Evidence(NamedTuple):
@@ -55,7 +58,8 @@ def judge(seen: Evidence) -> Verdict:
         return Verdict("pending" if notes.started_at is None else "running")
     if seen.command_lives:
         return Verdict("running")
-    if seen.rebooted:  # the claim is not synced, so its absence proves nothing
+    # The claim is not synced, so after a reboot its absence proves nothing.
+    if seen.rebooted and seen.stop_reason != "sleep":
         return Verdict("lost", "the machine rebooted")
     if seen.claim == "open":
         return Verdict("pending")
@@ -69,4 +73,6 @@ def judge(seen: Evidence) -> Verdict:
 
 
 def _stopped(seen: Evidence) -> Verdict:
+    if seen.stop_reason == "sleep":
+        return Verdict("asleep")
     return Verdict("aborted", _WHY_STOPPED.get(seen.stop_reason))

@@ -15,7 +15,11 @@ NO_AGENT = "none"  # the caller has said that the command is not to be treated a
 # A driver ends an interactive agent once its turn is over, with an answer or without.
 # It also ends an agent that has given up at a usage limit, has spent its budget, or has had only
 # background commands left for too long.
-StopReason = Literal["abort", "timeout", "answered", "unanswered", "limit", "budget", "background"]
+# An observer ends a restored agent that is in another conversation, or goes to work by itself.
+StopReason = Literal[
+    "abort", "timeout", "answered", "unanswered", "limit", "budget", "background",
+    "sleep", "strayed", "unasked",
+]  # fmt: skip
 
 LARGEST_MESSAGE = 128_000  # bytes; a follow-up becomes one argument, and Linux allows 128 KiB
 
@@ -57,10 +61,22 @@ class LaunchRecord(NamedTuple):
     dialog_id: str | None = None
     dialog_state: str | None = None  # a stored `menus.OpenDialog`
     chosen: str | None = None  # the label that `answer` has confirmed, until the dialog has gone
+    origin: str | None = None  # the first launch of its line, if this is a later one
+    resumes: str | None = None  # the launch whose place it takes, until it is in that conversation
+    restored_as: str | None = None  # the launch that has taken its place
+    earlier_usage: str | None = None  # that of its line, before this launch
 
     @property
     def ref(self) -> str:
         return self.id
+
+    @property
+    def first_id(self) -> str:
+        return self.origin or self.id
+
+    @property
+    def label(self) -> str:
+        return f"launch {self.id} ({self.name})" if self.name else f"launch {self.id}"
 
     @property
     def is_live(self) -> bool:

@@ -10,6 +10,10 @@ below and appends an event, such as `launch.exited`, in the same transaction.
 A launch is recorded as `pending` before its pane exists. From then on its state follows the
 evidence that its runner leaves (`launches.judge`), so any process may bring it up to date.
 
+A launch never runs twice. An agent that is restored or woken goes on in a new launch, which has
+the first as its `origin`. The launches of one agent are its line, and any of their ids stands for
+the newest.
+
 A message is `queued` before anything is typed, and turns `unknown` just before its first key. A
 crash therefore leaves it in the truthful state, and it is never sent twice. It goes back to
 `queued` only if it was the argument of a command that never ran.
@@ -21,7 +25,9 @@ driver that has died can write nothing, so the next process to look records the 
 from collections.abc import Mapping
 from typing import Literal
 
-LaunchState = Literal["pending", "running", "failed", "exited", "lost", "aborted"]
+LaunchState = Literal[
+    "pending", "running", "failed", "exited", "lost", "aborted", "asleep", "woken"
+]
 MessageState = Literal["queued", "unknown", "delivered", "withdrawn", "refused"]
 JobState = Literal["not_started", "running", "interrupted", "done", "parked", "aborted"]
 RunState = Literal["running", "interrupted", "done", "parked", "aborted"]
@@ -31,7 +37,8 @@ TRANSITIONS: Mapping[str, Mapping[str | None, set[str]]] = {
     "launch": {
         None: {"pending"},
         "pending": {"running", "failed", "lost", "aborted"},
-        "running": {"exited", "failed", "lost", "aborted"},
+        "running": {"exited", "failed", "lost", "aborted", "asleep"},
+        "asleep": {"woken", "aborted"},
     },
     "message": {
         None: {"queued"},

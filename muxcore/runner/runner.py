@@ -119,8 +119,10 @@ class Runner:
         return True
 
     def finish(self, status: int) -> int:
-        cut_off = status and self.job.was_cut_off(status)
-        ending = f"{'interrupted' if cut_off else 'exited'} {status} {time.time()}"
+        cut_off = self.job.was_cut_off(status)
+        ending = f"{'interrupted' if cut_off and status else 'exited'} {status} {time.time()}"
+        if cut_off and not status:  # a command may have finished, but an agent has been lost
+            ending = f"hung-up\n{ending}"
         attempt(lambda: self.save_ending(ending))
         self.note(ending)
         self.marks.end()

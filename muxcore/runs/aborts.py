@@ -30,7 +30,7 @@ def abort(
         if key:
             with journal.transaction():
                 _is_first(journal, key, thing.ref)
-        _abort_launch(context, thing.id)
+        _abort_line(context, thing)
     elif isinstance(thing, JobRecord):
         _abort_job(journal, thing, key)
         complete_aborts(context, thing.run)
@@ -69,6 +69,19 @@ def complete_aborts(context: Context, run_id: str) -> None:
     # Side by side, so that the launches' grace periods do not add up.
     if refusals := list(filter(None, side_by_side(end, filter(may_live, found)))):
         raise Refused("\n".join(refusals))
+
+
+def _abort_line(context: Context, launch: LaunchRecord) -> None:
+    """A sleeping agent is given up, also if it is falling asleep or waking just now."""
+    journal, left = context.journal, [launch]
+    while left:
+        for each in left:
+            _abort_launch(context, each.id)
+        with journal.transaction():
+            line = launches.line_of(journal, launch)
+            for each in (each for each in line if each.state == "asleep"):
+                writer.change(journal, each, state="aborted", stop_reason="abort")
+        left = [each for each in line if each.is_live and each not in left]
 
 
 def _abort_launch(context: Context, launch_id: str) -> None:

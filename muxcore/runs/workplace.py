@@ -179,6 +179,7 @@ def _launch(
             making.Survey(worktree.repository).commit(base)  # even if its branch has one already
         making.make(context, worktree, Start(base=base), [spec.name] if spec.name else [])
         spec = spec._replace(cwd=os.fspath(worktree.path), env={**worktree.env(), **spec.env})
+        spec = spec._replace(recipe=spec.recipe and spec.recipe._replace(env=worktree.env()))
         if setup:
             _set_up(context, worktree, spec, setup)
         record = launcher.launch(context, spec)

@@ -62,7 +62,7 @@ class Abort(Request[tuple[Report, ...]]):
                 if isinstance(found, LaunchRecord) or not (found.ref in repeats and each.is_live)
             ]
             known = {found.ref for _, found in named}
-            found_now = [c for p in parents if self.tree for c in launches.children(journal, p.id)]
+            found_now = [c for p in parents if self.tree for c in launches.children(journal, p)]
             generation = [child for child in found_now if child.id not in known]
             named += [(child.ref, child) for child in generation]
         if self.close:

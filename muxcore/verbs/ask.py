@@ -9,6 +9,7 @@ from muxcore.model.documents import Answer
 from muxcore.model.keys import key_for
 from muxcore.model.options import Duration, Option, seconds_or_none
 from muxcore.model.records import MessageRecord, checked
+from muxcore.restoring.starts import awake, with_waking
 from muxcore.verbs import refs
 from muxcore.verbs.request import Key, Ref, Request
 
@@ -16,7 +17,7 @@ from muxcore.verbs.request import Key, Ref, Request
 class Ask(Request[Answer]):
     """Send an agent a prompt, and print its answer.
 
-    It returns when that turn has ended, or a dialog holds it up.
+    It returns when that turn has ended, or a dialog holds it up. It wakes a sleeping agent.
     """
 
     verb = "ask"
@@ -38,8 +39,13 @@ class Ask(Request[Answer]):
         launch, text = refs.one_launch(context.journal, self.ref), checked(self.text)
         context = context.within(seconds_or_none(self.timeout, "timeout"))
         key = key_for("message", self.key)
-        with requests.turn(context.journal.root, key, context.deadline):
+
+        def ask_once() -> Answer:
             message_id, sent = under_key(context.journal, key, launch.id, text)
+            to = awake(context, launch).id
             if sent:
-                return ask_again(context, sent)
-            return ask(context, MessageRecord(message_id, launch.id, "steer", text, literal=True))
+                return ask_again(context, sent, to)
+            return ask(context, MessageRecord(message_id, to, "steer", text, literal=True))
+
+        with requests.turn(context.journal.root, key, context.deadline):
+            return with_waking(context, launch, ask_once)

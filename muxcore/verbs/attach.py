@@ -1,5 +1,6 @@
 from muxcore.context import Context
 from muxcore.launches import panes
+from muxcore.restoring.starts import awake
 from muxcore.verbs import refs
 from muxcore.verbs.request import Ref, Request
 
@@ -14,4 +15,4 @@ class Attach(Request[None]):
     ref: Ref
 
     def perform(self, context: Context) -> None:
-        panes.attach(context, refs.one_launch(context.journal, self.ref))
+        panes.attach(context, awake(context, refs.one_launch(context.journal, self.ref)))

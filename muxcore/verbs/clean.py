@@ -1,5 +1,4 @@
 import contextlib
-import json
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY
@@ -11,7 +10,6 @@ from muxcore.errors import BadInput, NotFound
 from muxcore.hints import hint
 from muxcore.journal import Journal, launches, requests, runs
 from muxcore.launches.evidence import reconcile
-from muxcore.model import wire
 from muxcore.model.keys import key_for
 from muxcore.model.records import JobRecord, RunRecord
 from muxcore.model.work import Cleaned, KeptWorktree, RemovedWorktree
@@ -41,16 +39,7 @@ class Clean(Request[Cleaned]):
 
     def perform(self, context: Context) -> Cleaned:
         journal, key = context.journal, key_for("clean", self.key, refs=self.refs)
-        with requests.turn(journal.root, key, context.deadline):
-            if (earlier := requests.find(journal, key)) and earlier.outcome:
-                result: Cleaned = wire.from_plain(Cleaned, json.loads(earlier.outcome))
-                return result
-            result = self._clean(context)
-            if key:
-                with journal.transaction():
-                    requests.claim(journal, key, self.verb)
-                    requests.finish(journal, key, json.dumps(wire.to_plain(result)))
-        return result
+        return requests.once(journal, key, context.deadline, Cleaned, lambda: self._clean(context))
 
     def _clean(self, context: Context) -> Cleaned:
         journal = context.journal
@@ -112,6 +101,10 @@ def _check_unused(own: Journal, worktree: Worktree) -> None:
                 f"job {job.ref} needs it, and is {job.state.replace('_', ' ')}. Let that finish, "
                 f"or give it up: {hint(*there, 'abort', job.ref)}",
             )
+        for launch in launches.asleep(journal):
+            if registry.is_within(launch.cwd, worktree):
+                advice = f"To give that agent up: {hint(*there, 'abort', launch.id)}"
+                raise Stays("in_use", f"{launch.label} is asleep in it. {advice}")
         for launch in launches.live(journal):
             if registry.is_within(launch.cwd, worktree) and reconcile(journal, launch.id).is_live:
                 raise Stays(

@@ -164,7 +164,7 @@ def _exists(caller: Caller, ref: str) -> bool:
 
 def _filter(found: refs.Named) -> dict[str, str]:
     if isinstance(found, LaunchRecord):
-        return {"launch": found.id}
+        return {"launch": found.first_id}
     return (
         {"run": found.id} if isinstance(found, RunRecord) else {"run": found.run, "job": found.name}
     )

@@ -16,6 +16,7 @@ from muxcore.hints import hint
 from muxcore.launches import launcher, panes
 from muxcore.launches.evidence import status_of
 from muxcore.launches.launcher import DEFAULT_TIMEOUT, LaunchSpec, no_outcome
+from muxcore.launches.recipes import Recipe
 from muxcore.messages import first_prompt
 from muxcore.model.documents import LaunchStatus
 from muxcore.model.keys import key_for
@@ -167,6 +168,7 @@ class StartLaunch(Request[LaunchStatus], CommandOptions):
             agent=self.agent,
             prompt_pending=holds_prompt,
             key=key,
+            recipe=None if self.agent == NO_AGENT else self._recipe(),
         )
         record = (start_there or launcher.launch)(context, spec)
         if prompt and not holds_prompt:
@@ -174,6 +176,10 @@ class StartLaunch(Request[LaunchStatus], CommandOptions):
         with contextlib.suppress(MuxcoreError):  # it has started, whatever goes wrong now
             record = observe(context, record.id).launch
         return status_of(context.journal, record)
+
+    def _recipe(self) -> Recipe:
+        given = Recipe(tuple(map(str, self.argv)), self.launch_options(), tuple(self.env or ()))
+        return given._replace(args=self.args, permissions=self.permissions, allow=self.allow)
 
     def _command(
         self, plugins: Plugins, prompt: str | None, cwd: str

@@ -8,6 +8,7 @@ from typing import Annotated, Literal, NamedTuple
 from muxcore import logs
 from muxcore.context import Context
 from muxcore.errors import BadInput, PaneGone
+from muxcore.journal import launches
 from muxcore.launches import panes
 from muxcore.launches.evidence import reconcile
 from muxcore.launches.folder import LaunchFolder
@@ -68,7 +69,10 @@ class ReadLog(Request[LogPage]):
     def perform(self, context: Context) -> LogPage:
         if self.tail is not None and self.tail < 0:
             raise BadInput(f"tail is a number of lines, so it cannot be {self.tail}.")
-        record = refs.one_launch(context.journal, self.ref)
+        # An id means that very launch, also if its agent has gone on in another.
+        by_id = launches.find(context.journal, self.ref)
+        record = by_id or refs.one_launch(context.journal, self.ref)
+        record = reconcile(context.journal, record.id)
         log = LaunchFolder(context.journal.root, record.id) / "log"
         limit, cursor = context.deadline.within(_LONGEST_WAIT), self.cursor
         while True:

@@ -77,7 +77,8 @@ class Prune(Request[Pruned]):
                 pruner.prune_these(named)
             environments.erase_unneeded(journal)
             with journal.transaction():
-                requests.forget(journal, "clean")  # its keys belong to no launch or run
+                for verb in ("clean", "restore", "sleep"):  # their keys belong to no launch or run
+                    requests.forget(journal, verb)
             requests.remove_old_turns(journal.root)
             _remove_unrecorded_folders(journal)
             journal.scrub(rewrite=bool(pruner.forgotten))
@@ -156,10 +157,23 @@ class _Pruner:
         return plans.is_file(run.plan) and (not self._by_name or os.path.exists(run.plan))
 
     def _prune_launches(self, records: list[LaunchRecord], job: JobRecord | None = None) -> None:
-        journal, reasons = self._journal, list(map(self._why_keep, records))
-        self.kept += [Kept(r.id, why) for r, why in zip(records, reasons, strict=True) if why]
-        over = [record for record, why in zip(records, reasons, strict=True) if not why]
+        """The launches of an agent that was restored or woken go together, once it has ended."""
+        journal, lines = self._journal, []
+        for record in {record.first_id: record for record in records}.values():
+            line, now = launches.line_of(journal, record), launches.current(journal, record)
+            if now.state == "asleep":
+                self.kept.append(Kept(now.id, "asleep"))
+            elif all(map(self._is_old_enough, line)):
+                reasons = [Kept(each.id, why) for each in line if (why := self._why_keep(each))]
+                self.kept += reasons[-1:]
+                lines += [] if reasons else [line]
         with journal.transaction():
+            unchanged = (
+                line
+                for line in lines
+                if line and len(launches.line_of(journal, line[0])) == len(line)
+            )
+            over = [record for line in unchanged for record in line]
             if job:
                 _check_has_ended(journal, job)  # it may have been retried meanwhile
                 edits.note_phase_to_retry(journal, job)
@@ -213,7 +227,8 @@ def _check_has_ended(journal: Journal, thing: Prunable) -> None:
     owner = thing if isinstance(thing, RunRecord) else _job(journal, thing)
     owner = owner and journal.reread(owner)
     found = filter(None, map(journal.reread, launches.belonging_to(journal, thing)))
-    unended: Prunable | None = next((record for record in found if record.is_live), None)
+    going_on = (record for record in found if record.is_live or record.state == "asleep")
+    unended: Prunable | None = next(going_on, None)
     if owner and owner.state not in ("done", "aborted"):
         unended = owner
     if unended:

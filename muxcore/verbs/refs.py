@@ -9,7 +9,7 @@ from muxcore.context import Context
 from muxcore.errors import BadInput, NotFound, Refused
 from muxcore.hints import hint
 from muxcore.journal import Journal, launches, runs
-from muxcore.launches.evidence import reconcile
+from muxcore.launches.evidence import current, reconcile
 from muxcore.model import graph
 from muxcore.model.records import JobRecord, LaunchRecord, RunRecord
 from muxcore.verbs.request import Request
@@ -45,7 +45,7 @@ def resolve(journal: Journal, ref: str) -> Named:
     """An id, else the newest launch of that name, else a plan's path; or RUN:JOB[:STEP]."""
     by_id = launches.find(journal, ref) or runs.find_run(journal, ref)
     if found := by_id or launches.newest_named(journal, ref) or find_run(journal, ref):
-        return found
+        return _as_it_stands(journal, found) if isinstance(found, LaunchRecord) else found
     # A path or a step may hold a colon, though a job's name may not.
     parts = ref[:_LONGEST_REF].split(":")
     for cut in reversed(range(1, min(len(parts), _MOST_COLONS))):
@@ -60,6 +60,14 @@ def resolve(journal: Journal, ref: str) -> Named:
     raise NotFound(
         f"no launch, run or job is called {ref!r}.{similar} {hint('status', '--all')} lists them."
     )
+
+
+def _as_it_stands(journal: Journal, launch: LaunchRecord) -> LaunchRecord:
+    """A launch stands for the newest of its line, unless it is one that failed to come back."""
+    if launch.resumes and not launch.is_live:
+        return launch
+    found = launches.current(journal, launch)
+    return current(journal, found) if found.resumes else found
 
 
 def launch_or_job(journal: Journal, ref: str) -> LaunchRecord | JobRecord:

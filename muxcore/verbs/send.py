@@ -10,6 +10,7 @@ from muxcore.model.documents import Message
 from muxcore.model.keys import key_for
 from muxcore.model.options import Duration, Option, seconds_or_none
 from muxcore.model.records import JobRecord, MessageKind, MessageRecord, checked
+from muxcore.restoring.starts import awake, with_waking
 from muxcore.runs.mail import send_to_job
 from muxcore.verbs import refs
 from muxcore.verbs.request import Key, Ref, Request
@@ -66,7 +67,8 @@ class Send(Request[Message]):
         kind: MessageKind = "follow_up" if self.follow_up else "steer"
         text = checked(self.text)
         key = key_for("message", self.key, kind=kind, literal=self.literal, force=self.force)
-        with requests.turn(context.journal.root, key, context.deadline):
+
+        def send_once() -> Message:
             message_id, sent = under_key(context.journal, key, to.ref, text)
             if sent:
                 return Message(sent.id, sent.state, sent.kind, deferred=sent.state == "queued")
@@ -74,4 +76,8 @@ class Send(Request[Message]):
             message = message._replace(literal=self.literal, force=self.force)
             if isinstance(to, JobRecord):
                 return send_to_job(context, to, message)
+            message = message._replace(recipient=awake(context, to).id)
             return Message(message.id, send_to_launch(context, message).state, message.kind)
+
+        with requests.turn(context.journal.root, key, context.deadline):
+            return send_once() if isinstance(to, JobRecord) else with_waking(context, to, send_once)

@@ -105,6 +105,24 @@ def test_an_abort_kills_a_command_that_ignores_sigterm_after_three_seconds(world
     assert 3 <= world.clock.now() - began < 4
 
 
+@reaches("launch", "pending", "running", "asleep", "woken")
+def test_a_question_wakes_a_sleeping_agent(world):
+    launch = world.client.launch(["robot"])
+    launch.ask("one")
+    assert launch.sleep().state == "asleep"
+    assert (launch.ask("two").answer, world.conversations()) == ("Done", [["one", "two"]])
+
+
+@reaches("launch", "pending", "running", "asleep", "aborted")
+def test_an_abort_gives_up_a_sleeping_agent(world):
+    launch = world.client.launch(["robot"])
+    launch.ask("one")
+    launch.sleep()
+    launch.abort()
+    with pytest.raises(muxcore.Refused, match="is aborted"):
+        launch.send("two")
+
+
 # Messages
 
 

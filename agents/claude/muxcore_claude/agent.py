@@ -22,6 +22,7 @@ from muxcore.agent_toolkit import (
 )
 from muxcore.screen import Screen
 from muxcore_claude import dialogs, permissions, screens, transcripts
+from muxcore_claude.resuming import RESUMING
 
 PACKAGE = "@anthropic-ai/claude-code"
 _NO_SESSION = re.compile(
@@ -30,6 +31,7 @@ _NO_SESSION = re.compile(
 )
 _NO_SESSION_FLAGS = {"-h", "--help", "-v", "--version", "--bg", "--background", "--desktop"}
 _SESSION_FLAGS = ("--session-id", "-r", "--resume", "-c", "--continue", "--from-pr", "--teleport")
+_STARTUP = 60.0  # seconds, on a busy machine
 _DRAWING = 5.0  # seconds by which the screen may lag behind the record, on a busy machine
 _EXIT_WORDS = {"exit", "quit", ":q", ":q!", ":wq", ":wq!"}
 _IMAGE_PATH = re.compile(r"\S+\.(png|jpe?g|gif|webp)(?=\s*$| /)", re.I | re.M)
@@ -41,6 +43,7 @@ _DROPPED = re.compile(
 
 
 class Claude:
+    resuming = RESUMING
     read = staticmethod(transcripts.read)
     grant = staticmethod(permissions.grant)
     resumes_in_tool_call = True  # it tells the model that the call was cut off
@@ -82,15 +85,15 @@ class Claude:
         return Keystrokes(text + " " * (not text[-1:].isspace()), erase="\x15")
 
     def transcript(self, process: AgentProcess) -> str | None:
+        match _session(process):
+            case {"sessionId": str(name), "cwd": str(cwd)}:
+                return _transcript(process.env, cwd, name)
         if not process.family:  # it has ended, and its record of itself has gone with it
             resumed = "--fork-session" not in process.argv and option(
                 process.argv, "-r", "--resume"
             )
             named = option(process.argv, "--session-id") or resumed
             return _transcript(process.env, process.cwd, named) if named else None
-        match _session(process):
-            case {"sessionId": str(name), "cwd": str(cwd)}:
-                return _transcript(process.env, cwd, name)
         return None
 
     def candidates(self, process: AgentProcess, since: float) -> Iterable[str]:
@@ -178,13 +181,14 @@ def _home(env: Mapping[str, str]) -> Path:
 
 def _session(process: AgentProcess) -> dict[str, Any]:
     """Claude Code's record of its own state. Its process may be a launcher script's child."""
-    for pid in process.family:
+    for pid in process.family or [process.pid]:
         try:
             path = _home(process.env) / f"sessions/{pid}.json"
             session = json.loads(path.read_bytes())
             session["age"] = abs(time.time() - path.stat().st_mtime)
             # A killed process leaves its record behind, for a later one with the same pid.
-            if session["startedAt"] / 1000 > process.started_at - 2:
+            delay = session["startedAt"] / 1000 - process.started_at
+            if delay > -2 and (process.family or delay < _STARTUP):
                 # Once it has moved its session to the background, it may be showing any session.
                 return {} if session.get("parkedJobId") else dict(session)
         except FileNotFoundError:

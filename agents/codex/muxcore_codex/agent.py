@@ -9,6 +9,7 @@ from muxcore.agent_toolkit import is_program, is_slash_command, unrecognised, wi
 from muxcore.entries import Prompt
 from muxcore.screen import Screen
 from muxcore_codex import dialogs, permissions, rollouts, screens, threads
+from muxcore_codex.resuming import RESUMING
 
 PACKAGE = "@openai/codex"
 _ONE_SHOT = re.compile("e|exec|review")
@@ -27,6 +28,7 @@ _IMAGE_PATH = re.compile(r"\S+\.(png|jpe?g|gif|webp)", re.I)
 
 class Codex:
     resumes_in_tool_call = True
+    resuming = RESUMING
     read = staticmethod(rollouts.read)
     transcript = staticmethod(threads.rollout_of)
     candidates = staticmethod(threads.candidates)

@@ -22,6 +22,7 @@ from muxcore.agent_toolkit import (
 )
 from muxcore.screen import Screen
 from muxcore_gemini import PACKAGE, dialogs, failures, permissions, screens, transcript
+from muxcore_gemini.resuming import RESUMING
 
 _SUBCOMMANDS = {"extension", "extensions", "gemma", "hook", "hooks", "mcp", "models"}
 _SUBCOMMANDS |= {"skill", "skills"}
@@ -41,6 +42,7 @@ class Gemini:
     # It restarts with the same arguments, as when a folder is trusted, and would repeat a prompt.
     starts_without_prompt = True
     resumes_without_prompt = True
+    resuming = RESUMING
     read = staticmethod(transcript.read)
     conversation_id = staticmethod(transcript.session_id)
     last_words = staticmethod(failures.last_words)

@@ -19,6 +19,7 @@ from muxcore.entries import Limit, Prompt
 from muxcore.screen import Screen
 from muxcore_opencode import PACKAGE, database, dialogs, log, permissions, screens, transcript
 from muxcore_opencode.database import Session, Unreadable
+from muxcore_opencode.resuming import RESUMING
 
 _SUBCOMMANDS = {"acp", "agent", "auth", "completion", "db", "debug", "export", "github", "import"}
 _SUBCOMMANDS |= {"mcp", "models", "plug", "plugin", "providers", "serve", "session", "stats"}
@@ -36,6 +37,7 @@ _LABEL = re.compile(r".* \([0-9a-f]{8}\)")
 
 class OpenCode:
     resumes_without_prompt = True
+    resuming = RESUMING
     read = staticmethod(transcript.read)
     grant = staticmethod(permissions.grant)
 

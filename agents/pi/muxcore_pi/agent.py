@@ -26,6 +26,7 @@ from muxcore.agent_toolkit import (
 from muxcore.screen import Screen
 from muxcore_pi import PACKAGES, dialogs, errors, screens, transcript
 from muxcore_pi.files import Files
+from muxcore_pi.resuming import RESUMING
 
 _SUBCOMMANDS = {"auth", "config", "install", "list", "mcp", "remove", "uninstall", "update"}
 _NO_SESSION = ("-h", "--help", "-v", "--version", "--export", "--list-models")
@@ -38,6 +39,7 @@ _TITLE_DELAY = 20.0  # after which a title that is not pi's is taken to be an ex
 
 
 class Pi:
+    resuming = RESUMING
     read = staticmethod(transcript.read)
     conversation_id = staticmethod(transcript.conversation_id)
     last_words = staticmethod(errors.last_words)

@@ -7,7 +7,7 @@ Each prompt takes the next `Reply` from `world.replies`. With none left, the rob
 
 from typing import NamedTuple
 
-from muxcore.agent_protocol import Grant, Observation
+from muxcore.agent_protocol import Grant, Observation, Resuming
 from muxcore.entries import End, Mark, Prompt, Spent, Text
 
 
@@ -76,6 +76,8 @@ def _session(pid, words):
 
 
 class RobotPlugin:
+    resuming = Resuming(["--session={id}"], ["--session"], ["--once", "--quiet"], (), ["--once"])
+
     def __init__(self, world):
         self._transcripts, self._processes = world.transcripts, world.machine.processes
 

@@ -1,0 +1,1 @@
+"""Ending an idle agent's process, and starting an agent again in its conversation."""
