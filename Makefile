@@ -5,7 +5,7 @@ PLUGINS := $(patsubst %/pyproject.toml,%,$(wildcard backends/*/pyproject.toml)) 
 SOURCE := muxcore $(wildcard backends/*/muxcore_* agents/*/muxcore_*) docs/muxcore-screen/muxcore_screen.py \
 	$(wildcard docs/*.py) benchmarks
 
-.PHONY: demo demo-fleet test quick lint bench picture
+.PHONY: demo demo-fleet test test-latest quick lint bench picture
 
 demo: $(VENV)/ready
 	@$(BIN)/python docs/demo.py
@@ -18,6 +18,10 @@ WORKERS ?= $(shell $(PYTHON) -c 'import os; print(min(2 * os.cpu_count(), 16))')
 
 test: $(VENV)/ready
 	$(BIN)/pytest -n $(WORKERS) --dist worksteal $(ARGS)
+
+# The agents' tests on their newest releases, to find a change before users do.
+test-latest:
+	.ci/run latest
 
 # The tiers that need no multiplexer.
 quick: $(VENV)/ready

@@ -1,14 +1,18 @@
-# The five coding agents, at the versions that their plugins were tested with.
+# The coding agents, at the versions that their plugins were tested with.
 # No install script runs, so that no agent starts outside the tests' network namespace.
 
 # pi needs a newer Node than Debian's. Without rg and fd, some agents try to download them.
 from_conda_forge node nodejs=24 ripgrep fd-find
 ln -sf "$tools"/node/bin/{node,rg,fd} "$tools/bin"
 
+# For the test of a user's own manifest.
+from_debian gdb
+
 # An agent's version does not pin what it depends on, so the date does. Move it with the versions.
 from_npm() { # NAME PACKAGE@VERSION PROGRAM, where PROGRAM is a pattern under node_modules
-  install_once "$1" npm install --loglevel=error --ignore-scripts --before 2026-12-27 \
-    --prefix "$tools/$1" "$2"
+  local tools=${latest:-$tools} wanted=(--before 2026-12-27 "$2")
+  [ -z "${latest-}" ] || wanted=("${2%@*}@latest")
+  install_once "$1" npm install --loglevel=error --ignore-scripts --prefix "$tools/$1" "${wanted[@]}"
   ln -sf "$(compgen -G "$tools/$1/node_modules/$3" | head -n 1)" "$tools/bin/$1"
 }
 from_npm claude @anthropic-ai/claude-code@2.1.358 '@anthropic-ai/claude-code-*64/claude'

@@ -1,4 +1,4 @@
-"""The plugin in the tutorial works, as it is printed there."""
+"""The manifest and the plugin in the tutorial work, as they are printed there."""
 
 import os
 import re
@@ -17,20 +17,29 @@ GUIDE = (Path(__file__).parents[3] / "docs/writing-an-agent-plugin.md").read_tex
 
 
 @pytest.fixture
-def project(sandbox):
-    """The tutorial's files, with what `pip install -e .` would add."""
+def files(sandbox):
     for name, body in re.findall(r"```\w+ file=(\S+)\n(.*?)```", GUIDE, re.S):
         sandbox.write(f"bin/{name}", body).chmod(0o755)
+    return sandbox.home / "bin"
+
+
+@pytest.fixture
+def project(sandbox, files):
+    """The tutorial's files, with what `pip install -e .` would add."""
+    tests = files / "test_parrot.py"
+    tests.write_text(tests.read_text().replace('manifest = "parrot.toml"', ""))
     groups = tomllib.loads(sandbox.read("bin/pyproject.toml"))["project"]["entry-points"]
     [(group, entries)] = groups.items()
     [(name, module)] = entries.items()
     sandbox.write("bin/parrot-0.dist-info/METADATA", "Name: muxcore-parrot\nVersion: 0\n")
     sandbox.write("bin/parrot-0.dist-info/entry_points.txt", f"[{group}]\n{name} = {module}\n")
     os.environ["PYTHONPATH"] = str(sandbox.home / "bin")
-    return sandbox.home / "bin"
+    return files
 
 
-def test_it_passes_the_suite(project):
+@pytest.mark.parametrize("form", ["files", "project"], ids=["manifest", "plugin"])
+def test_it_passes_the_suite(request, form):
+    project = request.getfixturevalue(form)
     done = subprocess.run([sys.executable, "-m", "pytest"], cwd=project, capture_output=True)
     assert done.returncode == 0, done.stdout.decode()
 
@@ -40,13 +49,13 @@ def test_the_suite_catches_a_plugin_that_types_at_a_dialog(project):
     careless = 'Observation("idle", box="empty", takes_prompt=True)'
     plugin.write_text(plugin.read_text().replace("toolkit.dialog([row])", careless))
     done = subprocess.run([sys.executable, "-m", "pytest"], cwd=project, capture_output=True)
-    assert b"test_it_takes_no_prompt_at_a_dialog" in done.stdout
+    assert b"it misses the dialog" in done.stdout
 
 
-def test_its_commands_print_the_answer(project):
+def test_its_commands_print_the_answer(files):
     require("tmux")
-    [commands] = re.findall(r"```sh\n(.*?)```", GUIDE, re.S)
-    printed = subprocess.check_output(["sh", "-ec", commands], cwd=project, text=True, timeout=120)
+    commands = "".join(re.findall(r"```sh\n(.*?)```", GUIDE, re.S))
+    printed = subprocess.check_output(["sh", "-ec", commands], cwd=files, text=True, timeout=120)
     assert printed.endswith("\nHello\n")
 
 

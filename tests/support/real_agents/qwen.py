@@ -27,6 +27,7 @@ AFTER_CHECK_BOXES = "Done"
 
 _CONTEXT = 200_000
 _ATTACHED = "--- Content from referenced files ---"
+_SIDE_REQUESTS = ("[SUGGESTION MODE", "You are the component that sum")
 _CALLS = itertools.count()
 _ITS_OWN = ("<system-reminder>", "<task-notification>", "Output token limit hit", "A summary of")
 
@@ -82,7 +83,7 @@ def _tidy(body):
             {"role": "system" if text.lstrip().startswith(_ITS_OWN) else "user", "content": text}
             for text in texts
         ]
-    is_side = chat.text_of(messages[-1]).startswith("[SUGGESTION MODE")
+    is_side = chat.text_of(messages[-1]).startswith(_SIDE_REQUESTS)
     return body | {"messages": messages, "tools": None if is_side else body.get("tools")}
 
 
