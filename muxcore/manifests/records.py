@@ -20,6 +20,7 @@ Table = Mapping[str, Any]
 
 _VARIABLE = re.compile(r"\$\{(\w+)(?::-([^{}]*))?\}")
 _ANY = "\0"  # stands for the parts of a path that are not known
+_NO_FIELDS = {"kind", "each", "stop", "sure"}
 _MILLISECONDS = 1e11  # as seconds, a larger time would be after the year 5000
 
 
@@ -157,7 +158,10 @@ def _text(value: object) -> str:
 
 def _fits(rule: Table, fields: ChainMap[str, Any], patterns: Patterns, key: str) -> bool:
     """The patterns' named groups become fields."""
-    for path, wanted in rule.get("when", {}).items():
+    if "when" not in rule:
+        named = [rule[key].split()[0] for key in rule.keys() - _NO_FIELDS]
+        return not named or any(_field(fields, path) is not None for path in named)
+    for path, wanted in rule["when"].items():
         value = _field(fields, path)
         if isinstance(wanted, bool):
             if wanted == (value is None or value is False):

@@ -10,7 +10,7 @@ from support.mock_model import Run
 from muxcore.testing import wait_until
 
 
-@pytest.mark.sample("claude-tmux", "codex-pty", "pi-tmux")
+@pytest.mark.sample("claude-tmux", "codex-pty", "pi-tmux", "qwen-tmux")
 @pytest.mark.parametrize("backend", ["tmux", "pty"])
 def test_the_activity_follows_the_agent(stage, backend):
     follow(stage, backend)

@@ -29,7 +29,12 @@ def conversation(stage):
 
 
 @pytest.mark.sample(
-    "claude-interactive", "codex-one-shot", "gemini-one-shot", "opencode-one-shot", "pi-interactive"
+    "claude-interactive",
+    "codex-one-shot",
+    "gemini-one-shot",
+    "opencode-one-shot",
+    "pi-interactive",
+    "qwen-one-shot",
 )
 @pytest.mark.parametrize("interactive", [False, True], ids=["one-shot", "interactive"])
 def test_a_crash_in_mid_turn_and_a_failed_verify_continue_one_conversation(stage, interactive):
