@@ -15,8 +15,8 @@ from typing import Literal
 from muxcore.context import Context
 from muxcore.errors import BackendError, PaneGone, TimedOut
 from muxcore.hints import launch_option
-from muxcore.journal import launches
 from muxcore.launches.folder import READY_VARIABLE, LaunchFolder
+from muxcore.launches.pacing import Pacer
 from muxcore.protocol import Backend, Captures, EntersLines, Pane, ReadsScreen, ReportsCommand
 from muxcore.system.deadline import Deadline
 from muxcore.system.locks import file_lock
@@ -129,7 +129,7 @@ class Typist:
         self._backend, self._pane, self._folder = backend, pane, folder
         self._prompt = ShellPrompt(backend, pane, line, self._deadline)
         self._reporter = backend if gate and isinstance(backend, ReportsCommand) else None
-        self._began = self._deadline.clock.now()
+        self._pacer = Pacer(folder, self._deadline.clock)
         self._ready_delay = self._deadline.regardless(ready_delay)
         self._next_look = self._deadline.regardless(1)
         self._gated = self._reporter is not None
@@ -140,10 +140,11 @@ class Typist:
 
     def type_until_claimed(self) -> bool:
         """False if the deadline was over first."""
-        # The first send is made here, as tenacity is slow to import and most launches need no more.
-        if self._send() or self._watch(self._pauses()[0]):
-            return True
-        import tenacity
+        with self._pacer:
+            return self._send() or self._watch(self._pauses()[0]) or self._resend()
+
+    def _resend(self) -> bool:
+        import tenacity  # slow to import, and most launches need only one send
 
         def backoff(state: tenacity.RetryCallState) -> float:
             return tenacity.wait_chain(*map(tenacity.wait_fixed, self._pauses()[1:]))(state)
@@ -233,6 +234,7 @@ class Typist:
         try:
             self._prompt.submit(left)
         finally:
+            self._pacer.hurry()
             # An earlier line's runner may be waiting for the lock, and discards only what has come.
             if self.sends > 1:
                 self._deadline.regardless(_ARRIVAL).pause(_ARRIVAL)
@@ -266,7 +268,7 @@ class Typist:
                     self._next_look = watch.regardless(1)
                     self._look_at_pane()
                 else:
-                    watch.pause(self._poll_interval())
+                    self._pacer.pause(watch.within(self._ready_delay.left or None))
             except BackendError as error:
                 # A call that the deadline left under a second is no sign of a stuck server.
                 if isinstance(error, PaneGone) or not (nearly_over and self._deadline.over):
@@ -280,11 +282,6 @@ class Typist:
             raise PaneGone("the pane was closed")
         if self._context.progress and self._obstacle:
             self._report(f"waiting on: {self._waiting_on(self.screen())}")
-
-    def _poll_interval(self) -> float:
-        """1 ms, and longer after the first ten seconds or when many launches are pending."""
-        waited = self._deadline.clock.now() - self._began
-        return min(0.05, max(launches.count_pending(self._context.journal), 1, waited / 10) / 1000)
 
     def _report(self, text: str) -> None:
         if text != self._last_report:

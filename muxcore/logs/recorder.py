@@ -8,6 +8,8 @@ log.N       a further piece, from byte N of the output; bytes that are in no pie
 log.notes   locked while the recorder lives. Its lines: `recording`; `gap`, for anything missing;
             `size N ROWS COLUMNS`, the pane's from byte N on, or `resumed N ROWS COLUMNS` after
             `fg`; and `end N`, once all N bytes have been seen
+
+Until the command starts, it also tells the launcher of all output, through the FIFO `printed`.
 """
 
 import fcntl
@@ -105,6 +107,8 @@ class Recorder:
         self.is_done = False
 
     def take(self, data: bytes) -> None:
+        if not self._size:
+            self._wake_launcher()
         data, self._held = self._held + data, b""
         while not self.is_done:
             if b"\x1b" not in data:  # much quicker than a search for the mark
@@ -151,6 +155,17 @@ class Recorder:
             for descriptor in (self._notes, self._runner):
                 if descriptor is not None:
                     os.close(descriptor)
+
+    def _wake_launcher(self) -> None:
+        try:
+            # For reading too, so that the write cannot raise SIGPIPE.
+            fifo = os.open(f"{self._folder}/printed", os.O_RDWR | os.O_NONBLOCK)
+            try:
+                os.write(fifo, b".")
+            finally:
+                os.close(fifo)
+        except OSError:
+            return  # it is not waiting, or has been told already
 
     def _keep(self, output: bytes) -> None:
         if self._is_keeping and output:
