@@ -9,9 +9,12 @@ from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 from muxcore.errors import BadInput
 
 _fields_of = functools.cache(get_type_hints)
+_PLAIN = frozenset({str, int, float, bool, NoneType})
 
 
 def to_plain(value: Any) -> Any:
+    if type(value) in _PLAIN:
+        return value
     if dataclasses.is_dataclass(value):
         value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     elif hasattr(value, "_asdict"):

@@ -13,8 +13,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
-import psutil
-
 from muxcore.agent_protocol import AgentProcess
 from muxcore.agent_toolkit import changed_since, first_line, option, time_of
 
@@ -33,6 +31,8 @@ def id_of(rollout: str) -> str | None:
 
 def held_by(process: AgentProcess) -> list[str]:
     """The files that the process has open, if it runs a thread itself."""
+    import psutil  # slow to import, and every plugin is loaded to tell which agent a command is
+
     for pid in process.family[:4]:  # launchers may come before it
         with contextlib.suppress(psutil.Error, OSError):
             member = psutil.Process(pid)

@@ -10,8 +10,6 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 
-import psutil
-
 from muxcore.agent_protocol import AgentProcess
 from muxcore.agent_toolkit import time_of
 from muxcore.entries import Limit
@@ -28,6 +26,8 @@ def open_files(family: Iterable[int]) -> list[tuple[str, int]]:
 
     Those further down the family would be other agents, run as its tools.
     """
+    import psutil  # slow to import, and every plugin is loaded to tell which agent a command is
+
     for pid in family:
         with contextlib.suppress(psutil.Error, OSError):
             files = psutil.Process(pid).open_files()
