@@ -19,6 +19,7 @@ from_npm claude @anthropic-ai/claude-code@2.1.358 '@anthropic-ai/claude-code-*64
 from_npm codex @openai/codex@0.177.3 .bin/codex
 from_npm gemini @google/gemini-cli@0.72.0 .bin/gemini
 from_npm opencode opencode-ai@1.19.5 'opencode-*64/bin/opencode'
+from_npm opencode2 @opencode/cli@2.2.5 '@opencode/cli-*64/bin/opencode'
 from_npm pi @mariozechner/pi-coding-agent@0.73.1 .bin/pi
 from_npm pi-1.10 @earendil-works/pi-coding-agent@1.10.0 .bin/pi
 from_npm qwen @qwen-code/qwen-code@0.24.4 .bin/qwen

@@ -66,7 +66,9 @@ def spec_of(plugins: Plugins, name: str) -> AgentSpec:
 
 
 def is_newer(version: str | None, tested_with: str | None) -> bool:
+    """Than the newest tested release of its own major version, if there is one."""
     found, tested = _versions(version)[:1], _versions(tested_with)
+    tested = [each for each in tested if found and each[0] == found[0][0]] or tested
     return bool(found and tested) and found[0][: len(max(tested))] > max(tested)
 
 

@@ -19,8 +19,9 @@ def half_said():
 
 class Stage:
     def __init__(self, sandbox, model, name):
-        self.sandbox, self.model, self.name = sandbox, model, name
+        self.sandbox, self.model = sandbox, model
         self.program = real_agents.load(name)
+        self.name = getattr(self.program, "AGENT", name)
         self.work = real_agents.workdir(sandbox)
         self.launch = None
 

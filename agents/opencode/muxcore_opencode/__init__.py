@@ -1,9 +1,7 @@
-"""OpenCode."""
+"""OpenCode, versions 1 and 2."""
 
 from muxcore import hookimpl
 from muxcore.agent_protocol import Agent, AgentSpec
-
-PACKAGE = "opencode-ai"
 
 
 @hookimpl
@@ -14,7 +12,7 @@ def muxcore_agent() -> AgentSpec:
         create=_create,
         program="opencode",
         version=_version,
-        tested_with="1.19.5",
+        tested_with="1.19.5, 2.2.5",
     )
 
 
@@ -25,6 +23,6 @@ def _create() -> Agent:
 
 
 def _version() -> str:
-    from muxcore.agent_toolkit import installed_version
+    from muxcore_opencode import versions
 
-    return installed_version("opencode", PACKAGE)
+    return versions.installed()

@@ -1,170 +1,99 @@
-"""The agent protocol, for OpenCode."""
+"""The agent protocol, for OpenCode. Its two versions share little but the screen."""
 
-import contextlib
-import os
-import re
 import time
 from collections.abc import Iterable, Sequence
 
-from muxcore.agent_protocol import AgentProcess, Conversation, Keystrokes, Observation
-from muxcore.agent_toolkit import (
-    INVISIBLE,
-    is_program,
-    is_slash_command,
-    option,
-    unrecognised,
-    without_options,
-)
-from muxcore.entries import Limit, Prompt
+from muxcore.agent_protocol import AgentProcess, Conversation, Grant, Observation, Permissions
+from muxcore.agent_toolkit import is_program, option, unrecognised
+from muxcore.entries import Entry, Mark
 from muxcore.screen import Screen
-from muxcore_opencode import PACKAGE, database, dialogs, log, permissions, screens, transcript
-from muxcore_opencode.database import Session, Unreadable
+from muxcore_opencode import commands, dialogs, screens, versions
 from muxcore_opencode.resuming import RESUMING
+from muxcore_opencode.v1.agent import Version1
+from muxcore_opencode.v2.agent import Version2
+from muxcore_opencode.v2.database import TAG
 
-_SUBCOMMANDS = {"acp", "agent", "auth", "completion", "db", "debug", "export", "github", "import"}
-_SUBCOMMANDS |= {"mcp", "models", "plug", "plugin", "providers", "serve", "session", "stats"}
-_SUBCOMMANDS |= {"uninstall", "upgrade", "web"}
-_QUITS = ("exit", "quit", ":q")
-_ATTACHMENT = re.compile(r".*\.(avif|gif|jpe?g|pdf|png|svg|webp)['\"]?", re.IGNORECASE)
-_ERASE = "\x15\x7f"  # a line, and the break before it
 _LAG = 30.0  # seconds, at most
 _STARTUP = 30.0  # seconds, on a busy machine
-_COUNTDOWN = 10.0  # seconds after an error, by which the screen counts down to the next try
-_PAUSE = 0.1  # it takes a paste in the background
-_PIPE = ("sh", "-c", 'printf %s "$0" | opencode run "$@"')
-_LABEL = re.compile(r".* \([0-9a-f]{8}\)")
+_FIRST, _SECOND = Version1(), Version2()
 
 
 class OpenCode:
-    resumes_without_prompt = True
+    resumes_without_prompt = True  # version 1 ignores --prompt when it is given a session
     resuming = RESUMING
-    read = staticmethod(transcript.read)
-    grant = staticmethod(permissions.grant)
+    keystrokes = staticmethod(commands.keystrokes)
 
     def recognises(self, argv: Sequence[str]) -> bool:
-        return (
-            (is_program(argv, "opencode", PACKAGE) or is_program(argv, "opencode.exe"))
-            and _SUBCOMMANDS.isdisjoint(argv[1:2])
-            and option(argv, "-h", "--help", "-v", "--version") is None
-        )
+        names = ("opencode", "opencode2", "opencode.exe")
+        if not any(is_program(argv, name, "opencode-ai", "@opencode/cli") for name in names):
+            return False
+        if option(argv, "-h", "--help", "-v", "--version") is not None:
+            return False
+        # A subcommand of one version, such as `api` or `web`, is a directory to the other.
+        if (word := commands.operand(argv)) in _FIRST.subcommands ^ _SECOND.subcommands:
+            return word not in (_SECOND if versions.names_second(argv) else _FIRST).subcommands
+        return word not in _FIRST.subcommands
 
     def observe(self, process: AgentProcess, screen: Screen) -> Observation:
-        seen = Observation("working") if _is_one_shot(_argv(process)) else screens.read(screen)
-        seen = dialogs.read(seen, screen)
+        is_one_shot = commands.is_one_shot(commands.argv_of(process))
+        seen = dialogs.read(Observation("working") if is_one_shot else screens.read(screen), screen)
         if not (turn := process.turn) or turn.state != "working":
             seen = seen._replace(limit=None)  # the screen lags behind the database
         elif seen.activity == "working":
-            return seen._replace(limit=_limit(process, seen.limit))
+            if _of_transcript(process.transcript or "") is _SECOND:  # which records its limits
+                return seen._replace(limit=None)
+            return seen._replace(limit=_FIRST.limit(process, seen.limit))
         elif seen.activity != "blocked" and time.time() < (turn.began or 0) + _LAG:
             return Observation("working", box=seen.box)
         return unrecognised(process, _STARTUP) if seen.activity == "unknown" else seen
 
-    def keystrokes(self, text: str, *, literal: bool) -> Keystrokes:
-        is_command = is_slash_command(text.strip()) or text.strip() in _QUITS
-        if literal and (is_command or _ATTACHMENT.fullmatch(text.strip())):
-            text, is_command = f"{INVISIBLE}{text}", False
-        if not is_command and re.search(r"(^/|(^|\s)@)\S*$", text):
-            text += " "  # or Enter would pick a completion
-        return Keystrokes(text, _PAUSE, is_command, _ERASE)
-
     def transcript(self, process: AgentProcess) -> str | None:
-        argv, files = _argv(process), log.open_files(process.family)
-        found = log.last_session(files)
-        if not (found or process.transcript):
-            if _LABEL.fullmatch(title := option(argv, "--title") or ""):
-                return _titled(_sessions(process, process.started_at - _STARTUP), title)
-            if option(argv, "--fork") is None:
-                found = option(argv, "-s", "--session")
-        held = {path for path, _ in files}
-        for path in database.locations(process.env) if found else ():
-            if os.path.realpath(path) in held:
-                with contextlib.suppress(Unreadable):
-                    return str(Session(path, found or "").root())
-        return None
+        return _of_process(process).transcript(process)
 
     def candidates(self, process: AgentProcess, since: float) -> Iterable[str]:
-        return map(str, _sessions(process, since))
+        return _of_process(process).candidates(process, since)
+
+    def read(self, transcript: str, since: str | None) -> Iterable[Entry | Mark]:
+        return _of_transcript(transcript).read(transcript, since)
 
     def conversation_id(self, transcript: str) -> str:
-        return Session.parse(transcript).id
+        return transcript.rpartition("#")[2].removeprefix(TAG)
 
     def start(self, conversation: Conversation, prompt: str | None) -> Sequence[str]:
-        if conversation.interactive:
-            return _interactive(conversation.args, prompt)
-        title = f"--title={' '.join((prompt or '').split())[:50]} {_label(conversation)}"
-        has_title = option(["opencode", *conversation.args], "--title") is not None
-        return _one_shot([*conversation.args, *([] if has_title else [title])], prompt)
+        return _installed(conversation).start(conversation, prompt)
 
     def resume(self, conversation: Conversation, prompt: str) -> Sequence[str]:
-        args = without_options(conversation.args, "-s", "--session", "--command", "--prompt")
-        args = [word for word in args if word not in ("-c", "--continue", "--fork")]
-        args += ["--session", self.conversation_id(conversation.transcript or "")]
-        # Interactively, it ignores --prompt when it is given a session.
-        return _interactive(args, None) if conversation.interactive else _one_shot(args, prompt)
+        session = self.conversation_id(conversation.transcript or "")
+        args = _installed(conversation).resuming_args(conversation, session)
+        if conversation.interactive:
+            return commands.interactive(args, None)
+        return commands.one_shot(args, prompt)
 
     def find_transcript(self, conversation: Conversation, prompt: str, since: float) -> str | None:
-        """OpenCode chooses its own ids, so this goes by the title, or else the first prompt."""
-        argv = ["opencode", *([] if conversation.interactive else ["run"]), *conversation.args]
-        titles = database.sessions(conversation.env, _directory(conversation.cwd, argv), since)
-        if titled := _titled(titles, _label(conversation)):
-            return titled
-        found = [each for each in map(str, titles) if _began_with(each, prompt, since)]
-        return found[0] if len(found) == 1 else None
+        return _installed(conversation).find_transcript(conversation, prompt, since)
+
+    def grant(self, permissions: Permissions, conversation: Conversation) -> Grant:
+        if permissions.level == "all":
+            return Grant(["--auto"])
+        return _installed(conversation).grant(permissions, conversation)
+
+    def warning(self, argv: Sequence[str]) -> str | None:
+        is_shared = option(argv, commands.STANDALONE) is None and versions.names_second(argv)
+        if not is_shared:
+            return None
+        return (
+            "this OpenCode runs its turns in a server that it shares with others, so aborting it"
+            f" leaves its turn running. Start it with {commands.STANDALONE}"
+        )
 
 
-def _argv(process: AgentProcess) -> Sequence[str]:
-    """In a one-shot command that muxcore built, the process is the shell round OpenCode."""
-    is_piped = tuple(process.argv[:3]) == _PIPE
-    return ["opencode", "run", *process.argv[4:]] if is_piped else process.argv
+def _of_transcript(transcript: str) -> Version1 | Version2:
+    return _SECOND if transcript.rpartition("#")[2].startswith(TAG) else _FIRST
 
 
-def _is_one_shot(argv: Sequence[str]) -> bool:
-    return "run" in argv[1:2] and option(argv, "-i", "--interactive") is None
+def _of_process(process: AgentProcess) -> Version1 | Version2:
+    return _SECOND if versions.runs_second(process) else _FIRST
 
 
-def _limit(process: AgentProcess, shown: Limit | None) -> Limit | None:
-    """The log has all of the error's words. Only the screen has the time."""
-    if not (logged := log.limit(process)):
-        return shown
-    if shown:
-        return logged._replace(until=shown.until)
-    is_due_on_screen = time.time() < (logged.time or 0) + _COUNTDOWN
-    return None if is_due_on_screen and not _is_one_shot(_argv(process)) else logged
-
-
-def _directory(cwd: str, argv: Sequence[str]) -> str:
-    """The one that the command names, if it names one."""
-    named = option(argv, "--dir") or "" if _is_one_shot(argv) else "".join(argv[1:2])
-    return path if os.path.isdir(path := os.path.join(cwd, named)) else cwd
-
-
-def _sessions(process: AgentProcess, since: float) -> dict[Session, str]:
-    return database.sessions(process.env, _directory(process.cwd, _argv(process)), since)
-
-
-def _titled(titles: dict[Session, str], ending: str) -> str | None:
-    return next((str(each) for each, title in titles.items() if title.endswith(ending)), None)
-
-
-def _began_with(session: str, prompt: str, since: float) -> bool:
-    first = next(
-        (each for each in transcript.read(session, None) if isinstance(each, Prompt)), None
-    )
-    if not first or (first.time or 0) < since:
-        return False
-    return first.text.replace(INVISIBLE, "").split() == prompt.split()
-
-
-def _label(conversation: Conversation) -> str:
-    return f"({conversation.id[:8]})"
-
-
-def _interactive(args: Sequence[str], prompt: str | None) -> list[str]:
-    if prompt is None:
-        return ["opencode", *args]
-    return ["opencode", *args, f"--prompt={OpenCode().keystrokes(prompt, literal=True).paste}"]
-
-
-def _one_shot(args: Sequence[str], prompt: str | None) -> list[str]:
-    """On standard input, because `run` quotes and escapes a prompt that is an argument."""
-    return [*_PIPE, prompt or "", *args]
+def _installed(conversation: Conversation) -> Version1 | Version2:
+    return _SECOND if versions.is_second(versions.installed(conversation.env)) else _FIRST

@@ -10,7 +10,9 @@ from muxcore.dialog_toolkit import Line, lines_of, with_cancel, with_choices, wi
 from muxcore.screen import Screen
 
 _BAR = re.compile(" *┃")
-_BUTTONS = re.compile(r"Allow once {2,}(Allow always {2,})?Reject|Confirm {2,}Cancel")
+_BUTTONS = re.compile(
+    r"Allow once {2,}((Allow always|Always allow) {2,})?Reject|Confirm {2,}Cancel"
+)
 _MEANINGS: dict[str, Literal["yes", "no"]] = {"Allow once": "yes", "Reject": "no"}
 _OWN_ANSWER = "Type your own answer"
 

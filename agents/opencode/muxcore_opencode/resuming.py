@@ -7,9 +7,9 @@ RESUMING = Resuming(
     dropped=["-s", "--session", "-c", "--continue", "--fork", "--prompt"],
     switches=[
         "-c", "--continue", "--fork", "--print-logs", "--pure", "--mdns", "--auto", "--mini",
-        "--no-replay",
+        "--no-replay", "--replay", "--standalone", "--yolo", "--dangerously-skip-permissions",
     ],
     lists=["--cors"],
-    one_shot=["run", "attach"],
+    one_shot=["run", "attach", "mini"],
     keeps_operands=True,
 )  # fmt: skip

@@ -1,7 +1,6 @@
 """`ask` and `launch --prompt` on real agents."""
 
 import json
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -127,8 +126,6 @@ def test_a_first_prompt_that_waits_keeps_its_place_and_ends_with_its_launch(stag
 @pytest.mark.sample("codex", "pi")
 def test_two_in_one_directory_are_started_with_a_prompt_and_kept_apart(stage):
     stage.configure()
-    if stage.name == "opencode":  # two that make its database at once can both fail
-        subprocess.run(["opencode", "db", "path"], check=True)
     for name in ("one", "two"):
         words = ("--name", name, "--agent", stage.name, "--prompt", f"!touch x for {name}")
         assert cli("launch", *words, cwd=stage.work).returncode == 0

@@ -1,6 +1,7 @@
 """How to drive each real agent against the mock model. Each module here is one, and has:
 
 - `COMMAND`: the argv that starts it interactively. `ARGS` is that without the program.
+- `AGENT`, if it has that: the agent's name in muxcore, where that is not the module's.
 - `configure(sandbox, model, trusted=True)`: points it at the mock, through files in the sandbox's
   home and `os.environ`. The agent is then started in `workdir(sandbox)`.
 - `DIALOGS`: a `Dialog` for each of "trust", "permission", "question" and "menu" that it has.

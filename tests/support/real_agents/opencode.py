@@ -24,17 +24,22 @@ AFTER_CHECK_BOXES = "Next"
 FEATURES = {"subagents", "compaction", "reset time", "read", "edit", "allow"}
 RESET_ON_SCREEN_ONLY = True
 
-_MODEL, _CONTEXT = "gpt-4.1", 200_000
+_MODEL, CONTEXT = "gpt-4.1", 200_000
 _database = {}  # the files of a new one
 
 
 def configure(sandbox, model, trusted=True):
     require("opencode")
-    chat.CLIENT = chat.Client(_call, _is_compaction, _CONTEXT, _is_prompt)
+    chat.CLIENT = chat.Client(_call, _is_compaction, CONTEXT, _is_prompt)
+    write_settings(sandbox, model)
+    _make_database(sandbox.home / ".local/share/opencode")
+
+
+def write_settings(sandbox, model):
     provider = {
         "npm": "@ai-sdk/openai-compatible",
         "options": {"baseURL": f"{model.url}/v1", "apiKey": "made-up"},
-        "models": {_MODEL: {"limit": {"context": _CONTEXT, "output": 32_000}}},
+        "models": {_MODEL: {"limit": {"context": CONTEXT, "output": 32_000}}},
     }
     settings = {
         "autoupdate": False,
@@ -45,7 +50,6 @@ def configure(sandbox, model, trusted=True):
     }
     sandbox.write(".config/opencode/opencode.json", json.dumps(settings))
     os.environ["OPENCODE_DISABLE_MODELS_FETCH"] = "1"
-    _make_database(sandbox.home / ".local/share/opencode")
 
 
 def after_delegating(answer):

@@ -27,8 +27,10 @@ from muxcore.entries import (
     WorkBegan,
     WorkEnded,
 )
-from muxcore_opencode import errors
-from muxcore_opencode.database import Fields, Message, Session, Unreadable
+from muxcore_opencode.database import Fields, Unreadable
+from muxcore_opencode.usage import spent
+from muxcore_opencode.v1 import errors
+from muxcore_opencode.v1.database import Message, Session
 
 Keyed = Iterator[tuple[str, Entry]]  # each entry with the id of the row that it comes from
 
@@ -143,8 +145,8 @@ class _Reader:
             yield message.id, Wake(message.created / 1000)
             for row, part in message.parts.items():
                 yield from ((row, entry) for entry in self._of_part(row, part))
-        if message.created >= self._created and (spent := _spent(message)):  # a fork has copies
-            yield message.id, spent
+        if message.created >= self._created and (used := _spent(message)):  # a fork has copies
+            yield message.id, used
         place.was_killed = is_finished and not completed
         if completed and (end := self._end(message, completed / 1000)):
             yield message.id, end
@@ -225,15 +227,7 @@ def _prompt(message: Message) -> str:
 
 def _spent(message: Message) -> Spent | None:
     fields = message.fields
-    if not (fields.get("finish") and (tokens := fields.get("tokens"))):
+    if not (fields.get("finish") and fields.get("tokens")):
         return None
-    return Spent(
-        input=tokens["input"],
-        output=tokens["output"] + tokens["reasoning"],
-        cache_read=tokens["cache"]["read"],
-        cache_write=tokens["cache"]["write"],
-        cost=fields.get("cost") or None,  # it is 0 if OpenCode knows no price
-        model=f"{fields.get('providerID')}/{fields.get('modelID')}",
-        time=(_completed(message) or message.created) / 1000,
-        id=message.id,
-    )
+    model = f"{fields.get('providerID')}/{fields.get('modelID')}"
+    return spent(fields, model, (_completed(message) or message.created) / 1000, message.id)

@@ -1,0 +1,1 @@
+"""What only version 2 needs."""

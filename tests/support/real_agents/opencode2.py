@@ -1,0 +1,74 @@
+"""OpenCode 2, under the name `opencode`. It takes version 1's settings."""
+
+import os
+import re
+import shutil
+
+from support.dialects import chat
+from support.mock_model import Ask, Background, Call, Delegate, Say, Write
+from support.real_agents import opencode, with_options
+
+from muxcore.testing import require
+
+AGENT = "opencode"
+ARGS = ["--standalone"]
+COMMAND = ["opencode", *ARGS]
+DIALOGS, INTERRUPT = opencode.DIALOGS, opencode.INTERRUPT
+CLEAR, QUIT = opencode.CLEAR, opencode.QUIT
+FEATURES = {*opencode.FEATURES, "background"}
+AFTER_CHECK_BOXES = "Next"
+
+_ITS_OWN = ("<subagent ", "<shell ", "<system-", "Your last response hit", "The previous response")
+_CHECKPOINT = re.compile(r"<conversation-checkpoint>.*?<summary>\n(.*?)\n## Objective", re.DOTALL)
+_SUM_UP = ("You MUST summarize", "Update the existing checkpoint")
+
+
+def configure(sandbox, model, trusted=True):
+    require("opencode2")
+    if not (link := sandbox.home / "bin/opencode").exists():
+        link.symlink_to(os.path.realpath(shutil.which("opencode2")))
+    opencode.write_settings(sandbox, model)
+    chat.CLIENT = chat.Client(_call, _is_compaction, opencode.CONTEXT, _is_prompt, tidy=_tidy)
+
+
+def after_delegating(answer):
+    return [Say("I will wait for its findings."), answer]
+
+
+def ask_several(*questions):
+    asked = [each | {"multiple": at > 0} for at, each in enumerate(with_options(questions))]
+    return Call("question", {"questions": asked})
+
+
+def _is_prompt(text):
+    return not text.startswith(_ITS_OWN)
+
+
+def _is_compaction(body):
+    return chat.text_of(body["messages"][-1]).startswith("[User]: ")
+
+
+def _tidy(body):
+    """A compaction offers tools too, quotes no prompt, and needs a heading in its summary."""
+    messages = []
+    for message in body["messages"]:
+        summary = _CHECKPOINT.match(chat.text_of(message))
+        messages.append({"role": "assistant", "content": summary[1]} if summary else message)
+    if not chat.text_of(messages[-1]).startswith(_SUM_UP):
+        return body | {"messages": messages}
+    said = [chat.text_of(message) for message in messages[:-1] if message["role"] == "user"]
+    last = "".join([*filter(_is_prompt, said)][-1:])
+    quote = {"role": "user", "content": f"[User]: {last}\n## Objective\n[End]"}
+    return body | {"messages": [quote], "tools": None}
+
+
+def _call(reply):
+    match reply:
+        case Write():
+            return "write", {"path": reply.path, "content": reply.content}
+        case Delegate():
+            task = {"description": "A task", "prompt": reply.prompt, "agent": "general"}
+            return "subagent", task | {"background": True}
+        case Ask():
+            return "question", {"questions": with_options([(reply.question, *reply.options)])}
+    return "shell", {"command": reply.command, "background": isinstance(reply, Background)}
