@@ -100,10 +100,10 @@ def _after_text(message: Line, name: str, time: float | None, calls: Line) -> It
             yield ToolCall(str(call.get("name", "")), summary_of(call.get("arguments")), time, own)
     elif reason == "stop":
         yield End("done", text_of(message.get("content")), time)
+    elif reason == "length":  # pi may yet compact the conversation, and try again
+        yield End("failed", "the answer was cut off at the model's limit", time, sure=False)
     else:
-        if reason == "length":  # pi may yet compact the conversation, and try again
-            yield End("failed", "the answer was cut off at the model's limit", time, sure=False)
-        yield Unknown(is_message=True, time=time)  # so a step that is lost here parks
+        yield Unknown(is_message=True, time=time)
 
 
 def _spent(holder: Line, time: float | None, memory: Line) -> Iterator[Entry]:

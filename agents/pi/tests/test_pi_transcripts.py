@@ -44,7 +44,7 @@ TABLE = {
     "back to the start": (session(*[USER, STOP] * 3, {**OTHER, "parentId": None}), "restart"),
     "not a session": ('{"role": "user"}\n', "park"),
     "aborted": (session(USER, message("assistant", stopReason="aborted")), "park"),
-    "length": (session(USER, message("assistant", stopReason="length")), "park"),
+    "length": (session(USER, message("assistant", stopReason="length")), "continue"),
     "other role": (session(USER, message("bashExecution")), "park"),
     "message that is not one": (session({"type": "message", "message": 7}), "park"),
     "cut off": (session(USER, STOP)[:-9], "park"),
