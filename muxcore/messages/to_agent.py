@@ -300,7 +300,12 @@ class Prompter:
             is_entered = self._until(self._press_enter, _PATIENCE)
             if not is_entered or not self._leaves_box(is_recorded):
                 return False
-            is_taken = not is_recorded or self._until(self._is_confirmed, _PATIENCE)
+            # Nothing is left to type, so whoever waits for an answer gets their time limit back.
+            left = max(self._deadline.left, 2 * _REACTION) if self._wants_answer else _PATIENCE
+            is_taken = not is_recorded or self._until(self._is_confirmed, min(left, _PATIENCE))
+            if is_taken and is_recorded and self._is_handed_back():
+                _erase(self._input, self.paste)  # or it would hold up every later message
+                is_taken = self._wants_answer  # the answer says why it was refused
             _remove_note(self._input)
             return is_taken
         except (MuxcoreError, *TYPING_FAULTS):  # it may have ended, as it does after `/quit`
@@ -339,6 +344,15 @@ class Prompter:
         if look.screen and isinstance(look.agent, ConfirmsPrompts):
             return look.agent.took_prompt(look.process, look.screen, self._keys.paste)
         return False
+
+    def _is_handed_back(self) -> bool:
+        """An agent may refuse a prompt, as for a hook, and put its text back in the box."""
+
+        def is_back() -> bool:
+            return self._last.seen.box == "filled" and _is_in_box(self._last, self.paste)
+
+        has_failed = any(turn.state == "failed" for turn in self._turns()[:1])
+        return has_failed and self._until(is_back, _REACTION / 3)
 
     def _has_begun(self) -> bool:
         return self._last.seen.activity not in ("idle", "limited") or any(

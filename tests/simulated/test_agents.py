@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 from support.plans import job, kinds
-from support.simulation.agent import Reply
+from support.simulation.agent import Reply, RobotPlugin
 
 import muxcore
 
@@ -47,6 +47,13 @@ def test_a_message_goes_only_into_an_empty_box(world, robot, reply, draft, cause
     with pytest.raises(muxcore.TimedOut, match=cause):
         robot.send("No!", timeout=5)
     assert ("No!" in world.terminals()[0].typed, world.approvals) == (False, [])
+
+
+def test_ask_keeps_its_time_limit_if_the_prompt_is_never_recorded(world, robot, monkeypatch):
+    monkeypatch.setattr(RobotPlugin, "read", lambda *_: [])
+    began = world.clock.now()
+    assert robot.ask("Go", timeout=10).state == "unknown"
+    assert world.clock.now() - began < 12
 
 
 def test_each_asker_gets_its_own_answer(world, robot):

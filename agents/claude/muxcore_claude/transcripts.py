@@ -13,6 +13,7 @@ from muxcore.entries import (
     Denial,
     End,
     Entry,
+    Forgotten,
     Limit,
     Mark,
     Prompt,
@@ -131,7 +132,9 @@ def _notice(line: Line, memory: Line, time: float | None) -> Iterator[Entry]:
             until = (line["error"].get("rateLimits") or {}).get("resetsAt")
             yield Limit(line["error"].get("formatted", ""), time, until, resumes=until is None)
         case {"promptHookNotice": {"kind": "blocked"}, "content": str(text)}:
-            yield Unqueued(text.partition("\nOriginal prompt: ")[2], time)
+            name = str(line.get("uuid"))
+            yield Prompt(text.partition("\nOriginal prompt: ")[2], time, name, "joins")
+            yield Forgotten(name)  # the model never sees it
             yield End("failed", text, time)
         case {"subtype": "informational", "content": str(text)}:
             if "set to continue automatically" in text:

@@ -1,5 +1,6 @@
 """What only Claude Code has: subscriptions, suggested prompts, and views of its subagents."""
 
+import json
 import os
 import time
 
@@ -101,3 +102,15 @@ def test_a_suggestion_is_no_draft_and_a_message_never_goes_to_a_subagent(stage):
         launch.send("Four", timeout=2)
     found.release()
     assert "Four" not in launch.capture()
+
+
+def test_ask_tells_of_a_hook_that_blocks_its_prompt(stage):
+    hook = {"type": "command", "command": "! grep -q SECRET || { echo no secrets >&2; exit 2; }"}
+    settings = {"hooks": {"UserPromptSubmit": [{"hooks": [hook]}]}}
+    stage.sandbox.write(".claude/settings.json", json.dumps(settings))
+    stage.launch = muxcore.launch(agent="claude", backend="tmux", cwd=stage.work)
+    for _ in range(2):  # as the first prompt, and as a later one
+        blocked = stage.launch.ask("My SECRET\non two lines", timeout=SLOW)
+        assert (blocked.turn, "no secrets" in blocked.error) == ("failed", True)
+        assert stage.launch.ask("Hello", timeout=SLOW).answer == "Echo: Hello"
+    assert stage.launch.send("Another SECRET").state == "unknown"
