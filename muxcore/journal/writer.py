@@ -134,7 +134,7 @@ def _erase_environment_if_unneeded(journal: Journal, record: Record) -> None:
 
 def _write(journal: Journal, before: Record, after: Record) -> None:
     if after != before:
-        if isinstance(after, JobRecord) and after.merged != before.merged:
+        if isinstance(after, JobRecord) and after.merged not in (None, before.merged):
             events.append(journal, "job.merged", after)
         if isinstance(before, LaunchRecord) and is_answered(before, after):
             events.append(journal, "dialog.answered", before)

@@ -56,7 +56,8 @@ class Merger:
         job, repository, merge = current.job, self._worktree.repository, current.job.merge
         if (tip := repository.tip(merge.target)) is None:
             raise BadInput(f"there is no branch {merge.target}")
-        has_landed = bool(merge.candidate and repository.git.is_ancestor(merge.candidate, tip))
+        candidate = merge.candidate if tip != merge.tip else None
+        has_landed = bool(candidate and repository.git.is_ancestor(candidate, tip))
         has_mail = messages.next_waiting(self._journal, job.ref) is not None
         return merges.next_action(
             job, current.definition, tip, has_landed=has_landed, has_mail=has_mail
@@ -92,15 +93,15 @@ class Merger:
             if job.merge.is_bringing:
                 merge.update_submodules()
             head = work = merge.commit_work(tip, message)
-            if repository.git("merge-base", tip, work) not in (tip, work):
+            if (fork := repository.git("merge-base", tip, work)) not in (tip, work):
                 bringing = merges.noted(job, is_bringing=True)._replace(state="running")
                 if not self._save(job, bringing):
                     return
                 job = bringing
-                merge.bring_in(tip)
+                merge.bring_in(tip, fork)
                 merge.update_submodules()
                 head = merge.commit_work(tip, message)
-            candidate = merge.make_candidate(tip, work, head)
+            candidate = None if fork == work else merge.make_candidate(tip, work, head)
         except Fault as fault:
             self._report(job, fault.cause)
             after = merges.after_fault(job, current.definition, fault.cause, fault.advice)
@@ -135,12 +136,13 @@ class Merger:
             self._finish(current, merge.candidate)
 
     def _finish(self, current: CurrentStep, commit: str | None) -> None:
-        job, journal = current.job, self._journal
-        if commit and job.merge.head:
-            try:
+        job, journal, remark = current.job, self._journal, None
+        try:
+            remark = leavings.remark(self._worktree)
+            if commit and job.merge.head:
                 self._merge(job).settle(job.merge.head, commit)
-            except (BadInput, StorageError) as error:  # the work has landed all the same
-                self._report(job, f"could not update its own branch: {error}")
+        except (BadInput, StorageError) as error:  # the work has landed all the same
+            self._report(job, f"could not update its own branch: {error}")
         with journal.transaction(synced=True):
             job = journal.reread(job) or job
             if not job.has_work:  # an abort came too late to stop it
@@ -148,6 +150,8 @@ class Merger:
                 return
             has_mail = messages.next_waiting(journal, job.ref) is not None
             after = merges.finished(job, current.definition, commit, has_mail=has_mail)
+            if remark and after.state == "done":
+                after = after._replace(reason="; ".join(filter(None, (remark, after.reason))))
             writer.replace(journal, job, after)
         if commit:
             self._report(job, f"moved {job.merge.target} to {commit[:10]}")
@@ -195,7 +199,8 @@ def after_step(context: Context, current: CurrentStep) -> JobRecord:
     try:
         if job.merged:  # and has been sent back since
             is_behind = not (after.has_work or changes.is_untouched(worktree))
-            return after._replace(reason="its latest work is not merged") if is_behind else after
+            behind = after._replace(merged=None, reason="its latest work is not merged")
+            return behind if is_behind else after
         if position is None or not changes.is_untouched(worktree):
             return after
     except BadInput as error:
@@ -209,6 +214,8 @@ def before_check(current: CurrentStep) -> JobRecord:
     job, worktree = current.job, current.worktree
     if worktree is None or not (job.merging or current.definition.merge):
         return job
+    if job.phase == "merge":  # the worktree has just been compared with that commit
+        return job._replace(before_check=job.merge.head)
     tree = changes.snapshot(worktree.repository.git.at(worktree.path), skip_faults=True)
     return job._replace(before_check=tree)
 
@@ -223,11 +230,8 @@ def tidy_after_check(context: Context, current: CurrentStep) -> None:
     if _has_agent_at_work(context, worktree, check.created_at):
         return  # the files may be that agent's
     period = Period(check.created_at, check.ended_at or time.time())
-    names, saved = leavings.set_aside(worktree, job.before_check, period)
-    if names:
-        context.report(
-            f"{job.name}: set aside what its check wrote, in {saved[:10]}: {some(names)}"
-        )
+    if leavings.set_aside(worktree, job.before_check, period):
+        context.report(f"{job.name}: {leavings.remark(worktree)}")
 
 
 def _has_agent_at_work(context: Context, worktree: Worktree, since: float) -> bool:

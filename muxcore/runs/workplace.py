@@ -124,6 +124,8 @@ class Workplace:
         start = Start(job.head, definition.base, definition.merge)
         try:
             making.make(context, self.worktree, start, refs)
+            if not job.merging:
+                self.worktree.note(has_checks=any(step.verify for step in definition.steps))
         except TimedOut:
             return
         except StorageError as error:  # the repository's, which must not stop other jobs

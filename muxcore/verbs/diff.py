@@ -13,6 +13,7 @@ from muxcore.hints import hint
 from muxcore.model.options import Option
 from muxcore.model.work import Changes
 from muxcore.verbs.clean import worktrees_named
+from muxcore.verbs.merge import usual_target
 from muxcore.verbs.request import Caller, Ref, Request
 from muxcore.worktrees import changes
 from muxcore.worktrees.changes import Span
@@ -28,6 +29,7 @@ class DiffPage(NamedTuple):
     branch: str
     worktree: str
     changes: Changes  # of the whole diff
+    target: str | None  # the branch that `merge` would choose
 
 
 class Diff(Request[DiffPage]):
@@ -68,7 +70,8 @@ class Diff(Request[DiffPage]):
             data = _whole(data)
             cursor = "".join(f"{old}.{new}," for old, new in spans) + str(start + len(data))
         text, total = data.decode(errors="surrogateescape"), changes.total(worktree, spans)
-        return DiffPage(text, cursor, worktree.branch, os.fspath(worktree.path), total)
+        target = usual_target(context.journal, self.ref)
+        return DiffPage(text, cursor, worktree.branch, os.fspath(worktree.path), total, target)
 
     def _worktree(self, context: Context) -> Worktree:
         found = worktrees_named(context.journal, self.ref)

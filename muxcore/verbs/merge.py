@@ -25,7 +25,7 @@ from muxcore.verbs import refs
 from muxcore.verbs.clean import worktrees_named
 from muxcore.verbs.request import REFS, Key, Request, StrPath
 from muxcore.verbs.status import report_on
-from muxcore.worktrees import merging, registry
+from muxcore.worktrees import changes, merging, registry
 from muxcore.worktrees.notes import Worktree
 
 
@@ -36,6 +36,7 @@ class Work(NamedTuple):
     plan: str
     name: str
     backend: str | None = None
+    is_bare: bool = False  # the job is only there to merge, and has no checks of its own
 
 
 class Merge(Request[tuple[Report, ...]]):
@@ -95,19 +96,39 @@ class Merge(Request[tuple[Report, ...]]):
     def _order(self, journal: Journal, work: Work, check: Argv | None) -> Merging:
         """What was asked for now, or else earlier: by this verb, by the plan, or by the base."""
         worktree, job = work.worktree, _job_of(journal, work)
-        repository, notes = worktree.repository, worktree.notes()
+        repository = worktree.repository
         definition = runs.definition(journal, job) if job else None
-        target, squash = (definition.merge, definition.squash) if definition else (None, False)
+        squash = bool(definition and definition.squash)
         if job and job.merging:
-            target, squash, check = job.merge.target, job.merge.squash, check or job.merge.verify
-        target = target or notes.target or notes.source or repository.checkouts()[0].branch
-        target = target if self.into is None else self.into
+            squash, check = job.merge.squash, check or job.merge.verify
+        target = _target(journal, work) if self.into is None else self.into
         if not (target and is_branch(target)) or target == worktree.branch:
             raise BadInput(f"name another branch for {worktree.branch} to go into, with --into.")
         merging.check_target(repository, target)
+        has_lost_checks = work.is_bare and not check and worktree.notes().has_checks
+        if has_lost_checks and not changes.is_untouched(worktree):
+            raise Refused(
+                f"the job of {worktree.branch} had a `verify`, which is gone with that job, so "
+                "nothing was merged. Give a check with --verify; `--verify true` checks nothing."
+            )
         last_step = len(definition.steps) - 1 if definition else 0
         order = Merging(repository.cwd, target, squash or self.squash, last_step, 0)
         return order._replace(is_asked_for=True, verify=check)
+
+
+def usual_target(journal: Journal, ref: str) -> str | None:
+    """The branch that `merge REF` would choose, for a front end that asks first."""
+    with contextlib.suppress(BadInput, Refused):
+        return next((_target(journal, work) for work in _named(journal, ref)), None)
+    return None
+
+
+def _target(journal: Journal, work: Work) -> str | None:
+    job, notes = _job_of(journal, work), work.worktree.notes()
+    if job and job.merging:
+        return job.merge.target
+    planned = definition.merge if job and (definition := runs.definition(journal, job)) else None
+    return planned or notes.target or notes.source or work.worktree.repository.checkouts()[0].branch
 
 
 def _named(journal: Journal, ref: str) -> Iterator[Work]:
@@ -129,7 +150,7 @@ def _named(journal: Journal, ref: str) -> Iterator[Work]:
         else:
             queue = f"merges-{digest(str(worktree.repository.git_dir))[:6]}"
             backend = thing.backend if isinstance(thing, LaunchRecord) else None
-            yield Work(worktree, queue, worktree.branch, backend)
+            yield Work(worktree, queue, worktree.branch, backend, is_bare=True)
 
 
 def _owner(

@@ -19,7 +19,7 @@ from muxcore.runs import results
 from muxcore.verbs import refs
 from muxcore.verbs.request import Request, StrPath
 from muxcore.verbs.status import report_on
-from muxcore.worktrees import changes
+from muxcore.worktrees import changes, leavings
 
 _LAST_NIGHT = 24 * 3600.0
 
@@ -90,6 +90,8 @@ def _job(context: Context, record: JobRecord, status: JobStatus) -> JobReport:
     if worktree and status.state != "not_started":
         with contextlib.suppress(BadInput):  # one broken worktree must not cost the whole report
             counted = changes.count(worktree)
+            if status.state != "done" and (remark := leavings.remark(worktree)):
+                reason = "; ".join(filter(None, (reason, remark)))  # a done job's reason has it
     path = str(worktree.path) if worktree and worktree.exists else None
     return JobReport(
         *(status.name, status.state, reason, action, *results.said_in(context, record)),

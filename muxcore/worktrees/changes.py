@@ -4,7 +4,6 @@ import contextlib
 import shutil
 import tempfile
 from collections.abc import Sequence
-from pathlib import Path
 from typing import IO
 
 from muxcore.model.work import Changes
@@ -75,7 +74,7 @@ def snapshot(git: Git, *, skip_faults: bool = False) -> str:
 
     `skip_faults` leaves out what git cannot add, such as a file that cannot be read.
     """
-    index = Path(git.directory, git("rev-parse", "--git-path", "index"))
+    index = git.records() / "index"
     with tempfile.TemporaryDirectory() as folder:
         with contextlib.suppress(FileNotFoundError):
             shutil.copy2(index, folder)  # git judges by its time which files to read again

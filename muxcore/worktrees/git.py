@@ -20,6 +20,7 @@ from muxcore.system.processes import server_environment
 _POINT_ELSEWHERE = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
 # Looking takes no lock that could fail a person's own git, and nobody is there to be asked.
 _UNATTENDED = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0"}
+_HOME = ".worktrees"  # the suffix of the directory that holds a repository's worktrees
 _UNDER_WAY = {
     "rebase-merge": "rebase",
     "rebase-apply": "rebase",
@@ -118,7 +119,7 @@ class Git(NamedTuple):
 
     def differences(self, old: str, new: str, *options: str) -> list[Difference]:
         words = ("diff-tree", "-r", "-z", "--ignore-submodules=none", *options, old, new)
-        found, entries = [], iter(self.entries(*words))
+        found, entries = [], iter(self.entries(*words) if old != new else ())
         for entry in entries:
             (_, mode, _, _, status), old_path = entry.split(), next(entries)
             path = next(entries) if status[0] in "CR" else old_path
@@ -127,6 +128,9 @@ class Git(NamedTuple):
 
     def records(self) -> Path:
         """The directory in which git keeps this checkout's own state."""
+        with contextlib.suppress(OSError):  # a worktree's .git names it, which spares a process
+            link = os.fsdecode(Path(self.directory, ".git").read_bytes())
+            return Path(self.directory, link.removeprefix("gitdir: ").rstrip("\r\n"))
         return Path(self("rev-parse", "--absolute-git-dir"))
 
     def under_way(self) -> str | None:
@@ -148,6 +152,7 @@ class Repository:
     """The repository that a directory is in. Raises `BadInput` if there is none."""
 
     def __init__(self, cwd: str) -> None:
+        cwd = _outlasting(cwd)
         self.cwd, self.git = cwd, Git(cwd)
         try:
             git_dir = self.git("rev-parse", "--git-common-dir")
@@ -159,7 +164,7 @@ class Repository:
         main = self.git_dir.parent if self.git_dir.name == ".git" else self.git_dir
         if submodule_of := next((up.parent for up in main.parents if up.name == ".git"), None):
             main = Path(f"{submodule_of}-{main.name}")
-        self.home = Path(f"{main}.worktrees").resolve()  # of the worktrees that muxcore makes
+        self.home = Path(f"{main}{_HOME}").resolve()  # of the worktrees that muxcore makes
 
     @classmethod
     def of_git_dir(cls, git_dir: Path) -> "Repository":
@@ -197,6 +202,12 @@ class Repository:
             self.git = before
             fcntl.flock(lock, fcntl.LOCK_UN)  # a hook may have left a process that shares it
             os.close(lock)
+
+
+def _outlasting(cwd: str) -> str:
+    """A job may have been added from a worktree that `clean` has removed since."""
+    homes = (str(up) for up in Path(cwd).parents if up.name.endswith(_HOME))
+    return cwd if os.path.exists(cwd) else next(homes, cwd).removesuffix(_HOME)
 
 
 def require(oldest: tuple[int, int], feature: str) -> None:

@@ -1,22 +1,24 @@
 """Takes what a check has written out of a worktree, so that it is neither merged nor checked.
 
-A person may have written some of it, so it is first saved as a commit that a reflog keeps.
+A person may have written some of it, so it is first saved as a commit, and `remark` says where.
 """
 
 import contextlib
 import os
+import shlex
 import tempfile
 from pathlib import Path
 
 from muxcore.model.keys import digest
 from muxcore.worktrees import changes
+from muxcore.worktrees.making import some
 from muxcore.worktrees.notes import Period, Worktree
 
 
-def set_aside(worktree: Worktree, before: str, check: Period) -> tuple[list[str], str]:
-    """Undo what was written during `check`. Returns those files, and the commit that has them.
+def set_aside(worktree: Worktree, before: str, check: Period) -> bool:
+    """Undo what was written during `check`, other than ignored files. False if that is nothing.
 
-    `before` is the worktree's tree from before the check. Ignored files are left alone.
+    `before` is the tree or the commit that the worktree held before the check.
     """
     git, top = worktree.repository.git.at(worktree.path), worktree.path
     after = changes.snapshot(git, skip_faults=True)
@@ -26,11 +28,9 @@ def set_aside(worktree: Worktree, before: str, check: Period) -> tuple[list[str]
         if not each.is_submodule and check.covers(_last_changed(top / each.path))
     ]
     if not written:
-        return [], ""
-    subject = f"The worktree of {worktree.branch}, as a check left it"
-    saved = git("commit-tree", "-p", "HEAD", "-m", subject, after)
-    ref = f"refs/muxcore/leavings/{digest(worktree.branch)}"
-    git("update-ref", "--create-reflog", "-m", subject, ref, saved)
+        return False
+    _save(worktree, before, after)
+    worktree.note_more(set_aside=[each.path for each in written])
     with tempfile.TemporaryDirectory() as folder:
         git = git._replace(env={**git.env, "GIT_INDEX_FILE": f"{folder}/index"})
         git("read-tree", "--no-recurse-submodules", before)
@@ -40,7 +40,29 @@ def set_aside(worktree: Worktree, before: str, check: Period) -> tuple[list[str]
         with contextlib.suppress(OSError):
             path.unlink()
             os.removedirs(path.parent)  # only those that are empty now
-    return [each.path for each in written], saved
+    return True
+
+
+def remark(worktree: Worktree) -> str | None:
+    """What has been set aside, and how a person gets it back."""
+    if not (names := worktree.notes().set_aside):
+        return None
+    show = ("git", "-C", str(worktree.repository.git_dir), "log", "-g", "-p", _ref(worktree))
+    return f"set aside {some(names)}, written during a check: see `{shlex.join(show)}`"
+
+
+def _save(worktree: Worktree, before: str, after: str) -> None:
+    """The commit's diff is what was written. Earlier ones are its ancestors, so none expires."""
+    git, ref = worktree.repository.git, _ref(worktree)
+    earlier = ("-p", last) if (last := git.commit(ref)) else ()
+    write, subject = ("commit-tree", "--no-gpg-sign", "-m"), f"a check of {worktree.branch}"
+    parent = git(*write, f"Before {subject}", *earlier, f"{before}^{{tree}}")
+    saved = git(*write, f"Written during {subject}", "-p", parent, after)
+    git("update-ref", "--create-reflog", "-m", "muxcore: set aside", ref, saved)
+
+
+def _ref(worktree: Worktree) -> str:
+    return f"refs/muxcore/leavings/{digest(worktree.branch)}"
 
 
 def _last_changed(path: Path) -> float:

@@ -66,6 +66,12 @@ class Merge:
     def _git(self) -> Git:
         return self._worktree.repository.git.at(self._worktree.path)
 
+    @functools.cached_property
+    def _source(self) -> Path:
+        """The checkout that the worktree's ignored files came from. A bare repository has none."""
+        top = self._worktree.repository.git.run("rev-parse", "--show-toplevel").output
+        return Path(top or os.devnull)
+
     def commit_work(self, tip: str, message: str) -> str:
         """Commit all that the worktree holds on its branch, and return that commit.
 
@@ -90,13 +96,14 @@ class Merge:
         said = (result.errors or result.output).strip()[-4000:] or "(nothing)"
         raise Fault(
             f"was refused by a commit hook: {' '.join(said.split())[-200:]}",
-            f"Put that right. The hook said:\n\n{said}",
+            "Put that right. If it is the commit's message that was refused, commit the work "
+            f"yourself, with a better one. The hook said:\n\n{said}",
         )
 
-    def bring_in(self, tip: str) -> None:
-        """A conflict is left in the files, where `commit_work` finds it."""
+    def bring_in(self, tip: str, fork: str) -> None:
+        """`fork` is where the two have parted. A conflict is left for `commit_work` to find."""
         git = self._git
-        targets.check_has_room(git, git.differences(git("merge-base", "HEAD", tip), tip))
+        targets.check_has_room(git, git.differences(fork, tip))
         git("add", "--all")  # the files are all committed, but the index may differ from them
         result = git.run("merge", "--quiet", *_PLAIN, "-m", self._catching_up(), tip)
         if result.status and not git.commit("MERGE_HEAD"):
@@ -117,7 +124,7 @@ class Merge:
         """
         git = self._git
         tree, before = git("rev-parse", f"{head}^{{tree}}", f"{tip}^{{tree}}").split()
-        if tree == before or git.is_ancestor(work, tip):
+        if tree == before:
             return None
         if self._squash:
             message, parents = self._squashed(tip, work), [tip]
@@ -209,8 +216,7 @@ class Merge:
 
     def _check_private_files(self, tip: str, work: list[Difference]) -> None:
         """Those of `.worktreeinclude` may hold secrets, so not even an earlier commit has one."""
-        outer = self._worktree.repository.git
-        source = Path(outer.run("rev-parse", "--show-toplevel").output or os.devnull)
+        outer, source = self._worktree.repository.git, self._source
         if not (source / contents.INCLUDE).is_file():
             return
         names = {each.path for each in work if each.status in "ACR"}

@@ -46,6 +46,7 @@ class Notes(NamedTuple):
     is_new: bool = False  # muxcore made the branch, with no work on it
     refs: tuple[str, ...] = ()  # of the runs, jobs and launches that have used it
     state_dirs: tuple[str, ...] = ()  # and where they are recorded
+    has_checks: bool = False  # the last job that worked in it had a `verify`
 
     # These start afresh whenever its directory is made.
     port: int | None = None
@@ -56,13 +57,14 @@ class Notes(NamedTuple):
     tree_after_setup: str | None = None
     prepared: tuple[Period, ...] = ()  # when muxcore or `setup` was writing files there
     worked: tuple[Period, ...] = ()  # when a job's commands were
+    set_aside: tuple[str, ...] = ()  # the files that were written during checks, and then undone
     last: str | None = None  # its branch's tip, once `clean` has begun to remove it
     is_cleaned: bool = False
 
     def of_branch(self) -> "Notes":
         """Without those that start afresh."""
         lasting = (self.branch, self.base, self.source, self.target, self.landed, self.squashed)
-        return Notes(*lasting, self.is_new, self.refs, self.state_dirs)
+        return Notes(*lasting, self.is_new, self.refs, self.state_dirs, self.has_checks)
 
 
 class Worktree:

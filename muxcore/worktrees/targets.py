@@ -72,7 +72,18 @@ def _checkout_of(repository: Repository, branch: str) -> Git | None:
     ]
     if len(found) > 1:
         raise Obstacle(f"{branch} is checked out in both {found[0]} and {found[1]}. Switch one")
+    if found and found[0] == repository.git_dir:  # as git lists a submodule's checkout
+        return _main_checkout(repository)
     return repository.git.at(found[0]) if found else None
+
+
+def _main_checkout(repository: Repository) -> Git:
+    """For one whose git directory is elsewhere. Not every such directory knows its checkout."""
+    for git in (repository.git.at(repository.git_dir), repository.git):
+        top = git.run("rev-parse", "--show-toplevel").output
+        if top and git.at(top).records().resolve() == repository.git_dir:
+            return git.at(top)
+    raise Obstacle(f"{repository.git_dir} does not know its checkout. Set git's core.worktree")
 
 
 def _release_stale_locks(repository: Repository, ref: str, new: str, git: Git | None) -> None:

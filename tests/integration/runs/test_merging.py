@@ -13,6 +13,7 @@ from support.stand_in_ssh import use_stand_in_ssh
 
 import muxcore
 from muxcore.testing import wait_until
+from muxcore.verbs.diff import Diff
 
 # It passes at once in its step. In the merge, it waits for the test the first time.
 HELD_IN_MERGE = "log check; [ $(grep -c check ~/log) != 2 ] || hold merging"
@@ -89,9 +90,26 @@ def test_what_a_check_writes_is_neither_merged_nor_seen_by_the_next_check(projec
     steps = [step(n, f"touch {n}", verify=f"{messy} # {n}") for n in "ab"]
     assert project.run(project.job("j", *steps))["j"].state == "done"
     assert project.files() == ["a", "b", "tracked"]
-    [saved] = project.git("for-each-ref", "--format=%(refname)", "refs/muxcore").split()
-    assert "junk/x" in project.files(saved)
     assert len(muxcore.clean().removed) == 1
+    assert "+++ b/junk/x" in set_aside(project.jobs()["j"].reason)
+
+
+def set_aside(reason):
+    """What the command in a job's reason prints."""
+    return subprocess.check_output(reason.split("`")[1], shell=True, text=True)
+
+
+def test_a_person_is_told_where_an_edit_from_during_a_check_has_gone(project, harness):
+    (project.path / "new").write_text("in the way")
+    driver = hold_in_merge(project)
+    (project.worktree("j") / "tracked").write_text("my own edit\n")
+    harness.release("merging")
+    assert driver.wait() == 1
+    [parked] = muxcore.report().jobs
+    assert "set aside tracked" in parked.reason
+    (project.path / "new").unlink()
+    shown = set_aside(project.then("retry", "j").reason)
+    assert "+my own edit" in shown and "b/new" not in shown
 
 
 def test_a_conflict_goes_back_to_its_conversation_while_others_merge(project, harness):
@@ -408,8 +426,46 @@ def test_reviewed_jobs_are_merged_in_the_order_given_and_once(project, harness):
 def test_reviewed_work_that_is_sent_back_waits_for_another_review(project):
     project.run(project.agent_job("j", "touch a", "touch b", job_keys={"merge": None}))
     assert project.merge(project.ref("j"))[0] == 0
-    assert project.then("send", "j", "More").reason == "its latest work is not merged"
+    job = project.then("send", "j", "More")
+    assert (job.merged, job.reason) == (None, "its latest work is not merged")
     assert project.files() == ["a", "tracked"]
+    assert ": 1 done" in project.harness.cli("report").stdout
+    assert project.merge(project.ref("j"))[1][0]["merged"] == project.git("rev-parse", "main")
+    told = [each.type for each in muxcore.events(project.ref("j"), only=["job"])]
+    assert told.count("job.merged") == 2
+
+
+def test_a_pruned_jobs_work_is_not_merged_without_a_check(project, harness):
+    project.run(project.job("j", step("s", "touch new", verify="true"), merge=None))
+    assert harness.cli("prune", harness.path).returncode == 0
+    assert (project.merge(project.ref("j"))[0], project.files()) == (3, ["tracked"])
+    assert project.merge(project.ref("j"), "--verify", "test -e new")[0] == 0
+    assert project.merge(project.ref("j"))[0] == 0  # there is nothing left to check
+
+
+def test_a_job_outlives_the_worktree_that_it_was_added_from(project, harness):
+    harness.launch("true", name="first", worktree="first", cwd=project.path).wait()
+    keys = {"cwd": str(project.worktree("first")), "merge": None}
+    project.run(project.job("j", "touch new", **keys))
+    assert [each.branch for each in muxcore.clean().removed] == ["first"]
+    assert muxcore.Client().call(Diff(project.ref("j"))).target == "first"
+    assert project.merge(project.ref("j"), "--into", "main")[0] == 0
+    assert project.files() == ["new", "tracked"]
+
+
+@pytest.mark.parametrize("knows_its_checkout", [True, False])  # a submodule's does
+def test_a_checkout_whose_git_directory_is_elsewhere_is_protected(project, knows_its_checkout):
+    project.git("init", "-q", "--separate-git-dir", str(project.path.with_name("records")))
+    if knows_its_checkout:
+        project.git("config", "core.worktree", str(project.path))
+    commit(project.path, "Ignore", **{".gitignore": "mine\n"})
+    (project.path / "mine").write_text("the person's")
+    job = project.run(project.job("j", "echo new > mine; git add -f mine"))["j"]
+    assert (project.path / "mine").read_text() == "the person's"
+    assert "in the way: mine" in job.reason
+    (project.path / "mine").unlink()
+    assert project.then("retry", "j").state == "done"
+    assert (project.path / "mine").read_text() == "new\n"
 
 
 def test_a_launchs_worktree_is_merged_where_it_started(project, harness):
