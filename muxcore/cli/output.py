@@ -9,12 +9,13 @@ import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Self, TextIO
 
 from muxcore.errors import LaunchFailed, MuxcoreError, NoMatch, NoOutcome
 from muxcore.model import wire
 from muxcore.model.documents import LaunchStatus, Report
+from muxcore.model.events import Event
 from muxcore.threads import in_thread
 
 _COLOURS = {
@@ -40,6 +41,14 @@ def has_colours() -> bool:
 
 def print_json(document: object, **extra: object) -> None:
     print(json.dumps(wire.to_plain(document) | extra))
+
+
+def print_events(events: Iterable[Event]) -> None:
+    """As `print_json` would print each, but a page at a time, which is several times as quick."""
+    rest = map(vars, events)
+    while page := list(itertools.islice(rest, 1000)):
+        # That text is only ever between two events, since a quote in a string is escaped.
+        print(json.dumps(page, check_circular=False)[1:-1].replace('}, {"seq"', '}\n{"seq"'))
 
 
 def note(text: str) -> None:

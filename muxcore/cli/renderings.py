@@ -356,6 +356,9 @@ def events(cli: Invocation, request: verbs.events.ReadEvents) -> int:
     if hook is not None and not hook.strip():
         raise BadInput("--exec needs a command, as in --exec ./tell-me.")
     found = _events_asked_for(cli, request)
+    if cli.args.json and not (hook or cli.args.follow):
+        output.print_events(found)
+        return 0
     for event in _read_ahead(found) if hook and cli.args.follow else found:
         cli.show(event, None if hook else tables.event_line(event))
         sys.stdout.flush()

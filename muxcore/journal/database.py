@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import itertools
 import os
 import re
 import sqlite3
@@ -105,6 +106,8 @@ class Journal:
             if not connection.in_transaction:
                 self.files.check_in_place()
             rows = connection.execute(sql, [_stored(value) for value in values]).fetchall()
+        if bytes not in map(type, itertools.chain.from_iterable(rows)):
+            return rows
         return [tuple(os.fsdecode(v) if isinstance(v, bytes) else v for v in row) for row in rows]
 
     def select(self, kind: type[Row], clause: str, *values: object) -> list[Row]:

@@ -1,9 +1,11 @@
 """The history: one numbered event for each change of state."""
 
+import functools
+import itertools
 import json
 import time
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from muxcore.journal.database import NEWEST_EVENT, Journal
 from muxcore.model.events import Event, Subject, particulars
@@ -45,9 +47,25 @@ def after(
         WHERE seq > ?{conditions} ORDER BY seq LIMIT ?"""
     rows = journal.query(sql, seq, *about.values(), *types, most)
     try:
-        return [Event(*row[:-1], **json.loads(row[-1])) for row in rows]
+        return list(itertools.starmap(_event, rows))
     except (ValueError, TypeError) as error:
         raise journal.corrupt("one of its events cannot be read") from error
+
+
+def _event(
+    seq: int, at: float, kind: str, ref: str, launch: str, run: str, job: str, facts: str
+) -> Event:
+    """Filled in at one stroke, as a frozen class's constructor is slow for a million events."""
+    event = object.__new__(Event)
+    vars(event).update(
+        _fields(facts), seq=seq, time=at, type=kind, ref=ref, launch=launch, run=run, job=job
+    )
+    return event
+
+
+@functools.lru_cache(256)  # most events have no facts, or only an exit status
+def _fields(facts: str) -> dict[str, Any]:
+    return vars(Event(0, 0, "", "", None, None, None, **json.loads(facts)))
 
 
 def forget(journal: Journal, column: str, value: str) -> None:

@@ -98,11 +98,6 @@ def live_and_recent(journal: Journal, most: int) -> list[LaunchRecord]:
     return _select(journal, clause, most)
 
 
-def count_pending(journal: Journal) -> int:
-    sql = f"SELECT count(*) FROM launches WHERE {_IS_LIVE} AND started_at IS NULL"
-    return int(journal.query(sql)[0][0])
-
-
 def of_run(journal: Journal, run_id: str, **attempt: str) -> list[LaunchRecord]:
     """`attempt` narrows them down by fields of their attempts, such as the job."""
     conditions = "".join(f" AND {column} = ?" for column in attempt)

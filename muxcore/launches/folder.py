@@ -16,6 +16,7 @@ The start and the end
   survivors       the processes that outlived SIGKILL
 Output
   log, log.N, log.notes    what the command printed; see `logs/`
+  printed         a FIFO through which the recorder wakes the launcher; see `pacing.py`
   screen          the pane's text, saved before muxcore closes the pane
 Steps of a run
   time-limit      the seconds that a step may run

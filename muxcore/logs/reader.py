@@ -1,17 +1,23 @@
-"""Reads a log a page at a time. All that a reader needs to go on is in its cursor."""
+"""Reads a log a page at a time. All that a reader needs to go on is in its cursor.
+
+The playback of a terminal is imported late, since a launch and `status` read no log.
+"""
+
+from __future__ import annotations
 
 import codecs
 import dataclasses
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from muxcore.errors import BadInput, TimedOut
 from muxcore.logs.files import Size, Stored, await_end
 from muxcore.system.deadline import Deadline
-from muxcore.terminal.playback import PlainText
-from muxcore.terminal.sheet import Sheet
+
+if TYPE_CHECKING:
+    from muxcore.terminal.playback import PlainText
 
 _STRIDE = 256 << 10  # bytes, in the search for the last lines
 _SPARE_LINES = 200  # before the last ones, since the first that are read may be parts of a redraw
@@ -26,7 +32,10 @@ class Reader:
     sizes_passed: int = 0  # how many of the pane's recorded sizes have been applied
 
     @classmethod
-    def at(cls, offset: int, stored: Stored, raw: bool) -> "Reader":
+    def at(cls, offset: int, stored: Stored, raw: bool) -> Reader:
+        from muxcore.terminal.playback import PlainText
+        from muxcore.terminal.sheet import Sheet
+
         offset = max(offset, 0)
         if raw:
             return cls(offset, None)
@@ -38,7 +47,9 @@ class Reader:
         return cls(offset, PlainText(sheet), sizes_passed=len(passed))
 
     @classmethod
-    def resume(cls, cursor: str, raw: bool) -> "Reader":
+    def resume(cls, cursor: str, raw: bool) -> Reader:
+        from muxcore.terminal.playback import PlainText
+
         try:
             fields = json.loads(cursor)
             plain = fields.pop("plain")
@@ -51,7 +62,7 @@ class Reader:
             ) from None
 
     @classmethod
-    def before_last(cls, count: int, stored: Stored, raw: bool, deadline: Deadline) -> "Reader":
+    def before_last(cls, count: int, stored: Stored, raw: bool, deadline: Deadline) -> Reader:
         """Go back further and further, until there are enough lines and some to spare."""
         span = _STRIDE
         while True:
