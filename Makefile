@@ -37,11 +37,12 @@ lint: $(VENV)/ready
 # The programs from .ci/run come first, because the machine's own Node may be too old for an agent.
 bench:
 	$(PYTHON) -m venv .tools/bench
-	.tools/bench/bin/pip install --quiet '.[testing,temporal]' ./backends/zellij ./backends/wezterm tmuxp
+	.tools/bench/bin/pip install --quiet '.[testing,temporal,web]' ./backends/zellij ./backends/wezterm playwright tmuxp
 	PATH="$(CURDIR)/.tools/bin:$$PATH" PYTHONPATH=tests .tools/bench/bin/python benchmarks/compare.py $(ARGS)
 
 picture: $(VENV)/ready
 	$(BIN)/python docs/picture.py > docs/watch.svg
+	PATH="$(CURDIR)/.tools/bin:$$PATH" PYTHONPATH=tests $(BIN)/python docs/web_picture.py docs/web.png
 
 $(VENV)/ready: pyproject.toml $(PLUGINS:%=%/pyproject.toml)
 	$(PYTHON) -m venv $(VENV)

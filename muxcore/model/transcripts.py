@@ -1,5 +1,6 @@
 """A conversation as people read it: its prompts, tool calls, denials and answers."""
 
+import re
 from collections.abc import Iterator
 from typing import Any, Self
 
@@ -109,3 +110,9 @@ def as_lines(entry: TranscriptEntry) -> list[str]:
         more = f" (+{len(lines) - 1} lines)" if len(lines) > 1 else ""
         return [brief(lines[0], 100) + more]
     return lines
+
+
+def compact(screen: str) -> str:
+    """Shorten the rules and padding with which an agent fills its own, larger, pane."""
+    screen = re.sub(r"([ \u2500-\u259f])\1{20,}", lambda found: found[1] * 20, screen)
+    return re.sub(r"\n( *\n)+", "\n\n", screen)

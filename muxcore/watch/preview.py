@@ -1,7 +1,6 @@
 """Follows the selected row's conversation, what it prints, or the dialog that it is at."""
 
 import contextlib
-import re
 import threading
 import time
 from collections.abc import Callable
@@ -11,7 +10,7 @@ from muxcore.errors import MuxcoreError
 from muxcore.feed import explained
 from muxcore.hints import hint
 from muxcore.model.documents import LaunchStatus
-from muxcore.model.transcripts import as_lines
+from muxcore.model.transcripts import as_lines, compact
 from muxcore.verbs.capture import Capture
 from muxcore.verbs.diff import Diff
 from muxcore.verbs.logs import ReadLog, pages
@@ -82,7 +81,7 @@ def _conversation(client: Client, row: Row, stop: threading.Event) -> str:
 
 def _read(client: Client, launch: str, is_agent: bool, stop: threading.Event) -> str:
     if is_agent:  # it redraws its screen, which therefore says more than its log does
-        output = _compact(client.call(Capture(launch), cancel=stop))
+        output = compact(client.call(Capture(launch), cancel=stop))
     else:
         output = ""
         for page in pages(client, ReadLog(launch, tail=_LINES), stop):
@@ -92,9 +91,3 @@ def _read(client: Client, launch: str, is_agent: bool, stop: threading.Event) ->
 
 def _end_of(output: str) -> str:
     return "\n".join(line.rstrip() for line in output.rstrip()[-_CHARACTERS:].split("\n")[-_LINES:])
-
-
-def _compact(screen: str) -> str:
-    """Shorten the rules and padding with which an agent fills its own, larger, pane."""
-    screen = re.sub(r"([ \u2500-\u259f])\1{20,}", lambda found: found[1] * 20, screen)
-    return re.sub(r"\n( *\n)+", "\n\n", screen)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from muxcore.client import Client
 from muxcore.errors import TimedOut
+from muxcore.model.transcripts import compact
 from muxcore.model.work import Changes
 from muxcore.verbs.capture import Capture
 from muxcore.verbs.diff import Diff
@@ -71,7 +72,7 @@ def log_from(launch: str, offset: int, client: Client, cancel: threading.Event) 
 
 
 def screen(launch: str, client: Client, cancel: threading.Event) -> Passage:
-    lines = client.call(Capture(launch), cancel=cancel).rstrip().split("\n")[-_LINES:]
+    lines = compact(client.call(Capture(launch), cancel=cancel)).rstrip().split("\n")[-_LINES:]
     return Passage([Piece("output", f"{line.rstrip()}\n") for line in lines])
 
 
