@@ -96,7 +96,10 @@ class Feed:
             self._known.pop(ref, None)
             with contextlib.suppress(NotFound):  # it has been pruned meanwhile
                 self._known[ref] = self._client.call(Status(ref), cancel=self._stop).status
-        self._show("up")
+        if any(self._known[ref].id != ref for ref in changed & self._known.keys()):
+            self._list()  # an agent has come back, and only a listing shows its earlier launch
+        else:
+            self._show("up")
 
     def _show(self, state: str, error: str = "") -> None:
         statuses = tuple(self._known.values())

@@ -21,6 +21,7 @@ from muxcore.threads import in_thread
 from muxcore.verbs.abort import Abort
 from muxcore.verbs.answer import AnswerDialog
 from muxcore.verbs.merge import Merge
+from muxcore.verbs.restore import Restore
 from muxcore.verbs.resume import Resume
 from muxcore.verbs.retry import Retry
 from muxcore.verbs.send import Send
@@ -143,6 +144,11 @@ def _resume(order: Order, title: str, client: Client, cancel: threading.Event) -
     return ActionResult("done", f"Resumed: {title}")
 
 
+def _restore(order: Order, title: str, client: Client, cancel: threading.Event) -> ActionResult:
+    client.call(Restore((order.ref,), key=order.request_key), cancel=cancel)
+    return ActionResult("done", f"Restored: {title}")
+
+
 def _abort(order: Order, title: str, client: Client, cancel: threading.Event) -> ActionResult:
     [report] = client.call(Abort((order.ref,), key=order.request_key), cancel=cancel)
     return outcomes.of_abort(report, title)
@@ -155,5 +161,6 @@ _VERBS: dict[str, tuple[str, _Work]] = {
     "merge": ("merging", _merge),
     "retry": ("retrying", _retry),
     "resume": ("resuming", _resume),
+    "restore": ("restoring", _restore),
     "abort": ("aborting", _abort),
 }

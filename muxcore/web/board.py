@@ -51,7 +51,7 @@ class Host:
                 await self._board.until(lambda: self.snapshot.last >= page.last, _PATIENCE)
 
     def known(self, ref: str) -> Item | None:
-        """A job stands for each of its launches."""
+        """A job stands for each of its launches, and so does an agent that has come back."""
         found = (each for each in with_jobs(self.items) if ref == each.ref or ref in each.launches)
         return next(found, None)
 

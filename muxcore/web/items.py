@@ -92,7 +92,13 @@ def items_of(snapshot: Snapshot) -> list[Item]:
     newest = {run.plan: run.id for run in runs}
     found = [_run(run, snapshot.host, launches, newest[run.plan] == run.id) for run in runs]
     steps = {launch for run in found for job in run.jobs for launch in job.launches}
-    found += [_launch(each, snapshot.host) for each in launches.values() if each.id not in steps]
+    earlier: dict[str, tuple[str, ...]] = {}  # of an agent that was restored or woken
+    for each in launches.values():
+        line = (*earlier.get(each.id, ()), each.id)
+        if each.restored_as in launches:
+            earlier[each.restored_as or ""] = line
+        elif each.id not in steps:
+            found.append(_launch(each, snapshot.host, line))
     return found[::-1]
 
 
@@ -171,7 +177,7 @@ def _job(
     )
 
 
-def _launch(status: LaunchStatus, host: str | None) -> Item:
+def _launch(status: LaunchStatus, host: str | None, line: Sequence[str]) -> Item:
     state = f"exited {status.exit_code}" if status.state == "exited" else status.state
     is_live, until = state in ("pending", "running", "asleep"), status.limited_until
     return Item(
@@ -182,9 +188,9 @@ def _launch(status: LaunchStatus, host: str | None) -> Item:
         usage=spell_usage(status.usage, status.cost_is_estimate),
         is_live=is_live,
         needs_person=status.activity == "blocked",
-        offers=_those(send=is_live, merge=True, abort=is_live),
+        offers=_those(send=is_live, merge=True, abort=is_live, restore=bool(status.action)),
         reason=f"limited until {spell_time(until, time.time())}" if until else status.error,
-        launches=(status.id,),
+        launches=line,
         agent=_agent(status),
         activity=status.activity,
         dialog=status.dialog,
