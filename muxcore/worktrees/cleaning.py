@@ -13,6 +13,7 @@ from pathlib import Path
 
 from muxcore.context import Context
 from muxcore.errors import BadInput, TimedOut
+from muxcore.hints import hint
 from muxcore.model.work import KeptWorktree, RemovedWorktree, WhyStays
 from muxcore.worktrees import contents, landing, making
 from muxcore.worktrees.git import Checkout, Git, Repository
@@ -68,7 +69,7 @@ def _remove(context: Context, worktree: Worktree) -> list[str]:
     own = _own_checkout(worktree, checkouts)
     is_there = own is not None and path.exists()
     if is_there:
-        _check_committed(git.at(path))
+        _check_committed(git.at(path), f"Merge them with {hint('merge', str(path))}")
     holders = [_holder(worktree, each) for each in dict.fromkeys([tip, own and own.head]) if each]
     ignored = _check_files(worktree, git.at(path)) if is_there else []
     if ignored:
@@ -106,14 +107,14 @@ def _own_checkout(worktree: Worktree, checkouts: list[Checkout]) -> Checkout | N
     return own
 
 
-def _check_committed(git: Git) -> None:
+def _check_committed(git: Git, to_keep: str = "Commit and merge them") -> None:
     status = _command("git", "-C", git.directory, "status")
     if git.under_way():
         raise Stays("uncommitted", f"a merge or a rebase is under way in it. See {status}")
     words = ("--porcelain", "-z", "--no-renames", "--untracked-files=normal")
     changed = [entry[3:] for entry in git.entries("status", *words, "--ignore-submodules=none")]
     if changed := changed or list(_hidden_edits(git)):
-        advice = f"Commit and merge them, or discard them. See {status}"
+        advice = f"{to_keep}, or discard them. See {status}"
         raise Stays("uncommitted", f"it has uncommitted files: {some(changed)}. {advice}", changed)
 
 
@@ -143,8 +144,9 @@ def _holder(worktree: Worktree, commit: str) -> str | None:
     delete = _command(*where, "branch", "-D", worktree.branch)
     raise Stays(
         "unmerged",
-        f"it has {lacking} commit(s) whose work is not in {name}. Merge them. To give them up, "
-        f"and its ignored files too: {discard}, then {delete}",
+        f"it has {lacking} commit(s) whose work is not in {name}. Merge them with "
+        f"{hint('merge', str(worktree.path))}. To give them up, and its ignored files too: "
+        f"{discard}, then {delete}",
     )
 
 

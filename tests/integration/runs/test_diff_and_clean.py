@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import shutil
 import signal
 from pathlib import Path
@@ -11,6 +12,7 @@ import pytest
 from support.harness import FULL, MUXCORE, PATIENCE, ending, finish
 from support.mcp_client import connect
 from support.plans import commit, git, held, job, repository, step
+from support.project import IDENTITY
 from support.stand_in_ssh import use_stand_in_ssh
 
 import muxcore
@@ -211,3 +213,12 @@ def test_a_branch_whose_directory_was_deleted_still_needs_proof(harness, repo):
     commit(tree(repo, "a"), "Work", work="work")
     shutil.rmtree(f"{repo}.worktrees")
     assert (reasons(muxcore.clean()), branches(repo)) == ({"a": "unmerged"}, ["fix/a", "main"])
+
+
+@pytest.mark.parametrize("work", ["touch new", "touch new; git add .; git commit -qm New"])
+def test_clean_gives_the_command_that_merges_what_it_keeps(harness, repo, work):
+    harness.sandbox.write(".gitconfig", IDENTITY)
+    run_jobs(harness, "a", command=work)
+    [kept] = muxcore.clean().kept
+    assert harness.cli(*shlex.split(kept.detail.split("`")[1])[1:]).returncode == 0
+    assert ((repo / "new").exists(), len(muxcore.clean().removed)) == (True, 1)
