@@ -110,6 +110,7 @@ class Keystrokes(NamedTuple):
     pause: float = 0.0  # seconds that the agent needs between a paste and Enter
     is_command: bool = False  # the agent acts on it itself, and the model does not get it
     erase: str = ""  # typed until the box is empty, if the agent leaves the text there
+    cuts: Sequence[int] = ()  # where to split a text that is too long for one paste, `pause` apart
 
 
 class Conversation(NamedTuple):

@@ -9,6 +9,7 @@ draft, and erase it. Whoever reads or writes the note holds the launch's message
 """
 
 import contextlib
+import itertools
 import json
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -57,6 +58,7 @@ class Paste(NamedTuple):
     erase: str = ""  # the keys that empty the agent's box
     is_command: bool = False
     stage: Literal["pasting", "entering", "erasing"] = "pasting"
+    cuts: Sequence[int] = ()
 
 
 class Trail:
@@ -157,6 +159,8 @@ def _look(to: Input) -> Look | None:
 
 def _is_in_box(look: Look, paste: Paste) -> bool:
     """Does the box hold only the paste? If a person has added to it, it is their draft."""
+    if (screen := look.screen) and paste.cuts and paste.stage != "erasing":
+        return any(carets.ends_with(screen, paste.text[:end]) for end in (*paste.cuts, None))
     is_shown = carets.ends_with_part_of if paste.stage == "erasing" else carets.holds_only
     return bool(look.screen and is_shown(look.screen, paste.text))
 
@@ -274,20 +278,25 @@ class Prompter:
         transcript, mark = look.transcript, look.reading.track.mark
         self.paste = Paste(
             keys.paste, transcript, mark, time.time(), self._message.id, keys.erase, keys.is_command
-        )
+        )._replace(cuts=keys.cuts)
         self.trail = Trail(self.paste)
         with storage_errors():
             _write_note(self._input, self.paste)
 
     def _send_whole(self, device: int) -> None:
-        """Send one paste, as an agent makes a block of each. What is not read is discarded."""
-        is_read = False
-        try:
-            self._input.send(self._keys.paste, paste=True)
-            is_read = self._input.is_read(device, self._deadline.regardless(_PATIENCE))
-        finally:
+        """An agent makes a block of each paste, so the text is cut only where its plugin asks."""
+        for start, end in itertools.pairwise([0, *self._keys.cuts, None]):
+            if start:
+                self._input.sleep(self._keys.pause)
+            is_read = False
+            try:
+                self._input.send(self._keys.paste[start:end], paste=True)
+                is_read = self._input.is_read(device, self._deadline.regardless(_PATIENCE))
+            finally:
+                if not is_read:
+                    self._input.discard(device)
             if not is_read:
-                self._input.discard(device)
+                return
 
     def _submit(self) -> bool:
         is_recorded = isinstance(self._last.agent, KeepsTranscript) and not self._keys.is_command
