@@ -17,6 +17,7 @@ from_npm() { # NAME PACKAGE@VERSION PROGRAM, where PROGRAM is a pattern under no
 }
 from_npm claude @anthropic-ai/claude-code@2.1.358 '@anthropic-ai/claude-code-*64/claude'
 from_npm codex @openai/codex@0.177.3 .bin/codex
+from_npm copilot @github/copilot@1.0.102 .bin/copilot
 from_npm gemini @google/gemini-cli@0.72.0 .bin/gemini
 from_npm opencode opencode-ai@1.19.5 'opencode-*64/bin/opencode'
 from_npm opencode2 @opencode/cli@2.2.5 '@opencode/cli-*64/bin/opencode'

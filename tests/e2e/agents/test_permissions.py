@@ -17,7 +17,7 @@ def plan(stage, *replies, job_keys=None, **keys):
     return Harness(stage.sandbox).plan(only, backend="tmux")
 
 
-@pytest.mark.sample("claude", "codex", "gemini", "opencode", "qwen")
+@pytest.mark.sample("claude", "codex", "copilot", "gemini", "opencode", "qwen")
 def test_edit_lets_an_agent_change_its_worktree_and_run_its_check_and_no_more(stage):
     stage.need("edit")
     repo = repository(stage.work)

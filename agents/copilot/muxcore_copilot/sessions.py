@@ -1,0 +1,85 @@
+"""Finds the record of a process. Each session has a directory, named by its id.
+
+A process holds a file open in the directory of each session that it runs. After `/new` it runs
+several, and only its log says which of them is on the screen.
+"""
+
+import contextlib
+import os
+import re
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+import psutil
+
+from muxcore.agent_protocol import AgentProcess
+from muxcore.agent_toolkit import changed_since, first_line, option
+
+_RECORD = "events.jsonl"
+_HOLD = re.compile(r"(.*)/inuse\.\d+\.hold")
+_LOG = re.compile(r".*/process-\d+-\d+\.log")
+_SHOWN = re.compile(rb"(?m)^\S+ \[INFO\] Registering foreground session: (\S+)")
+_END_OF_LOG = 1 << 20  # bytes
+_QUIET = 5.0  # seconds by which the screen may lag behind the record, on a busy machine
+
+
+def home(env: Mapping[str, str]) -> Path:
+    return Path(env.get("COPILOT_HOME") or Path(env.get("HOME") or Path.home(), ".copilot"))
+
+
+def record_of(process: AgentProcess) -> str | None:
+    """None until the session has had its first prompt."""
+    if not process.family:
+        return named_by(process.argv, process.env)
+    held, files = _held(process)
+    if len(held) > 1:
+        shown = [name for log in filter(_LOG.fullmatch, files) for name in _shown_in(log)]
+        held = [record for record in held if Path(record).parent.name in shown[-1:]]
+    return next(filter(os.path.exists, held), None)
+
+
+def named_by(argv: Sequence[str], env: Mapping[str, str]) -> str | None:
+    name = option(argv, "--session-id", "-r", "--resume") or ""
+    record = _sessions(env) / name / _RECORD
+    return str(record) if re.fullmatch(r"[\w-]{1,99}", name) and os.path.exists(record) else None
+
+
+def candidates(process: AgentProcess, since: float) -> Iterable[str]:
+    if process.family:
+        return changed_since(_held(process)[0], since)
+    cwd = os.path.realpath(os.path.join(process.cwd, option(process.argv, "-C") or ""))
+    changed = changed_since(_sessions(process.env).glob(f"*/{_RECORD}"), since)
+    return [record for record in changed if _directory_of(record) == cwd]
+
+
+def is_quiet(record: str | None) -> bool:
+    return not any(changed_since([record or ""], time.time() - _QUIET))
+
+
+def _sessions(env: Mapping[str, str]) -> Path:
+    return home(env).resolve() / "session-state"
+
+
+def _held(process: AgentProcess) -> tuple[list[str], list[str]]:
+    """The records of its sessions, and all the files that it has open."""
+    for pid in process.family[:4]:  # launchers may come before it
+        with contextlib.suppress(psutil.Error, OSError):
+            files = [file.path for file in psutil.Process(pid).open_files()]
+            if held := {f"{found[1]}/{_RECORD}" for found in map(_HOLD.fullmatch, files) if found}:
+                return sorted(held), files
+    return [], []
+
+
+def _shown_in(log: str) -> list[str]:
+    with contextlib.suppress(OSError), open(log, "rb") as file:
+        file.seek(max(0, os.path.getsize(log) - _END_OF_LOG))
+        return [os.fsdecode(name) for name in _SHOWN.findall(file.read())]
+    return []
+
+
+def _directory_of(record: str) -> str | None:
+    match first_line(record):
+        case {"data": {"context": {"cwd": str(cwd)}}}:
+            return cwd
+    return None
