@@ -1,4 +1,4 @@
-"""Reads the options of OpenCode's dialogs. Only its background sets the selected option off."""
+"""Reads the options of OpenCode's dialogs. Only its style sets the selected option off."""
 
 import itertools
 import re
@@ -14,6 +14,7 @@ _BUTTONS = re.compile(
     r"Allow once {2,}((Allow always|Always allow) {2,})?Reject|Confirm {2,}Cancel"
 )
 _MEANINGS: dict[str, Literal["yes", "no"]] = {"Allow once": "yes", "Reject": "no"}
+_OF_QUESTION = re.compile("esc (dismiss|close)")
 _OWN_ANSWER = "Type your own answer"
 
 
@@ -24,10 +25,10 @@ def read(seen: Observation, screen: Screen) -> Observation:
         return seen
     lines = lines_of(seen, screen)
     for at, line in reversed(list(enumerate(lines))):
-        if "esc dismiss" not in lines[-1].text and (row := _BUTTONS.match(line.text)):
+        if not _OF_QUESTION.search(lines[-1].text) and (row := _BUTTONS.match(line.text)):
             menu = Menu(_buttons(line, row[0], screen), back="Left", forward="Right")
-            return with_menu(seen, lines, at, at + 1, menu)
-    listed = with_choices(seen, screen, marker=lambda line: _is_lit(line, 0, screen))
+            return _permission(with_menu(seen, lines, at, at + 1, menu))
+    listed = with_choices(seen, screen, marker=lambda line: _is_selected(line, screen))
     if listed.menu and listed.menu.choices:
         return listed._replace(menu=_question(listed.menu, lines, screen))
     if re.search(r"enter submit +esc dismiss", lines[-1].text):  # the review of several answers
@@ -51,23 +52,42 @@ def _buttons(line: Line, row: str, screen: Screen) -> list[Choice]:
     ]
 
 
+def _permission(seen: Observation) -> Observation:
+    """While "Always allow" is selected, version 2 shows what that would allow, not the request."""
+    menu = seen.menu
+    if menu and any(each.selected and each.label == "Always allow" for each in menu.choices):
+        menu = menu._replace(question=menu.question.partition("\n")[0], is_cut=True)
+    return seen._replace(menu=menu)
+
+
 def _question(menu: Menu, lines: list[Line], screen: Screen) -> Menu:
-    """Enter opens a field below the last choice. After check boxes, Tab leads on."""
-    choices, typed = list(menu.choices), None
-    if (last := choices[-1]).label.startswith(_OWN_ANSWER):
+    """Enter opens a field: below the last choice in version 1, and in its place in version 2.
+
+    After check boxes, Tab leads on.
+    """
+    choices, typed, last = list(menu.choices), None, menu.choices[-1]
+    starts = (at for at, line in enumerate(lines) if line.text.startswith(f"{last.number}."))
+    if (at := max(starts, default=None)) is None:
+        return menu
+    own = list(itertools.takewhile(lambda line: line.text, lines[at:]))
+    has_cursor = screen.cursor_visible and 0 <= screen.cursor[0] - own[0].row < len(own)
+    is_labelled = last.label.startswith(_OWN_ANSWER)
+    if last.selected and has_cursor:
+        typed = own[1].text if is_labelled and own[1:] else last.label
+        typed = "" if typed == _OWN_ANSWER else typed
+    if is_labelled or typed is not None:
         choices[-1] = last._replace(label=_OWN_ANSWER, text="needed")
-        at = max(at for at, line in enumerate(lines) if line.text.startswith(f"{last.number}. "))
-        field = next(iter(lines[at + 1 :]), None)
-        if last.selected and field and field.text and _has_cursor(field, lines[at + 1 :], screen):
-            typed = "" if field.text == _OWN_ANSWER else field.text
     if last.ticked is not None:
         choices.append(Choice("Next", shortcut="Tab"))
     return menu._replace(choices=choices, typed=typed, edit="Enter")
 
 
-def _has_cursor(field: Line, below: list[Line], screen: Screen) -> bool:
-    height = next((count for count, line in enumerate(below) if not line.text), len(below))
-    return screen.cursor_visible and 0 <= screen.cursor[0] - field.row < height
+def _is_selected(line: Line, screen: Screen) -> bool:
+    """Version 2 gives the selected choice's number the colour of the dialog's bar."""
+    if not line.cells:
+        return False
+    bar = screen.cells[line.row][screen.rows[line.row].find("┃")]
+    return _is_lit(line, 0, screen) or (bool(bar.colour) and line.cells[0].colour == bar.colour)
 
 
 def _is_lit(line: Line, index: int, screen: Screen) -> bool:

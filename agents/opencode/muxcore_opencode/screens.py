@@ -19,7 +19,7 @@ _BUSY = re.compile(r"^ *[■⬝]|\[⋯\]|\besc (again to )?interrupt|#\d+\]")
 _FOOTER = re.compile(rf"{_BUSY.pattern}|\bcommands\b|exit shell mode")
 _RETRY = re.compile(r"retrying (?:in (.*?) )?attempt #")
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
-_REQUEST = re.compile(r"△ |\besc dismiss\b|\benter confirm\b")
+_REQUEST = re.compile(r"△ |\besc (dismiss|close)\b|\benter confirm\b")
 _MENU_TITLE = re.compile(r"(\S+(?: \S+)*) {3,}esc(?:/enter)?(?= {2}|$)")
 _MARGIN = 3  # from the bar to the text
 _NARROWEST = 70  # of a box that has the sidebar beside it

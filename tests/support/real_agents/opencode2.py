@@ -5,7 +5,7 @@ import re
 import shutil
 
 from support.dialects import chat
-from support.mock_model import Ask, Background, Call, Delegate, Say, Write
+from support.mock_model import Ask, Background, Call, Delegate, Write
 from support.real_agents import opencode, with_options
 
 from muxcore.testing import require
@@ -19,7 +19,8 @@ FEATURES = {*opencode.FEATURES, "background"}
 AFTER_CHECK_BOXES = "Next"
 
 _ITS_OWN = ("<subagent ", "<shell ", "<system-", "Your last response hit", "The previous response")
-_CHECKPOINT = re.compile(r"<conversation-checkpoint>.*?<summary>\n(.*?)\n## Objective", re.DOTALL)
+_CHECKPOINT = re.compile(r"<conversation-checkpoint>.*?<summary>\n(.*?: )(.*?)\n## ", re.DOTALL)
+_QUOTED = re.compile(r"^\[User\]: (.*?)\n+\[[A-Z]", re.DOTALL | re.MULTILINE)
 _SUM_UP = ("You MUST summarize", "Update the existing checkpoint")
 
 
@@ -32,7 +33,7 @@ def configure(sandbox, model, trusted=True):
 
 
 def after_delegating(answer):
-    return [Say("I will wait for its findings."), answer]
+    return [answer]
 
 
 def ask_several(*questions):
@@ -52,8 +53,10 @@ def _tidy(body):
     """A compaction offers tools too, quotes no prompt, and needs a heading in its summary."""
     messages = []
     for message in body["messages"]:
-        summary = _CHECKPOINT.match(chat.text_of(message))
-        messages.append({"role": "assistant", "content": summary[1]} if summary else message)
+        if checkpoint := _CHECKPOINT.match(text := chat.text_of(message)):
+            last = [checkpoint[2], *_QUOTED.findall(text)][-1]
+            message = {"role": "assistant", "content": checkpoint[1] + last}
+        messages.append(message)
     if not chat.text_of(messages[-1]).startswith(_SUM_UP):
         return body | {"messages": messages}
     said = [chat.text_of(message) for message in messages[:-1] if message["role"] == "user"]
@@ -67,8 +70,7 @@ def _call(reply):
         case Write():
             return "write", {"path": reply.path, "content": reply.content}
         case Delegate():
-            task = {"description": "A task", "prompt": reply.prompt, "agent": "general"}
-            return "subagent", task | {"background": True}
+            return "subagent", {"description": "A task", "prompt": reply.prompt, "agent": "general"}
         case Ask():
             return "question", {"questions": with_options([(reply.question, *reply.options)])}
     return "shell", {"command": reply.command, "background": isinstance(reply, Background)}
