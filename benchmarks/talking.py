@@ -15,11 +15,11 @@ from typing import Any
 import psutil
 from stage import ROUNDS, compared, cpu_percents, milliseconds, run, stage
 from support import agent_stage, real_agents
-from support.mock_model import Run
 from support.offline import offline_model
 
 import muxcore
 from muxcore.testing import Sandbox
+from muxcore.testing.mock_model import Run
 
 AGENT_ROUNDS = 5
 AGENTS = [name for name in real_agents.NAMES if shutil.which(name)]

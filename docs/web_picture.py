@@ -11,13 +11,13 @@ from pathlib import Path
 from typing import Any
 
 from support.agent_stage import Stage
-from support.mock_model import Run, Say, Write
 from support.offline import offline_model
 from support.plans import commit, repository, toml
 from support.web import DESKTOP, PHONE, Server, chromium
 
 import muxcore
 from muxcore.testing import Sandbox
+from muxcore.testing.mock_model import Run, Say, Write
 
 CART = '''\
 from decimal import Decimal

@@ -4,7 +4,8 @@ import shlex
 
 import pytest
 from support import real_agents
-from support.mock_model import Run, Say
+
+from muxcore.testing.mock_model import Run, Say
 
 
 @pytest.mark.parametrize("name", ["claude", "codex"])

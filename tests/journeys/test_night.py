@@ -6,9 +6,9 @@ import re
 import pytest
 from support.examples import steady
 from support.installs import ROOT
-from support.mock_model import Run, Say, Write
 
 from muxcore.testing import require, wait_until
+from muxcore.testing.mock_model import Run, Say, Write
 
 README = (ROOT / "README.md").read_text()
 MANUAL = (ROOT / "docs/plans.md").read_text()

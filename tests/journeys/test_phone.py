@@ -7,10 +7,10 @@ import pytest
 from playwright.sync_api import expect
 from support import real_agents
 from support.installs import outside
-from support.mock_model import Run, Say
 from support.web import PHONE, Server, chromium
 
 from muxcore.testing import require
+from muxcore.testing.mock_model import Run, Say
 
 
 @pytest.fixture(scope="session")

@@ -7,10 +7,10 @@ import pytest
 from support.examples import run_examples
 from support.installs import ROOT, Installation, outside
 from support.journey import User
-from support.mock_model import Run, echo
 from support.no_agents import hide_real_agents
 
 from muxcore.testing import require, wait_until
+from muxcore.testing.mock_model import Run, echo
 
 README = ROOT / "README.md"
 BLOCKS = re.findall(r"```(\w*)\n(.*?)```", README.read_text(), re.DOTALL)

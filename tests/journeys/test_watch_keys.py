@@ -6,7 +6,8 @@ import re
 import pytest
 from support import plugins
 from support.installs import ROOT
-from support.mock_model import Run
+
+from muxcore.testing.mock_model import Run
 
 TRIED = set()
 # A stand-in for a third party's backend, which takes its streams for real files.

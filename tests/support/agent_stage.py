@@ -6,10 +6,10 @@ import subprocess
 import pytest
 from support import real_agents
 from support.harness import cli
-from support.mock_model import Ask, Run, Say
 
 import muxcore
 from muxcore.testing import require, wait_until
+from muxcore.testing.mock_model import Ask, Run, Say
 
 
 def half_said():

@@ -10,9 +10,9 @@ import struct
 import sys
 
 import pytest
-from support.mock_model import Model
 
 from muxcore.testing import unavailable
+from muxcore.testing.mock_model import Model
 
 _CLONE_NEWNET = 0x40000000
 _SIOCSIFFLAGS, _IFF_UP = 0x8914, 1

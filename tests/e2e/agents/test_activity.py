@@ -5,9 +5,9 @@ import subprocess
 
 import psutil
 import pytest
-from support.mock_model import Run
 
 from muxcore.testing import wait_until
+from muxcore.testing.mock_model import Run
 
 
 @pytest.mark.sample("claude-tmux", "codex-pty", "pi-tmux", "qwen-tmux")

@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from support.agent_stage import half_said
 from support.harness import await_end, cli, stored
-from support.mock_model import Fail, Run, Say
 
 import muxcore
 from muxcore.testing import wait_until
+from muxcore.testing.mock_model import Fail, Run, Say
 
 MARKDOWN = "\n".join(
     f"## Part {n}\n\n- **bold** `code`\tand é 漢字  \n| a{n} | b |\n"

@@ -2,10 +2,10 @@
 
 from support.agent_stage import Stage
 from support.harness import Harness
-from support.mock_model import Say
 from support.plans import history, job
 
 import muxcore
+from muxcore.testing.mock_model import Say
 
 
 def test_an_agent_that_is_ended_after_its_turn_has_succeeded(sandbox, model):

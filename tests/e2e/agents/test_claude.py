@@ -7,11 +7,11 @@ import time
 import pytest
 from support.agent_stage import Stage, counts
 from support.harness import Harness
-from support.mock_model import Background, Delegate, Refuse, Run, Say, Write
 from support.plans import job, kinds
 
 import muxcore
 from muxcore.testing import wait_until
+from muxcore.testing.mock_model import Background, Delegate, Refuse, Run, Say, Write
 
 SLOW = 240
 MODES = pytest.mark.parametrize("interactive", [False, True], ids=["one-shot", "interactive"])

@@ -2,10 +2,10 @@
 
 import pytest
 from support.harness import cli
-from support.mock_model import Run, Say
 
 import muxcore
 from muxcore.testing import wait_until
+from muxcore.testing.mock_model import Run, Say
 
 codex = pytest.mark.parametrize("stage", ["codex"], indirect=True)
 claude = pytest.mark.parametrize("stage", ["claude"], indirect=True)

@@ -5,11 +5,11 @@ import sys
 import pytest
 from support.agent_stage import Stage
 from support.harness import Harness
-from support.mock_model import Call, Run, Say, Write
 from support.plans import job, kinds, repository
 
 import muxcore
 from muxcore.testing import wait_until
+from muxcore.testing.mock_model import Call, Run, Say, Write
 
 SLOW = 120
 

@@ -6,11 +6,11 @@ import pytest
 from support import faulty_sender
 from support.agent_stage import Stage
 from support.harness import FULL, Harness
-from support.mock_model import Run, Say
 from support.plans import job, kinds
 
 import muxcore
 from muxcore.testing import wait_until
+from muxcore.testing.mock_model import Run, Say
 
 
 @pytest.fixture

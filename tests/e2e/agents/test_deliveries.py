@@ -6,11 +6,11 @@ import subprocess
 import pytest
 from support import faulty_sender
 from support.harness import FULL, Harness
-from support.mock_model import Ask, Run, Say
 from support.plans import job
 
 import muxcore
 from muxcore.testing import wait_until
+from muxcore.testing.mock_model import Ask, Run, Say
 
 
 def words(length, label=""):

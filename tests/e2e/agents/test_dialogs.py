@@ -5,9 +5,9 @@ import re
 import subprocess
 
 import pytest
-from support.mock_model import Ask, Run
 
 from muxcore.testing import wait_until
+from muxcore.testing.mock_model import Ask, Run
 
 COMMAND = "echo ran >> count"
 SMALL = (44, 14)

@@ -13,11 +13,11 @@ from support.dashboard import watch
 from support.examples import run_examples
 from support.harness import PATIENCE, cli, stored
 from support.mcp_client import connect
-from support.mock_model import Call, Fail, Run, Say
 
 import muxcore
 from muxcore.mcp.pages import PAGE
 from muxcore.testing import require, wait_until
+from muxcore.testing.mock_model import Call, Fail, Run, Say
 
 PAGE_OF_DOCS = (Path(__file__).parents[3] / "docs/mcp.md").read_text()
 

@@ -6,10 +6,10 @@ import uuid
 import pytest
 from support.agent_stage import Stage
 from support.harness import Harness
-from support.mock_model import Background, Call, Run, Say, Write
 from support.plans import job, kinds, repository
 
 import muxcore
+from muxcore.testing.mock_model import Background, Call, Run, Say, Write
 
 SLOW = 240
 

@@ -4,11 +4,11 @@ import time
 
 import pytest
 from support.harness import FULL, Harness
-from support.mock_model import LockOut, Refuse, Run, Say, Tokens
 from support.plans import job, states
 
 import muxcore
 from muxcore.testing import wait_until
+from muxcore.testing.mock_model import LockOut, Refuse, Run, Say, Tokens
 
 SLOW = 300
 MODES = pytest.mark.parametrize("interactive", [False, True], ids=["one-shot", "interactive"])
@@ -29,7 +29,7 @@ def test_a_night_goes_on_after_a_limit_although_its_driver_is_killed(stage, inte
 
     model.refusal = Refuse(until=time.time() + 3600)
     has_reset = "reset time" in stage.program.FEATURES
-    if has_reset:
+    if has_reset or hasattr(stage.program, "SLEEPS_UNTIL_RESET"):
         model.refusal.until = time.time() + getattr(stage.program, "SHORTEST_LIMIT", 30)
     for call in calls:
         call.release()

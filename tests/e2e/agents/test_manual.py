@@ -5,10 +5,10 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support.mock_model import Run, echo
 
 import muxcore
 from muxcore.testing import require, wait_until
+from muxcore.testing.mock_model import Run, echo
 
 PAGE = (Path(__file__).parents[3] / "docs/agents.md").read_text()
 

@@ -6,11 +6,11 @@ import time
 import pytest
 from support.agent_stage import Stage, counts
 from support.harness import Harness
-from support.mock_model import Call, Refuse, Run, Say, Write
 from support.plans import git, job, repository
 
 import muxcore
 from muxcore.testing import wait_until
+from muxcore.testing.mock_model import Call, Refuse, Run, Say, Write
 
 SLOW = 240
 

@@ -2,10 +2,10 @@
 
 import pytest
 from support.harness import Harness
-from support.mock_model import Run, Say, Write
 from support.plans import git, job, repository
 
 import muxcore
+from muxcore.testing.mock_model import Run, Say, Write
 
 SLOW = 240
 

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import psutil
 import pytest
-from support.mock_model import Refuse, Run, Say
 from support.plans import job as job_of
 from support.plans import kinds
 from support.real_agents import pi
@@ -17,6 +16,7 @@ import muxcore
 from muxcore.messages import to_program
 from muxcore.system.processes import ProcessId
 from muxcore.testing import wait_until
+from muxcore.testing.mock_model import Refuse, Run, Say
 
 PI = ["pi", "--offline", "--session", "s.jsonl"]
 STEP = {

@@ -5,11 +5,11 @@ import re
 import pytest
 from support.agent_stage import Stage, half_said
 from support.harness import Harness, stored
-from support.mock_model import Fail, Run
 from support.plans import job, kinds
 
 import muxcore
 from muxcore.testing import wait_until
+from muxcore.testing.mock_model import Fail, Run
 
 SLOW = 240
 PASSES_SECOND = "test -e checked || { touch checked; echo 'expected 3, got 4'; false; }"

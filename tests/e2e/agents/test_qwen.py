@@ -2,10 +2,10 @@
 
 import pytest
 from support.harness import Harness
-from support.mock_model import Say, Write
 from support.plans import job
 
 import muxcore
+from muxcore.testing.mock_model import Say, Write
 
 pytestmark = pytest.mark.parametrize("stage", ["qwen"], indirect=True)
 

@@ -6,11 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from support.agent_stage import counts
 from support.harness import FULL, Harness, cli
-from support.mock_model import Background, Delegate, Run, Say
 from support.plans import job, kinds
 
 import muxcore
 from muxcore.testing import wait_until
+from muxcore.testing.mock_model import Background, Delegate, Run, Say
 
 SLOW = 240
 TABLE = "Do not merge.\n\n| file | why |\n| --- | --- |\n| a.py | " + "it breaks the build " * 9

@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support.harness import FULL
-from support.mock_model import Ask, Run, Say
 
 import muxcore
 from muxcore.testing import wait_until
+from muxcore.testing.mock_model import Ask, Run, Say
 
 
 def send_while_held_up(stage, name, free):

@@ -3,9 +3,9 @@
 import os
 
 import pytest
-from support.mock_model import Run
 
 from muxcore.testing import wait_until
+from muxcore.testing.mock_model import Run
 
 OWN = {
     "GIT_EDITOR": "my-editor",

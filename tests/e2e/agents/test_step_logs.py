@@ -2,10 +2,10 @@
 
 from support.agent_stage import Stage
 from support.harness import Harness
-from support.mock_model import Say
 from support.plans import job
 
 import muxcore
+from muxcore.testing.mock_model import Say
 
 
 def test_an_interactive_step_leaves_a_complete_log(sandbox, model):

@@ -4,8 +4,9 @@ import json
 import os
 import re
 
-from support.mock_model import Call, Say
 from support.real_agents import Dialog, with_options, workdir
+
+from muxcore.testing.mock_model import Call, Say
 
 ARGS = ["--permission-mode", "default"]
 COMMAND = ["claude", *ARGS]

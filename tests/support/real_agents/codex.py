@@ -3,8 +3,9 @@
 import os
 import subprocess
 
-from support.mock_model import Call, Say
 from support.real_agents import Dialog, with_options, workdir
+
+from muxcore.testing.mock_model import Call, Say
 
 ARGS = []
 COMMAND = ["codex", "--no-daemon"]

@@ -4,9 +4,9 @@ import json
 import os
 import re
 
-from support.dialects import chat
-from support.mock_model import Ask, Background, Call, Delegate, Run, Say
 from support.real_agents import Dialog, workdir
+
+from muxcore.testing.mock_model import Ask, Background, Call, Delegate, Run, Say, chat
 
 ARGS = []
 COMMAND = ["copilot", *ARGS]

@@ -3,10 +3,10 @@
 import json
 import os
 
-from support.mock_model import Call
 from support.real_agents import Dialog, with_options, workdir
 
 from muxcore.testing import require
+from muxcore.testing.mock_model import Call
 
 ARGS = []
 COMMAND = ["gemini", *ARGS]

@@ -4,11 +4,10 @@ import json
 import os
 import subprocess
 
-from support.dialects import chat
-from support.mock_model import Ask, Call, Delegate, Run, Write
 from support.real_agents import Dialog, with_options
 
 from muxcore.testing import require
+from muxcore.testing.mock_model import Ask, Call, Delegate, Run, Write, chat
 
 ARGS = []
 COMMAND = ["opencode", *ARGS]

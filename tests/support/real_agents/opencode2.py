@@ -4,11 +4,10 @@ import os
 import re
 import shutil
 
-from support.dialects import chat
-from support.mock_model import Ask, Background, Call, Delegate, Write
 from support.real_agents import opencode, with_options
 
 from muxcore.testing import require
+from muxcore.testing.mock_model import Ask, Background, Call, Delegate, Write, chat
 
 AGENT = "opencode"
 ARGS = ["--standalone"]

@@ -4,11 +4,10 @@ import json
 import os
 import shutil
 
-from support.dialects import chat
-from support.mock_model import Run
 from support.real_agents import Dialog, workdir
 
 from muxcore.testing import require
+from muxcore.testing.mock_model import Run, chat
 
 PROGRAMS = {"1.10.0": "pi-1.10", "0.73.1": "pi"}  # as each is installed
 ARGS = []

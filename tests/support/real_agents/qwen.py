@@ -4,11 +4,10 @@ import itertools
 import json
 import os
 
-from support.dialects import chat
-from support.mock_model import Ask, Background, Call, Delegate, Say, Write
 from support.real_agents import Dialog
 
 from muxcore.testing import require
+from muxcore.testing.mock_model import Ask, Background, Call, Delegate, Say, Write, chat
 
 ARGS = []
 COMMAND = ["qwen", *ARGS]
@@ -23,6 +22,7 @@ CLEAR = ("C-c",)
 QUIT = "/quit"
 FEATURES = {"subagents", "background", "compaction", "read", "edit", "allow"}
 
+SLEEPS_UNTIL_RESET = True
 AFTER_CHECK_BOXES = "Done"
 
 _CONTEXT = 200_000

@@ -3,9 +3,26 @@
 import math
 import re
 import time
+from collections.abc import Iterator
+from typing import Any
 
-from support.dialects import Request, event
-from support.mock_model import Ask, Background, Delegate, LockOut, Refuse, Run, Say, Write
+from muxcore.testing.mock_model.replies import (
+    Ask,
+    Background,
+    Call,
+    Delegate,
+    Fail,
+    Json,
+    LockOut,
+    Refuse,
+    Reply,
+    Request,
+    Run,
+    Say,
+    Tokens,
+    Write,
+    event,
+)
 
 _ADDITIONS = ("<session_context>", "System: Potential loop detected.", "[System: ")
 _ATTACHED = "\n--- Content from referenced files ---"
@@ -15,11 +32,11 @@ _STATUSES = {400: "INVALID_ARGUMENT", 429: "RESOURCE_EXHAUSTED", 503: "UNAVAILAB
 _RPC = "type.googleapis.com/google.rpc."
 
 
-def handles(path):
+def handles(path: str) -> bool:
     return "generatecontent" in path.lower()
 
 
-def read(path, body):
+def read(path: str, body: Json) -> Request:
     said = [content["parts"] for content in body["contents"] if content["role"] == "user"]
     texts = [text for parts in said for text in _texts(parts)]
     prompts = [text for text in texts if not (text.startswith(_ADDITIONS) or _SNAPSHOT.match(text))]
@@ -31,11 +48,11 @@ def read(path, body):
     return request
 
 
-def write(request, reply):
+def write(request: Request, reply: Reply) -> Iterator[str | Json]:
     last = {"finishReason": "MAX_TOKENS" if getattr(reply, "is_cut", False) else "STOP"}
-    usage = {"usageMetadata": _usage(reply.tokens)}
+    usage = {"usageMetadata": _usage(reply.tokens or Tokens())}
     if request.side_reply:
-        yield _response({"text": reply.text}, **last) | usage
+        yield _response({"text": request.side_reply}, **last) | usage
         return
     if reply.thought:
         yield event(_response({"text": f"**Thinking**\n{reply.thought}", "thought": True}))
@@ -51,14 +68,14 @@ def write(request, reply):
     yield event(_response({"text": ""}, **last) | usage)
 
 
-def reportable(request, reply, tokens):
+def reportable(request: Request, reply: Reply, tokens: Tokens) -> Tokens:
     tokens = tokens._replace(cache_write=0)
     if getattr(reply, "is_cut", False):
         tokens = tokens._replace(output=_MOST_OUTPUT)
     return tokens._replace(input=_FULL_CONTEXT) if reply.fills_context else tokens
 
 
-def error(reply):
+def error(reply: Fail) -> tuple[int, Json, Json]:
     status, message, details = 503 if reply.status == 529 else reply.status, reply.message, []
     if isinstance(reply, LockOut) and reply.balance:
         status, message = 429, "Your project has exceeded its monthly spending cap."
@@ -72,19 +89,19 @@ def error(reply):
     return status, {}, {"error": body | ({"details": details} if details else {})}
 
 
-def _texts(parts):
+def _texts(parts: list[Json]) -> list[str]:
     """Attached files follow their prompt in parts of their own, and are joined to it here."""
     texts = [part["text"] for part in parts if "text" in part]
     prompt = texts.index(_ATTACHED) - 1 if _ATTACHED in texts else len(texts)
     return list(filter(None, [*texts[:prompt], "".join(texts[prompt:])]))
 
 
-def _is_subagent(request):
+def _is_subagent(request: Request) -> bool:
     tools = (tool.get("functionDeclarations", ()) for tool in request.body.get("tools", ()))
     return any(function["name"] == "complete_task" for each in tools for function in each)
 
 
-def _call(reply):
+def _call(reply: Reply) -> tuple[str, Json]:
     match reply:
         case Say():  # a subagent can answer in no other way
             return "complete_task", {"result": {"response": "".join(reply.pieces())}}
@@ -100,14 +117,15 @@ def _call(reply):
             options = [{"label": option, "description": option} for option in reply.options]
             question = {"question": reply.question, "header": "Question", "options": options}
             return "ask_user", {"questions": [{**question, "type": "choice"}]}
+    assert isinstance(reply, Call)
     return reply.name, reply.arguments
 
 
-def _response(part, **more):
+def _response(part: Json, **more: Any) -> Json:
     return {"candidates": [{"content": {"role": "model", "parts": [part]}, **more}]}
 
 
-def _usage(tokens):
+def _usage(tokens: Tokens) -> Json:
     prompt = tokens.input + tokens.cache_read
     return {
         "promptTokenCount": prompt,

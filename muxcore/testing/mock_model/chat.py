@@ -1,6 +1,6 @@
 """OpenAI's Chat Completions, which several agents speak.
 
-What differs between them is in `CLIENT`, which an agent's `configure` sets.
+What differs between them is in `CLIENT`, which a test sets for its agent.
 """
 
 import dataclasses
@@ -9,33 +9,48 @@ import math
 import re
 import secrets
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
-from support.dialects import Request, event
-from support.mock_model import Call, LockOut, Refuse, Say
+from muxcore.testing.mock_model.replies import (
+    Call,
+    Fail,
+    Json,
+    LockOut,
+    Refuse,
+    Reply,
+    Request,
+    Say,
+    Tokens,
+    event,
+)
 
 
 @dataclasses.dataclass(frozen=True)
 class Client:
-    call: Callable  # from a `Run`, a `Write` or the like to the tool's name and arguments
-    is_compaction: Callable  # of a request's body that offers no tools
+    call: Callable[[Reply], tuple[str, Json]]  # the tool and arguments for a `Run` or the like
+    is_compaction: Callable[[Json], bool]  # of a request's body that offers no tools
     context: int  # how many tokens make it compact
-    is_prompt: Callable = lambda text: True  # false of the user messages that the agent adds
+    is_prompt: Callable[[str], bool] = lambda text: True  # false of those that the agent adds
     reports_cache_writes: bool = False
-    tidy: Callable = lambda body: body  # gives each prompt a message, and a side request no tools
+    # Gives each prompt a message of its own, and takes the tools out of a side request.
+    tidy: Callable[[Json], Json] = lambda body: body
 
 
-CLIENT = None
+def _no_tool(reply: Reply) -> tuple[str, Json]:
+    raise ValueError(f"set `chat.CLIENT` to say which tool {reply} is, or reply with a `Call`")
+
+
+CLIENT = Client(_no_tool, is_compaction=lambda body: False, context=128_000)
 
 _SUMMARY = "A summary of the work on: "
 _QUOTED_PROMPT = re.compile(r"\[User\]: (.*?)\n+\[[A-Z]", re.DOTALL)
 
 
-def handles(path):
+def handles(path: str) -> bool:
     return path.endswith("/chat/completions")
 
 
-def read(path, body):
+def read(path: str, body: Json) -> Request:
     body = CLIENT.tidy(body)
     said = (text_of(message) for message in body["messages"] if message["role"] == "user")
     texts = [text_of(message) for message in body["messages"]]
@@ -49,12 +64,12 @@ def read(path, body):
     return request
 
 
-def text_of(message):
+def text_of(message: Json) -> str:
     content = message.get("content") or ""
-    return content if isinstance(content, str) else content[0].get("text", "")
+    return content if isinstance(content, str) else str(content[0].get("text", ""))
 
 
-def write(request, reply):
+def write(request: Request, reply: Reply) -> Iterator[str | Json]:
     if reply.thought:
         yield _chunk({"role": "assistant", "reasoning_content": reply.thought})
     if isinstance(reply, Say):
@@ -64,24 +79,25 @@ def write(request, reply):
     else:
         if preface := getattr(reply, "preface", ""):
             yield _chunk({"role": "assistant", "content": preface})
-        is_named = isinstance(reply, Call)
-        name, arguments = (reply.name, reply.arguments) if is_named else CLIENT.call(reply)
+        name, arguments = (
+            (reply.name, reply.arguments) if isinstance(reply, Call) else CLIENT.call(reply)
+        )
         function = {"name": name, "arguments": json.dumps(arguments)}
         call = {"index": 0, "id": secrets.token_hex(8), "type": "function", "function": function}
         yield _chunk({"role": "assistant", "tool_calls": [call]})
         yield _chunk({}, "tool_calls")
     time.sleep(reply.late)
-    yield event({"id": "1", "choices": [], "usage": _usage(reply.tokens)})
+    yield event({"id": "1", "choices": [], "usage": _usage(reply.tokens or Tokens())})
     yield "data: [DONE]\n\n"
 
 
-def reportable(request, reply, tokens):
+def reportable(request: Request, reply: Reply, tokens: Tokens) -> Tokens:
     if not CLIENT.reports_cache_writes:
         tokens = tokens._replace(cache_write=0)
     return tokens._replace(input=CLIENT.context) if reply.fills_context else tokens
 
 
-def error(reply):
+def error(reply: Fail) -> tuple[int, Json, Json]:
     status, headers, kind, code = reply.status, {}, "invalid_request_error", None
     if isinstance(reply, LockOut):
         code = "invalid_api_key"
@@ -98,7 +114,7 @@ def error(reply):
     return status, headers, {"error": {"message": reply.message, "type": kind, "code": code}}
 
 
-def _usage(tokens):
+def _usage(tokens: Tokens) -> Json:
     prompt = tokens.input + tokens.cache_read + tokens.cache_write
     cache = {"cached_tokens": tokens.cache_read, "cache_write_tokens": tokens.cache_write}
     return {
@@ -110,5 +126,5 @@ def _usage(tokens):
     }
 
 
-def _chunk(delta, finish=None):
+def _chunk(delta: Json, finish: str | None = None) -> str:
     return event({"id": "1", "choices": [{"index": 0, "delta": delta, "finish_reason": finish}]})

@@ -7,20 +7,37 @@ import json
 import re
 import time
 import uuid
+from collections.abc import Iterable, Iterator
+from typing import Any
 
-from support.dialects import Request, event
-from support.mock_model import Ask, Background, Call, Delegate, LockOut, Refuse, Run, Say, Write
+from muxcore.testing.mock_model.replies import (
+    Ask,
+    Background,
+    Call,
+    Delegate,
+    Fail,
+    Json,
+    LockOut,
+    Refuse,
+    Reply,
+    Request,
+    Run,
+    Say,
+    Tokens,
+    Write,
+    event,
+)
 
 _ADDITIONS = re.compile(r"<[a-z]+_\w+[ >]|# AGENTS\.md|Another language model started")
 _COMPACTION = "CONTEXT CHECKPOINT COMPACTION"
 _FULL_CONTEXT = 490_000
 
 
-def handles(path):
+def handles(path: str) -> bool:
     return path == "/v1/responses"
 
 
-def read(path, body):
+def read(path: str, body: Json) -> Request:
     said = [item for item in body["input"] if item.get("role") == "user"]
     texts = [part.get("text", "") for item in said for part in item["content"]]
     prompts = [text for text in texts if not _ADDITIONS.match(text)]
@@ -32,9 +49,9 @@ def read(path, body):
     return Request(prompts, after_tool, body, side_reply)
 
 
-def write(request, reply):
+def write(request: Request, reply: Reply) -> Iterator[str | Json]:
     name = uuid.uuid4().hex
-    response = {"id": f"resp_{name}", "usage": _usage(reply.tokens)}
+    response = {"id": f"resp_{name}", "usage": _usage(reply.tokens or Tokens())}
     yield _event("created", response={"id": response["id"]})
     if reply.thought:
         summary = [{"type": "summary_text", "text": reply.thought}]
@@ -54,12 +71,13 @@ def write(request, reply):
         yield _event("completed", response=response)
 
 
-def reportable(request, reply, tokens):
+def reportable(request: Request, reply: Reply, tokens: Tokens) -> Tokens:
     return tokens._replace(input=_FULL_CONTEXT) if reply.fills_context else tokens
 
 
-def error(reply):
-    status, headers, fields = reply.status, {}, {"type": "invalid_request_error"}
+def error(reply: Fail) -> tuple[int, Json, Json]:
+    status, headers = reply.status, {}
+    fields: Json = {"type": "invalid_request_error"}
     match reply:
         case Refuse(status=429):
             fields = {"type": "usage_limit_reached", "plan_type": "plus"}
@@ -76,14 +94,14 @@ def error(reply):
     return status, headers, {"error": fields | {"message": reply.message}}
 
 
-def _task(item):
+def _task(item: Json) -> str | None:
     """What a subagent's parent has asked of it."""
     if item.get("type") != "agent_message" or item["recipient"] == "/root":
         return None
     return "".join(part.get("text") or part["encrypted_content"] for part in item["content"])
 
 
-def _message(name, pieces, phase):
+def _message(name: str, pieces: Iterable[str], phase: str) -> Iterator[str]:
     item, text = {"type": "message", "id": f"msg_{name}", "role": "assistant", "phase": phase}, ""
     yield _event("output_item.added", item=item | {"content": []})
     for piece in pieces:
@@ -93,7 +111,7 @@ def _message(name, pieces, phase):
     yield _event("output_item.done", item=item | {"content": content})
 
 
-def _call(request, reply):
+def _call(request: Request, reply: Reply) -> Json:
     match reply:
         case Run(command):
             outside = {"sandbox_permissions": "require_escalated", "justification": "May I?"}
@@ -115,17 +133,18 @@ def _call(request, reply):
             reply = Call("request_user_input", {"questions": [question]})
         case Call(name, arguments) if name.startswith("mcp__"):
             return _script(name, arguments)
+    assert isinstance(reply, Call)
     namespace, _, name = reply.name.rpartition(".")
     call = {"type": "function_call", "name": name, "arguments": json.dumps(reply.arguments)}
     return call | ({"namespace": namespace} if namespace else {})
 
 
-def _script(tool, arguments):
+def _script(tool: str, arguments: object) -> Json:
     source = f"text(await tools.{tool}({json.dumps(arguments)}));"
     return {"type": "custom_tool_call", "name": "exec", "input": source}
 
 
-def _usage(tokens):
+def _usage(tokens: Tokens) -> Json:
     sent = tokens.input + tokens.cache_read + tokens.cache_write
     cached = {"cached_tokens": tokens.cache_read, "cache_write_tokens": tokens.cache_write}
     return {
@@ -137,5 +156,5 @@ def _usage(tokens):
     }
 
 
-def _event(kind, **fields):
+def _event(kind: str, **fields: Any) -> str:
     return event({"type": f"response.{kind}", **fields}, f"response.{kind}")
