@@ -10,7 +10,7 @@ from growth import history, one_job, tenfold
 from launching import cold, fifty, gap, lag, startups, warm
 from merging import merges
 from playback import playback
-from resting import imports, memory, watching
+from resting import imports, line, memory, watching
 from talking import crowd, dialog, exits, send
 
 MEASURES = {
@@ -19,7 +19,7 @@ MEASURES = {
         *(startups, lag, cold, warm, fifty, gap),
         *(send, dialog, web, exits, crowd, records),
         *(floods, reading, playback, history, one_job, tenfold, merges),
-        *(watching, memory, imports, remote, fleet),
+        *(watching, memory, line, imports, remote, fleet),
     )
 }
 
@@ -27,5 +27,5 @@ if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(MEASURES):
         sys.exit(f"no measure is called {min(unknown)}. Choose from: {', '.join(MEASURES)}.")
     for chosen in sys.argv[1:] or MEASURES:
-        for line in MEASURES[chosen]():
-            print(line, flush=True)
+        for result in MEASURES[chosen]():
+            print(result, flush=True)

@@ -5,9 +5,10 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
+from statistics import median
 
 import psutil
-from stage import cpu_percents, run, stage, write_plan
+from stage import ROUNDS, compared, cpu_percents, run, stage, write_plan
 
 import muxcore
 from muxcore.cli.parser import VERBS
@@ -43,3 +44,24 @@ def imports() -> Iterator[str]:
     code = "import sys, muxcore.cli.parser as p; p.build_parser(); print(*sys.modules)"
     loaded = {"textual", "mcp", "temporalio"} & set(run(sys.executable, "-c", code).split())
     yield f"heavy libraries loaded with all {len(VERBS)} verbs: {', '.join(loaded) or 'none'}"
+
+
+def line() -> Iterator[str]:
+    def cpu(*argv: str) -> float:
+        process = subprocess.Popen(argv, stdout=subprocess.DEVNULL)
+        _, process.returncode, usage = os.wait4(process.pid, 0)
+        return (usage.ru_utime + usage.ru_stime) * 1e3
+
+    bare = "import sqlite3, json, argparse"
+    with stage():
+        for _ in range(20):
+            muxcore.launch(["sleep", "999"], place="window")
+        time.sleep(1.5)
+        run("muxcore", "status")
+        rounds = [
+            (cpu("muxcore", "status", "--line"), cpu(sys.executable, "-c", bare))
+            for _ in range(ROUNDS)
+        ]
+        assert run("muxcore", "status", "--line") == "20 running"
+    ours, theirs = map(median, zip(*rounds, strict=True))
+    yield compared("CPU of status --line with 20 launches", ours, bare, theirs)

@@ -31,12 +31,14 @@ __all__ = [
     "index",
     "launch",
     "merge",
+    "next_waiting",
     "prune",
     "report",
     "restore",
     "retry",
     "run",
     "sleep",
+    "status_line",
     "up",
     "wait",
 ]
@@ -197,6 +199,8 @@ class Client:
     events = _iterating(muxcore.Client.events)
     report = _plain(muxcore.Client.report)
     index = _plain(muxcore.Client.index)
+    status_line = _plain(muxcore.Client.status_line)
+    next_waiting = _method(muxcore.Client.next_waiting, Launch)
     clean = _plain(muxcore.Client.clean)
     prune = _plain(muxcore.Client.prune)
 
@@ -213,6 +217,8 @@ get = _awaitable(muxcore.get, _handle)
 events = _iterator(muxcore.events)
 report = _awaitable(muxcore.report, lambda found: found)
 index = _awaitable(muxcore.index, lambda found: found)
+status_line = _awaitable(muxcore.status_line, lambda found: found)
+next_waiting = _awaitable(muxcore.next_waiting, Launch)
 clean = _awaitable(muxcore.clean, lambda result: result)
 prune = _awaitable(muxcore.prune, list)
 

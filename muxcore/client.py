@@ -9,6 +9,7 @@ from typing import Concatenate, Literal, ParamSpec, TypeVar
 
 from muxcore.errors import Refused
 from muxcore.handles import Job, Launch, Run, handle_for
+from muxcore.line import StatusLine
 from muxcore.model.documents import (
     Changed,
     Index,
@@ -33,6 +34,7 @@ from muxcore.transports.local import LocalTransport, Transport
 from muxcore.transports.ssh import SshTransport
 from muxcore.verbs.add import Add
 from muxcore.verbs.agents import ListAgents
+from muxcore.verbs.attach import FindNext
 from muxcore.verbs.backends import ListBackends
 from muxcore.verbs.clean import Clean
 from muxcore.verbs.events import ReadEvents, read_events
@@ -46,7 +48,7 @@ from muxcore.verbs.restore import Restore
 from muxcore.verbs.retry import Retry
 from muxcore.verbs.run import RunPlan
 from muxcore.verbs.sleep import Sleep
-from muxcore.verbs.status import List
+from muxcore.verbs.status import List, ReadLine
 from muxcore.verbs.up import Up
 
 P = ParamSpec("P")
@@ -100,6 +102,9 @@ class Client:
     def _index(self, found: Index) -> Index:
         return found
 
+    def _line(self, found: StatusLine) -> StatusLine:
+        return found
+
     def _report(self, found: RunReport) -> RunReport:
         return found
 
@@ -130,6 +135,8 @@ class Client:
     merge = method(Merge, _job_statuses)
     report = method(MakeReport, _report)
     index = method(List, _index)
+    status_line = method(ReadLine, _line)
+    next_waiting = method(FindNext, _launch)
     clean = method(Clean, _cleaned)
     prune = method(Prune, _ids)
     backends = method(ListBackends, _backends)
@@ -184,6 +191,8 @@ merge = _function("merge", Client.merge)
 get = _function("get", Client.get)
 events = _function("events", Client.events)
 index = _function("index", Client.index)
+status_line = _function("status_line", Client.status_line)
+next_waiting = _function("next_waiting", Client.next_waiting)
 clean = _function("clean", Client.clean)
 prune = _function("prune", Client.prune)
 backends = _function("backends", Client.backends)

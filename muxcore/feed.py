@@ -69,9 +69,9 @@ class Feed:
                 return
             self._last = page.last
             changed = {ref for event in page.events for ref in (event.launch, event.run) if ref}
-            if recount.is_set():  # no event tells of the tokens that an agent is spending
+            if recount.is_set():  # no event tells of tokens that are spent, or of a look
                 recount = Cancel(_POLL, self._stop)
-                changed |= {ref for ref, each in self._known.items() if _is_working(each)}
+                changed |= {ref for ref, each in self._known.items() if _may_change_quietly(each)}
             if changed or page.events:
                 self._update(changed)
                 self._stop.wait(_GATHER)
@@ -106,8 +106,8 @@ class Feed:
         self._publish(Snapshot(self._client.host, statuses, state, error, self._last))
 
 
-def _is_working(status: LaunchStatus | RunStatus) -> bool:
-    return isinstance(status, LaunchStatus) and status.activity == "working"
+def _may_change_quietly(status: LaunchStatus | RunStatus) -> bool:
+    return isinstance(status, LaunchStatus) and (status.activity == "working" or status.unseen)
 
 
 def explained(error: Exception) -> str:

@@ -112,6 +112,17 @@ class FindsPanes(Protocol):
         """
 
 
+@runtime_checkable
+class VisitsPanes(Protocol):
+    """Lets `attach` go to a launch that runs in a person's own pane, with `--place here`."""
+
+    def own_pane(self) -> Pane | None:
+        """The pane that the caller is in. The handle is given only to `go_to`."""
+
+    def go_to(self, pane: Pane) -> bool:
+        """Take the person there. False if that cannot be done from the caller's terminal."""
+
+
 @dataclass(frozen=True)
 class BackendSpec:
     """What a plugin registers. Building one should import and run nothing slow."""

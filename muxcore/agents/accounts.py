@@ -39,6 +39,8 @@ def with_reading(launch: LaunchRecord, agent: Agent, reading: Reading) -> Launch
     if new.usage and not (old and old.tokens > new.usage.tokens):
         launch = launch._replace(usage=new.stored())
     transcript = reading.transcript
+    is_another = launch.transcript not in (None, transcript)
+    launch = launch._replace(task=(None if is_another else launch.task) or reading.fold.task)
     if transcript and (transcript != launch.transcript or not launch.conversation):
         launch = launch._replace(transcript=transcript, conversation=None)
         with contextlib.suppress(BackendError):
@@ -71,7 +73,7 @@ def close(context: Context, launch: LaunchRecord, transcript: str | None = None)
         after = after._replace(resumes=None)  # by a person, before any observer saw it arrive
     reading.save()
     with contextlib.suppress(StorageError, Refused):
-        changes = ("accounted", "usage", "transcript", "conversation", "resumes")
+        changes = ("accounted", "usage", "task", "transcript", "conversation", "resumes")
         writer.change(context.journal, launch, **{name: getattr(after, name) for name in changes})
     return after
 

@@ -20,12 +20,12 @@ from muxcore.context import Context
 from muxcore.entries import End, WorkEnded
 from muxcore.errors import BackendError, BadPlugin, Refused, StorageError
 from muxcore.hints import hint
-from muxcore.journal import launches, writer
+from muxcore.journal import launches, runs, writer
 from muxcore.launches import panes
 from muxcore.launches.evidence import ask_to_stop, reconcile
 from muxcore.launches.family import skip_grace
-from muxcore.launches.folder import TIME_LIMIT, LaunchFolder
-from muxcore.model import menus
+from muxcore.launches.folder import SEEN, TIME_LIMIT, LaunchFolder
+from muxcore.model import attention, menus
 from muxcore.model.advice import for_dialog
 from muxcore.model.events import has_new_activity
 from muxcore.model.menus import OpenDialog
@@ -34,6 +34,7 @@ from muxcore.plugins import agents
 from muxcore.plugins.faults import blamed_on
 from muxcore.protocol import ReadsScreen
 from muxcore.screen import Screen
+from muxcore.system.branches import branch_at
 from muxcore.system.processes import ProcessId
 
 log = logging.getLogger(__name__)
@@ -324,13 +325,28 @@ def _as_seen(context: Context, before: LaunchRecord, now: Look) -> LaunchRecord:
     activity = now.seen.activity
     if activity == "idle" and has_prompt_sender(context, before.id):
         activity = "starting"
-    return accounts.with_reading(_with_dialog(before, now), now.agent, now.reading)._replace(
+    after = accounts.with_reading(_with_dialog(before, now), now.agent, now.reading)._replace(
         agent=now.name,
         activity=activity,
         prompt_pending=pending,
         limited_until=now.seen.limit.until if now.seen.limit else None,
         background=now.background,
+        branch=branch_at(now.process.cwd),
     )
+    return after._replace(waiting_since=_waiting_since(context, before, after, now))
+
+
+def _waiting_since(
+    context: Context, before: LaunchRecord, after: LaunchRecord, now: Look
+) -> float | None:
+    """A turn calls for no look if a person has interrupted it, or a job's driver reads it."""
+    folder, fold = LaunchFolder(context.journal.root, before.id), now.reading.fold
+    since = attention.waiting_since(before, after, fold, folder.changed_at("log") or time.time())
+    if since and since != before.waiting_since and after.activity == "idle":
+        was_interrupted = fold.last and fold.last.state == "interrupted"
+        if was_interrupted or runs.job_of_launch(context.journal, before.id):
+            folder.stamp(SEEN)
+    return since
 
 
 def _with_dialog(launch: LaunchRecord, now: Look) -> LaunchRecord:

@@ -19,7 +19,7 @@ from muxcore.model.events import Event
 from muxcore.threads import in_thread
 
 _COLOURS = {
-    "32": ("running", "done", "delivered", "succeeded", "idle"),
+    "32": ("running", "done", "delivered", "succeeded", "idle", "finished", "merged"),
     "33": ("pending", "interrupted", "parked", "queued", "unknown", "blocked", "limited"),
     "31": ("failed", "lost", "aborted"),
 }

@@ -5,7 +5,9 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import itertools
+import os
 import queue
+import resource
 import signal
 import sys
 import threading
@@ -19,7 +21,7 @@ from typing import TYPE_CHECKING
 from muxcore import verbs
 from muxcore.cli import output, pages, tables
 from muxcore.cli.invocation import JSON, Invocation, Once, argument, flag, rendering
-from muxcore.errors import BadInput, MuxcoreError, TimedOut, Unreachable
+from muxcore.errors import BadInput, LaunchFailed, MuxcoreError, TimedOut, Unreachable
 from muxcore.hints import hint
 from muxcore.model import wire
 from muxcore.model.advice import for_dialog
@@ -36,6 +38,8 @@ if TYPE_CHECKING:
 
 @rendering(JSON, flag("--wait", "wait for the command, and exit with its status"))
 def launch(cli: Invocation, request: verbs.launch.StartLaunch) -> int:
+    if request.place == "here":
+        return _launch_here(cli, request)
     closes = request.close
     request.close = closes and not cli.args.wait  # a waiter reads the pane first
     with output.Progress("waiting for the shell") as progress, _signals_cancel() as cancel:
@@ -112,6 +116,28 @@ def _why_kept(reason: str, ref: str, request: verbs.prune.Prune) -> str:
         "unfinished": f"with work left, such as {ref}. "
         f"To give that one up: {hint('abort', ref, then=['prune', ref])}",
     }[reason]
+
+
+def _launch_here(cli: Invocation, request: verbs.launch.StartLaunch) -> int:
+    """It ends as the command did, and prints nothing of its own unless --json asks."""
+    try:
+        with _signals_cancel() as cancel:
+            status = cli.call(request, progress=output.note, cancel=cancel)
+    except LaunchFailed as error:
+        if not (cause := error.status.error or "").startswith("cannot run "):
+            raise
+        output.note(f"muxcore: {cause}")
+        cli.show(error.status, None)
+        return 127 if ": not found" in cause or cause.endswith(": no such file") else 126
+    with output.status_stands():
+        cli.show(status, None)
+    code, number = cli.call(verbs.launch.ReadEnding(status.id))
+    if number:
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # the command has left its own
+        if number != signal.SIGKILL:
+            signal.signal(number, signal.SIG_DFL)
+        os.kill(os.getpid(), number)
+    return output.NO_STATUS if code is None else code
 
 
 def _see_through(cli: Invocation, launch_id: str, closes: bool) -> int:
@@ -218,9 +244,15 @@ def keys(cli: Invocation, request: verbs.keys.Keys) -> int:
     return 0
 
 
-@rendering()
+@rendering(JSON, flag("--next", "go to whatever has needed you longest"))
 def attach(cli: Invocation, request: verbs.attach.Attach) -> int:
+    if cli.args.next == ("ref" in cli.args):
+        raise BadInput("attach needs either a REF or --next. Give one of them.")
+    if cli.args.next:
+        request.ref = cli.call(verbs.attach.FindNext()).id
     cli.call(request)
+    if cli.args.json:
+        output.print_json(cli.call(verbs.status.Status(request.ref)).status)
     return 0
 
 
@@ -259,15 +291,26 @@ _STRAGGLERS = 5.0  # seconds for the other hosts to connect, once one has answer
 
 
 @rendering(
-    JSON, argument("ref", "REF", "show this alone: an id, a name, a plan or RUN:JOB", nargs="?")
+    JSON,
+    argument("ref", "REF", "show this alone: an id, a name, a plan or RUN:JOB", nargs="?"),
+    flag("--line", "print one short line, for a status bar or a prompt"),
 )
 def status(cli: Invocation, request: verbs.status.List) -> int:
     ref = cli.args.ref
+    if cli.args.line:
+        if ref is not None or request.all or len(cli.transports) > 1 or cli.args.fleet:
+            raise BadInput(
+                "--line counts all that is live on one machine. Leave out REF, --all and "
+                "--temporal, and give one --host at most."
+            )
+        counts = cli.call(verbs.status.ReadLine())
+        cli.show(counts, counts.line or None, line=counts.line)
+        return 0
     if ref is None and len(cli.transports) > 1:
         return _status_of_hosts(cli, request)
     if ref is None:
         index = cli.call(request)
-        cli.show(index, tables.index(index))
+        cli.show(index, tables.index(index, request.all))
         return 0
     if request.all:
         raise BadInput("--all lists everything, and a REF shows one thing. Leave one out.")
@@ -411,7 +454,7 @@ def _status_of_hosts(cli: Invocation, request: verbs.status.List) -> int:
             launches, runs = everything.launches + found.launches, everything.runs + found.runs
             everything = Index(launches, runs, everything.action or found.action)
         elif found.launches or found.runs:
-            print(tables.index(found), end="\n\n", flush=True)
+            print(tables.index(found, request.all), end="\n\n", flush=True)
     cli.show(everything, None, **({"error": "\n".join(map(str, errors))} if errors else {}))
     return max((error.exit_status for error in errors), default=0)
 

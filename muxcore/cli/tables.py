@@ -1,8 +1,8 @@
 """Launches, runs and backends, laid out for people."""
 
+import shutil
 import time
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from muxcore.cli.output import paint, safe
@@ -20,50 +20,27 @@ from muxcore.model.documents import (
 from muxcore.model.events import Event
 from muxcore.model.limits import spell_time
 from muxcore.model.options import spell
+from muxcore.model.rows import View, arranged, as_line, laid_out, state_of, tally
 from muxcore.model.transcripts import as_lines
 from muxcore.model.usage import spell_cost, spell_usage
 from muxcore.screen import Screen
 from muxcore.verbs.agents import AgentReport, Explanation
 from muxcore.verbs.backends import BackendReport
 
-_OPTIONAL = ("ACTIVITY", "COST", "HOST")  # columns that are left out when they are empty
 
-
-def index(found: Index) -> str:
-    steps = {
-        attempt.launch: f"{run.id}:{job.name}:"
-        + ("setup" if attempt.kind == "setup" else attempt.step)
-        + (":verify" if attempt.kind == "verify" else "")
-        for run in found.runs
-        for job in run.jobs
-        for attempt in job.attempts
-    }
-    tried = (attempt for run in found.runs for job in run.jobs for attempt in job.attempts)
-    succeeded = {attempt.launch for attempt in tried if attempt.state == "succeeded"}
-    runs = [
-        (r.id, r.state, _tally(r), _cost(r), _ago(r.created_at), r.plan, r.host) for r in found.runs
-    ]
-    launches = [
-        (
-            f"{'  ' * (depth - 1)}{'└ ' if depth else ''}{s.id}",
-            "succeeded" if s.id in succeeded else _state(s),
-            s.activity,
-            s.name or steps.get(s.id),
-            _cost(s),
-            _pane(s),
-            _ago(s.created_at),
-            _cut(s.command),
-            s.host,
-        )
-        for depth, s in _as_tree(found.launches)
-    ]
-    header = ("LAUNCH", "STATE", "ACTIVITY", "NAME", "COST", "PANE", "CREATED", "COMMAND", "HOST")
-    sections = [
-        _table(("RUN", "STATE", "JOBS", "COST", "CREATED", "PLAN", "HOST"), runs),
-        _table(header, launches),
+def index(found: Index, shows_all: bool) -> str:
+    now, view = time.time(), View(shows_all=True, unfolded=None) if shows_all else View()
+    listed, hidden = arranged([*found.launches, *found.runs], now, view)
+    widths, cells = laid_out(listed, shutil.get_terminal_size().columns, now)
+    lines = [as_line({title: title.ljust(width) for title, width in widths.items()})]
+    for row, each in zip(listed, cells, strict=True):
+        lines.append(as_line(each | {"STATE": paint(each["STATE"], _mood(row.state))}))
+    notes = [
+        f"{hidden} more, not shown here: {hint('status', '--all')}" * bool(hidden),
         f"To bring lost agents back: {hint('restore')}" * any(s.action for s in found.launches),
         found.action,
     ]
+    sections = ["\n".join(lines) if listed else "", "\n".join(filter(None, notes))]
     return "\n\n".join(filter(None, sections)) or "Nothing yet. Try: muxcore launch -- date"
 
 
@@ -80,13 +57,14 @@ def detail(report: Report, *, in_full: bool = True) -> str:
 def launch_line(status: LaunchStatus) -> str:
     name = f" ({safe(status.name)})" if status.name else ""
     error = f": {safe(status.error)}" if status.error else ""
-    state = paint(_state(status), _mood(_state(status)))
+    state = paint(state_of(status), _mood(state_of(status)))
     return f"{status.id}{name} {state}{error}{_activity(status)}"
 
 
 def launch_detail(status: LaunchStatus) -> str:
     fields = {
         "action": status.action,
+        "task": status.task,
         "command": status.command,
         "agent": status.agent,
         "session": status.conversation,
@@ -96,6 +74,7 @@ def launch_detail(status: LaunchStatus) -> str:
         "key": status.key,
         "host": status.host,
         "directory": status.cwd,
+        "branch": status.branch,
         "pane": _pane(status),
         "pid": status.pid,
         "sends": status.sends,
@@ -111,7 +90,7 @@ def launch_detail(status: LaunchStatus) -> str:
 def run_line(run: RunStatus) -> str:
     owner = f", driven by process {run.owner}" if run.owner else ""
     pruned = "; its logs and history have been pruned" if run.pruned else ""
-    return f"run {run.id} {paint(run.state, run.state)}: {_tally(run)}{owner}{pruned}"
+    return f"run {run.id} {paint(run.state, run.state)}: {tally(run)}{owner}{pruned}"
 
 
 def run_summary(run: RunStatus, *, attempts: bool = False) -> str:
@@ -234,18 +213,6 @@ def explanation(found: Explanation) -> str:
     return "\n".join(map(safe, lines))
 
 
-def _as_tree(launches: Sequence[LaunchStatus]) -> Iterator[tuple[int, LaunchStatus]]:
-    """Each launch after its parent, with its depth."""
-    shown, children = {launch.id for launch in launches}, defaultdict(list)
-    for launch in reversed(launches):
-        children[launch.parent if launch.parent in shown else None].append(launch)
-    stack = [(0, launch) for launch in children[None]]
-    while stack:
-        depth, launch = stack.pop()
-        yield depth, launch
-        stack += [(depth + 1, child) for child in children.pop(launch.id, [])]
-
-
 def _activity(status: LaunchStatus | JobStatus) -> str:
     dialog = "".join(f"\n      | {line}" for line in safe(status.dialog or "").splitlines())
     if dialog and (ref := _launch_of(status)):
@@ -261,10 +228,6 @@ def _launch_of(status: LaunchStatus | JobStatus) -> str | None:
     return status.attempts[-1].launch if status.attempts else None
 
 
-def _cost(status: LaunchStatus | RunStatus) -> str | None:
-    return spell_cost(status.usage, status.cost_is_estimate) or spell_usage(status.usage) or None
-
-
 def _usage(status: LaunchStatus | JobStatus | RunStatus) -> str | None:
     if (usage := status.usage) is None:
         return None
@@ -277,12 +240,7 @@ def _usage(status: LaunchStatus | JobStatus | RunStatus) -> str | None:
 
 def _table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
     """The second column is a state, and takes its colour."""
-    shown = [
-        column
-        for column, title in enumerate(header)
-        if title not in _OPTIONAL or any(row[column] for row in rows)
-    ]
-    cells = [[_cell(row[column]) for column in shown] for row in (header, *rows)]
+    cells = [list(map(_cell, row)) for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     lines = []
     for row in cells:
@@ -295,21 +253,12 @@ def _table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
 def _attempt(attempt: AttemptStatus) -> tuple[object, ...]:
     began = attempt.started_at
     took = began and spell(max(0.0, (attempt.ended_at or time.time()) - began))
-    what = (attempt.step, _state(attempt), attempt.kind)
+    what = (attempt.step, state_of(attempt), attempt.kind)
     return (*what, attempt.launch, attempt.pane, _clock(began), took)
-
-
-def _state(status: LaunchStatus | AttemptStatus) -> str:
-    return f"exited {status.exit_code}" if status.state == "exited" else status.state or "pruned"
 
 
 def _mood(state: str) -> str:
     return "done" if state == "exited 0" else "failed" if state.startswith("exited") else state
-
-
-def _tally(run: RunStatus) -> str:
-    counts = Counter(job.state.replace("_", " ") for job in run.jobs)
-    return ", ".join(f"{count} {state}" for state, count in counts.items())
 
 
 def _pane(status: LaunchStatus) -> str:
@@ -318,14 +267,6 @@ def _pane(status: LaunchStatus) -> str:
 
 def _cell(value: object) -> str:
     return "-" if value is None else safe(str(value)).replace("\n", "\\n")
-
-
-def _cut(text: str) -> str:
-    return text if len(text) <= 48 else text[:45] + "..."
-
-
-def _ago(moment: float) -> str:
-    return f"{spell(max(0, round(time.time() - moment)))} ago"
 
 
 def _clock(moment: float | None) -> str | None:

@@ -132,6 +132,15 @@ def branches(journal: Journal, run_id: str, job: str | None) -> dict[str, str | 
     return dict(journal.query(sql, run_id, job))
 
 
+def prompts(journal: Journal, run_id: str, job: str | None, length: int) -> dict[str, str]:
+    """The start of the first prompt of each job that has one, or of one job's."""
+    sql = """SELECT name, substr(json_extract(step.value, '$.prompt'), 1, ?) AS prompt
+        FROM jobs, json_each(CASE WHEN json_valid(definition) THEN definition END, '$.steps')
+        AS step WHERE run = ? AND name = coalesce(?, name) AND prompt IS NOT NULL
+        ORDER BY step.key DESC"""
+    return dict(journal.query(sql, length, run_id, job))
+
+
 def steps(journal: Journal, job: JobRecord) -> list[StepRecord]:
     return journal.select(StepRecord, f"{_OF_JOB} ORDER BY position", job.run, job.name)
 

@@ -249,6 +249,12 @@ CREATE INDEX launches_by_origin ON launches (origin) WHERE origin IS NOT NULL;
 CREATE INDEX sleeping_launches ON launches (number) WHERE state = 'asleep'
 """
 
+ATTENTION = """
+ALTER TABLE launches ADD task TEXT;
+ALTER TABLE launches ADD branch TEXT;
+ALTER TABLE launches ADD waiting_since REAL
+"""
+
 MIGRATIONS = (
     LAUNCHES,
     RUNS,
@@ -261,6 +267,7 @@ MIGRATIONS = (
     MERGES,
     DIALOGS,
     RESTORING,
+    ATTENTION,
 )
 
 

@@ -13,7 +13,8 @@ from muxcore.errors import NotFound, StorageError
 from muxcore.hints import hint
 from muxcore.journal import Journal, launches, writer
 from muxcore.launches import family, recipes
-from muxcore.launches.folder import SCRIPT, TIME_LIMIT, LaunchFolder
+from muxcore.launches.folder import SCRIPT, SEEN, TIME_LIMIT, LaunchFolder
+from muxcore.model.attention import is_unseen
 from muxcore.model.documents import LaunchStatus
 from muxcore.model.launches import Evidence, judge
 from muxcore.model.menus import options_of
@@ -81,6 +82,10 @@ def status_of(journal: Journal, record: LaunchRecord) -> LaunchStatus:
     fields["usage"], fields["cost_is_estimate"] = total_of(_usages(record))
     fields["action"] = recipes.advice(journal.root, record)
     fields["options"] = options_of(record)
+    waits = record.activity in ("idle", "blocked") or record.state == "asleep"
+    since = fields["waiting_since"] = record.waiting_since if waits else None
+    seen_at = LaunchFolder(journal.root, record.id).changed_at(SEEN) if since else 0
+    fields["unseen"] = is_unseen(record.state, record.activity, since, seen_at)
     return LaunchStatus(**{name: fields[name] for name in LaunchStatus.__annotations__})
 
 
@@ -89,6 +94,11 @@ def _usages(record: LaunchRecord) -> list[str | None]:
     if record.restored_as:
         return []
     return [record.usage] if record.resumes else [record.earlier_usage, record.usage]
+
+
+def note_seen(journal: Journal, launch: LaunchRecord) -> None:
+    """Someone has looked at its work, so the turn that it has finished is no longer marked."""
+    LaunchFolder(journal.root, launch.id).stamp(SEEN)
 
 
 def _may_be_stopped(folder: LaunchFolder, record: LaunchRecord) -> bool:

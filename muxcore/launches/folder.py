@@ -9,8 +9,8 @@ The start and the end
   command         argv, directory and --env; removed once the launch is claimed or revoked
   about           JSON that says what the launch is, for when the journal is damaged
   .started        the claim: the runner's identity, or empty if the launch was revoked
-  events          the runner's notes: session, process, started, failed, hung-up, exited and
-                  interrupted
+  events          the runner's notes: session, process, started, failed, signal, hung-up, exited
+                  and interrupted
   ending          a copy of the last note, which the runner syncs first
   alive           a FIFO that the runner holds open, so that its end wakes those who wait
   survivors       the processes that outlived SIGKILL
@@ -33,6 +33,7 @@ Agents
   statuses        what the program has reported with OSC 7501; see `agents/statuses.py`
   recipe          the whole command, and the names of --env, for `restore`; see `recipes.py`
   observed        its time is when the agent was last observed
+  seen            its time is when someone last looked at the agent's work
   prompt-guessed  says that an argument of the user's own command seems to be a prompt
   first-idle      its time is when the agent was first seen idle with its prompt not yet taken
   prompt-sender   the background process that is to type the first prompt
@@ -62,6 +63,7 @@ import os
 import re
 import shutil
 import sys
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -72,6 +74,7 @@ from muxcore.system.paths import is_plain, runtime_dir, storage_errors
 from muxcore.system.processes import LAUNCH_VARIABLE, ProcessId, kernel
 
 SCRIPT = "runner.00"
+SEEN = "seen"
 TIME_LIMIT, READY_LIMIT = "time-limit", "ready-limit"
 READY_VARIABLE = "MUXCORE_READY_VARIABLE"  # names a variable that the shell must export first
 
@@ -194,6 +197,8 @@ class LaunchFolder:
                         notes = notes._replace(started_at=float(when))
                     case "hung-up", _, _:
                         notes = notes._replace(hung_up=True)
+                    case "signal", _, number:
+                        notes = notes._replace(signal=int(number))
                     case "failed", _, cause:
                         notes = notes._replace(failure=cause)
                     case "exited" | "interrupted" as kind, _, rest:
@@ -240,6 +245,18 @@ class LaunchFolder:
             except FileNotFoundError:
                 pass
             yield held
+
+    def changed_at(self, name: str) -> float:
+        """When that file was last written or stamped. 0 if it is not there."""
+        try:
+            return os.stat(f"{self.path}/{name}").st_mtime
+        except OSError:
+            return 0
+
+    def stamp(self, name: str, moment: float | None = None) -> None:
+        with contextlib.suppress(OSError):
+            (self / name).touch(mode=0o600)
+            os.utime(self / name, (moment or time.time(),) * 2)
 
     def save_screen(self, text: str) -> None:
         draft = self / f"screen-{os.urandom(4).hex()}"

@@ -5,7 +5,7 @@ import json
 import os
 import shlex
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, Self
 
 from muxcore import logs
@@ -33,6 +33,8 @@ from muxcore.model.usage import total_of
 from muxcore.plugins import backends
 from muxcore.plugins.faults import PluginThread
 from muxcore.protocol import Pane, RecordsOutput, SplitRequest
+from muxcore.system.branches import branch_at
+from muxcore.system.deadline import Deadline
 from muxcore.system.locks import try_lock
 from muxcore.system.paths import state_dir, storage_errors
 from muxcore.system.processes import LAUNCH_VARIABLE, PANE_VARIABLE, ancestors, kernel
@@ -63,6 +65,9 @@ class LaunchSpec(NamedTuple):
     files: Mapping[str, str] = {}  # for each of these variables, the text of a file that it names
     recipe: recipes.Recipe | None = None  # for a launch that may be restored
     resumes: LaunchRecord | None = None  # the launch whose agent this one restores
+    task: str | None = None  # as in `LaunchRecord`
+    # Starts the runner in the caller's own terminal, and waits for its claim. See `here.py`.
+    here: Callable[[LaunchFolder, Deadline], Pane | None] | None = None
 
     def check(self) -> None:
         if not self.argv or not self.argv[0]:
@@ -156,9 +161,10 @@ class Launcher:
         self._deadline = context.deadline.within(None)  # its time starts when it is recorded
         self._backend_name = spec.options.backend or backends.choose(context.plugins)
         self._thread = PluginThread()
-        self._backend = backends.load_for_launch(
-            context.plugins, self._backend_name, self._deadline, self._thread
-        )
+        if not spec.here:
+            self._backend = backends.load_for_launch(
+                context.plugins, self._backend_name, self._deadline, self._thread
+            )
         delay = seconds_or_none(spec.options.ready_delay, "ready delay")
         self._ready_delay = ready_delay_from_environment() if delay is None else delay
         self._folder = LaunchFolder(context.journal.root, self.id)
@@ -216,6 +222,8 @@ class Launcher:
             prompt_pending=spec.prompt_pending,
             parent=self._parent,
             key=spec.key.text if spec.key else None,
+            task=spec.resumes.task if spec.resumes else spec.task,
+            branch=branch_at(spec.cwd),
         )
         if old := spec.resumes:
             spent = total_of([old.earlier_usage, old.usage]).stored()
@@ -229,7 +237,7 @@ class Launcher:
         with self._deadline.for_plugins():
             cause, claimed = None, False
             try:
-                claimed = self._type_at(self._open_pane())
+                claimed = self._start_here() or self._type_at(self._open_pane())
             except BackendError as error:
                 cause = error
             self._folder.revoke()  # this does nothing if a runner has claimed the launch
@@ -253,6 +261,12 @@ class Launcher:
                 from muxcore.model.arguments import digests  # too slow to import for every launch
 
                 (self._folder / "arguments").write_text("\n".join(digests(spec.argv)))
+
+    def _start_here(self) -> bool:
+        if self._spec.here and (pane := self._spec.here(self._folder, self._deadline)):
+            with contextlib.suppress(MuxcoreError):  # the command may be running by now
+                writer.change(self._journal, self._record, pane=handle_of(pane))
+        return bool(self._spec.here)
 
     def _open_pane(self) -> Pane:
         spec = self._spec

@@ -12,8 +12,17 @@ from muxcore.journal import writer
 from muxcore.launches.folder import LaunchFolder
 from muxcore.model.records import LaunchRecord
 from muxcore.plugins import backends
-from muxcore.protocol import Attaches, Backend, Captures, Pane, RecordsOutput, ReportsViewers
+from muxcore.protocol import (
+    Attaches,
+    Backend,
+    Captures,
+    Pane,
+    RecordsOutput,
+    ReportsViewers,
+    VisitsPanes,
+)
 
+HERE = "here"  # a detail of a pane that is a person's own: the handle of the pane around it, or ""
 _LAST_OUTPUT = 2.0
 _SCROLLBACK = 10_000  # lines of the log that stand in for a pane's
 
@@ -24,9 +33,18 @@ def handle_of(pane: Pane) -> str:
 
 
 def locate(context: Context, record: LaunchRecord) -> tuple[Backend, Pane]:
+    if record.pane is None and record.state == "running":
+        raise PaneGone(
+            f"launch {record.id} has no pane, as its input or output is redirected. "
+            f"{hint('logs', record.id)} has what could be recorded."
+        )
     if record.pane is None or record.pane_closed:
         raise PaneGone(f"launch {record.id} has no pane")
-    return backends.load(context.plugins, record.backend), Pane(**json.loads(record.pane))
+    if HERE in (pane := Pane(**json.loads(record.pane))).details:
+        from muxcore.relay.here import HereBackend  # which is slow to import
+
+        return HereBackend(), pane
+    return backends.load(context.plugins, record.backend), pane
 
 
 def exists(context: Context, record: LaunchRecord) -> bool:
@@ -74,6 +92,11 @@ def attach(context: Context, record: LaunchRecord) -> None:
     if not exists(context, record):
         raise PaneGone(f"launch {record.id} has no pane now. Try {hint('capture', record.id)}.")
     backend, pane = locate(context, record)
+    if around := pane.details.get(HERE):
+        with contextlib.suppress(PaneGone):
+            outer = backends.load(context.plugins, record.backend)
+            if isinstance(outer, VisitsPanes) and outer.go_to(Pane(**json.loads(around))):
+                return
     if not isinstance(backend, Attaches):
         raise Refused(f"backend {record.backend} cannot attach. Go to pane {pane.id} yourself.")
     backend.attach(pane)

@@ -125,7 +125,7 @@ class Recorder:
             self._keep(output)
             if not ended:
                 return
-            self._obey(word.decode(errors="replace"))
+            self.obey(word.decode(errors="replace"))
 
     def runner_was_killed(self) -> bool:
         """A killed runner prints no end mark. Ask this after a read, and before `take`."""
@@ -174,7 +174,8 @@ class Recorder:
             if self._pieces.has_gap:
                 self._note("gap")
 
-    def _obey(self, mark: str) -> None:
+    def obey(self, mark: str) -> None:
+        """For a mark in the output, or from a relay whose runner prints none."""
         match mark.split():
             case ["start", rows, columns, terminal] if (rows + columns).isdecimal():
                 self._is_keeping, self._terminal = True, terminal

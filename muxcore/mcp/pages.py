@@ -12,6 +12,11 @@ T = TypeVar("T")
 
 PAGE = 20_000  # characters
 _LONGEST_FIELD = 3000
+_SHORT_FIELD = 200
+_SHORT_FIELDS = (
+    "id", "name", "plan", "state", "activity", "unseen", "task", "branch", "reason", "error",
+    "waiting_since", "limited_until", "host",
+)  # fmt: skip
 _LONGEST_HISTORY = 10  # of a job's attempts, and of its messages
 
 
@@ -38,6 +43,16 @@ def plain(value: object) -> Any:
         if (excess := len(found.get(name, ())) - _LONGEST_HISTORY) > 0:
             found |= {name: found[name][excess:], f"earlier_{name}_left_out": excess}
     return {name: plain(item) for name, item in found.items()}
+
+
+def in_short(status: LaunchStatus | RunStatus | JobStatus) -> dict[str, Any]:
+    found = {name: value for name in _SHORT_FIELDS if (value := getattr(status, name, None))}
+    if isinstance(status, LaunchStatus):
+        found |= {} if status.task else {"command": status.command}
+        found |= {} if status.exit_code is None else {"exit_code": status.exit_code}
+    if status.usage and status.usage.cost is not None:
+        found["usage"] = {"cost": status.usage.cost}
+    return {k: shortened(v, _SHORT_FIELD) if isinstance(v, str) else v for k, v in found.items()}
 
 
 def first_that_fit(items: Iterable[T]) -> list[T]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import time
 from dataclasses import replace
 
 from muxcore import verbs
@@ -10,7 +11,10 @@ from muxcore.mcp import pages
 from muxcore.mcp.tools import OFFSET, Call, Document, of_type, rendering
 from muxcore.model.documents import Answer, LaunchStatus, RunStatus
 from muxcore.model.options import Duration, seconds
+from muxcore.model.rows import View, arranged
 from muxcore.verbs.request import Request
+
+_MOST_ROWS = 30
 
 
 @rendering()
@@ -120,6 +124,8 @@ def status(call: Call, request: verbs.status.List) -> Document:
     if (ref := call.arguments.get("ref")) is None:
         index = call.perform(request)
         statuses = [*index.launches, *index.runs]
+        if not request.all:
+            return _short_status(call, statuses) | {"action": index.action}
         statuses.sort(key=lambda each: (each.ended_at is not None, -each.created_at))
     else:
         statuses = [call.perform(verbs.status.Status(ref)).status]
@@ -131,6 +137,23 @@ def status(call: Call, request: verbs.status.List) -> Document:
     if not (found := (*page.statuses.launches, *page.statuses.runs)):
         raise BadInput(f"{ref} has nothing at that offset. Leave `offset` out.")
     return more | dict(pages.plain(found[0]))
+
+
+def _short_status(call: Call, statuses: list[LaunchStatus | RunStatus]) -> Document:
+    """The rows that a person's `status` has, with the few fields that those show."""
+    rows, hidden = arranged(statuses, time.time(), View())
+    places = {row.ref: place for place, row in enumerate(rows[:_MOST_ROWS])}
+    found: Document = {"launches": [], "runs": []}
+    for each in sorted(statuses, key=lambda each: places.get(each.id, _MOST_ROWS)):
+        if isinstance(each, RunStatus):
+            jobs = [pages.in_short(job) for job in each.jobs if f"{each.id}:{job.name}" in places]
+            if jobs or each.id in places:
+                found["runs"].append(pages.in_short(each) | {"jobs": jobs})
+        elif each.id in places:
+            found["launches"].append(pages.in_short(each))
+    left_out = hidden + len(rows[_MOST_ROWS:])
+    note = f"{left_out} more launches or jobs are left out."
+    return (call.again(note, all=True) if left_out else {}) | found
 
 
 @rendering()

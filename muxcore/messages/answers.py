@@ -9,7 +9,7 @@ from muxcore.context import Context
 from muxcore.errors import BadInput, Refused, TimedOut
 from muxcore.hints import hint
 from muxcore.journal import writer
-from muxcore.launches.evidence import reconcile
+from muxcore.launches.evidence import note_seen, reconcile
 from muxcore.messages import delivery
 from muxcore.messages.input import Input, input_of
 from muxcore.messages.to_agent import Paste, Prompter, Trail, keystrokes_for, not_ready
@@ -119,6 +119,8 @@ def _answer(to: Input, message: MessageRecord, prompt: Trail, look: Look) -> Ans
         has_stopped |= launch.stop_reason == "sleep"
         if turn and turn.state != "working" and (has_stopped or len(turns) > 1):
             said, error = (turn.answer or "", None) if turn.state == "done" else (None, turn.answer)
+            if len(turns) == 1:
+                note_seen(to.context.journal, launch)
             return replace(answer, answer=said, turn=turn.state, error=error)
         if launch.activity == "blocked":
             return replace(answer, turn="working")

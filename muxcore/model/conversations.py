@@ -25,6 +25,7 @@ from muxcore.entries import (
 # A fold is stored at each look, so nothing in it may grow with the conversation.
 _MOST_IDS, _MOST_CALLS, _MOST_WORK, _MOST_DENIALS = 300, 50, 100, 20
 _LONGEST_SUMMARY = 200
+LONGEST_TASK = 80
 
 LATE_RESUME = 600.0  # seconds after a reset, by which an agent has gone on if it is going to
 _UNDATED_LIMIT = 900.0  # seconds for which a limit with no reset time is taken to hold
@@ -61,6 +62,7 @@ class Fold:
         self.waited = 0.0  # seconds spent at earlier limits
         self.is_locked_out = False
         self.denials: list[str] = []
+        self.task: str | None = None  # the start of the first prompt
         self.moved_at: float | None = None  # the time of the last entry that changed a turn
         self.steps = 0  # prompts and results, any of which may have closed a dialog
         self.stepped_at: float | None = None
@@ -239,6 +241,7 @@ class Fold:
             self._slots[number] = slot._replace(turn=slot.turn._replace(**changes))
 
     def _prompt(self, prompt: Prompt) -> None:
+        self.task = self.task or as_task(prompt.text)
         slot = _Slot(Turn(prompt.text, "working", began=prompt.time), prompt.id)
         if prompt.how == "queued":
             self._new(slot._replace(is_queued=True))
@@ -314,6 +317,11 @@ def brief(text: str, longest: int = _LONGEST_SUMMARY) -> str:
     """An agent's words on one line, fit to be stored."""
     line = " ".join(text[: 4 * longest].encode(errors="replace").decode().replace("\0", "").split())
     return line if len(line) <= longest else f"{line[: longest - 3]}..."
+
+
+def as_task(prompt: str) -> str | None:
+    """Enough to know it by, and no more, since a prompt may hold a secret."""
+    return brief(prompt.lstrip().replace("\u2060", ""), LONGEST_TASK) or None
 
 
 def _trim(newest_last: dict[str, Any], most: int) -> None:

@@ -43,6 +43,10 @@ class LaunchStatus:
     options: tuple[str, ...] | None = None  # the labels of its dialog's options
     restored_as: str | None = None  # the launch in which its agent has gone on
     action: str | None = None  # how to bring a lost agent back
+    task: str | None = None  # the start of its agent's first prompt
+    branch: str | None = None
+    waiting_since: float | None = None  # when its dialog opened, or its last turn ended
+    unseen: bool = False  # nobody has looked since that turn ended
 
 
 @dataclass(frozen=True)
@@ -86,6 +90,8 @@ class JobStatus:
     branch: str | None = None  # of its worktree
     dialog_id: str | None = None
     options: tuple[str, ...] | None = None  # the labels of its dialog's options
+    task: str | None = None  # the start of its first prompt
+    waiting_since: float | None = None  # when it parked, or its agent's dialog opened
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,7 @@ class Notes(NamedTuple):
     failure: str | None = None
     exit_code: int | None = None
     ended_at: float | None = None
+    signal: int | None = None  # the one that ended the command
     cut_off: bool = False  # it failed after a hang-up, or a SIGTERM to the runner
     hung_up: bool = False  # it exited with 0 after one of those
 

@@ -110,8 +110,10 @@ class LaunchOptions:
     def launch_options(self) -> dict[str, Any]:
         """These options alone, checked, and with each duration in seconds."""
         check_name("session", self.session)
-        if self.place not in (None, *get_args(Place)):
-            raise BadInput(f"bad place {self.place!r}. Use one of: {', '.join(get_args(Place))}.")
+        [places] = (get_args(each.kinds[0]) for each in declared(self) if each.name == "place")
+        if self.place not in (None, *places):
+            why = " Only `launch` has a terminal to run in." * (str(self.place) == "here")
+            raise BadInput(f"bad place {self.place!r}.{why} Use one of: {', '.join(places)}.")
         found = {each.name: getattr(self, each.name) for each in declared(LaunchOptions)}
         return found | {"ready_delay": seconds_or_none(self.ready_delay, "ready delay")}
 

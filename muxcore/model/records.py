@@ -65,6 +65,9 @@ class LaunchRecord(NamedTuple):
     resumes: str | None = None  # the launch whose place it takes, until it is in that conversation
     restored_as: str | None = None  # the launch that has taken its place
     earlier_usage: str | None = None  # that of its line, before this launch
+    task: str | None = None  # the start of its conversation's first prompt
+    branch: str | None = None  # that its directory had checked out, when it was last observed
+    waiting_since: float | None = None  # when its dialog opened, or its last turn ended
 
     @property
     def ref(self) -> str:

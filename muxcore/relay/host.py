@@ -70,7 +70,7 @@ def _run(starter: str, mirrored: bool) -> None:
             # Any keys so far were meant for the pane that had the focus before this one.
             termios.tcflush(0, termios.TCIFLUSH)
 
-        with Server(order["socket"], shell.child_fd, size, mirrored) as server:
+        with Server(order["socket"], shell.child_fd, size, 0 if mirrored else None) as server:
             launcher.sendall(pack(shell=shell.pid))
             launcher.close()
             server.run()
@@ -96,13 +96,14 @@ class Typing(NamedTuple):
 class Server:
     """The relay's loop. It sleeps in one `select` and never blocks anywhere else."""
 
-    def __init__(self, path: str, pty: int, size: tuple[int, int], mirrored: bool) -> None:
+    def __init__(self, path: str, pty: int, size: tuple[int, int], mirror: int | None) -> None:
         self.path = path
         self.pty = Channel(pty)
         self.terminal = Terminal(*size)
         self.typing: deque[Typing] = deque()
         self.callers: list[Channel] = []
-        self.mirror = Channel(0) if mirrored else None
+        self.mirror = None if mirror is None else Channel(mirror)
+        self.reads_mirror = True
         self.attached: Channel | None = None
         self.recorder: Recorder | None = None
         self.shows_hint = False  # until the first key
@@ -171,9 +172,9 @@ class Server:
     def _outlets(self) -> list[Channel]:
         return [*self.callers, self.mirror] if self.mirror else self.callers
 
-    def _wait(self) -> list[object]:
+    def _wait(self, longest: float | None = None) -> list[object]:
         readers: list[Channel | socket.socket | int] = [self.signals, self.listener]
-        readers += self._outlets()
+        readers += self._outlets() if self.reads_mirror else self.callers
         writers = [channel for channel in self._outlets() if channel.unsent]
         if not self.pty.ended:
             if not self._mirror_is_behind():
@@ -181,7 +182,7 @@ class Server:
             if self.typing:
                 writers.append(self.pty)
         due = self.loads_at if self.ends_at is None else self.ends_at
-        timeout = None if due is None else max(due - time.monotonic(), 0)
+        timeout = longest if due is None else max(due - time.monotonic(), 0)
         return [*select.select(readers, writers, [], timeout)[0]]
 
     def _mirror_is_behind(self) -> bool:

@@ -38,12 +38,13 @@ RECORDER_PATIENCE = 2.0  # seconds
 FORKED_WITHOUT_EXEC = 0x40  # Linux's PF_FORKNOEXEC
 
 
-def main(folder: str, ready_variable: str = "") -> None:
+def main(folder: str, ready_variable: str = "", streams: dict[int, int] | None = None) -> None:
+    """With `streams`, it runs for a person's own terminal, and prints nothing. See `leader.py`."""
     if ready_variable and not shell_environment().get(ready_variable.encode()):
         print(f"muxcore: waiting for {ready_variable} to be exported")
         return  # with the launch unclaimed, the line will be typed again
     try:
-        runner = Runner(folder)
+        runner = Runner(folder, streams)
         claimed = runner.claim()
     except FileNotFoundError:
         claimed = False
@@ -53,9 +54,10 @@ def main(folder: str, ready_variable: str = "") -> None:
 
 
 class Runner:
-    def __init__(self, folder: str) -> None:
-        self.marks = LogMarks(folder)
-        self.job = JobControl(self.marks)
+    def __init__(self, folder: str, streams: dict[int, int] | None) -> None:
+        self.streams = streams or {}  # descriptors that take the place of the command's 0, 1 or 2
+        self.marks = LogMarks(folder, is_quiet=streams is not None)
+        self.job = JobControl(self.marks, is_here=streams is not None)
         self.folder = folder
         self.id = folder.rpartition("/")[2]
         self.input_lock = self.open("input.lock", os.O_RDWR | os.O_CREAT)
@@ -108,7 +110,8 @@ class Runner:
             finally:
                 os.write(failure_writer, b"!")
                 os._exit(127)
-        os.close(failure_writer)
+        for descriptor in (failure_writer, *self.streams.values()):
+            os.close(descriptor)
         remove(f"{self.folder}/command")  # it holds the --env values
         if os.read(failure_reader, 1):
             os.waitpid(child, 0)
@@ -119,6 +122,8 @@ class Runner:
         return True
 
     def finish(self, status: int) -> int:
+        if self.job.fatal_signal:
+            self.note("signal", self.job.fatal_signal)
         cut_off = self.job.was_cut_off(status)
         ending = f"{'interrupted' if cut_off and status else 'exited'} {status} {time.time()}"
         if cut_off and not status:  # a command may have finished, but an agent has been lost
@@ -160,6 +165,8 @@ class Runner:
         if not is_this_directory(env.get(b"PWD", b"")):
             env[b"PWD"] = self.cwd
         env.update(self.env)
+        for number, source in self.streams.items():
+            os.dup2(source, number)
         self.job.restore_signals()
         self.fail(f"cannot run {text(self.argv[0])}: {execute(self.argv, env)}")
 
@@ -177,7 +184,8 @@ class Runner:
 
     def fail(self, cause: object) -> bool:
         self.note("failed", cause)
-        print(f"muxcore: {cause}", file=sys.stderr, flush=True)
+        if not self.job.is_here:
+            print(f"muxcore: {cause}", file=sys.stderr, flush=True)
         return False
 
 
@@ -243,8 +251,8 @@ class JobControl:
     group and the terminal, while the runner is the job that the shell knows.
     """
 
-    def __init__(self, marks: "LogMarks") -> None:
-        self.marks = marks
+    def __init__(self, marks: "LogMarks", *, is_here: bool) -> None:
+        self.marks, self.is_here = marks, is_here
         self.shell_mask = signal.pthread_sigmask(signal.SIG_BLOCK, AWAITED | WANTS_TERMINAL)
         signal.signal(signal.SIGCHLD, lambda *_: None)  # or macOS drops it, although blocked
         self.runner_group = os.getpgrp()
@@ -253,7 +261,7 @@ class JobControl:
         self.shell_group = os.getpgid(os.getppid())
         self.had_terminal = foreground_group() != -1
         self.shell_waits = True
-        self.pid = 0
+        self.pid = self.fatal_signal = 0
         self.told_to_end = False
         self.modes: list[Any] = []
 
@@ -281,6 +289,7 @@ class JobControl:
                 self.relay(signal.sigwait(AWAITED))
             elif not os.WIFSTOPPED(status):
                 code = os.waitstatus_to_exitcode(status)
+                self.fatal_signal = max(-code, 0)
                 return code if code >= 0 else 128 - code
             elif os.WSTOPSIG(status) in WANTS_TERMINAL and self.has_terminal():
                 self.relay(signal.SIGCONT)
@@ -331,6 +340,8 @@ class JobControl:
 
     def is_hung_up(self) -> bool:
         """The terminal was closed; or its shell has gone, and the multiplexer has left it open."""
+        if self.is_here and not self.had_terminal:  # its command is not relayed
+            return False
         return terminal_is_closed() or (self.had_terminal and foreground_group() == -1)
 
     def has_terminal(self) -> bool:
@@ -350,7 +361,8 @@ class JobControl:
             self.with_terminal(lambda: termios.tcsetattr(0, termios.TCSANOW, self.modes))
 
     def announce(self, line: str) -> None:
-        self.with_terminal(lambda: os.write(2, f"{line}\r\n".encode()))
+        if not self.is_here:
+            self.with_terminal(lambda: os.write(2, f"{line}\r\n".encode()))
 
     def with_terminal(self, action: "Callable[[], object]") -> None:
         if self.is_in_front():
@@ -388,10 +400,10 @@ class LogMarks:
     The marks are escape sequences that terminals skip. A launch with no log prints no marks.
     """
 
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: str, *, is_quiet: bool) -> None:
         self._log = f"{folder}/log"
         self._id = folder.rpartition("/")[2]
-        self._is_recorded = os.access(self._log, os.F_OK)
+        self._is_recorded = not is_quiet and os.access(self._log, os.F_OK)
         self._has_started = False
 
     def start(self) -> None:
@@ -422,7 +434,7 @@ class LogMarks:
         """Returns once the log is on disk, so that a waiter may then end the multiplexer."""
         self._print("end")
         deadline = time.monotonic() + RECORDER_PATIENCE
-        while self._recorder_is_busy() and time.monotonic() < deadline:
+        while self._is_recorded and self._recorder_is_busy() and time.monotonic() < deadline:
             time.sleep(0.001)
 
     def _print(self, word: str, before: str = "") -> None:

@@ -6,7 +6,6 @@ in the middle of a journal write.
 
 import contextlib
 import fcntl
-import hashlib
 import json
 import math
 import os
@@ -24,7 +23,7 @@ from muxcore.model.plans import is_managed
 from muxcore.model.records import RunRecord
 from muxcore.system.deadline import Clock, Deadline
 from muxcore.system.locks import is_locked, try_lock
-from muxcore.system.paths import storage_errors
+from muxcore.system.paths import lease_stem, storage_errors
 from muxcore.system.processes import ProcessId
 
 DEFAULT_GRACE = 15 * 60.0
@@ -88,7 +87,7 @@ class Lease:
         self.plan = plan
         self.descriptor: int | None = None
         self._me: Owner | None = None
-        self._stem = root / "drivers" / hashlib.sha256(os.fsencode(plan)).hexdigest()[:32]
+        self._stem = lease_stem(root, plan)
         self._lock = self._stem.with_suffix(".lock")
         self._successor = self._stem.with_suffix(".next")  # locked while a takeover is under way
 

@@ -38,7 +38,7 @@ def refresh(context: Context, records: Iterable[LaunchRecord]) -> list[LaunchRec
     for record in (record for record in records if record.is_live):
         with contextlib.suppress(NotFound):  # it has been pruned meanwhile
             enforce_ready_limit(context, record)
-            if _is_due(context, record):
+            if is_due(context, record):
                 began = time.time()
                 fresh.append(observe(context, record.id).launch)
                 _mark_observed(context, record, began)  # last, as others then trust the record
@@ -134,7 +134,7 @@ class Lookout:
             return False
         if _has_stood_still(record, printed, _changed_at(self._context, record, "observed")):
             self._still[record.id] = printed
-        return _is_due(self._context, record)
+        return is_due(self._context, record)
 
     def _watch(self, record: LaunchRecord) -> None:
         if len(self._timeouts) < _MOST_WATCHED and self._endings.watch(record):
@@ -147,7 +147,7 @@ class Lookout:
         del self._timeouts[launch_id]
 
 
-def _is_due(context: Context, record: LaunchRecord) -> bool:
+def is_due(context: Context, record: LaunchRecord) -> bool:
     """Should the launch be observed now? A command that is no agent may yet start an agent."""
     if record.state != "running" or record.agent == NO_AGENT:
         return False
@@ -175,9 +175,7 @@ def _has_stood_still(record: LaunchRecord, printed: float, observed: float) -> b
 
 
 def _mark_observed(context: Context, record: LaunchRecord, moment: float) -> None:
-    with contextlib.suppress(OSError):
-        (path := LaunchFolder(context.journal.root, record.id) / "observed").touch(mode=0o600)
-        os.utime(path, (moment, moment))
+    LaunchFolder(context.journal.root, record.id).stamp("observed", moment)
 
 
 def _changed_at(context: Context, record: LaunchRecord, name: str) -> float:

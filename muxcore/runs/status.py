@@ -9,6 +9,7 @@ from muxcore.errors import MuxcoreError, NotFound
 from muxcore.journal import Journal, launches, messages, runs, writer
 from muxcore.launches.evidence import reconcile, status_of
 from muxcore.model import advice, graph, limits
+from muxcore.model.conversations import LONGEST_TASK, as_task
 from muxcore.model.documents import AttemptStatus, JobStatus, MessageStatus, RunStatus
 from muxcore.model.menus import options_of
 from muxcore.model.records import AttemptRecord, JobRecord, LaunchRecord, RunRecord
@@ -58,10 +59,12 @@ def run_status(journal: Journal, run: RunRecord, only_job: str | None = None) ->
         limited = runs.limited_jobs(journal, run.id) if driven else []
         spent = total_of(launches.usages(journal, run.id))
         branches = runs.branches(journal, run.id, only_job)
+        prompts = runs.prompts(journal, run.id, only_job, 4 * LONGEST_TASK)
         shown = tuple(
             dataclasses.replace(
                 _job_status(journal, _explained(job, jobs, state, obstacle), records, limited),
                 branch=branches.get(job.name),
+                task=as_task(prompts[job.name]) if job.name in prompts else None,
             )
             for job in jobs.values()
             if only_job in (None, job.name)
@@ -116,8 +119,15 @@ def _job_status(
         merged=job.merged,
         dialog_id=newest.dialog_id if newest else None,
         options=options_of(newest) if newest else None,
+        waiting_since=_waiting_since(job, newest) if newest else None,
     )
     return _with_limit(journal, job, status, limited) if job.has_work else status
+
+
+def _waiting_since(job: JobRecord, newest: LaunchRecord) -> float | None:
+    if newest.activity == "blocked":
+        return newest.waiting_since
+    return newest.ended_at if job.state == "parked" else None
 
 
 def _with_limit(

@@ -1,6 +1,7 @@
 """Where muxcore keeps things."""
 
 import contextlib
+import hashlib
 import os
 import stat
 from collections.abc import Iterator
@@ -16,6 +17,11 @@ def state_dir(chosen: str | os.PathLike[str] | None = None) -> Path:
         return Path(os.path.abspath(os.path.expanduser(chosen)))
     base = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
     return Path(os.path.abspath(base), "muxcore")
+
+
+def lease_stem(root: Path, plan: str) -> Path:
+    """The files that say who drives the plan begin with this. See `runs/lease.py`."""
+    return root / "drivers" / hashlib.sha256(os.fsencode(plan)).hexdigest()[:32]
 
 
 def is_plain(path: str) -> bool:

@@ -37,6 +37,7 @@ __all__ = [
     "ancestors",
     "ends_within",
     "kernel",
+    "own_environment",
     "rebooted_since",
     "server_environment",
 ]
@@ -118,12 +119,18 @@ def server_environment() -> dict[str, str]:
     """The caller's environment, without the marks of the launch or agent that it runs in."""
     if (caller := _of_caller.get()) is not None:
         return dict(caller)
-    env = {k: v for k, v in os.environ.items() if k not in (LAUNCH_VARIABLE, PANE_VARIABLE)}
+    env = {k: v for k, v in own_environment().items() if k not in (LAUNCH_VARIABLE, PANE_VARIABLE)}
+    return without_agent(env, (kernel.environment(each.pid) for each in ancestors(os.getppid())))
+
+
+def own_environment() -> dict[str, str]:
+    """This process's environment, without what Python has added to it."""
+    env = dict(os.environ)
     if env.get("LC_CTYPE") in ("C.UTF-8", "C.utf8", "UTF-8"):  # Python sets these in a C locale
         del env["LC_CTYPE"]
         if (inherited := kernel.variable(os.getpid(), "LC_CTYPE")) is not None:
             env["LC_CTYPE"] = inherited
-    return without_agent(env, (kernel.environment(each.pid) for each in ancestors(os.getppid())))
+    return env
 
 
 def ancestors(pid: int) -> Iterator[Process]:

@@ -132,6 +132,11 @@ class SshTransport(Transport):
     def carry(
         self, request: Request[Result], deadline: Deadline, progress: Progress | None
     ) -> Result:
+        if getattr(request, "place", None) == "here":
+            raise Unsupported(
+                f"the place `here` is this terminal, so it cannot be on host {self._host}. Leave "
+                "out --host and MUXCORE_HOST, or choose another place and then attach."
+            )
         if isinstance(request, Attach):
             self._attach(request)
             return cast(Result, None)

@@ -2,9 +2,9 @@ import contextlib
 import os
 import time
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, Literal, NamedTuple, get_args
 
 from muxcore.agent_protocol import BuildsCommands, Conversation, PermissionLevel, Permissions, Warns
 from muxcore.agents.activity import observe
@@ -15,17 +15,21 @@ from muxcore.errors import BadInput, LaunchFailed, MuxcoreError
 from muxcore.hints import hint
 from muxcore.launches import launcher, panes
 from muxcore.launches.evidence import status_of
+from muxcore.launches.folder import LaunchFolder
 from muxcore.launches.launcher import DEFAULT_TIMEOUT, LaunchSpec, no_outcome
 from muxcore.launches.recipes import Recipe
 from muxcore.messages import first_prompt
+from muxcore.model.conversations import as_task
 from muxcore.model.documents import LaunchStatus
 from muxcore.model.keys import key_for
 from muxcore.model.options import Duration, LaunchOptions, Option, check_name, seconds
-from muxcore.model.records import NO_AGENT, checked
+from muxcore.model.records import NO_AGENT, LaunchRecord, checked
 from muxcore.plugins import Plugins, agents, backends
-from muxcore.protocol import Pane
+from muxcore.protocol import Pane, Place
 from muxcore.verbs import refs
 from muxcore.verbs.request import Key, Request, StrPath
+
+_FIRST_LOOKS = (0.5, 3.0)  # seconds before each; a command that ends at once needs none
 
 Argv = Annotated[
     Sequence[StrPath],
@@ -109,7 +113,8 @@ class StartLaunch(Request[LaunchStatus], CommandOptions):
     """Start a command in a new pane.
 
     It returns once the exec has succeeded. `LaunchFailed` means that the command never will start.
-    Cancelling revokes a launch that is still pending.
+    Cancelling revokes a launch that is still pending. With the place "here", the command runs in
+    the caller's own terminal, and it returns once the command has ended.
     """
 
     verb = "launch"
@@ -118,6 +123,7 @@ class StartLaunch(Request[LaunchStatus], CommandOptions):
         "--agent NAME --name fix --prompt 'Make the tests pass'",
         "--name server --env PORT=8000 -- ./serve",
         "--wait --close -- sh -c 'make && make test'",
+        "--place here -- make menuconfig",
     )
     tool = """Start a command or a coding agent in a new terminal pane, as the user, exactly
     once. Returns when it has started, and it outlives this server. Follow with `wait`, `logs` or
@@ -129,6 +135,10 @@ class StartLaunch(Request[LaunchStatus], CommandOptions):
         None
     )
     close: Annotated[bool, Option("close the pane if the command succeeds")] = False
+    place: Annotated[  # wider than a job's, which cannot run in its caller's terminal
+        Literal[Place, "here"] | None,
+        Option("split, window, background or here (default: a split, if there is room)", "P"),
+    ] = None  # type: ignore[assignment]
 
     def perform(self, context: Context) -> LaunchStatus:
         directory = self.directory()
@@ -156,12 +166,11 @@ class StartLaunch(Request[LaunchStatus], CommandOptions):
             permissions=[self.permissions, *self.allow],
             **self.launch_options(),
         )
-        backend = backends.choose(context.plugins, self.backend, context.deadline)
         spec = LaunchSpec(
             command,
             directory,
             {**(self.env or {}), **grant},
-            LaunchOptions(**{**self.launch_options(), "backend": backend}),
+            LaunchOptions(**self.launch_options()),
             name=self.name,
             timeout=seconds(self.timeout, "timeout"),
             close=self.close,
@@ -169,8 +178,14 @@ class StartLaunch(Request[LaunchStatus], CommandOptions):
             prompt_pending=holds_prompt,
             key=key,
             recipe=None if self.agent == NO_AGENT else self._recipe(),
+            task=prompt and as_task(prompt),
         )
-        record = (start_there or launcher.launch)(context, spec)
+        start = start_there or launcher.launch
+        if self.place == "here":
+            record = self._run_here(context, spec, start, None if holds_prompt else prompt)
+            return status_of(context.journal, record)
+        spec.options.backend = backends.choose(context.plugins, self.backend, context.deadline)
+        record = start(context, spec)
         if prompt and not holds_prompt:
             self._send_prompt(context, record.id, prompt)
         with contextlib.suppress(MuxcoreError):  # it has started, whatever goes wrong now
@@ -180,6 +195,29 @@ class StartLaunch(Request[LaunchStatus], CommandOptions):
     def _recipe(self) -> Recipe:
         given = Recipe(tuple(map(str, self.argv)), self.launch_options(), tuple(self.env or ()))
         return given._replace(args=self.args, permissions=self.permissions, allow=self.allow)
+
+    def _run_here(
+        self,
+        context: Context,
+        spec: LaunchSpec,
+        start: Callable[[Context, LaunchSpec], LaunchRecord],
+        prompt: str | None,
+    ) -> LaunchRecord:
+        from muxcore.launches import here  # which is slow to import
+
+        def meanwhile(context: Context, launch_id: str) -> None:
+            if prompt:
+                self._send_prompt(context, launch_id, prompt)
+            for pause in _FIRST_LOOKS:  # or an agent that nobody looks at would stay unknown
+                context.deadline.pause(pause)
+                if context.deadline.over or observe(context, launch_id).launch.agent:
+                    return
+
+        if self.session:
+            raise BadInput("the place `here` is this terminal, so it has no --session. Drop one.")
+        spec.options.backend = here.backend_around(context, self.backend)
+        spec.options.place = None  # for the pane of a worktree's setup
+        return here.run(context, spec, start, meanwhile)
 
     def _command(
         self, plugins: Plugins, prompt: str | None, cwd: str
@@ -245,6 +283,24 @@ class AgentWarning(Request[str | None]):
         if found and isinstance(found.agent, Warns):
             return found.agent.warning(found.process.argv)
         return None
+
+
+class Ending(NamedTuple):
+    status: int | None  # as a shell has it; None if the command has not given one
+    signal: int | None
+
+
+class ReadEnding(Request[Ending]):
+    """How the launch's command ended, even if it was aborted or lost."""
+
+    verb = "launch.ending"
+    only_reads = True
+
+    id: str
+
+    def perform(self, context: Context) -> Ending:
+        notes = LaunchFolder(context.journal.root, self.id).notes("")
+        return Ending(notes.exit_code, notes.signal)
 
 
 class IsViewed(Request[bool]):

@@ -7,7 +7,8 @@ from muxcore.agents.activity import observe
 from muxcore.context import Context
 from muxcore.errors import NotFound
 from muxcore.journal import launches, runs
-from muxcore.launches.evidence import status_of
+from muxcore.launches.evidence import note_seen, status_of
+from muxcore.line import StatusLine, status_line
 from muxcore.model.documents import Index, Report
 from muxcore.model.options import Option
 from muxcore.model.records import LaunchRecord, RunRecord
@@ -24,16 +25,16 @@ class List(Request[Index]):
 
     verb = "status"
     task = "look and wait"
-    examples = ("", "plan.toml --json", "--host one --host two")
+    examples = ("", "plan.toml --json", "--line", "--host one --host two")
     only_reads = True
     hosts = "many"
     spans_fleet = True
-    tool = """Show one launch, run or job; or, with no `ref`, all that is live or recent. An agent's
-    `activity` is starting, idle, working, blocked (see `dialog` and `options`), limited or
-    unknown."""
+    tool = """Show one launch, run or job; or, with no `ref`, a summary of what is live or recent.
+    An agent's `activity` is starting, idle, working, blocked (its own status has `dialog` and
+    `options`), limited or unknown."""
 
     _: KW_ONLY
-    all: Annotated[bool, Option("list the older launches and runs too")] = False
+    all: Annotated[bool, Option("list what ended long ago too, and each job's launches")] = False
 
     def perform(self, context: Context) -> Index:
         journal = context.journal
@@ -57,6 +58,29 @@ class Status(Request[Report]):
 
     def perform(self, context: Context) -> Report:
         return report_on(context, self.ref, refs.resolve(context.journal, self.ref))
+
+
+class ReadLine(Request[StatusLine]):
+    """Count what is live, for a status bar or a prompt. It waits for nothing."""
+
+    verb = "status.line"
+    only_reads = True
+    uses_journal = False
+
+    def perform(self, context: Context) -> StatusLine:
+        return status_line(context.journal.root)
+
+
+class NoteSeen(Request[None]):
+    """For a display that knows when a person has looked at a launch."""
+
+    verb = "status.seen"
+    only_reads = True
+
+    ref: str
+
+    def perform(self, context: Context) -> None:
+        note_seen(context.journal, refs.one_launch(context.journal, self.ref))
 
 
 def report_on(context: Context, ref: str, found: refs.Named) -> Report:

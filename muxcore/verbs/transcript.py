@@ -14,6 +14,7 @@ from muxcore.context import Context
 from muxcore.errors import BadInput, NotFound, Refused
 from muxcore.hints import hint
 from muxcore.journal import launches, runs
+from muxcore.launches.evidence import note_seen
 from muxcore.model.documents import TranscriptEntry
 from muxcore.model.options import Option
 from muxcore.model.records import NO_AGENT, JobRecord, LaunchRecord
@@ -53,6 +54,7 @@ class ReadTranscript(Request[TranscriptPage]):
     follow: Annotated[bool, Option("go on printing until the agent ends", for_models=False)] = False
     tail: Annotated[int | None, Option("start with the last N entries", "N")] = None
     cursor: str | None = None
+    is_glance: bool = False  # for a display that reads by itself, so that it counts as no look
 
     @property
     def follows(self) -> bool:
@@ -78,6 +80,8 @@ class ReadTranscript(Request[TranscriptPage]):
                     f"that has been deleted. {hint('logs', self.ref)} has what it printed."
                 )
             if entries or at_end or limit.over:
+                if isinstance(owner, LaunchRecord) and not self.is_glance:
+                    note_seen(context.journal, owner)
                 return TranscriptPage(tuple(entries), reader.cursor(), at_end, owner.ref)
             limit.pause(RELAXED)
 

@@ -7,15 +7,17 @@ from dataclasses import dataclass, field
 from muxcore import outcomes
 from muxcore.client import Client
 from muxcore.errors import TimedOut
+from muxcore.model.rows import Row
 from muxcore.outcomes import SEND_TIMEOUT, ActionResult
 from muxcore.verbs.abort import Abort
 from muxcore.verbs.answer import AnswerDialog
 from muxcore.verbs.keys import Keys
 from muxcore.verbs.merge import Merge
+from muxcore.verbs.restore import Restore
 from muxcore.verbs.resume import Resume
 from muxcore.verbs.retry import Retry
 from muxcore.verbs.send import Send
-from muxcore.watch.rows import Row
+from muxcore.verbs.sleep import Sleep
 
 
 @dataclass(eq=False)
@@ -69,9 +71,9 @@ def retry(client: Client, row: Row, cancel: threading.Event) -> ActionResult:
     return ActionResult("done", f"Retrying: {row.title}")
 
 
-def merge(client: Client, row: Row, cancel: threading.Event) -> ActionResult:
+def merge(into: str | None, client: Client, row: Row, cancel: threading.Event) -> ActionResult:
     try:
-        reports = client.call(Merge((row.ref,)), cancel=cancel)
+        reports = client.call(Merge((row.ref,), into=into), cancel=cancel)
     except TimedOut:
         return ActionResult("unknown", f"Outcome unknown: merging {row.title} may be going on.")
     return outcomes.of_merge(reports, row.title)
@@ -80,3 +82,13 @@ def merge(client: Client, row: Row, cancel: threading.Event) -> ActionResult:
 def abort(client: Client, row: Row, cancel: threading.Event) -> ActionResult:
     [report] = client.call(Abort((row.ref,)), cancel=cancel)
     return outcomes.of_abort(report, row.title)
+
+
+def sleep(client: Client, row: Row, cancel: threading.Event) -> ActionResult:
+    client.call(Sleep((row.ref,)), cancel=cancel)
+    return ActionResult("done", f"Asleep: {row.title}")
+
+
+def restore(client: Client, row: Row, cancel: threading.Event) -> ActionResult:
+    client.call(Restore((row.ref,)), cancel=cancel)
+    return ActionResult("done", f"Back in its conversation: {row.title}")

@@ -3,6 +3,8 @@
 The threads are not Textual's workers, since those are awaited at exit, and a host may be silent.
 """
 
+import contextlib
+import dataclasses
 import os
 import sys
 import threading
@@ -14,23 +16,29 @@ from typing import ClassVar, TextIO
 from textual import events
 from textual.app import App, ComposeResult, SuspendNotSupported
 from textual.binding import Binding
-from textual.containers import Horizontal
+from textual.containers import Container, Horizontal
+from textual.timer import Timer
 from textual.widgets import Footer, Static
 
 from muxcore.client import Client
+from muxcore.errors import MuxcoreError
 from muxcore.feed import Feed, Snapshot, explained
 from muxcore.hints import hint
+from muxcore.model.documents import LaunchStatus, RunStatus
+from muxcore.model.rows import Row, View, arranged
 from muxcore.outcomes import ActionResult
 from muxcore.threads import in_thread
 from muxcore.verbs.attach import Attach
-from muxcore.watch import actions, preview, rows
+from muxcore.verbs.diff import Diff
+from muxcore.verbs.status import NoteSeen
+from muxcore.watch import actions, preview
 from muxcore.watch.actions import Action
-from muxcore.watch.rows import Row
 from muxcore.watch.widgets import (
     AnswerBox,
     Confirmation,
     Detail,
     DiffView,
+    FilterQuestion,
     Line,
     Listing,
     MessageQuestion,
@@ -43,19 +51,30 @@ from muxcore.watch.widgets import (
 _Work = Callable[[Client, Row, threading.Event], ActionResult]
 
 _LEAVING = 10.0  # seconds for actions under way to finish, or to be withdrawn
-_UNFINISHED = ("parked", "interrupted")
+_UNFINISHED = ("parked", "interrupted", "asleep")
+_A_LOOK = 1.0  # seconds on a row, after a key, that count as looking at it
+_TICK = 20.0  # seconds, after which the waiting times are brought up to date
+_MOST_ROWS = 1000
 
 # The rows that each action is for. The legend shows only those of the selected row.
 _APPLIES: dict[str, Callable[[Row], object]] = {
     "attach": lambda row: row.launch,
     "send": lambda row: (
-        row.launch and (row.is_live or (row.kind == "job" and row.state != "aborted"))
+        row.launch
+        and (row.is_live or row.state == "asleep" or (row.kind == "job" and row.state != "aborted"))
     ),
     "answer": lambda row: row.dialog,
     "retry": lambda row: row.job or (row.kind, row.state) == ("run", "interrupted"),
     "diff": lambda row: row.may_have_worktree,
     "merge": lambda row: row.may_have_worktree and not (row.kind == "job" and row.is_live),
     "abort": lambda row: row.kind != "host" and (row.is_live or row.state in _UNFINISHED),
+}
+# The legend has no room for these unless they apply.
+_RARE: dict[str, Callable[[Row], object]] = {
+    "sleep": lambda row: row.agent and row.activity == "idle",
+    "wake": lambda row: row.state == "asleep",
+    "restore": lambda row: row.agent and not row.is_live and row.state not in ("asleep", "failed"),
+    "unfold": lambda row: row.job,
 }
 _BEFORE_TEXT = {
     "s": ("send", "Nothing is running in the selected row, so it cannot take a message."),
@@ -67,6 +86,7 @@ class Dashboard(App[None], inherit_bindings=False):  # Textual's Ctrl-Q would dr
     ENABLE_COMMAND_PALETTE = False
     CSS_PATH = "app.tcss"
     TITLE = "muxcore watch"
+    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (140, "-wide")]  # noqa: RUF012
     BINDINGS: ClassVar = at_once(
         Binding("a", "attach", "attach"),
         Binding("s", "send", "send"),
@@ -75,7 +95,13 @@ class Dashboard(App[None], inherit_bindings=False):  # Textual's Ctrl-Q would dr
         Binding("v", "diff", "diff"),
         Binding("m", "merge", "merge"),
         Binding("x", "abort", "abort"),
-        Binding("t", "top", "top"),
+        Binding("z", "sleep", "sleep"),
+        Binding("w", "wake", "wake"),
+        Binding("w", "restore", "restore"),
+        Binding("enter", "unfold", show=False),
+        Binding("slash", "filter", show=False),
+        Binding("o", "older", show=False),
+        Binding("t", "top", show=False),
         Binding("q", "quit", "quit"),
         Binding("escape", "clear", "clear"),
         Binding("tab", "focus_next", show=False),
@@ -90,12 +116,17 @@ class Dashboard(App[None], inherit_bindings=False):  # Textual's Ctrl-Q would dr
         self._selected: Row | None = None
         self._actions: list[Action] = []  # the one with the newest outcome is first
         self._typed: list[str] = []  # every message, whether it was sent or not
-        self._heading, self._detail, self._outcomes = Static(id="heading"), Detail(), Outcomes()
+        self._view, self._hidden = View(), 0
+        self._unfolded: set[str] = set()
+        self._seen: set[tuple[str, float | None]] = set()  # rows and their turns, until hosts agree
+        self._looking: Timer | None = None
+        self._counts, self._keys = Static(id="counts"), Static(id="keys")
+        self._detail, self._outcomes = Detail(), Outcomes()
         self.listing = Listing(with_hosts=len(clients) > 1)
 
     def compose(self) -> ComposeResult:
-        yield self._heading
-        yield Horizontal(self.listing, self._detail)
+        yield Horizontal(self._counts, self._keys, id="heading")
+        yield Container(self.listing, self._detail, id="panes")
         yield self._outcomes
         yield Footer(compact=True)
 
@@ -105,6 +136,7 @@ class Dashboard(App[None], inherit_bindings=False):  # Textual's Ctrl-Q would dr
         sys.stdout = sys.stderr = _nowhere()
         self._show_outcomes()
         self._redraw()
+        self.set_interval(_TICK, self._redraw)
         for client in self._clients.values():
             in_thread(Feed(client, partial(self.call_later, self._receive), self._leaving).run)
 
@@ -120,6 +152,10 @@ class Dashboard(App[None], inherit_bindings=False):  # Textual's Ctrl-Q would dr
         if is_new_text and (hindrance := self._hindrance(event)):
             await self.push_screen(Notice(hindrance))  # or the text that follows would act as keys
             return
+        if is_new_text or isinstance(event, events.MouseDown):
+            if self._looking:
+                self._looking.stop()
+            self._looking = self.set_timer(_A_LOOK, self._note_look)
         await super().on_event(event)
         if is_new_text and isinstance(self.focused, Line):
             await self.focused.catch_up()  # or a quick Enter or Backspace would overtake the text
@@ -143,20 +179,69 @@ class Dashboard(App[None], inherit_bindings=False):  # Textual's Ctrl-Q would dr
             self._redraw()
 
     def _redraw(self) -> None:
-        found = rows.arranged(self._snapshots.values())
-        urgent = sum(row.needs_person for row in found)
-        live = sum(row.is_live for row in found if row.kind == "launch")
-        calling = f"{urgent} {'needs' if urgent == 1 else 'need'} you" if urgent else ""
-        self._heading.update(text(f"muxcore  {live} live  ") + text(calling, "bold yellow"))
-        if found != self.listing.shown:
-            self.listing.show(found)
+        snapshots = self._snapshots.values()
+        statuses = [self._as_seen(each) for snapshot in snapshots for each in snapshot.statuses]
+        view = self._view._replace(unfolded=self._unfolded)
+        found, self._hidden = arranged(statuses, time.time(), view)
+        hosts = list(filter(None, map(_row_of_host, snapshots)))
+        self._hidden += len(found[_MOST_ROWS:])
+        self.listing.show(hosts + found[:_MOST_ROWS])
+        if view.words:  # the heading still counts what the filter leaves out
+            found = arranged(statuses, time.time(), View()).rows
+        launches = [each for each in statuses if isinstance(each, LaunchStatus)]
+        live = sum(each.state in ("pending", "running") for each in launches)
+        urgent = sum(row.needs_person for row in hosts + found)
+        unseen = sum(row.is_unseen for row in found)
+        calling = f"  {urgent} {'needs' if urgent == 1 else 'need'} you" * bool(urgent)
+        finished = text(f"  {unseen} finished" * bool(unseen), "bold cyan")
+        self._counts.update(text(f"muxcore  {live} live") + text(calling, "bold yellow") + finished)
         self.on_data_table_row_highlighted()
+
+    def _as_seen(self, status: LaunchStatus | RunStatus) -> LaunchStatus | RunStatus:
+        if isinstance(status, LaunchStatus) and (status.id, status.waiting_since) in self._seen:
+            return dataclasses.replace(status, unseen=False)
+        return status
+
+    def _note_look(self) -> None:
+        """A row that is selected with nobody there keeps its mark, so only a key leads here."""
+        if not ((row := self.listing.selected) and row.is_unseen) or len(self.screen_stack) > 1:
+            return
+
+        def note() -> None:
+            with contextlib.suppress(MuxcoreError):  # the feed reports a host that fails
+                self._clients[row.host].call(NoteSeen(row.ref))
+
+        in_thread(note)
+        self._seen.add((row.ref, row.waiting_since))
+        self._redraw()
+
+    def _show_keys(self, row: Row | None) -> None:
+        """Those that change the list. The legend has those that act on a row."""
+        view = self._view
+        older = "fewer" if view.shows_all else self._hidden and f"{self._hidden} more"
+        keys = {
+            "enter": row and row.kind == "job" and row.launch and "launches",
+            "o": not view.words and older,
+            "/": f"only '{view.words[:20]}'" if view.words else "filter",
+        }
+        parts = (text(key, "bold") + text(f" {does}") for key, does in keys.items() if does)
+        self._keys.update(text("  ").join(parts))
 
     def on_data_table_row_highlighted(self) -> None:
         if not self.is_running:  # it is leaving, and its widgets have gone
             return
         earlier, row = self._selected, self.listing.selected
-        self._detail.show_facts(row)
+        nothing = (
+            "No row has those words. Esc lists the rest."
+            if self._view.words
+            else (
+                "Nothing is live. Press o for what has ended."
+                if self._hidden
+                else "Nothing yet. Try: muxcore launch -- date"
+            )
+        )
+        self._detail.show_facts(row, nothing)
+        self._show_keys(row)
         if row == earlier:
             return
         if not (row and earlier and row.key == earlier.key):
@@ -188,10 +273,12 @@ class Dashboard(App[None], inherit_bindings=False):  # Textual's Ctrl-Q would dr
         if len(self.screen_stack) > 1:  # the keys belong to a question
             return False
         if action == "clear":
-            return any(each.ended.is_set() and not each.is_cleared for each in self._actions)
+            return bool(self._view.words) or self._has_outcome_to_clear()
+        row = self.listing.selected
+        if action in _RARE:
+            return bool(row and _RARE[action](row))
         if action not in _APPLIES:
             return True
-        row = self.listing.selected
         return True if row and _APPLIES[action](row) else None
 
     def _hindrance(self, event: events.Event) -> str | None:
@@ -210,7 +297,45 @@ class Dashboard(App[None], inherit_bindings=False):  # Textual's Ctrl-Q would dr
     def action_top(self) -> None:
         self.listing.move_cursor(row=0)
 
+    def _has_outcome_to_clear(self) -> bool:
+        return any(each.ended.is_set() and not each.is_cleared for each in self._actions)
+
+    def _change_view(self, view: View) -> None:
+        self._view = view
+        self._redraw()
+        self.refresh_bindings()
+
+    async def action_filter(self) -> None:
+        question = FilterQuestion(self._view.words)
+
+        def decide(confirmed: bool | None) -> None:
+            if confirmed:
+                self._change_view(self._view._replace(words=question.line.value.strip()))
+
+        await self.push_screen(question, decide)
+
+    def action_older(self) -> None:
+        self._change_view(self._view._replace(shows_all=not self._view.shows_all))
+
+    def action_unfold(self) -> None:
+        row = self._row
+        job = row._replace(kind="job", ref=row.job or "").key
+        self._unfolded ^= {job}
+        self.listing.move_cursor(row=[each.key for each in self.listing.shown].index(job))
+        self._redraw()
+
+    def action_sleep(self) -> None:
+        self._act(self._row, "sleep of", actions.sleep)
+
+    def action_wake(self) -> None:
+        self._act(self._row, "waking", actions.restore)
+
+    def action_restore(self) -> None:
+        self._act(self._row, "restoring", actions.restore)
+
     def action_clear(self) -> None:
+        if not self._has_outcome_to_clear():
+            self._change_view(self._view._replace(words=""))
         for action in self._actions:
             action.is_cleared = action.ended.is_set()
         self._show_outcomes()
@@ -304,9 +429,25 @@ class Dashboard(App[None], inherit_bindings=False):  # Textual's Ctrl-Q would dr
         await self._merge(self._row)
 
     async def _merge(self, row: Row) -> None:
-        merge = partial(self._act, row, "merging", actions.merge)
-        target = "its `merge` target, or else the branch that it started from"
-        await self._confirm(f"Merge {row.branch or row.title} into {target}?", merge)
+        """The question opens at once, and names the target as soon as the host has."""
+        asked, target = f"Merge {row.branch or row.title} into", None
+        question = Confirmation(f"{asked} its `merge` target, or the branch that it started from?")
+
+        def name(found: str) -> None:
+            nonlocal target
+            question.reword(f"{asked} {(target := found)}?")
+
+        def look_up() -> None:
+            with contextlib.suppress(MuxcoreError):  # the merge then says what is wrong
+                if found := self._clients[row.host].call(Diff(row.ref, stat=True)).target:
+                    self.call_later(name, found)
+
+        def decide(agreed: bool | None) -> None:
+            if agreed:
+                self._act(row, "merging", partial(actions.merge, target))
+
+        await self.push_screen(question, decide)
+        in_thread(look_up)
 
     async def action_abort(self) -> None:
         row = self._row
@@ -335,6 +476,15 @@ class Dashboard(App[None], inherit_bindings=False):  # Textual's Ctrl-Q would dr
         self._actions = [action, *(each for each in self._actions if each is not action)]
         action.is_cleared = False
         self._show_outcomes()
+
+
+def _row_of_host(snapshot: Snapshot) -> Row | None:
+    host, is_down = snapshot.host, snapshot.state == "down"
+    if not (is_down or (host and snapshot.state == "connecting")):
+        return None
+    stale = ["Its other rows show what was last known."] if snapshot.statuses else []
+    row = Row("host", host, "", host or "this machine", snapshot.state, snapshot.error)
+    return row._replace(is_live=True, needs_person=is_down, notes=tuple(stale))
 
 
 @cache

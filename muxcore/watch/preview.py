@@ -10,13 +10,13 @@ from muxcore.errors import MuxcoreError
 from muxcore.feed import explained
 from muxcore.hints import hint
 from muxcore.model.documents import LaunchStatus
+from muxcore.model.rows import Row
 from muxcore.model.transcripts import as_lines, compact
 from muxcore.verbs.capture import Capture
 from muxcore.verbs.diff import Diff
 from muxcore.verbs.logs import ReadLog, pages
 from muxcore.verbs.status import Status
 from muxcore.verbs.transcript import ReadTranscript
-from muxcore.watch.rows import Row
 
 _LINES, _CHARACTERS, _ENTRIES = 200, 20_000, 60
 _LONGEST_DIFF = 200_000  # bytes
@@ -73,7 +73,7 @@ def _conversation(client: Client, row: Row, stop: threading.Event) -> str:
     if row.runs_command or row.activity in ("starting", "unknown"):
         return ""
     try:
-        page = client.call(ReadTranscript(row.ref, tail=_ENTRIES), cancel=stop)
+        page = client.call(ReadTranscript(row.ref, tail=_ENTRIES, is_glance=True), cancel=stop)
     except MuxcoreError:
         return ""
     return _end_of("\n".join(f"{e.kind}: " + "\n".join(as_lines(e)) for e in page.entries))
@@ -81,7 +81,7 @@ def _conversation(client: Client, row: Row, stop: threading.Event) -> str:
 
 def _read(client: Client, launch: str, is_agent: bool, stop: threading.Event) -> str:
     if is_agent:  # it redraws its screen, which therefore says more than its log does
-        output = compact(client.call(Capture(launch), cancel=stop))
+        output = compact(client.call(Capture(launch, is_glance=True), cancel=stop))
     else:
         output = ""
         for page in pages(client, ReadLog(launch, tail=_LINES), stop):

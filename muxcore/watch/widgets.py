@@ -3,6 +3,7 @@
 import asyncio
 import dataclasses
 import re
+import time
 from collections import Counter
 from collections.abc import Sequence
 from typing import ClassVar
@@ -15,10 +16,10 @@ from textual.containers import Vertical, VerticalScroll
 from textual.screen import ModalScreen
 from textual.widgets import DataTable, Input, Static
 
+from muxcore.model.rows import GAP, MARK, Row, as_line, laid_out
 from muxcore.watch.actions import Action
-from muxcore.watch.rows import Row
 
-_STATE_WIDTH, _HOST_WIDTH, _NAME_WIDTH, _COST_WIDTH = 11, 10, 24, 8
+_ON_OWN_LINES = ("reason", "action", "error", "plan")  # other notes are short, and share a line
 _AROUND_DIALOG = 7  # rows of the answer box: its borders, title, line and hint
 _BOX_WIDTH, _MOST_OPTIONS = 110, 9
 _SCROLLING = "Up and Down scroll the dialog. Esc goes back."
@@ -31,7 +32,8 @@ _FAILURE = "#ff8787"  # a pure red is too dark to read once it is turned to grey
 _COLOURS = {
     "green": ("running", "working", "idle", "done", "merged", "succeeded", "exited 0"),
     "yellow": ("blocked", "parked", "interrupted", "unknown", "limited"),
-    "default": ("not started", "pending", "starting", "connecting"),
+    "default": ("not started", "pending", "starting", "connecting", "asleep"),
+    "cyan": ("finished",),
 }
 _OUTCOME_COLOURS = {"waiting": "default", "done": "green", "queued": "yellow", "unknown": "yellow"}
 # By the first character of a line.
@@ -67,7 +69,8 @@ class Listing(DataTable[Text]):
     def __init__(self, *, with_hosts: bool) -> None:
         super().__init__(cursor_type="row", cell_padding=0)
         self.shown: Sequence[Row] = ()
-        self._with_hosts = with_hosts
+        self._without = ("ID",) if with_hosts else ("ID", "HOST")
+        self._drawn: object = None
 
     @property
     def selected(self) -> Row | None:
@@ -78,29 +81,25 @@ class Listing(DataTable[Text]):
 
     def show(self, rows: Sequence[Row]) -> None:
         selected, position, scrolled = self.selected, self.cursor_row, self.scroll_y
-        widths = {"": 1, "NAME": 0, "STATE": _STATE_WIDTH}
-        widths |= {"HOST": _HOST_WIDTH} if self._with_hosts else {}
-        has_room = self.size.width - sum(widths.values()) > _NAME_WIDTH + _COST_WIDTH
-        widths |= {"COST": _COST_WIDTH} if has_room and any(row.cost for row in rows) else {}
-        spare = self.size.width - sum(widths.values()) - len(widths) - 1  # gaps, and the scrollbar
-        widths["NAME"] = _NAME_WIDTH if spare > _NAME_WIDTH + 12 else max(spare, 6)
-        widths |= {"WHAT": spare - _NAME_WIDTH - 1} if spare > _NAME_WIDTH + 12 else {}
-        self.clear(columns=True)
-        for title, width in widths.items():
-            self.add_column(title, width=width + 1)
-        for row in rows:
-            is_bare_id = row.name == row.ref and "WHAT" not in widths
-            name = f"{row.name} {row.summary}" if is_bare_id else row.name
-            cells = {
-                "": ("!" if row.needs_person else "", "bold yellow"),
-                "NAME": (name, "bold" if row.needs_person else ""),
-                "STATE": (row.state, _colour(row.state)),
-                "HOST": (row.host or "", ""),
-                "COST": (row.cost, ""),
-                "WHAT": (row.summary, ""),
-            }
-            self.add_row(*(_cell(cells[t][0], width, cells[t][1]) for t, width in widths.items()))
+        width = max(self.size.width - 2, 1)  # a margin, and the scroll bar
+        widths, cells = laid_out(rows, width, time.time(), without=self._without)
         self.shown, keys = rows, [row.key for row in rows]
+        if self._drawn == (drawn := (width, keys, cells)):
+            return
+        self._drawn = drawn
+        self.clear(columns=True)
+        header = as_line({title: title.ljust(size) for title, size in widths.items()})
+        self.add_column(f" {header}", width=width + 2)
+        for row, each in zip(rows, cells, strict=True):
+            calls = row.needs_person or row.is_unseen
+            styles = {
+                MARK: "bold yellow" if row.needs_person else "bold cyan",
+                "NAME": "bold" if calls or row.kind == "run" else "",
+                "STATE": _colour(row.state),
+                "TASK": "" if calls or row.is_live else "dim",
+            }
+            parts = (Text(cell, styles.get(title, "")) for title, cell in each.items())
+            self.add_row(Text(" ") + Text(" " * GAP).join(parts))
         if selected and selected.key in keys and selected.state != "connecting":
             position = keys.index(selected.key)
         self.scroll_y = self.scroll_target_y = scrolled
@@ -118,8 +117,8 @@ class Detail(Vertical):
     def follow_the_end(self) -> None:
         self.query_one(VerticalScroll).anchor()
 
-    def show_facts(self, row: Row | None) -> None:
-        lines = [text("Nothing yet. Try: muxcore launch -- date")]
+    def show_facts(self, row: Row | None, otherwise: str) -> None:
+        lines = [text(otherwise)]
         if row:
             # The list may have cut the name short.
             name = f"({row.name})" if row.kind == "launch" and row.name != row.ref else ""
@@ -127,7 +126,9 @@ class Detail(Vertical):
             title = " ".join(filter(None, [row.kind, row.ref, name, host]))
             heading = text(f"{title} ", "bold") + text(row.state, _colour(row.state))
             summary = row.summary if row.kind == "host" else _cell(row.summary, 150).plain
-            lines = [heading, *map(text, filter(None, [summary, *row.notes]))]
+            long = [note for note in row.notes if note.startswith(_ON_OWN_LINES)]
+            short = "   ".join(note for note in row.notes if note not in long)
+            lines = [heading, *map(text, filter(None, [summary, short, *long]))]
         self.query_one("#facts", Static).update(Text("\n").join(lines))
 
     def show_output(self, output: str) -> None:
@@ -263,6 +264,15 @@ class MessageQuestion(Question):
         self.line.action_end()
 
 
+class FilterQuestion(Question):
+    def __init__(self, words: str) -> None:
+        hint = "It looks at names, states, tasks, branches and hosts. Enter applies it."
+        super().__init__("List only the rows with these words", hint, value=words)
+
+    def action_submit(self) -> None:
+        self.dismiss(True)
+
+
 class DiffView(ModalScreen[bool]):
     """Fills the screen, and gives whether the work is to be merged."""
 
@@ -288,11 +298,14 @@ class _Statement(ModalScreen[bool]):
 
     def __init__(self, words: str) -> None:
         super().__init__()
-        self._words = words
+        self._words = Static(text(words, "bold"))
+
+    def reword(self, words: str) -> None:
+        self._words.update(text(words, "bold"))
 
     def compose(self) -> ComposeResult:
         with Vertical(classes="box"):
-            yield Static(text(self._words, "bold"))
+            yield self._words
             yield Static(text(self.HINT, "dim"))
 
 

@@ -47,7 +47,7 @@ class Patch(NamedTuple):
 
 def conversation(ref: str, back: int, client: Client, cancel: threading.Event) -> Passage:
     """`back` counts pages from the end."""
-    request = ReadTranscript(ref, tail=_ENTRIES * (back + 1) + 1)
+    request = ReadTranscript(ref, tail=_ENTRIES * (back + 1) + 1, is_glance=True)
     pieces = (
         Piece(entry.kind, text, goes_on=number > 0)
         for entry in client.call(request, cancel=cancel).entries
@@ -72,7 +72,8 @@ def log_from(launch: str, offset: int, client: Client, cancel: threading.Event) 
 
 
 def screen(launch: str, client: Client, cancel: threading.Event) -> Passage:
-    lines = compact(client.call(Capture(launch), cancel=cancel)).rstrip().split("\n")[-_LINES:]
+    shown = client.call(Capture(launch, is_glance=True), cancel=cancel)
+    lines = compact(shown).rstrip().split("\n")[-_LINES:]
     return Passage([Piece("output", f"{line.rstrip()}\n") for line in lines])
 
 

@@ -197,7 +197,7 @@ def test_work_is_reviewed_and_merged_after_asking(user, terminal):
     terminal.press("v")
     terminal.sees("on fix/1: +1 -0", "+[b]mine")
     terminal.press("m")
-    terminal.sees("Merge fix/1")
+    terminal.sees("Merge fix/1 into main?")
     terminal.press("y")
     terminal.sees("Failed: merging", "new.txt")
 
@@ -208,3 +208,40 @@ def test_work_is_reviewed_and_merged_after_asking(user, terminal):
     terminal.press("y")
     terminal.sees("Merged: ", "unchecked", "fix merged")
     assert (user.folder / "new.txt").read_text() == "[b]mine\n"
+
+
+@tries("Enter", "o", "/")
+def test_rows_are_unfolded_brought_out_and_filtered(user, terminal):
+    user.run("for n in $(seq 12); do muxcore add night --name job-$n -- echo $n; done")
+    user.run("muxcore wait night")
+    terminal.sees("12 done", "o 2 more")
+    assert not terminal.shows("job-1 done")
+    terminal.press("o")
+    terminal.sees("job-1 done")
+    terminal.press("o", "/", *"job-7", "Enter")
+    terminal.until(lambda: not terminal.shows("job-8"), "the other rows to go")
+    terminal.press("t", "Down", "Enter")
+    terminal.sees("job-7/main exited 0")
+    terminal.press("Enter", "Escape")
+    terminal.sees("job-8 done")
+    assert not terminal.shows("job-7/main")
+
+
+@tries("z", "w")
+def test_an_agent_is_looked_at_put_to_sleep_woken_and_restored(model, user, terminal):
+    user.set_up_agent("claude", model)
+    user.run("muxcore launch --name fix --agent claude --prompt 'Say hello'")
+    terminal.sees("1 finished", "* fix finished", "answer: Echo: Say hello")
+    assert user.status("fix")["unseen"]
+    terminal.press("t")
+    terminal.sees("fix idle")
+    terminal.until(lambda: not user.status("fix")["unseen"], "the look to be noted")
+    terminal.press("z")
+    terminal.sees("fix asleep", "w wake")
+    terminal.press("w")
+    terminal.sees("Back in its conversation", "fix idle")
+    user.run("tmux kill-server")
+    terminal.sees("fix lost", "w restore")
+    terminal.press("w")
+    terminal.sees("fix idle", "Say hello")
+    assert model.heard == ["Say hello"]

@@ -41,10 +41,17 @@ class KittyBackend(RelayBackend):
 
     def attach(self, pane: Pane) -> None:
         """In the same kitty, move the focus there. Anywhere else, show it on this terminal."""
-        if os.environ.get("KITTY_LISTEN_ON") == _kitty(pane).address and self.exists(pane):
-            _kitty(pane).ask("focus-window", match=f"id:{pane.id}")
-        else:
+        if not (self.exists(pane) and self.go_to(pane)):
             super().attach(pane)
+
+    def own_pane(self) -> Pane | None:
+        window, address = (os.environ.get(f"KITTY_{name}") for name in ("WINDOW_ID", "LISTEN_ON"))
+        return Pane(window, "", {"kitty": address}) if window and address else None
+
+    def go_to(self, pane: Pane) -> bool:
+        if is_same := os.environ.get("KITTY_LISTEN_ON") == _kitty(pane).address:
+            _kitty(pane).ask("focus-window", match=f"id:{pane.id}")
+        return is_same
 
 
 def _start_shell(kitty: Kitty, starter: RelayStarter, request: SplitRequest) -> Pane:

@@ -110,6 +110,17 @@ class TmuxBackend:
         if subprocess.call(["tmux", "-S", socket, "attach-session", "-t", pane.id], env=env):
             raise BackendError(f"tmux could not attach to pane {pane.id}; its message is above.")
 
+    def own_pane(self) -> Pane | None:
+        with contextlib.suppress(KeyError, ValueError):
+            socket, server_pid, _ = os.environ["TMUX"].rsplit(",", 2)
+            details = {"socket": socket, "shell": str(ProcessId.of(os.getpid()))}
+            return Pane(os.environ["TMUX_PANE"], str(ProcessId.of(int(server_pid))), details)
+        return None
+
+    def go_to(self, pane: Pane) -> bool:
+        self.attach(pane)
+        return True
+
     def _type(self, pane: Pane, pieces: Sequence[tuple[Command, bool]], call: Call) -> None:
         """Each piece is a command that fills a buffer, and whether to bracket it.
 

@@ -31,8 +31,7 @@ class WezTermBackend(RelayBackend):
                         "--place window. Otherwise try again, or allow more time."
                     )
             pane = starter.start_shell(str(opened), program=[shell, "-l"])  # as WezTerm would
-        where = {"wezterm": server.socket, "wezterm_identity": server.identity}
-        return dataclasses.replace(pane, details={**pane.details, **where})
+        return dataclasses.replace(pane, details={**pane.details, **_where(server)})
 
     def close(self, pane: Pane) -> None:
         super().close(pane)
@@ -46,10 +45,21 @@ class WezTermBackend(RelayBackend):
 
     def attach(self, pane: Pane) -> None:
         """In the same WezTerm, move the focus there. Anywhere else, show it on this terminal."""
-        if self.is_viewed(pane) and callers_server() == _server(pane) and self.exists(pane):
-            _server(pane).ask("activate-pane", "--pane-id", pane.id)
-        else:
+        if not (self.exists(pane) and self.go_to(pane)):
             super().attach(pane)
+
+    def own_pane(self) -> Pane | None:
+        server, pane_id = callers_server(), os.environ.get("WEZTERM_PANE")
+        return Pane(pane_id, "", _where(server)) if server and pane_id else None
+
+    def go_to(self, pane: Pane) -> bool:
+        if is_same := self.is_viewed(pane) and callers_server() == _server(pane):
+            _server(pane).ask("activate-pane", "--pane-id", pane.id)
+        return is_same
+
+
+def _where(server: Server) -> dict[str, str]:
+    return {"wezterm": server.socket, "wezterm_identity": server.identity}
 
 
 def _server(pane: Pane) -> Server:

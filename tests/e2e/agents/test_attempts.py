@@ -16,6 +16,6 @@ def test_an_agent_that_is_ended_after_its_turn_has_succeeded(sandbox, model):
     plan = harness.plan(job("j", {**step, "args": stage.program.ARGS}, cwd=str(stage.work)))
     run = muxcore.up(plan).wait(240)
     assert (run.state, history(run)) == ("done", [("s", "succeeded")])
-    for words in ([], [plan], [f"{plan}:j"]):
+    for words in (["--all"], [plan], [f"{plan}:j"]):
         shown = harness.cli("status", *words).stdout
         assert "succeeded" in shown and "aborted" not in shown

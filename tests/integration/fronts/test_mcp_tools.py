@@ -104,7 +104,9 @@ def test_a_launch_from_its_start_to_its_history(server):
     assert "another command" in server.error("launch", command=["true"], key="k")
     assert server.call("wait", ref="one") == cli_json("wait", "one")[1]
     assert server.call("status", ref="one") == cli_json("status", "one")[1]
-    assert server.call("status") == cli_json("status")[1]
+    assert server.call("status", all=True) == cli_json("status")[1]
+    [short] = server.call("status")["launches"]
+    assert set(short) == {"id", "name", "state", "command", "exit_code"}
     assert server.call("logs", ref="one").items() >= {"output": "héllo\n", "complete": True}.items()
     assert "héllo" in server.call("capture", ref="one", offset=0.0)["output"]
     assert server.call("logs", ref="one", tail=1.0)["output"] == "héllo\n"

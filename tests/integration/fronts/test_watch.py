@@ -17,11 +17,11 @@ from textual import events
 import muxcore
 from muxcore import feed
 from muxcore.model.documents import Message
+from muxcore.model.rows import Row
 from muxcore.testing import wait_until
 from muxcore.verbs.logs import ReadLog
 from muxcore.verbs.send import Send
 from muxcore.verbs.status import List
-from muxcore.watch.rows import Row
 from muxcore.watch.widgets import AnswerBox
 
 

@@ -53,8 +53,8 @@ def test_a_family_is_shown_and_ended_as_a_tree(each_harness, hidden):
     wait_until(lambda: len(running()) == 4, "three generations")
     middle, last = muxcore.get("middle"), muxcore.get("last")
     assert [each.status().parent for each in (first, middle, last)] == [None, first.id, middle.id]
-    rows = each_harness.cli("status").stdout.splitlines()[1:4]
-    assert all(map(str.startswith, rows, (first.id, f"└ {middle.id}", f"  └ {last.id}")))
+    rows = each_harness.cli("status").stdout.splitlines()[2:5]
+    assert all(map(str.startswith, rows, (first.id, "  middle ", "    last ")))
     assert each_harness.cli("abort", first.id, "--tree", "--close").returncode == 0
     assert [each.id for each in running()] == [stranger.id]
     for ended in (first, middle, last):
@@ -72,7 +72,7 @@ def test_env_with_no_value_passes_the_callers(harness):
 def test_every_name_that_status_prints_is_a_ref(harness):
     run = muxcore.run(harness.plan(job("j", step("a:b"), step("c")), file="odd:name.toml"))
     first, second = (attempt.launch for attempt in run.status().jobs[0].attempts)
-    assert f"{run.id}:j:a:b" in harness.cli("status").stdout.split()
+    assert "j/c" in harness.cli("status", "--all").stdout.split()
     refs = [f"{run.id}:j:a:b", f"{harness.path}:j:c", "j/c", "j"]
     assert [muxcore.get(ref).ref for ref in refs] == [first, second, second, f"{run.id}:j"]
     with pytest.raises(muxcore.BadInput, match="has no step 'x'"):

@@ -20,6 +20,6 @@ def test_a_step_means_its_command_and_a_parked_job_means_what_failed(harness):
     }
     assert {ref: muxcore.get(ref).logs().output.strip() for ref in expected} == expected
     assert f"`muxcore logs {run.id}:j`" in run.job("j").status().action
-    assert f"{run.id}:j:a:verify" in harness.cli("status").stdout
+    assert "j/a (verify)" in harness.cli("status", "--all").stdout
     with pytest.raises(muxcore.Refused, match="no verify"):
         muxcore.get(f"{run.id}:k:c:verify:verify")
