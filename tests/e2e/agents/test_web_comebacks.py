@@ -23,7 +23,10 @@ def test_a_page_wakes_an_agent_and_restores_it_under_its_first_address(stage):
         assert "Echo: One" in shown("Echo: Two").text
         assert server.get().html.count("<li ") == 1
 
-        psutil.Process(stage.launch.status().pid).parent().kill()
+        agent = psutil.Process(launch.status().pid)
+        for process in (agent.parent(), agent):  # its runner first, so that no ending is noted
+            process.kill()
+        assert launch.wait(20).state == "lost"
         form = shown("Restore").buttons["Restore"]
         for _ in range(2):
             wait_until(lambda: server.post(form).outcome == "done", "the agent to be restored")
