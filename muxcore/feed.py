@@ -69,6 +69,9 @@ class Feed:
                 return
             self._last = page.last
             changed = {ref for event in page.events for ref in (event.launch, event.run) if ref}
+            if recount.is_set() or any(event.type == "agent.idle" for event in page.events):
+                # A lost launch has no event when another takes its place.
+                changed |= {ref for ref, each in self._known.items() if _may_be_restored(each)}
             if recount.is_set():  # no event tells of tokens that are spent, or of a look
                 recount = Cancel(_POLL, self._stop)
                 changed |= {ref for ref, each in self._known.items() if _may_change_quietly(each)}
@@ -108,6 +111,10 @@ class Feed:
 
 def _may_change_quietly(status: LaunchStatus | RunStatus) -> bool:
     return isinstance(status, LaunchStatus) and (status.activity == "working" or status.unseen)
+
+
+def _may_be_restored(status: LaunchStatus | RunStatus) -> bool:
+    return isinstance(status, LaunchStatus) and bool(status.action)
 
 
 def explained(error: Exception) -> str:
