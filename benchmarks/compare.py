@@ -11,13 +11,14 @@ from launching import cold, fifty, gap, lag, startups, warm
 from merging import merges
 from playback import playback
 from resting import imports, line, memory, watching
+from sleeping import sleepers, waking
 from talking import crowd, dialog, exits, send
 
 MEASURES = {
     measure.__name__: measure
     for measure in (
         *(startups, lag, cold, warm, fifty, gap),
-        *(send, dialog, web, exits, crowd, records),
+        *(send, dialog, web, exits, crowd, records, sleepers, waking),
         *(floods, reading, playback, history, one_job, tenfold, merges),
         *(watching, memory, line, imports, remote, fleet),
     )

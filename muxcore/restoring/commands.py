@@ -70,6 +70,8 @@ class Comeback:
             re.sub("{id}|{transcript}", lambda found: fields[found[0]], word)
             for word in plugin.resuming.words
         ]
+        if launch.transcript and (resting_args := getattr(plugin, "resting_args", None)):
+            words += resting_args(launch.transcript)
         facts = Facts(plugin.resuming, words, self._is_agent, self._script_of)
         if recipe.argv:
             argv = rebuilt(recipe.argv, self._with_first_prompt(facts))

@@ -79,6 +79,9 @@ class Codex:
         command.insert(1 if conversation.interactive else len(command), "resume")
         return [*command, "--", thread, _argument(prompt)]
 
+    def resting_args(self, transcript: str) -> Sequence[str]:
+        return ["--disable", "goals"] if threads.has_goal(transcript) else []
+
     def find_transcript(self, conversation: Conversation, prompt: str, since: float) -> str | None:
         argv = _command(conversation)
         changed = threads.changed_in(conversation.cwd, argv, conversation.env, since)

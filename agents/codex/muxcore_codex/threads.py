@@ -48,7 +48,16 @@ def rollout_of(process: AgentProcess) -> str | None:
     if len(own) > 1:
         with contextlib.suppress(OSError):
             return max(own, key=lambda path: _last(path, _STARTED)[1] or os.path.getmtime(path))
-    return next(iter(own), None)
+    return next(iter(own), None) or _resumed_in_daemon(process)
+
+
+def _resumed_in_daemon(process: AgentProcess) -> str | None:
+    """The daemon holds the rollout, so only the command line names it."""
+    thread = option(process.argv, "resume") or ""
+    if "--no-daemon" in process.argv or not re.fullmatch(_ID, thread):
+        return None
+    found = _sessions(process.cwd, process.env).glob(f"*/*/*/rollout-*-{thread}*.jsonl")
+    return max(map(str, found), default=None)
 
 
 def candidates(process: AgentProcess, since: float) -> Iterable[str]:
@@ -60,8 +69,7 @@ def candidates(process: AgentProcess, since: float) -> Iterable[str]:
 def changed_in(cwd: str, argv: Sequence[str], env: Mapping[str, str], since: float) -> list[str]:
     """The rollouts of the directory in which this command works."""
     directory = os.path.realpath(os.path.join(cwd, option(argv, "-C", "--cd") or ""))
-    home = env.get("CODEX_HOME") or Path(env.get("HOME") or Path.home(), ".codex")
-    rollouts = Path(cwd, home, "sessions").resolve().glob("*/*/*/rollout-*.jsonl")
+    rollouts = _sessions(cwd, env).glob("*/*/*/rollout-*.jsonl")
     return [path for path in changed_since(rollouts, since) if _cwd(path) == directory]
 
 
@@ -88,6 +96,17 @@ def never_asks(rollout: str) -> bool:
     """Is the approval policy now `never`? False if it was last recorded too far back."""
     never = b'"approval_policy":"never"'
     return _last(rollout, b'"approval_policy":', never)[0] == never
+
+
+def has_goal(rollout: str) -> bool:
+    """Was it pursuing a goal, in its last turn or since?"""
+    active, of_goal = b'"status":"active"', b'"turn_trigger":"goal"'
+    return _last(rollout, b'"turn_trigger":', of_goal, active)[0] in (active, of_goal)
+
+
+def _sessions(cwd: str, env: Mapping[str, str]) -> Path:
+    home = env.get("CODEX_HOME") or Path(env.get("HOME") or Path.home(), ".codex")
+    return Path(cwd, home, "sessions").resolve()
 
 
 def _last(rollout: str, *words: bytes) -> tuple[bytes | None, float | None]:

@@ -27,6 +27,8 @@ WRITERS = {
     "up",
     "retry",
     "abort",
+    "restore",
+    "sleep",
 }
 BAD_CALLS = [
     ("transcript", {"ref": "nobody"}, "nobody"),
@@ -63,6 +65,8 @@ BAD_CALLS = [
     ("up", {"plan": "missing.toml"}, "missing.toml"),
     ("retry", {"ref": "editor"}, "RUN:JOB"),
     ("abort", {"ref": "nobody"}, "nobody"),
+    ("restore", {"ref": "nobody"}, "nobody"),
+    ("sleep", {"ref": "nobody"}, "nobody"),
     ("diff", {"ref": "editor"}, "has no worktree"),
     ("clean", {"ref": "nobody"}, "nobody"),
     ("prune", {}, "no tool"),
