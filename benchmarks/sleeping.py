@@ -1,4 +1,4 @@
-"""What sleep saves, and what waking costs. The agents are real, and talk to the tests' mock model."""
+"""What sleep saves, and what waking costs. The agents are real, and talk to the mock model."""
 
 import shlex
 import subprocess

@@ -9,10 +9,10 @@ import psutil
 import pytest
 from support.agent_stage import counts
 from support.harness import Harness, await_end, cli
-from support.mock_model import Background, Say
 
 import muxcore
 from muxcore.testing import wait_until
+from muxcore.testing.mock_model import Background, Say
 
 
 def kill_everything(stage):
@@ -162,3 +162,18 @@ def test_codex_does_not_go_on_with_its_goal(stage):
     asked = len(stage.model.requests)
     launch.restore()
     assert (launch.wait(idle=3).activity, len(stage.model.requests)) == ("idle", asked)
+
+
+@pytest.mark.parametrize("stage", ["pi"], indirect=True)
+def test_an_agent_in_a_worktree_keeps_its_port_its_permissions_and_its_worktree(stage):
+    author = ["-c", "user.name=A", "-c", "user.email=a@example.com"]
+    for words in (["init", "-q"], [*author, "commit", "-qm", "First", "--allow-empty"]):
+        subprocess.run(["git", *words], cwd=stage.work, check=True)
+    launch = start(stage, [], agent="pi", args=stage.program.ARGS, permissions="read", worktree="b")
+    launch.ask("Hello")
+    port = psutil.Process(launch.status().pid).environ()["MUXCORE_PORT"]
+    before = launch.sleep()
+    assert "asleep" in muxcore.clean([launch.id]).kept[0].detail
+    back = launch.restore()
+    assert (back.cwd, "--tools" in back.command) == (before.cwd, True)
+    assert psutil.Process(back.pid).environ()["MUXCORE_PORT"] == port
