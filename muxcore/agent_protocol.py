@@ -264,3 +264,6 @@ class AgentSpec:
     program: str  # looked for on PATH
     version: Callable[[], str] = lambda: ""  # of the installed program
     tested_with: str = ""  # the versions whose signs the plugin knows
+    # If given, the agent is not created just to ask about a command whose first word holds none of
+    # these. That saves its imports, and the question, for every command that is no such agent.
+    named_with: tuple[str, ...] = ()

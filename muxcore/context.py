@@ -4,7 +4,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from muxcore.journal import Journal
+from muxcore.model.records import LaunchRecord
 from muxcore.plugins import Plugins
+from muxcore.screen import Screen
 from muxcore.system.deadline import Deadline
 
 
@@ -13,6 +15,7 @@ class Context(NamedTuple):
     plugins: Plugins
     deadline: Deadline
     progress: Callable[[str], None] | None = None
+    read_ahead: Callable[[LaunchRecord], Screen | None] = lambda _: None  # see agents/screens.py
 
     def within(self, seconds: float | None) -> "Context":
         return self._replace(deadline=self.deadline.within(seconds))

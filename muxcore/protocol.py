@@ -4,7 +4,7 @@ Methods raise `PaneGone` or `BackendError`, may be called from several threads a
 once, and, except for `attach`, never block without a time limit.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol, runtime_checkable
 
@@ -73,6 +73,12 @@ class Captures(Protocol):
 class ReadsScreen(Protocol):
     def screen(self, pane: Pane) -> Screen:
         """What the pane shows now, with its styles, cursor and title."""
+
+
+@runtime_checkable
+class ReadsScreens(Protocol):
+    def screens(self, panes: Sequence[Pane]) -> Mapping[Pane, Screen]:
+        """Those of up to 16 screens that one round trip gives. `screen` is asked for the rest."""
 
 
 @runtime_checkable

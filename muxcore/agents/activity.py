@@ -268,6 +268,8 @@ def has_prompt_sender(context: Context, launch_id: str) -> bool:
 def screen_of(context: Context, launch: LaunchRecord) -> Screen | None:
     """None if its backend cannot tell."""
     try:
+        if screen := context.read_ahead(launch):
+            return screen
         backend, pane = panes.locate(context, launch)
     except BadPlugin:  # its backend has been uninstalled
         return None

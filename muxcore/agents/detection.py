@@ -45,13 +45,15 @@ def find(context: Context, launch: LaunchRecord) -> FoundAgent | None:
     # can end, and another can start.
     named = launch.agent if launch.agent and not (folder / "agent-noticed").exists() else None
     plugins = context.plugins
-    known = {named: agents.load(plugins, named)} if named else agents.load_all(plugins)
     given = given_argv(launch)
     tree = process_tree(command, _MOST_PROCESSES)
     candidates = [(process, _argv(process)) for process in tree if _is_in_front(process)]
     # A wrapper script may have the agent's name, but the environment is that of the real program.
     candidates.sort(key=lambda pair: bool(_SHELL.fullmatch(os.path.basename(pair[1][0]))))
-    for process, words in [*candidates, (command, given)]:
+    commands = [*candidates, (command, given)]
+    programs = [inner[0] for _, words in commands for inner in _unwrapped(words)]
+    known = {named: agents.load(plugins, named)} if named else agents.load_all(plugins, programs)
+    for process, words in commands:
         if match := recognised(known, words):
             name, argv = match
             if len(argv) == 1:  # it may have overwritten arguments that would rule it out

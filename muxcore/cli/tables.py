@@ -1,9 +1,12 @@
 """Launches, runs and backends, laid out for people."""
 
+from __future__ import annotations
+
 import shutil
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from muxcore.cli.output import paint, safe
 from muxcore.hints import hint
@@ -24,8 +27,10 @@ from muxcore.model.rows import View, arranged, as_line, laid_out, state_of, tall
 from muxcore.model.transcripts import as_lines
 from muxcore.model.usage import spell_cost, spell_usage
 from muxcore.screen import Screen
-from muxcore.verbs.agents import AgentReport, Explanation
-from muxcore.verbs.backends import BackendReport
+
+if TYPE_CHECKING:
+    from muxcore.verbs.agents import AgentReport, Explanation
+    from muxcore.verbs.backends import BackendReport
 
 
 def index(found: Index, shows_all: bool) -> str:

@@ -35,14 +35,17 @@ def spec_of(path: Path, installed: AgentSpec | None = None) -> AgentSpec:
             installed,
             create=lambda: _agent(manifest, str(path), installed.create()),
             tested_with=", ".join(filter(None, (installed.tested_with, tested))),
+            named_with=(),  # the manifest may add programs
         )
     program = manifest["programs"][0]
     version = functools.partial(installed_version, program, *manifest.get("packages", ()))
     create = functools.partial(_agent, manifest, str(path), None)
     # A program that is asked for its version may do anything, so ask only if there is a use for it.
-    return AgentSpec(
-        path.stem, PROTOCOL_VERSION, create, program, version if tested else str, tested
+    asked, names = (
+        version if tested else str,
+        (*manifest["programs"], *manifest.get("packages", ())),
     )
+    return AgentSpec(path.stem, PROTOCOL_VERSION, create, program, asked, tested, names)
 
 
 def _agent(manifest: Table, file: str, plugin: Agent | None) -> Agent:

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import re
 import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
@@ -50,16 +51,20 @@ def names(plugins: Plugins, *, look_again: bool = False) -> list[str]:
 def spec_of(plugins: Plugins, name: str) -> AgentSpec:
     if name not in names(plugins) and name not in names(plugins, look_again=True):
         raise BadPlugin(f"unknown agent {name!r}. Choose one of: {', '.join(names(plugins))}.")
+    return _spec(plugins, name, _users().get(name))
+
+
+def _spec(plugins: Plugins, name: str, manifest: Path | None) -> AgentSpec:
     spec = None
     if name in plugins.names(AGENT):
         spec = cast(AgentSpec, plugins.spec(AGENT, name))
     elif path := _built_in().get(name):
         spec = _described(path, None, None)
-    if path := _users().get(name):
+    if manifest:
         changed = None
         with contextlib.suppress(OSError):  # so that a driver that is running follows an edit
-            changed = path.stat().st_ctime_ns
-        spec = _described(path, spec, changed)
+            changed = manifest.stat().st_ctime_ns
+        spec = _described(manifest, spec, changed)
     if spec is None:
         raise BadPlugin(f"the manifest of {name} has just been removed. Put it back.")
     return spec
@@ -93,7 +98,10 @@ def _described(path: Path, installed: AgentSpec | None, changed: int | None) -> 
 
 def load(plugins: Plugins, name: str) -> Agent:
     """Raises `BadPlugin`, saying why, if it cannot be used. Its faults raise `BackendError`."""
-    spec = spec_of(plugins, name)
+    return _create(name, spec_of(plugins, name))
+
+
+def _create(name: str, spec: AgentSpec) -> Agent:
     with blamed_on(f"agent {name}"):
         agent = spec.create()
     if not isinstance(agent, Agent):
@@ -104,13 +112,18 @@ def load(plugins: Plugins, name: str) -> Agent:
     return cast(Agent, Guarded(f"agent {name}", agent))
 
 
-def load_all(plugins: Plugins) -> dict[str, Agent]:
-    """The agents that can be used. One broken plugin must not hide the others."""
+def load_all(plugins: Plugins, programs: Sequence[str] = ()) -> dict[str, Agent]:
+    """The agents that can be used. One broken plugin must not hide the others.
+
+    With `programs`, the first words of commands, agents that are surely none of them are left out.
+    """
     plugins.load_all(AGENT)
-    found = {}
+    found, users, words = {}, _users(), "\0".join(programs)
     for name in names(plugins):
         with contextlib.suppress(BadPlugin):
-            found[name] = load(plugins, name)
+            spec = _spec(plugins, name, users.get(name))
+            if not (programs and spec.named_with) or any(part in words for part in spec.named_with):
+                found[name] = _create(name, spec)
     return found
 
 

@@ -12,6 +12,7 @@ from typing import Self
 
 from muxcore import logs
 from muxcore.agents.activity import observe
+from muxcore.agents.screens import ReadAhead
 from muxcore.context import Context
 from muxcore.errors import NotFound
 from muxcore.journal import launches, runs
@@ -34,8 +35,10 @@ _MOST_WATCHED = 100  # each takes a descriptor or two, and macOS allows a proces
 
 def refresh(context: Context, records: Iterable[LaunchRecord]) -> list[LaunchRecord]:
     """Reconcile each live launch, and observe its agent if that is due. Returns the new records."""
-    fresh = []
-    for record in (record for record in records if record.is_live):
+    fresh, live = [], [record for record in records if record.is_live]
+    due = (record for record in live if len(live) > 1 and record.agent and is_due(context, record))
+    context = context._replace(read_ahead=ReadAhead(context, due).take)
+    for record in live:
         with contextlib.suppress(NotFound):  # it has been pruned meanwhile
             enforce_ready_limit(context, record)
             if is_due(context, record):

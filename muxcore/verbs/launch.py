@@ -1,14 +1,13 @@
+"""The code for agents and messages is imported late, so that no plain command waits for it."""
+
 import contextlib
 import os
 import time
-import uuid
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Any, Literal, NamedTuple, get_args
 
 from muxcore.agent_protocol import BuildsCommands, Conversation, PermissionLevel, Permissions, Warns
-from muxcore.agents.activity import observe
-from muxcore.agents.detection import find
 from muxcore.agents.permissions import granted
 from muxcore.context import Context
 from muxcore.errors import BadInput, LaunchFailed, MuxcoreError
@@ -18,13 +17,12 @@ from muxcore.launches.evidence import status_of
 from muxcore.launches.folder import LaunchFolder
 from muxcore.launches.launcher import DEFAULT_TIMEOUT, LaunchSpec, no_outcome
 from muxcore.launches.recipes import Recipe
-from muxcore.messages import first_prompt
 from muxcore.model.conversations import as_task
 from muxcore.model.documents import LaunchStatus
 from muxcore.model.keys import key_for
 from muxcore.model.options import Duration, LaunchOptions, Option, check_name, seconds
 from muxcore.model.records import NO_AGENT, LaunchRecord, checked
-from muxcore.plugins import Plugins, agents, backends
+from muxcore.plugins import Plugins, backends
 from muxcore.protocol import Pane, Place
 from muxcore.verbs import refs
 from muxcore.verbs.request import Key, Request, StrPath
@@ -188,7 +186,9 @@ class StartLaunch(Request[LaunchStatus], CommandOptions):
         record = start(context, spec)
         if prompt and not holds_prompt:
             self._send_prompt(context, record.id, prompt)
-        with contextlib.suppress(MuxcoreError):  # it has started, whatever goes wrong now
+        with contextlib.suppress(MuxcoreError, ImportError):  # it has started, whatever goes wrong
+            from muxcore.agents.activity import observe
+
             record = observe(context, record.id).launch
         return status_of(context.journal, record)
 
@@ -203,7 +203,8 @@ class StartLaunch(Request[LaunchStatus], CommandOptions):
         start: Callable[[Context, LaunchSpec], LaunchRecord],
         prompt: str | None,
     ) -> LaunchRecord:
-        from muxcore.launches import here  # which is slow to import
+        from muxcore.agents.activity import observe
+        from muxcore.launches import here
 
         def meanwhile(context: Context, launch_id: str) -> None:
             if prompt:
@@ -230,6 +231,10 @@ class StartLaunch(Request[LaunchStatus], CommandOptions):
                     f"a prompt needs an agent. Name one with --agent; see {hint('agents')}."
                 )
             return given, False, {}
+        import uuid
+
+        from muxcore.plugins import agents
+
         agent = agents.load(plugins, self.agent)
         if given and given[0].startswith("-"):
             raise BadInput(
@@ -250,6 +255,8 @@ class StartLaunch(Request[LaunchStatus], CommandOptions):
         return agent.start(conversation, prompt), prompt is not None, grant
 
     def _send_prompt(self, context: Context, launch_id: str, prompt: str) -> None:
+        from muxcore.messages import first_prompt
+
         try:
             limited = context.within(seconds(self.timeout, "timeout"))
             arrived = first_prompt.send(limited, launch_id, prompt)
@@ -279,6 +286,8 @@ class AgentWarning(Request[str | None]):
     ref: str
 
     def perform(self, context: Context) -> str | None:
+        from muxcore.agents.detection import find
+
         found = find(context, refs.one_launch(context.journal, self.ref))
         if found and isinstance(found.agent, Warns):
             return found.agent.warning(found.process.argv)

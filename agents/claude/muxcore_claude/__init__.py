@@ -13,6 +13,7 @@ def muxcore_agent() -> AgentSpec:
         program="claude",
         version=_version,
         tested_with="2.1.358",
+        named_with=("claude",),
     )
 
 

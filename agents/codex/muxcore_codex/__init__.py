@@ -13,6 +13,7 @@ def muxcore_agent() -> AgentSpec:
         program="codex",
         version=_version,
         tested_with="0.177.3",
+        named_with=("codex",),
     )
 
 

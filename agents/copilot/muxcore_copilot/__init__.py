@@ -13,6 +13,7 @@ def muxcore_agent() -> AgentSpec:
         program="copilot",
         version=_version,
         tested_with="1.0.102",
+        named_with=("copilot",),
     )
 
 

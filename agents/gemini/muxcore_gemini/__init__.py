@@ -15,6 +15,7 @@ def muxcore_agent() -> AgentSpec:
         program="gemini",
         version=_version,
         tested_with="0.72.0",
+        named_with=("gemini",),
     )
 
 

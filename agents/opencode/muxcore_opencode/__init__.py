@@ -13,6 +13,7 @@ def muxcore_agent() -> AgentSpec:
         program="opencode",
         version=_version,
         tested_with="1.19.5, 2.2.5",
+        named_with=("opencode",),
     )
 
 

@@ -15,6 +15,7 @@ def muxcore_agent() -> AgentSpec:
         program="pi",
         version=_version,
         tested_with="0.73.1, 1.10.0",
+        named_with=("pi",),
     )
 
 

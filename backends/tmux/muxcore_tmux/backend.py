@@ -77,15 +77,16 @@ class TmuxBackend:
         return "".join(f"{line.rstrip()}\n" for line in lines).rstrip() + "\n"
 
     def screen(self, pane: Pane) -> Screen:
-        facts, rows = self._run(
-            pane,
-            ["display-message", "-p", "-t", pane.id, _SCREEN_FACTS],
-            ["capture-pane", "-p", "-e", "-N", "-t", pane.id],
-            call=directly,
-        )
-        height, row, column, keys, visible, title = facts[0].split(" ", 5)
-        styled = re.sub("[\x0e\x0f]", "", "\n".join(rows[: int(height)]))  # line-drawing shifts
-        return Screen(styled, (int(row), int(column)), title, keys == "1", visible == "1")
+        return _screen(*self._run(pane, *_reading(pane), call=directly))
+
+    def screens(self, panes: Sequence[Pane]) -> Mapping[Pane, Screen]:
+        panes = [pane for pane in panes if _share_server(pane, panes[0])]
+        commands = [command for pane in panes for command in _reading(pane)]
+        with contextlib.suppress(Declined, PaneGone):
+            if panes:
+                replies = self._run(panes[0], *commands, call=directly)
+                return dict(zip(panes, map(_screen, replies[::2], replies[1::2]), strict=True))
+        return {}
 
     def record(self, pane: Pane, log: str) -> None:
         command = f"exec {shlex.join(recorder_command(log))}"
@@ -173,6 +174,25 @@ class TmuxBackend:
                 if commands and self.exists(pane):
                     raise
         raise PaneGone(f"tmux pane {pane.id} is gone")
+
+
+def _share_server(pane: Pane, other: Pane) -> bool:
+    """A server's identity is written differently for each of its panes."""
+    server = ProcessId.parse(pane.server)
+    return server.pid == ProcessId.parse(other.server).pid and server.find() is not None
+
+
+def _reading(pane: Pane) -> list[Command]:
+    return [
+        ["display-message", "-p", "-t", pane.id, _SCREEN_FACTS],
+        ["capture-pane", "-p", "-e", "-N", "-t", pane.id],
+    ]
+
+
+def _screen(facts: list[str], rows: list[str]) -> Screen:
+    height, row, column, keys, visible, title = facts[0].split(" ", 5)
+    styled = re.sub("[\x0e\x0f]", "", "\n".join(rows[: int(height)]))  # line-drawing shifts
+    return Screen(styled, (int(row), int(column)), title, keys == "1", visible == "1")
 
 
 def _shell(pane: Pane) -> ProcessId:
