@@ -23,6 +23,7 @@ QUIT = "/quit"
 FEATURES = {"subagents", "background", "compaction", "read", "edit", "allow"}
 
 SLEEPS_UNTIL_RESET = True
+SHORTEST_LIMIT = 70  # it records nothing of a wait of up to a minute
 AFTER_CHECK_BOXES = "Done"
 
 _CONTEXT = 200_000
