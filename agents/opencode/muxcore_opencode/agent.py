@@ -43,7 +43,7 @@ class OpenCode:
             if _of_transcript(process.transcript or "") is _SECOND:  # which records its limits
                 return seen._replace(limit=None)
             return seen._replace(limit=_FIRST.limit(process, seen.limit))
-        elif seen.activity != "blocked" and time.time() < (turn.began or 0) + _LAG:
+        elif seen.activity == "idle" and time.time() < (turn.began or 0) + _LAG:
             return Observation("working", box=seen.box)
         return unrecognised(process, _STARTUP) if seen.activity == "unknown" else seen
 

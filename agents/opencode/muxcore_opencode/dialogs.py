@@ -15,6 +15,7 @@ _BUTTONS = re.compile(
 )
 _MEANINGS: dict[str, Literal["yes", "no"]] = {"Allow once": "yes", "Reject": "no"}
 _OF_QUESTION = re.compile("esc (dismiss|close)")
+_INSTEAD = re.compile(r"(△ Permission required\s+)?This will always allow")
 _OWN_ANSWER = "Type your own answer"
 
 
@@ -28,13 +29,16 @@ def read(seen: Observation, screen: Screen) -> Observation:
         if not _OF_QUESTION.search(lines[-1].text) and (row := _BUTTONS.match(line.text)):
             menu = Menu(_buttons(line, row[0], screen), back="Left", forward="Right")
             return _permission(with_menu(seen, lines, at, at + 1, menu))
+    if lines[0].text == "△ Reject permission":  # of a subagent, which may be told why
+        end, reject = len(lines) - 1, Choice("Reject", selected=True, means="no")
+        return with_menu(seen, lines, end, end, Menu([reject]))
     listed = with_choices(seen, screen, marker=lambda line: _is_selected(line, screen))
     if listed.menu and listed.menu.choices:
         return listed._replace(menu=_question(listed.menu, lines, screen))
     if re.search(r"enter submit +esc dismiss", lines[-1].text):  # the review of several answers
         end, submit = len(lines) - 1, Choice("Submit", selected=True, means="yes")
         return with_cancel(with_menu(seen, lines, end, end, Menu([submit])))
-    return listed
+    return _permission(listed)
 
 
 def _cut_question(screen: Screen) -> Observation | None:
@@ -54,9 +58,8 @@ def _buttons(line: Line, row: str, screen: Screen) -> list[Choice]:
 
 def _permission(seen: Observation) -> Observation:
     """While "Always allow" is selected, version 2 shows what that would allow, not the request."""
-    menu = seen.menu
-    if menu and any(each.selected and each.label == "Always allow" for each in menu.choices):
-        menu = menu._replace(question=menu.question.partition("\n")[0], is_cut=True)
+    if (menu := seen.menu) and _INSTEAD.match(menu.question):
+        menu = menu._replace(question="△ Permission required", is_cut=True)
     return seen._replace(menu=menu)
 
 

@@ -16,8 +16,8 @@ SLOW = 240
 
 
 @pytest.fixture
-def stage(sandbox, model):
-    return Stage(sandbox, model, "opencode")
+def stage(request, sandbox, model):
+    return Stage(sandbox, model, getattr(request, "param", "opencode"))
 
 
 def run_step(stage, step, **keys):
@@ -27,6 +27,8 @@ def run_step(stage, step, **keys):
     return ended, run.job()
 
 
+@pytest.mark.sample("opencode")
+@pytest.mark.parametrize("stage", ["opencode", "opencode2"], indirect=True)
 def test_edit_outranks_a_projects_looser_rules_and_a_denial_does_not_end_the_work(stage):
     stage.configure()
     loose = {"bash": {"*": "allow", "touch *": "allow"}, "external_directory": "allow"}
@@ -44,6 +46,7 @@ def test_edit_outranks_a_projects_looser_rules_and_a_denial_does_not_end_the_wor
     ended, target = run_step(stage, step, worktree="fix", merge="main")
     assert stage.made("edited"), ended
     assert (ended.state, outside.exists(), (tree / "other").exists()) == ("done", False, False)
+    assert "worktree_create" not in str(stage.model.requests[0].body)  # which would not ask
     kinds = [entry.kind for entry in target.transcript()]
     assert [kind for kind in kinds if kind in ("denied", "result")] == ["denied"] * 3 + [
         "result"
