@@ -149,7 +149,7 @@ class Resuming(NamedTuple):
     dropped: Sequence[str] = ()  # options that choose a conversation, or carry a prompt
     switches: Sequence[str] = ()  # options that take no value, dropped or not
     lists: Sequence[str] = ()  # options that take every word up to the next option
-    one_shot: Sequence[str] = ()  # options and subcommands of a command that answers and exits
+    one_shot: Sequence[str] = ()  # options and subcommands of a command that cannot be resumed
     keeps_operands: bool = False  # its other words name a directory, say, and are no prompt
 
 
@@ -237,7 +237,10 @@ class BuildsCommands(Protocol):
 
 @runtime_checkable
 class Resumes(KeepsTranscript, NamesConversations, Protocol):
-    """`transcript` must name the conversation of a process that was started with these words."""
+    """`transcript` must name the conversation of a process that was started with these words.
+
+    If the agent would go on by itself, add `resting_args(transcript)`: flags that prevent it.
+    """
 
     resuming: Resuming
 

@@ -48,6 +48,8 @@ _FILE = "expected"
 _ROUNDING = 0.01  # seconds, as records have milliseconds
 _LATE = 120.0  # seconds by which an agent has recorded a prompt, even if it waits for the model
 _TELLING = 60  # characters of an answer, which no other conversation has by chance
+_CHANCE = 8  # characters of a prompt, such as "continue", that any output may have
+_MOST_TURNS = 1000
 _MOST_OTHERS = 20  # records in which the search keeps its place
 
 
@@ -286,13 +288,16 @@ class _Search:
 
     def in_output(self, output: Callable[[], str]) -> tuple[str | None, list[str]]:
         """The newest record whose turns the ended agent showed, or those that it may have."""
-        newer = self._newer()
-        screen, own = Screen(output() if newer else "", (0, 0)), self._reading.fold.turns
+        if not (newer := self._newer()):
+            return None, []
+        screen, own = Screen(output(), (0, 0)), list[Turn]()
+        for name in filter(None, self._reading.tracks):  # whose earlier turns may show too
+            own += Track(name, keep=_MOST_TURNS).catch_up(self._agent).fold.turns
         is_blank, rivals = not any(screen.rows), list[str]()
         for name in sorted(newer, key=lambda name: -(self._track(name).fold.moved_at or 0)):
             turns = [turn for turn in newer[name] if not self._could_be_a_neighbours(turn)]
             others = [turn for other in newer if other != name for turn in newer[other]]
-            telling = (turn for turn in turns if _answer(turn) or len(turn.prompt) > _TELLING / 3)
+            telling = (turn for turn in turns if _answer(turn) or len(turn.prompt) > _CHANCE)
             if not rivals and any(_shows_anew(screen, turn, own + others) for turn in telling):
                 return name, []
             known = {turn.prompt for turn in own}
