@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import subprocess
 import sys
 
 from demo import install_parrot
@@ -40,7 +41,7 @@ step = [{name = "push", command = "true"}]
 
 async def photograph() -> str:
     app = Dashboard([muxcore.Client()])
-    async with app.run_test(size=(136, 14)) as pilot, asyncio.timeout(60):
+    async with app.run_test(size=(150, 13)) as pilot, asyncio.timeout(60):
         while not app.listing.shown:
             await pilot.pause(0.2)
         app.listing.move_cursor(row=[row.state for row in app.listing.shown].index("blocked"))
@@ -53,12 +54,18 @@ with Sandbox() as sandbox:
     install_parrot(sandbox)
     sys.path.append(str(sandbox.home / "bin"))  # its plugin is for this process too
     sandbox.write("test_cart.py", TESTS)
-    muxcore.launch(["uname"], name="check").wait()
+    subprocess.run(["git", "init", "-qb", "main", sandbox.home], check=True)
+    muxcore.launch(["uname"], name="check", cwd=sandbox.home).wait()
     muxcore.launch(["tail", "-f", "test_cart.py"], name="follow", cwd=sandbox.home)
     run = muxcore.run(sandbox.write("release.toml", PLAN), detach=True)
     wait_until(lambda: run.job("web").status().state == "parked", "the job to park")
+    echo = muxcore.launch(["parrot"], name="echo", cwd=sandbox.home)
+    echo.wait(until="idle")
+    echo.send("Say hello")
+    wait_until(lambda: echo.status().unseen, "its turn to end")
     polly = muxcore.launch(["parrot"], name="polly", cwd=sandbox.home)
     polly.wait(until="idle")
+    polly.ask("Learn a line")
     polly.send("Who is a pretty bird, then?", force=True)
     polly.wait(until="blocked")
     print(asyncio.run(photograph()))

@@ -4,10 +4,11 @@ import contextlib
 import dataclasses
 import threading
 from collections.abc import Callable
+from concurrent.futures import Future
 
 from muxcore import logs
 from muxcore.context import Context
-from muxcore.errors import BackendError, BadInput, BadPlugin, MuxcoreError
+from muxcore.errors import BackendError, BadInput, BadPlugin, MuxcoreError, NoOutcome
 from muxcore.launches.evidence import reconcile
 from muxcore.launches.folder import LaunchFolder
 from muxcore.launches.launcher import LaunchSpec
@@ -64,7 +65,7 @@ def run(
         record = start(context, spec._replace(here=open_pane, close=False))
         if terminal.leader:  # if not, this repeats an earlier request
             work = in_thread(lambda: meanwhile(beside, record.id))
-            joined.callback(work.exception)
+            joined.callback(_report_failure, context, work)
             joined.callback(ended.set)
             terminal.serve(ProcessId.parse(record.process or "").pid)
     patience = Deadline().within(_NOTING) if terminal.leader else context.deadline
@@ -72,6 +73,12 @@ def run(
         patience.until(lambda: not reconcile(context.journal, record.id).is_live, every=0.02)
         return reconcile(context.journal, record.id)
     return record
+
+
+def _report_failure(context: Context, work: Future[object]) -> None:
+    """Only now, as the terminal was the command's."""
+    if isinstance(error := work.exception(), NoOutcome):
+        context.report(f"muxcore: {error}")
 
 
 def _placed(context: Context, backend_name: str, relayed: Pane) -> Pane:

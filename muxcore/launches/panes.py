@@ -40,11 +40,16 @@ def locate(context: Context, record: LaunchRecord) -> tuple[Backend, Pane]:
         )
     if record.pane is None or record.pane_closed:
         raise PaneGone(f"launch {record.id} has no pane")
-    if HERE in (pane := Pane(**json.loads(record.pane))).details:
+    pane = Pane(**json.loads(record.pane))
+    if is_here(record):
         from muxcore.relay.here import HereBackend  # which is slow to import
 
         return HereBackend(), pane
     return backends.load(context.plugins, record.backend), pane
+
+
+def is_here(record: LaunchRecord) -> bool:
+    return bool(record.pane and HERE in json.loads(record.pane)["details"])
 
 
 def exists(context: Context, record: LaunchRecord) -> bool:

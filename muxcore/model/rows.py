@@ -267,9 +267,10 @@ def _short(run: RunStatus) -> str:
 
 MARK = ""  # the title of the first column
 _WIDEST = {"NAME": 28, "HOST": 16, "BRANCH": 28}
+_NAME_WITH_RUN = 16  # a job that stands apart from its run names the run, if that is short
 # What gives way, in this order, until the task has that much room.
 _SACRIFICES = (
-    ("ID", 0, 32), ("BRANCH", 16, 40), ("NAME", 20, 32), ("BRANCH", 12, 24), ("NAME", 16, 20),
+    ("ID", 0, 32), ("BRANCH", 16, 40), ("NAME", 20, 32), ("NAME", 16, 20), ("BRANCH", 13, 20),
     ("HOST", 8, 20), ("BRANCH", 0, 10), ("COST", 0, 10), ("NAME", 10, 10), ("WAITED", 0, 4),
 )  # fmt: skip
 
@@ -294,7 +295,7 @@ def laid_out(
     if wanted:
         widths["TASK"] = max(min(wanted, room()), 1)
     return widths, [
-        {title: _fitted(each[title], size, title in _WIDEST) for title, size in widths.items()}
+        {title: _fitted(each[title], size, title) for title, size in widths.items()}
         for each in cells
     ]
 
@@ -304,9 +305,10 @@ def as_line(cells: Mapping[str, str]) -> str:
 
 
 def _cells(row: Row, now: float) -> dict[str, str]:
+    is_long_job = row.kind == "job" and len(row.name) > _NAME_WITH_RUN
     cells = {
         MARK: "!" if row.needs_person else "*" if row.is_unseen else "",
-        "NAME": "  " * row.depth + row.name,
+        "NAME": "  " * row.depth + (row.ref.partition(":")[2] if is_long_job else row.name),
         "STATE": row.state,
         "HOST": row.host or "",
         "WAITED": _waited(now - row.waiting_since) if row.waiting_since else "",
@@ -336,11 +338,12 @@ def _width(text: str) -> int:
     )
 
 
-def _fitted(text: str, width: int, keeps_end: bool) -> str:
-    """Names often differ only at their ends, so they lose their middles."""
+def _fitted(text: str, width: int, title: str) -> str:
+    """Names and branches often differ only at their ends, so they keep those."""
     if _width(text) > width:
         cut = max(width - 1, 0)
-        head, tail = (text[: cut // 2], text[-cut + cut // 2 :]) if keeps_end else (text[:cut], "")
+        at_end = {"NAME": cut // 2, "BRANCH": cut}.get(title, 0)
+        head, tail = text[: cut - at_end], text[-at_end:] if at_end else ""
         while _width(head + tail) > cut:
             head, tail = (head[:-1], tail) if len(head) > len(tail) else (head, tail[1:])
         text = f"{head}…{tail}"

@@ -5,6 +5,7 @@ from typing import Annotated
 from muxcore.context import Context
 from muxcore.errors import Refused
 from muxcore.journal import launches, requests
+from muxcore.launches.panes import is_here
 from muxcore.model.documents import Changed
 from muxcore.model.keys import key_for
 from muxcore.model.options import Duration, Option, seconds
@@ -18,7 +19,7 @@ class Sleep(Request[Changed]):
     """End the processes of idle agents. A message wakes them.
 
     An agent with a draft, a dialog or background work is left alone. With no `refs`, it takes every
-    agent that it can.
+    agent that it can, except those in a person's own terminal.
     """
 
     verb = "sleep"
@@ -39,7 +40,8 @@ class Sleep(Request[Changed]):
         def put_all_to_sleep() -> Changed:
             if self.refs is None:
                 refresh(context, launches.live(journal))
-                found, excused = launches.agents(journal, "running"), [Refused]
+                running = launches.agents(journal, "running")
+                found, excused = [each for each in running if not is_here(each)], [Refused]
             else:
                 found, excused = named(context, self.refs), []
             return for_each(context, found, lambda each: sleep(context, each, idle), (*excused,))

@@ -37,6 +37,7 @@ def test_an_agent_that_is_started_by_hand_is_asked_and_found_in_the_status_line(
     user.run(f"muxcore transcript {ref}")
     line_is("1 idle\n")
 
+    user.run("muxcore sleep")  # which leaves a person's own terminal alone
     terminal.press("C-z")
     terminal.sees("Stopped")
     terminal.enter("fg")
@@ -50,3 +51,6 @@ def test_an_agent_that_is_started_by_hand_is_asked_and_found_in_the_status_line(
     terminal.until(lambda: terminal.screen.rstrip().endswith("ready>"), "the shell's prompt")
     line_is("")
     assert (user.status(ref)["exit_code"], (user.folder / "approved").exists()) == (0, True)
+
+    user.run(f"muxcore restore {ref}")
+    assert "Echo: Still there?" in user.run(f"muxcore ask {ref} 'Still there?'")

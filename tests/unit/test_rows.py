@@ -96,7 +96,7 @@ def test_a_row_fits_whatever_it_holds(width, text):
     assert 0 < wcswidth(as_line(cells)) <= width
     if width >= 80:
         assert (cells["WAITED"].strip(), cells["COST"].strip()) == ("10m", "$12.50")
-        assert widths["BRANCH"] >= 12 and widths["TASK"] >= 20
+        assert widths["BRANCH"] >= 12 and widths["TASK"] >= 16
 
 
 def test_a_branch_is_read_from_a_checkout_or_a_worktree(tmp_path):

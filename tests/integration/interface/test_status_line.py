@@ -1,6 +1,7 @@
 """`status --line` and `attach --next`, with nobody else looking."""
 
 import os
+import re
 import signal
 import sqlite3
 import subprocess
@@ -8,9 +9,10 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
+import pexpect
 import pytest
 from support import plugins
-from support.harness import await_end, cli, cli_json, command_of
+from support.harness import PATIENCE, await_end, cli, cli_json, command_of
 from support.plans import job, step
 
 import muxcore
@@ -84,8 +86,15 @@ def test_a_dialog_shows_and_the_one_that_opened_first_is_next(harness, asker):
     assert cli("attach", "--next").returncode == 3
     sooner(), later()
     wait_until(lambda: line() == "2 need you (_x_y_)", "both dialogs")
-    cli("attach", "--next")
-    assert muxcore.get("#[x]$(y)%").status().pane in harness.panes("#{?window_active,#{pane_id},}")
+
+    manual = (SUPPORT.parents[1] / "docs/status.md").read_text()
+    pasted = re.search(r"(?s)(set -g status-.*?)```", manual)[1]
+    harness.tmux("source-file", harness.sandbox.write("pasted", pasted))
+    with pexpect.spawn("tmux attach", env=os.environ | {"TMUX": "", "TERM": "xterm"}) as client:
+        client.expect_exact("2 need you (_x_y_)", timeout=PATIENCE)
+        client.send("\x02N")
+        pane = muxcore.get("#[x]$(y)%").status().pane
+        wait_until(lambda: pane in harness.panes("#{?window_active,#{pane_id},}"), "its pane")
 
 
 def test_it_imports_next_to_nothing(harness):
