@@ -5,7 +5,7 @@ PLUGINS := $(patsubst %/pyproject.toml,%,$(wildcard backends/*/pyproject.toml)) 
 SOURCE := muxcore $(wildcard backends/*/muxcore_* agents/*/muxcore_*) docs/muxcore-screen/muxcore_screen.py \
 	$(wildcard docs/*.py) benchmarks
 
-.PHONY: demo demo-fleet test test-latest quick lint bench picture
+.PHONY: demo demo-fleet test test-latest quick lint bench picture dist
 
 demo: $(VENV)/ready
 	@$(BIN)/python docs/demo.py
@@ -43,6 +43,10 @@ bench:
 picture: $(VENV)/ready
 	$(BIN)/python docs/picture.py > docs/watch.svg
 	PATH="$(CURDIR)/.tools/bin:$$PATH" PYTHONPATH=tests $(BIN)/python docs/web_picture.py docs/web.png
+
+# The wheel is built from the source distribution, so a file that is missing there shows.
+dist: $(VENV)/ready
+	$(BIN)/python -m build
 
 $(VENV)/ready: pyproject.toml $(PLUGINS:%=%/pyproject.toml)
 	$(PYTHON) -m venv $(VENV)

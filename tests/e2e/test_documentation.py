@@ -11,7 +11,8 @@ from support.examples import run_examples
 from muxcore.testing import require
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+FOLDERS = ("", "docs/", "agents/*/", "backends/*/")
+PAGES = sorted(page for where in FOLDERS for page in ROOT.glob(f"{where}*.md"))
 # The code in the author's guide is a plugin, and is tested with that plugin.
 # The README's examples are journeys.
 RUNNABLE = [
@@ -28,7 +29,7 @@ def test_examples(sandbox, page):
     run_examples(sandbox, page)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         path = page.parent / target if target else page
@@ -38,8 +39,13 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
 
 
-def test_the_demo_shows_a_launch_a_held_message_and_a_run_that_survives():
+def test_the_demo_ends_in_a_report_of_merged_work_and_leaves_nothing(sandbox):
+    require("git")
+    before = set(sandbox.home.rglob("*"))
     done = subprocess.run([sys.executable, ROOT / "docs/demo.py"], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
-    for shown in ("project is ready", "status 5", "status 124", "Hello", "built\nshipped"):
-        assert f"\n{shown}\n" in done.stdout
+    night, morning, last = done.stdout.split("$ muxcore report\n")
+    assert "is a stand-in" in night
+    assert morning.startswith("plan.toml: 3 merged, 1 parked")
+    assert last.startswith("plan.toml: 4 merged")
+    assert (set(sandbox.home.rglob("*")), sandbox.processes()) == (before, [])
