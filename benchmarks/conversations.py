@@ -10,7 +10,7 @@ from stage import compared, cost, run
 from talking import AGENTS, real_agent
 
 _SIZE = 200 << 20
-_ROUNDS = 7
+_ROUNDS = 3
 
 
 def records() -> Iterator[str]:

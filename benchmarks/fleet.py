@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from statistics import median
 
-from stage import compared, milliseconds, run
+from stage import ROUNDS, compared, milliseconds, run
 from support.fleet import LocalFleet
 from support.hosts import Host
 
@@ -42,7 +42,7 @@ def remote() -> Iterator[str]:
         Host(sandbox, "far")
         run("muxcore", "--host", "far", "launch", "--", "sleep", "99")
         ssh, ours, bare = os.environ["MUXCORE_SSH"].split(), [], []
-        for _ in range(21):
+        for _ in range(ROUNDS):
             ours.append(milliseconds(lambda: run("muxcore", "--host", "far", "status")))
             bare.append(milliseconds(lambda: run(*ssh, "far", "muxcore", "--version")))
     yield compared("remote status", median(ours), "ssh HOST muxcore --version", median(bare))

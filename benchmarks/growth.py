@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Iterator
 from statistics import median
 
-from stage import ROUNDS, Stage, compared, cost, milliseconds, run, stage, write_plan
+from stage import ROUNDS, Stage, compared, cost, grown, milliseconds, run, stage, write_plan
 
 import muxcore
 from muxcore.journal import Journal, events, launches, new_id
@@ -24,10 +24,11 @@ def add_launches(here: Stage, count: int) -> None:
 def add_events(here: Stage, count: int) -> None:
     add_launches(here, 1)
     journal = Journal(here.sandbox.state_dir)
-    [record] = launches.live_and_recent(journal, 1)
+    columns = "time, type, ref, launch, facts"
     with journal.transaction():
-        for _ in range(count):
-            events.append(journal, "launch.exited", record)
+        while missing := count - events.bounds(journal).newest:
+            sql = f"INSERT INTO events ({columns}) SELECT {columns} FROM events LIMIT ?"
+            journal.query(sql, missing)
 
 
 def add_jobs(here: Stage, count: int) -> str:
@@ -71,11 +72,12 @@ def tenfold() -> Iterator[str]:
         ("events", add_events, 100_000, ["events", "--json"]),
     ]
     for noun, add, usual, words in cases:
+        costs = []
         for count in (usual, 10 * usual):
             with stage() as here:
                 add(here, count)
-                spent, peak = cost("muxcore", *words)
-            yield f"{' '.join(words)} with {count:,} {noun}: {spent:.2f} s, {peak:.0f} MB"
+                costs.append(cost("muxcore", *words))
+        yield grown(f"{' '.join(words)} with {usual:,} and {10 * usual:,} {noun}", *costs)
 
 
 def _median_time(*words: str) -> float:

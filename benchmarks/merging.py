@@ -1,16 +1,12 @@
-"""The merge queue beside a plain shell loop, with a check that lasts a second."""
+"""The merge queue beside a plain shell loop, and at ten times the usual size."""
 
+import contextlib
 import os
-import subprocess
-import time
 from collections.abc import Iterator
 
-from stage import Stage, compared, run, stage
+from stage import Stage, compared, cost, grown, run, stage
 
-import muxcore
-
-CHECK = "sleep 1"
-LOOP = f'for branch; do git merge -q --no-ff --no-edit "$branch" && {CHECK} || exit; done'
+LOOP = 'for branch; do git merge -q --no-ff --no-edit "$branch" && {} || exit; done'
 USUAL = int(os.environ.get("BRANCHES", "20"))
 
 JOBS = """parallel = 4
@@ -25,30 +21,29 @@ command = "date > $MUXCORE_JOB && git add . && git commit -qm $MUXCORE_JOB"
 """
 
 
-def make_branches(here: Stage, count: int) -> str:
-    """Finished jobs, each with a commit to merge. Gives their plan."""
+def make_plan(here: Stage, count: int) -> str:
+    """Of jobs that each leave a commit to merge."""
     here.sandbox.write(".gitconfig", "[user]\nname = Bench\nemail = bench@example.invalid\n")
     run("git", "init", "-qb", "main", "project")
     run("git", "-C", "project", "commit", "-q", "--allow-empty", "-m", "First")
-    plan = str(here.sandbox.write("plan.toml", JOBS.format(items=list(range(count)))))
-    assert muxcore.run(plan).state == "done"
-    return plan
+    return str(here.sandbox.write("plan.toml", JOBS.format(items=list(range(count)))))
 
 
-def seconds_to_merge(count: int, *, by_hand: bool = False) -> float:
+def costs(count: int, check: str, *, by_hand: bool = False) -> list[tuple[float, float]]:
+    """Of running the jobs, and of merging them."""
     with stage() as here:
-        plan = make_branches(here, count)
-        loop = ["sh", "-c", LOOP, "sh", *(f"j{number}" for number in range(count))]
-        command = loop if by_hand else ["muxcore", "merge", plan, "--verify", CHECK]
-        began = time.perf_counter()
-        subprocess.run(command, cwd="project", check=True, capture_output=True)
-        spent = time.perf_counter() - began
+        plan = make_plan(here, count)
+        running = cost("muxcore", "run", plan)
+        loop = ["sh", "-c", LOOP.format(check), "sh", *(f"j{number}" for number in range(count))]
+        with contextlib.chdir("project"):
+            merging = cost(*(loop if by_hand else ["muxcore", "merge", plan, "--verify", check]))
         assert run("git", "-C", "project", "rev-list", "--count", "--merges", "main") == str(count)
-        return spent
+        return [running, merging]
 
 
 def merges() -> Iterator[str]:
-    ours, theirs = seconds_to_merge(USUAL), seconds_to_merge(USUAL, by_hand=True)
+    ours, theirs = (costs(USUAL, "sleep 1", by_hand=way)[1][0] for way in (False, True))
     yield compared(f"merging {USUAL} branches", ours, "a shell loop", theirs, "s")
-    many = seconds_to_merge(10 * USUAL)
-    yield compared(f"merging {10 * USUAL} branches", many, str(USUAL), ours, "s")
+    few, many = costs(USUAL, "true"), costs(10 * USUAL, "true")  # a slow check would hide growth
+    for verb, usual, tenfold in zip(("running", "merging"), few, many, strict=True):
+        yield grown(f"{verb} {USUAL} and {10 * USUAL} jobs in worktrees", usual, tenfold)

@@ -9,7 +9,7 @@ from muxcore import logs
 from muxcore.logs.recorder import Recorder
 from muxcore.terminal.emulator import Terminal
 
-SIZE = 60_000  # bytes, and then ten times as many
+SIZE = 20_000  # bytes, and then ten times as many
 ROWS, COLUMNS = 50, 200
 FULL_SCREEN = ("x" * (COLUMNS - 1) + "\r\n") * ROWS
 
@@ -73,4 +73,4 @@ def playback() -> Iterator[str]:
                 for times in (count, 10 * count)
             )
             figures.append(f"{name} {small:.3f} s and {large:.2f} s, {large / small:.1f}x")
-        yield f"CPU for 60 and 600 KB of {kind}: {'; '.join(figures)}"
+        yield f"CPU for 20 and 200 KB of {kind}: {'; '.join(figures)}"

@@ -13,7 +13,7 @@ import psutil
 from muxcore.testing import Sandbox
 from muxcore.testing.launch_checks import PROGRAMS
 
-ROUNDS = 21
+ROUNDS = 11
 
 # File times are too coarse, and `date` too slow, so bash reads the clock itself.
 STAMP = 'echo "$EPOCHREALTIME" >> "$HOME/$1"'
@@ -65,6 +65,15 @@ def compared(what: str, ours: float, peer: str, theirs: float, unit: str = "ms")
     return f"{what}: {ours:.1f} {unit}; {peer}: {theirs:.1f} {unit}; {ours / theirs:.2f}x"
 
 
+def grown(what: str, usual: tuple[float, float], tenfold: tuple[float, float]) -> str:
+    """Given the `cost` of some work, and of ten times as much."""
+    (seconds, peak), (more_seconds, higher_peak) = usual, tenfold
+    return (
+        f"{what}: {seconds:.2f} and {more_seconds:.2f} s, {more_seconds / seconds:.1f}x; "
+        f"{peak:.0f} and {higher_peak:.0f} MB, {higher_peak / peak:.1f}x"
+    )
+
+
 def milliseconds(call: Callable[[], object]) -> float:
     began = time.perf_counter()
     call()
@@ -87,7 +96,7 @@ def write_plan(
 
 def cpu_percents(watchers: Mapping[str, psutil.Process], seconds: float) -> dict[str, float]:
     """Of one core, with the programs that each has run meanwhile."""
-    time.sleep(5)  # for them to start
+    time.sleep(3)  # for them to start
     before = {name: sum(each.cpu_times()[:4]) for name, each in watchers.items()}
     time.sleep(seconds)
     spent = {name: sum(each.cpu_times()[:4]) - before[name] for name, each in watchers.items()}
@@ -97,7 +106,7 @@ def cpu_percents(watchers: Mapping[str, psutil.Process], seconds: float) -> dict
 def cost(*argv: str) -> tuple[float, float]:
     """A command's seconds, and its peak of resident memory in MB."""
     began, peak = time.perf_counter(), 0
-    process = psutil.Popen(argv, stdout=subprocess.DEVNULL)
+    process = psutil.Popen(argv, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     while process.poll() is None:
         peak = max(peak, process.memory_info().rss)
         time.sleep(0.005)

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -13,16 +14,36 @@ from statistics import median
 from typing import Any
 
 import psutil
+from release import RELEASE, VERSIONS, result_of
 from stage import ROUNDS, compared, cpu_percents, milliseconds, run, stage
 from support import agent_stage, real_agents
 from support.offline import offline_model
 
 import muxcore
+from muxcore.agent_protocol import ShapesText
+from muxcore.plugins import Plugins, agents
 from muxcore.testing import Sandbox
 from muxcore.testing.mock_model import Run
 
-AGENT_ROUNDS = 5
-AGENTS = [name for name in real_agents.NAMES if shutil.which(name)]
+AGENT_ROUNDS = 3
+AGENTS = list(filter(shutil.which, os.environ.get("AGENTS", "").split() or real_agents.NAMES))
+_RELEASED_AGENTS = ("claude", "codex", "gemini", "opencode", "pi")
+
+_SEND = """
+import json, sys, time, muxcore
+launch, times = muxcore.launch(sys.argv[3:], cwd=sys.argv[2]), []
+for number in range(int(sys.argv[1]) + 1):
+    limit = time.monotonic() + 120
+    while launch.status().activity != "idle":
+        assert time.monotonic() < limit, launch.capture()
+        time.sleep(0.1)
+    time.sleep(0.7)  # for it to come to rest
+    began = time.perf_counter()
+    assert launch.send(f"Message {number}").state == "delivered"
+    times.append((time.perf_counter() - began) * 1e3)
+launch.abort()
+print(json.dumps(times[1:]))  # the first has imports in it
+"""
 
 
 @contextlib.contextmanager
@@ -49,12 +70,21 @@ def send() -> Iterator[str]:
     yield compared("send to Python's line editor", ours, "bare tmux send-keys", bare)
     for name in AGENTS:
         with real_agent(name) as agent:
-            times, own = [], []
-            for number in range(AGENT_ROUNDS):
-                times.append(time_to_deliver(agent.launch, f"Message {number}"))
-                agent.reach("idle")
-                own.append(_agents_own_time(agent, f"Bare {number}"))
-        yield compared(f"send to {name}", median(times), "its own, to the model", median(own))
+            own = median(_agents_own_time(agent, f"Bare {n}") for n in range(AGENT_ROUNDS))
+            agent.launch.abort()
+            versions = VERSIONS if name in _RELEASED_AGENTS else VERSIONS[:1]
+            words = (str(AGENT_ROUNDS), str(agent.work), *agent.program.COMMAND)
+            ours, *theirs = (median(result_of(version, _SEND, *words)) for version in versions)
+            pause = _pause_of(name)
+        yield f"send to {name}: {ours:.0f} ms, with its own {own:.0f} and a pause of {pause:.0f}"
+        for then in theirs:
+            yield compared("  beyond those", ours - own - pause, RELEASE, then - own - pause)
+
+
+def _pause_of(name: str) -> float:
+    plugin = agents.load(Plugins(), name)
+    is_shaped = isinstance(plugin, ShapesText)
+    return plugin.keystrokes("Message", literal=False).pause * 1e3 if is_shaped else 0
 
 
 def _agents_own_time(agent: Any, text: str) -> float:
@@ -149,5 +179,5 @@ def crowd() -> Iterator[str]:
 
 
 def _at_rest(name: str, process: psutil.Process) -> str:
-    [share] = cpu_percents({name: process}, 30).values()
+    [share] = cpu_percents({name: process}, 15).values()
     return f"CPU of {name} with 50 idle agents: {share:.2f}% of a core"
