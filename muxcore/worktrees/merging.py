@@ -79,6 +79,7 @@ class Merge:
         """
         git, refusal = self._git, None
         self._return_to_branch(tip)
+        self._check_hidden_edits()
         for commits in range(_COMMITS_AT_MOST + 1):
             tree, theirs = changes.snapshot(git), git.commit("MERGE_HEAD")
             self._check_work(tip, tree, theirs)
@@ -144,6 +145,19 @@ class Merge:
         """The files in which the worktree differs from that commit."""
         git = self._git
         return [each.path for each in git.differences(head, changes.snapshot(git))]
+
+    def _check_hidden_edits(self) -> None:
+        """The checks would see an edit that git has been told to overlook, and the commit lacks."""
+        git, top = self._git, self._worktree.path
+        for entry in git.entries("ls-files", "-z", "-v", "--stage"):
+            facts, _, name = entry.partition("\t")
+            tag, _, blob, _ = facts.split()
+            is_hidden = (tag == "S" or tag.islower()) and not (top / name).is_symlink()
+            if is_hidden and (top / name).is_file() and git("hash-object", "--", name) != blob:
+                raise Fault(
+                    f"found an edit that git has been told to overlook: {some([name])}",
+                    "Undo the edit, or clear the file's assume-unchanged and skip-worktree flags.",
+                )
 
     def settle(self, head: str, landed: str) -> None:
         """Have the branch go on from what has landed, so that later work is merged by itself."""

@@ -60,6 +60,14 @@ def test_two_branches_that_pass_alone_and_fail_together_never_both_land(project)
     assert project.files() == [done.name, "tracked"]
 
 
+@pytest.mark.parametrize("flag", ["--assume-unchanged", "--skip-worktree"])
+def test_a_check_that_passes_by_an_edit_that_git_overlooks_lands_nothing(project, flag):
+    edit = f"git update-index {flag} tracked; echo mended > tracked; touch new"
+    [parked] = project.run(project.job("j", step("s", edit, verify="grep mended tracked"))).values()
+    assert (parked.state, "overlook: tracked" in parked.reason) == ("parked", True)
+    assert project.files() == ["tracked"]
+
+
 def test_several_state_directories_take_turns_at_one_target(project, harness):
     check = '[ -z "$(git status --short)" ] || exit 0; mkdir ~/turn && sleep 0.3 && rmdir ~/turn'
     drivers = []
