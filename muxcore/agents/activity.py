@@ -28,7 +28,7 @@ from muxcore.launches.folder import SEEN, TIME_LIMIT, LaunchFolder
 from muxcore.model import attention, menus
 from muxcore.model.advice import for_dialog
 from muxcore.model.events import has_new_activity
-from muxcore.model.menus import OpenDialog
+from muxcore.model.menus import OpenDialog, gist
 from muxcore.model.records import NO_AGENT, LaunchRecord
 from muxcore.plugins import agents
 from muxcore.plugins.faults import blamed_on
@@ -298,7 +298,8 @@ def _steady_look(context: Context, launch: LaunchRecord) -> Look | None:
         is_doubtful = later.activity == "blocked" or (
             later.activity in _NOTHING_KNOWN and earlier.activity not in (None, *_NOTHING_KNOWN)
         )
-        if not is_doubtful or not has_new_activity(earlier, later):
+        is_growing = earlier != launch and gist(earlier.dialog or "") != gist(later.dialog or "")
+        if not is_doubtful or not (is_growing or has_new_activity(earlier, later)):
             break
         is_first_dialog = later.activity == "blocked" and launch.activity != "blocked"
         pause = _GLANCE if is_first_dialog else _REDRAW

@@ -64,7 +64,7 @@ def test_a_screen_with_no_known_sign_is_believed_only_if_it_stays(
     wait_until(lambda: launch.status().activity == steady, "the agent to be seen")
     next_looks.extend([half_drawn] * 3)
     assert (launch.status().activity, next_looks) == (steady, [])
-    next_looks.extend([half_drawn] * 4)
+    next_looks.extend([half_drawn] * 20)  # an open dialog gets longer, as it may have been resized
     assert launch.status().activity == half_drawn
 
 
