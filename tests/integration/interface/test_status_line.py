@@ -29,13 +29,16 @@ def line():
 
 @pytest.fixture
 def asker(harness):
-    """Launches a stand-in agent, and gives a function that opens a dialog in it."""
+    """Launches a stand-in agent, and gives a function that opens a dialog in it.
+
+    Only new processes have its plugin, so a test looks at it through the command line.
+    """
     harness.sandbox.python_script("asker", (SUPPORT / "asker.py").read_text())
     source = (SUPPORT / "asker_plugin.py").read_text()
     plugins.install(harness.sandbox, "asker", source, group="muxcore.agents")
 
     def start(name):
-        (folder := harness.home / f"of-{len(muxcore.index().launches)}").mkdir()
+        (folder := harness.home / os.urandom(4).hex()).mkdir()
         os.mkfifo(folder / "orders")
         cli("launch", "--name", name, "--cwd", folder, "--place", "window", "--", "asker")
         assert cli("wait", name, "--until", "idle").returncode == 0
@@ -93,7 +96,7 @@ def test_a_dialog_shows_and_the_one_that_opened_first_is_next(harness, asker):
     with pexpect.spawn("tmux attach", env=os.environ | {"TMUX": "", "TERM": "xterm"}) as client:
         client.expect_exact("2 need you (_x_y_)", timeout=PATIENCE)
         client.send("\x02N")
-        pane = muxcore.get("#[x]$(y)%").status().pane
+        pane = cli_json("status", "#[x]$(y)%")[1]["pane"]
         wait_until(lambda: pane in harness.panes("#{?window_active,#{pane_id},}"), "its pane")
 
 
