@@ -1,7 +1,7 @@
 """Finds the record of a process. Each session has a directory, named by its id.
 
-A process holds a file open in the directory of each session that it runs. After `/new` it runs
-several, and only its log says which of them is on the screen.
+A process can run several sessions, and its log says which is on the screen. The log can be turned
+off. It also holds a file open in each session's directory, but not in one that it has just resumed.
 """
 
 import contextlib
@@ -17,7 +17,7 @@ from muxcore.agent_protocol import AgentProcess
 from muxcore.agent_toolkit import changed_since, first_line, option
 
 _RECORD = "events.jsonl"
-_HOLD = re.compile(r"(.*)/inuse\.\d+\.hold")
+_HOLD = re.compile(r"(.*/session-state/[^/]+)/inuse\.\d+\.hold")
 _LOG = re.compile(r".*/process-\d+-\d+\.log")
 _SHOWN = re.compile(rb"(?m)^\S+ \[INFO\] Registering foreground session: (\S+)")
 _END_OF_LOG = 1 << 20  # bytes
@@ -33,14 +33,18 @@ def record_of(process: AgentProcess) -> str | None:
     if not process.family:
         return named_by(process.argv, process.env)
     held, files = _held(process)
-    if len(held) > 1:
-        shown = [name for log in filter(_LOG.fullmatch, files) for name in _shown_in(log)]
-        held = [record for record in held if Path(record).parent.name in shown[-1:]]
-    return next(filter(os.path.exists, held), None)
+    if shown := [name for log in filter(_LOG.fullmatch, files) for name in _shown_in(log)]:
+        return _record(shown[-1], process.env)
+    if not held:
+        return named_by(process.argv, process.env)
+    return held[0] if len(held) == 1 and os.path.exists(held[0]) else None
 
 
 def named_by(argv: Sequence[str], env: Mapping[str, str]) -> str | None:
-    name = option(argv, "--session-id", "-r", "--resume") or ""
+    return _record(option(argv, "--session-id", "-r", "--resume") or "", env)
+
+
+def _record(name: str, env: Mapping[str, str]) -> str | None:
     record = _sessions(env) / name / _RECORD
     return str(record) if re.fullmatch(r"[\w-]{1,99}", name) and os.path.exists(record) else None
 
@@ -66,7 +70,8 @@ def _held(process: AgentProcess) -> tuple[list[str], list[str]]:
     for pid in process.family[:4]:  # launchers may come before it
         with contextlib.suppress(psutil.Error, OSError):
             files = [file.path for file in psutil.Process(pid).open_files()]
-            if held := {f"{found[1]}/{_RECORD}" for found in map(_HOLD.fullmatch, files) if found}:
+            held = {f"{found[1]}/{_RECORD}" for found in map(_HOLD.fullmatch, files) if found}
+            if held or any(map(_LOG.fullmatch, files)):
                 return sorted(held), files
     return [], []
 

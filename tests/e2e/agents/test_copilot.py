@@ -18,7 +18,7 @@ def stage(sandbox, model):
     return Stage(sandbox, model, "copilot")
 
 
-def test_long_texts_stay_text_and_a_new_session_is_followed(stage):
+def test_long_texts_stay_text_and_a_new_session_is_followed_and_woken(stage):
     launch = stage.start()
     stage.model.default = lambda request: Say("OK")
     long = "\n".join(f"Line {number}\tof a long text, with 漢字" for number in range(1000))
@@ -32,6 +32,10 @@ def test_long_texts_stay_text_and_a_new_session_is_followed(stage):
     assert launch.ask("Start again", timeout=90).answer == "OK"
     assert stage.model.requests[-1].prompts == ["Start again"]
     assert launch.status().conversation not in (None, first)
+
+    assert stage.cli("sleep").returncode == 0
+    assert stage.cli("ask", "Wake up").stdout == "OK\n"
+    assert stage.model.requests[-1].prompts == ["Start again", "Wake up"]
 
 
 @pytest.mark.skipif(not FULL, reason="set MUXCORE_TEST_FULL=1")
