@@ -1,6 +1,7 @@
 """Finds and reads the files of agents' manifests. `muxcore/manifests/` makes agents of them."""
 
 import contextlib
+import functools
 import os
 import stat
 from collections.abc import Collection, Iterator
@@ -29,18 +30,23 @@ def found_in(folder: Path) -> dict[str, Path]:
 
 
 def read(path: Path) -> dict[str, Any]:
-    """Raises `BadInput`. The keys are not checked."""
-    import tomllib  # it would slow `status` down
-
+    """Raises `BadInput`. The keys are not checked. The result is shared, so do not change it."""
     try:
         found = path.stat()
         if not stat.S_ISREG(found.st_mode) or found.st_size > _LARGEST:
             raise ValueError(f"it must be a file of at most {_LARGEST >> 10} KB")
-        return tomllib.loads(path.read_bytes().decode("utf-8-sig"))
+        return _parsed(path.read_bytes())
     except OSError as error:
         raise BadInput(f"{path} cannot be read: {error.strerror}. Mend it, or remove it.") from None
     except (ValueError, RecursionError) as error:
         raise BadInput(f"{path} is no manifest in UTF-8 TOML: {error}. Correct it.") from None
+
+
+@functools.lru_cache(100)  # every launch reads every manifest
+def _parsed(content: bytes) -> dict[str, Any]:
+    import tomllib  # it would slow `status` down
+
+    return tomllib.loads(content.decode("utf-8-sig"))
 
 
 def shell_tools(variables: Collection[str]) -> Iterator[tuple[str, list[str], list[str]]]:
