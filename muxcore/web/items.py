@@ -23,7 +23,7 @@ class Item(NamedTuple):
     ref: str
     name: str
     state: str  # in one or two words, for people
-    summary: str  # its command, its step or its jobs
+    summary: str  # its task, its command, its step or its jobs
     created_at: float
     usage: str
     is_live: bool
@@ -40,6 +40,7 @@ class Item(NamedTuple):
     options: Sequence[str] = ()
     branch: str | None = None
     merged: str | None = None
+    waiting_since: float | None = None
     jobs: Sequence["Item"] = ()
 
     @property
@@ -67,11 +68,6 @@ class Item(NamedTuple):
             if is_listed and len(self.options) > 1 and not (after == 2 and labels[-2]):
                 return "\n".join(rows[:start]).rstrip()
         return self.dialog or ""
-
-    @property
-    def has_diff(self) -> bool:
-        """A launch's status does not say whether it has a worktree."""
-        return bool(self.branch) or self.kind == "launch"
 
     def link(self, path: str = "/view", **query: object) -> str:
         return link(path, ref=self.ref, host=self.host, **query)
@@ -114,7 +110,7 @@ def arranged(items: Iterable[Item]) -> Sections:
     rest = [item for item in everything if item.kind != "run" and not item.needs_person]
     runs = [item for item in everything if item.kind == "run"]
     return Sections(
-        sorted(needs, key=lambda item: (item.activity != "blocked", item.created_at)),
+        sorted(needs, key=lambda item: (item.activity != "blocked", item.waiting_since or 0)),
         sorted((item for item in rest if item.is_live), key=lambda item: not item.activity),
         sorted(runs, key=lambda run: run.state in ("done", "aborted", "replaced")),
         [item for item in rest if item.kind == "launch" and not item.is_live],
@@ -152,7 +148,7 @@ def _job(
     return Item(
         *("job", host, f"{run.id}:{job.name}", job.name),
         state=job.activity or ("merged" if is_merged else job.state.replace("_", " ")),
-        summary=f"step {job.step}" if job.step else "",
+        summary=job.task or (f"step {job.step}" if job.step else ""),
         created_at=run.created_at,
         usage=spell_usage(job.usage, job.cost_is_estimate),
         is_live=job.state == "running",
@@ -174,6 +170,7 @@ def _job(
         options=job.options or (),
         branch=job.branch,
         merged=job.merged,
+        waiting_since=job.waiting_since,
     )
 
 
@@ -183,12 +180,14 @@ def _launch(status: LaunchStatus, host: str | None, line: Sequence[str]) -> Item
     return Item(
         *("launch", host, status.id, status.name or _agent(status) or status.id),
         state=status.activity or state,
-        summary=status.command,
+        summary=status.task or status.command,
         created_at=status.created_at,
         usage=spell_usage(status.usage, status.cost_is_estimate),
         is_live=is_live,
         needs_person=status.activity == "blocked",
-        offers=_those(send=is_live, merge=True, abort=is_live, restore=bool(status.action)),
+        offers=_those(
+            send=is_live, merge=bool(status.branch), abort=is_live, restore=bool(status.action)
+        ),
         reason=f"limited until {spell_time(until, time.time())}" if until else status.error,
         launches=line,
         agent=_agent(status),
@@ -196,6 +195,8 @@ def _launch(status: LaunchStatus, host: str | None, line: Sequence[str]) -> Item
         dialog=status.dialog,
         dialog_id=status.dialog_id,
         options=status.options or (),
+        branch=status.branch,
+        waiting_since=status.waiting_since,
     )
 
 
