@@ -111,6 +111,8 @@ async def diff(visit: Visit) -> Page:
         start = Place(query.get("file", ""), visit.number("line", least=-1), query.get("sign", ""))
         try:
             patch = await host.read(partial(readings.patch, item.ref, query.get("cursor"), start))
+        except NotFound:  # a launch also has a branch in an ordinary checkout
+            problem = f"{item.name} has no worktree of its own, so there is no diff to show."
         except MuxcoreError as error:
             problem = str(error)
     seen = query.get("seen", item.version)
