@@ -1,5 +1,6 @@
 """What sleep saves, and what waking costs. The agents are real, and talk to the mock model."""
 
+import os
 import shlex
 import subprocess
 import time
@@ -14,6 +15,7 @@ from talking import AGENT_ROUNDS, AGENTS, real_agent
 import muxcore
 
 SLEEPERS = 10
+_PATIENCE = 120  # seconds
 
 
 def sleepers() -> Iterator[str]:
@@ -63,13 +65,15 @@ def _resume_by_hand(agent: Any, command: str, text: str) -> float:
         while words not in run("tmux", "capture-pane", "-pt", pane):
             time.sleep(0.02)
 
+    variables = [f"{name}={value}" for name, value in os.environ.items() if name != "TERM"]
     began, last = time.perf_counter(), agent.heard[-1]
     where = ("-dPF", "#{pane_id}", "-x200", "-y50", "-c", str(agent.work))
-    pane = run("tmux", "new-session", *where, "env", *shlex.split(command))
+    pane = run("tmux", "new-session", *where, "env", *variables, *shlex.split(command))
     await_shown(f"Echo: {last}")
     run("tmux", "set-buffer", text, ";", "paste-buffer", "-pdt", pane)
     await_shown(text)
     while text not in agent.heard:  # it may not take an Enter yet
+        assert time.perf_counter() < began + _PATIENCE, run("tmux", "capture-pane", "-pt", pane)
         run("tmux", "send-keys", "-t", pane, "Enter")
         patience = time.perf_counter() + 0.25
         while text not in agent.heard and time.perf_counter() < patience:

@@ -163,11 +163,9 @@ def _start(
 
 
 def _options(comeback: Comeback, old: LaunchRecord, wishes: Wishes) -> LaunchOptions:
-    options = dict(comeback.recipe.options)
+    options = {**comeback.recipe.options, "backend": old.backend}
     if options["place"] == "here":  # that terminal is its caller's again
         options["place"] = None
-    else:
-        options["backend"] = old.backend
     if wishes.backend not in (None, options["backend"]):
         options.update(backend=wishes.backend, session=None)
     return LaunchOptions(**options)
