@@ -12,9 +12,10 @@ from muxcore.testing.mock_model import Run, Say, Write
 
 README = (ROOT / "README.md").read_text()
 MANUAL = (ROOT / "docs/plans.md").read_text()
-PLANS = re.findall(r"```toml\n(.*?)```", MANUAL, re.DOTALL)
+GUIDE = (ROOT / "docs/guide.md").read_text()
+PLANS = re.findall(r"```toml\n(.*?)```", README + MANUAL, re.DOTALL)
 NIGHT, REVIEW, JUDGE = (plan for plan in PLANS if "agent =" in plan)
-UP, REPORT, SEND, CLEAN = re.search(r"```sh\n(.*?)```", MANUAL, re.DOTALL)[1].splitlines()
+UP, REPORT, SEND, CLEAN = re.findall(r"```sh\n(.*?)```", GUIDE, re.DOTALL)[-1].splitlines()
 PROJECT = {
     ".gitignore": ".env\ndeps/\nplan.toml\n",
     ".worktreeinclude": ".env\n",
@@ -49,10 +50,6 @@ def writes(project, branch, name, text, hold=False):
 
 def jobs_of(user):
     return {job["name"]: job for job in json.loads(user.run("muxcore report --json"))["jobs"]}
-
-
-def test_the_readme_leads_with_the_manuals_first_plan():
-    assert re.search(r"```\w+\n(.*?)```", README, re.DOTALL)[1] == NIGHT
 
 
 @pytest.mark.parametrize("agent", ["claude", "codex"])
