@@ -13,9 +13,9 @@ from muxcore.testing.mock_model import Run, Say, Write
 README = (ROOT / "README.md").read_text()
 MANUAL = (ROOT / "docs/plans.md").read_text()
 GUIDE = (ROOT / "docs/guide.md").read_text()
-PLANS = re.findall(r"```toml\n(.*?)```", README + MANUAL, re.DOTALL)
+PLANS = re.findall(r"```toml\n(.*?)```", GUIDE + MANUAL, re.DOTALL)
 NIGHT, REVIEW, JUDGE = (plan for plan in PLANS if "agent =" in plan)
-UP, REPORT, SEND, CLEAN = re.findall(r"```sh\n(.*?)```", GUIDE, re.DOTALL)[-1].splitlines()
+UP, REPORT, SEND, WAIT, CLEAN = re.findall(r"```sh\n(.*?)```", GUIDE, re.DOTALL)[-1].splitlines()
 PROJECT = {
     ".gitignore": ".env\ndeps/\nplan.toml\n",
     ".worktreeinclude": ".env\n",
@@ -50,6 +50,10 @@ def writes(project, branch, name, text, hold=False):
 
 def jobs_of(user):
     return {job["name"]: job for job in json.loads(user.run("muxcore report --json"))["jobs"]}
+
+
+def test_the_readme_shows_the_guides_plan():
+    assert NIGHT in README
 
 
 @pytest.mark.parametrize("agent", ["claude", "codex"])
@@ -96,7 +100,7 @@ def test_four_issues_are_merged_with_one_message_in_the_morning(model, user, pro
     assert sum("conflict" in prompt.lower() for prompt in model.heard) == 1
 
     user.run(SEND)
-    user.run("muxcore wait plan.toml")
+    user.run(WAIT)
     user.run(CLEAN)
     jobs = jobs_of(user)
     landed = user.run("git rev-list --first-parent main").split()[:-1]
