@@ -74,7 +74,7 @@ def test_yes_runs_the_command_once_and_no_runs_nothing(stage):
     stage.model.script(*(Run(COMMAND) for _ in range(places)))
     for place in range(places):  # wherever a person has left the selection
         for _ in range(place):
-            stage.launch.keys("Down", "Right")
+            stage.launch.keys(*getattr(stage.program, "NEXT_OPTION", ("Down", "Right")))
         if place == 1:
             stage.resize(*SMALL)
         assert stage.launch.status().dialog_id == dialog.dialog_id

@@ -4,11 +4,11 @@ import time
 
 import pytest
 from support.harness import Harness, cli
-from support.mock_model import Call, Refuse, Say
 from support.plans import job
 
 import muxcore
 from muxcore.testing import wait_until
+from muxcore.testing.mock_model import Call, Refuse, Say
 
 SLOW = 240
 pytestmark = pytest.mark.parametrize("stage", ["opencode2"], indirect=True)

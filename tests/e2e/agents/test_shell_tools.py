@@ -36,4 +36,6 @@ def test_a_launch_from_its_shell_tool_gets_the_users_environment(stage):
     wait_until(lambda: stage.made("inside") and stage.made("outside"), "both launches")
     inside, outside = environment("inside"), environment("outside")
     assert inside.items() >= OWN.items()
+    for name in getattr(stage.program, "SERVER_ADDS", ()):
+        assert inside.pop(name) == "127.0.0.1,localhost,::1"
     assert inside == outside

@@ -14,6 +14,8 @@
 - `COUNTS_AT_EXIT`, if it has that: it records some of its tokens only as it exits.
 - `RESET_ON_SCREEN_ONLY`, if it has that: as a one-shot it waits for a reset that it does not tell.
 - `SLEEPS_UNTIL_RESET`, if it has that: it always waits for the reset, and never tells it.
+- `NEXT_OPTION`, if it has that: the keys that move a dialog's selection, if not Down and Right.
+- `SERVER_ADDS`, if it has that: proxy exceptions that muxcore cannot tell from the user's own.
 - `LIMIT_PRECISION`, if it has that: the seconds to within which its screen shows a limit's reset.
 - `ask_several(*questions)`, if it can: a reply that asks them in one dialog, all but the first with
   check boxes if it has those. `AFTER_CHECK_BOXES` is then the option that leads on.

@@ -24,14 +24,14 @@ FEATURES = {"subagents", "compaction", "reset time", "read", "edit", "allow"}
 RESET_ON_SCREEN_ONLY = True
 
 _MODEL, CONTEXT = "gpt-4.1", 200_000
-_database = {}  # the files of a new one
+_databases = {}  # the files of a new one, by the command that makes it
 
 
 def configure(sandbox, model, trusted=True):
     require("opencode")
     chat.CLIENT = chat.Client(_call, _is_compaction, CONTEXT, _is_prompt)
     write_settings(sandbox, model)
-    _make_database(sandbox.home / ".local/share/opencode")
+    make_database(sandbox, "db", "SELECT 1")
 
 
 def write_settings(sandbox, model):
@@ -55,15 +55,17 @@ def after_delegating(answer):
     return [answer]
 
 
-def _make_database(folder):
+def make_database(sandbox, *command):
     """As on a machine where it has run before. Two that make the database at once can both fail."""
+    folder = sandbox.home / ".local/share/opencode"
     if (folder / "opencode.db").exists():
         return
-    if not _database:
-        subprocess.run(["opencode", "db", "SELECT 1"], check=True, capture_output=True)
-        _database.update({path.name: path.read_bytes() for path in folder.glob("opencode.db*")})
+    if command not in _databases:
+        line = ["env", f"PWD={sandbox.home}", "opencode", *command]
+        subprocess.run(line, cwd=sandbox.home, check=True, capture_output=True)
+        _databases[command] = {path.name: path.read_bytes() for path in folder.glob("opencode.db*")}
     folder.mkdir(parents=True, exist_ok=True)
-    for name, content in _database.items():
+    for name, content in _databases[command].items():
         (folder / name).write_bytes(content)
 
 

@@ -16,6 +16,8 @@ DIALOGS, INTERRUPT = opencode.DIALOGS, opencode.INTERRUPT
 CLEAR, QUIT = opencode.CLEAR, opencode.QUIT
 FEATURES = {*opencode.FEATURES, "background"}
 AFTER_CHECK_BOXES = "Next"
+NEXT_OPTION = ("Right",)  # Down opens a list of terminals
+SERVER_ADDS = ("NO_PROXY", "no_proxy")
 
 _ITS_OWN = ("<subagent ", "<shell ", "<system-", "Your last response hit", "The previous response")
 _CHECKPOINT = re.compile(r"<conversation-checkpoint>.*?<summary>\n(.*?: )(.*?)\n## ", re.DOTALL)
@@ -28,6 +30,7 @@ def configure(sandbox, model, trusted=True):
     if not (link := sandbox.home / "bin/opencode").exists():
         link.symlink_to(os.path.realpath(shutil.which("opencode2")))
     opencode.write_settings(sandbox, model)
+    opencode.make_database(sandbox, "session", "list", *ARGS)
     chat.CLIENT = chat.Client(_call, _is_compaction, opencode.CONTEXT, _is_prompt, tidy=_tidy)
 
 
