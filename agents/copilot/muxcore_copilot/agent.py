@@ -77,6 +77,8 @@ class Copilot:
         text = text.replace("\t", " " * 4)  # as Copilot does, before it measures a paste
         if _IMAGE_PATH.fullmatch(text.strip()) and os.path.isabs(text.strip().strip("'\"")):
             text = f"`{text.strip()}`"  # or the paste becomes an attachment
+        if literal:  # or a file that it mentions is attached
+            text = re.sub(r"(?<!\w)@(?=\S)", f"@{INVISIBLE}", text)
         paste = f"{_as_text(text)} "
         cuts = _cuts(paste)
         return Keystrokes(paste, _BETWEEN_PASTES * bool(cuts), erase=_ERASE_LINE, cuts=cuts)

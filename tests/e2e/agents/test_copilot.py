@@ -27,6 +27,11 @@ def test_long_texts_stay_text_and_a_new_session_is_followed_and_woken(stage):
         assert launch.ask(text, timeout=90).answer == "OK"
         assert stage.heard[-1] == text.replace("\t", "    ")
 
+    (stage.work / "notes").write_text("Not for the model")
+    assert launch.ask("It says @notes", timeout=90).answer == "OK"
+    sent = str(stage.model.requests[-1].body)
+    assert "Not for the model" not in sent and str(stage.work / "notes") not in sent
+
     first = launch.status().conversation
     assert launch.send("/new").state == "delivered"
     assert launch.ask("Start again", timeout=90).answer == "OK"
