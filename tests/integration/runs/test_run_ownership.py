@@ -121,8 +121,8 @@ def test_a_process_that_has_a_dead_owners_pid_is_never_signalled(
     harness.release("b")
     bystander = subprocess.Popen(["sleep", "600"])
     (lock,) = harness.sandbox.state_dir.glob("drivers/*.lock")
-    identity, killable = json.loads(lock.read_text())
-    lock.write_text(json.dumps([f"{bystander.pid}/{identity.partition('/')[2]}", killable]))
+    identity, *traits = json.loads(lock.read_text())
+    lock.write_text(json.dumps([f"{bystander.pid}/{identity.partition('/')[2]}", *traits]))
     harness.sql(f"UPDATE runs SET owner = {bystander.pid}")
     if lock_is_held:
         monkeypatch.setattr(lease, "ANSWER_SECONDS", 0.2)

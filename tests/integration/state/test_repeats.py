@@ -129,7 +129,7 @@ def test_each_request_takes_effect_once(harness, front, seed):
         claimed = count_keys(harness)
         senders = [front.start(*request) for _ in range(2)]
         if verb in killed:
-            wait_until(lambda: count_keys(harness) > claimed, "the key to be claimed")  # noqa: B023
+            wait_until(lambda: count_keys(harness) > claimed, f"{verb} to claim its key")  # noqa: B023
             time.sleep(chance.choice([0, chance.uniform(0, 0.3)]))  # the moment of the kill
             front.kill(chance.choice(senders))
         results = [*map(front.result, senders), front.result(front.start(*request))]
