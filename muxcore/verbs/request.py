@@ -118,7 +118,8 @@ class Request(Verb, Generic[Result]):
     def with_home_expanded(self) -> Self:
         """For paths that no shell of this machine has seen. `refs.py` expands the `~` of a REF."""
         paths = [each.name for each in declared(self) if os.PathLike[str] in each.kinds]
-        given = {name: path for name in paths if (path := getattr(self, name)) and "\0" not in path}
+        values = {name: getattr(self, name) for name in paths}  # a list holds REFs
+        given = {k: v for k, v in values.items() if isinstance(v, str) and "\0" not in v}
         return self._with(**{name: os.path.expanduser(path) for name, path in given.items()})
 
     def _with(self, **changes: object) -> Self:
