@@ -83,8 +83,9 @@ def send() -> Iterator[str]:
 
 def _pause_of(name: str) -> float:
     plugin = agents.load(Plugins(), name)
-    is_shaped = isinstance(plugin, ShapesText)
-    return plugin.keystrokes("Message", literal=False).pause * 1e3 if is_shaped else 0
+    if not isinstance(plugin, ShapesText):
+        return 0
+    return plugin.keystrokes("Message", literal=False).pause * 1e3
 
 
 def _agents_own_time(agent: Any, text: str) -> float:

@@ -5,8 +5,6 @@ import re
 import subprocess
 import sys
 
-from demo import install_parrot
-
 import muxcore
 from muxcore.testing import Sandbox, wait_until
 from muxcore.watch.app import Dashboard

@@ -18,7 +18,8 @@ from muxcore.verbs.request import Task, Verb
 VERBS = (*verbs.names(), *PROGRAMS)
 
 _OVERVIEW = """\
-Start a command in a terminal-multiplexer pane exactly once, or say that it did not start.
+Run coding agents unattended in terminal panes, and get back tested, merged work.
+Any command starts exactly once, or muxcore says that it did not start.
 
 REF is an id, else the newest launch of that name, else a plan's path; RUN:JOB names one job.
 A duration T is seconds, or like 500ms, 90s, 15m, 2h, 7d."""
