@@ -1,9 +1,11 @@
 """Runs the dashboard on real launches, and prints it as SVG. `make picture` saves it."""
 
 import asyncio
+import os
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import muxcore
 from muxcore.testing import Sandbox, wait_until
@@ -46,6 +48,17 @@ async def photograph() -> str:
         await pilot.pause(1)
         picture = app.export_screenshot()
     return re.sub(r"@font-face \{.*?\}", "", picture, flags=re.DOTALL)  # they are links to the web
+
+
+def install_parrot(sandbox: Sandbox) -> None:
+    """The toy agent of the tutorial, and its plugin."""
+    tutorial = Path(__file__).with_name("writing-an-agent-plugin.md").read_text()
+    for name, body in re.findall(r"```\w+ file=(\S+)\n(.*?)```", tutorial, re.DOTALL):
+        sandbox.write(f"bin/{name}", body).chmod(0o755)
+    info = "bin/parrot-0.dist-info"
+    sandbox.write(f"{info}/METADATA", "Name: muxcore-parrot\nVersion: 0\n")
+    sandbox.write(f"{info}/entry_points.txt", "[muxcore.agents]\nparrot = muxcore_parrot\n")
+    os.environ["PYTHONPATH"] = str(sandbox.home / "bin")
 
 
 with Sandbox() as sandbox:
