@@ -178,13 +178,18 @@ def _slip_in(words: Sequence[str]) -> BadInput | None:
         if option in flags:
             if option == word and flags[option].get("action") != "store_true":
                 next(rest, None)
-        elif not name and option == "--json":
-            return BadInput("--json is a verb's flag. Put --json after the verb.")
+        elif name and option == _TEMPORAL[0]:
+            return BadInput(
+                f"{name} cannot span a fleet, so it takes no --temporal. To act on one of the "
+                "fleet's machines, give --host."
+            )
         elif word.startswith("-"):
             if " " not in option and (advice := guess(option, flags)):
                 return BadInput(f"{name or 'muxcore'} has no flag {option}.{advice}")
-            if not name:  # the next word may be its value, and no verb
-                break
+            if not name:
+                return BadInput(
+                    f"muxcore itself has no flag {option[:100]}. Put a verb's flags after the verb."
+                )
         elif name == "launch":  # the rest is its command
             break
         elif not name and word not in VERBS:

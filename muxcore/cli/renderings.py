@@ -22,7 +22,7 @@ from muxcore import verbs
 from muxcore.cli import output, pages, tables
 from muxcore.cli.invocation import JSON, Invocation, Once, argument, flag, rendering
 from muxcore.errors import BadInput, LaunchFailed, MuxcoreError, TimedOut, Unreachable
-from muxcore.hints import hint
+from muxcore.hints import Reader, hint, worded_for
 from muxcore.model import wire
 from muxcore.model.advice import for_dialog
 from muxcore.model.documents import Answer, Changed, Index, LaunchStatus, RunStatus
@@ -74,7 +74,12 @@ def close(cli: Invocation, request: verbs.close.Close) -> int:
 def restore(cli: Invocation, request: verbs.restore.Restore) -> int:
     with output.Progress("restoring"):
         result = cli.call(request)
-    return _show_changed(cli, result, "no agent is lost, so there is nothing to restore.")
+    exit_status = _show_changed(cli, result, "no agent is lost, so there is nothing to restore.")
+    if request.refs is None and not cli.args.json:  # after a reboot, plans have stopped too
+        with contextlib.suppress(MuxcoreError):
+            for line in tables.resumptions(cli.call(verbs.status.List())):
+                output.note(line)
+    return exit_status
 
 
 @rendering(JSON)
@@ -454,7 +459,9 @@ def _status_of_hosts(cli: Invocation, request: verbs.status.List) -> int:
             launches, runs = everything.launches + found.launches, everything.runs + found.runs
             everything = Index(launches, runs, everything.action or found.action)
         elif found.launches or found.runs:
-            print(tables.index(found, request.all), end="\n\n", flush=True)
+            host = (found.launches or found.runs)[0].host
+            with worded_for(Reader(host, cli.args.state_dir)):
+                print(tables.index(found, request.all), end="\n\n", flush=True)
     cli.show(everything, None, **({"error": "\n".join(map(str, errors))} if errors else {}))
     return max((error.exit_status for error in errors), default=0)
 

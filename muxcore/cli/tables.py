@@ -43,10 +43,21 @@ def index(found: Index, shows_all: bool) -> str:
     notes = [
         f"{hidden} more, not shown here: {hint('status', '--all')}" * bool(hidden),
         f"To bring lost agents back: {hint('restore')}" * any(s.action for s in found.launches),
+        *resumptions(found),
         found.action,
     ]
     sections = ["\n".join(lines) if listed else "", "\n".join(filter(None, notes))]
     return "\n\n".join(filter(None, sections)) or "Nothing yet. Try: muxcore launch -- date"
+
+
+def resumptions(found: Index) -> list[str]:
+    """A line for each run that has work left and no driver."""
+    rows = arranged(found.runs, time.time(), View()).rows
+    return [
+        f"To go on with {safe(row.name)}: {hint('resume', row.ref)}"
+        for row in rows
+        if row.kind == "run" and row.needs_person
+    ]
 
 
 def reports(found: Sequence[Report]) -> str:

@@ -53,10 +53,11 @@ class Comeback:
     def variables(self, given: Mapping[str, str]) -> dict[str, str]:
         """The values of the launch's --env, from the caller."""
         known = {**server_environment(), **given}
-        if missing := ", ".join(name for name in self.recipe.passed if name not in known):
-            raise CannotResume(
+        if names := [name for name in self.recipe.passed if name not in known]:
+            missing, flags = ", ".join(names), [word for name in names for word in ("--env", name)]
+            raise CannotResume(  # the flags also carry the values to another host
                 f"it was launched with --env {missing}, and values are not stored. Set {missing}, "
-                "and try again"
+                f"and run {hint('restore', self._launch.id, *flags)}"
             )
         return {**self.recipe.env, **{name: known[name] for name in self.recipe.passed}, **given}
 

@@ -134,10 +134,12 @@ def _with_limit(
     journal: Journal, job: JobRecord, status: JobStatus, limited: list[JobRecord]
 ) -> JobStatus:
     """A job waits for its own agent's limit, or for one that another job of the run has met."""
+    if not limited:  # as with no driver, when a job will not go on by itself
+        return status
     agent, until, now = job.limited_agent, job.limited_until, time.time()
     if agent and (not job.in_flight or status.activity == "limited"):
         status = dataclasses.replace(status, activity="limited", limited_until=until)
-    elif job.in_flight or not limited or job.phase in ("verify", "verified", "merge"):
+    elif job.in_flight or job.phase in ("verify", "verified", "merge"):
         return status
     else:
         definition = runs.definition(journal, job)

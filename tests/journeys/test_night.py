@@ -2,13 +2,14 @@
 
 import json
 import re
+import time
 
 import pytest
 from support.examples import steady
 from support.installs import ROOT
 
 from muxcore.testing import require, wait_until
-from muxcore.testing.mock_model import Run, Say, Write
+from muxcore.testing.mock_model import Refuse, Run, Say, Write
 
 README = (ROOT / "README.md").read_text()
 MANUAL = (ROOT / "docs/plans.md").read_text()
@@ -112,6 +113,32 @@ def test_four_issues_are_merged_with_one_message_in_the_morning(model, user, pro
     assert user.run("cat shared.txt 13.txt 14.txt") == "11\n12\n13\n14\n"
     assert user.run("git status --porcelain; git branch") == "* main\n"
     assert user.run("git worktree list").count("\n") == 1
+
+
+def test_a_night_goes_on_after_a_usage_limit_and_a_reboot(model, user, project):
+    items = ("11", "12", "13", "14")
+    calls = [
+        model.route(f"Fix issue {n}", writes(project, f"fix/{n}", f"{n}.txt", n, hold=True))
+        for n in items
+    ]
+    user.set_up_agent("claude", model)
+    (project / "plan.toml").write_text(NIGHT)
+    user.run(UP)
+    wait_until(lambda: all(each.reached.is_set() for each in calls), "all to start", 240)
+    model.refusal = Refuse(until=time.time() + 30)
+    for each in calls:
+        each.release()
+    wait_until(lambda: user.run("muxcore status").count("limited until") == 4, "the limit")
+
+    user.sandbox.end_processes()
+    assert "limited" not in user.run("muxcore status")
+    for verb in ("status", "restore"):
+        [advice] = re.findall(r"To go on with plan.toml: `(.*)`", user.run(f"muxcore {verb}"))
+    user.run(advice)
+    assert "4 merged" in user.run(REPORT)
+    assert sorted(model.heard) == [*(f"Fix issue {n}" for n in items), *["continue"] * 4]
+    user.run(CLEAN)
+    assert user.run("cat 1?.txt; git status --porcelain; git branch") == "11121314* main\n"
 
 
 def start_recipe(model, user, plan, *agents):

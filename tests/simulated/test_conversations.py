@@ -131,6 +131,8 @@ def test_a_limit_spends_no_retry_and_holds_the_other_jobs_back(world, interactiv
     assert "waiting until" in a.reason and a.reason == b.reason
 
     driver.kill()
+    a = world.status().jobs[0]  # nothing is waiting for the reset now
+    assert (a.state, a.activity) == ("interrupted", None)
     world.clock.jump(5 * HOUR - 60)
     world.start_driver()
     world.sleep(20)

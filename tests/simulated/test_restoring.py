@@ -93,7 +93,7 @@ def test_many_come_back_a_few_at_a_time_and_a_failure_stops_no_other(world):
 def test_a_built_command_keeps_its_permissions_and_takes_its_variables_from_the_caller(world):
     talked_to(world, argv=(), agent="robot", permissions="read", env={"TOKEN": "hunter2"})
     world.machine.reboot()
-    with pytest.raises(muxcore.Refused, match="Set TOKEN"):
+    with pytest.raises(muxcore.Refused, match=r"Set TOKEN.* restore \w+ --env TOKEN`"):
         world.client.restore("it")
     files = (path for path in world.state_dir.glob("launches/*/*") if path.is_file())
     assert not any(b"hunter2" in path.read_bytes() for path in files)

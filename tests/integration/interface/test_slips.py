@@ -16,7 +16,13 @@ from muxcore.cli import main
         ("wait x --timout=5", "Did you mean --timeout?"),
         ("logs x -follow", "Did you mean --follow?"),
         ("--hots big status", "Did you mean --host?"),
-        ("--json status", "Put --json after the verb"),
+        ("--json status", "no flag --json. Put a verb's flags after the verb"),
+        ("--temporal x status", "no flag --temporal. Put a verb's flags after the verb"),
+        ("--backend pty launch -- true", "no flag --backend. Put a verb's flags after the verb"),
+        *[
+            (f"{line} --temporal x", f"{line.split()[0]} cannot span a fleet")
+            for line in ("answer a yes", "restore", "sleep", "attach --next", "web", "launch")
+        ],
         ("add night --name x --close -- true", "--close"),
         ("add night --name x --verify a --verify b -- true", "only once"),
         ("wait x --output a --output b", "only once"),
