@@ -102,7 +102,7 @@ class Gate:
         name, port = _split(host)
         # Any port will do, as a tunnel may have another. It is a name that another site can rebind.
         if name not in (*_LOOPBACK, scope["server"][0], _split(self._host)[0]):
-            advice = "If it is your tunnel's, start `muxcore web` with --url and that address."
+            advice = "If it is your tunnel's, start the server with --url and that address."
             return PlainTextResponse(f"This server does not answer to that name. {advice}", 403)
         scheme = self._scheme if host == self._host else scope["scheme"]
         if not self._comes_from(request, f"{scheme}://{host}"):
