@@ -21,6 +21,7 @@ Table = Mapping[str, Any]
 _VARIABLE = re.compile(r"\$\{(\w+)(?::-([^{}]*))?\}")
 _ANY = "\0"  # stands for the parts of a path that are not known
 _NO_FIELDS = {"kind", "each", "stop", "sure"}
+_CUT_OFF = "The answer kept reaching the model's output limit, and may lack its end"
 _MILLISECONDS = 1e11  # as seconds, a larger time would be after the year 5000
 
 
@@ -70,9 +71,11 @@ class Record:
     def read(self, transcript: str, since: str | None) -> Iterable[Entry | Mark]:
         patterns = Patterns(self._file)
 
-        def translate(line: Table, _: object) -> list[Entry]:
+        def translate(line: Table, memory: dict[str, Any]) -> list[Entry]:
             found = self._entries("entry", line, patterns)
-            return [entries.Unknown(is_message=True)] if found is None else found
+            found = [entries.Unknown(is_message=True)] if found is None else found
+            most = self._table.get("cut_after")
+            return [_counting_parts(entry, memory, most) for entry in found] if most else found
 
         return read_lines(transcript, since, translate)
 
@@ -110,6 +113,17 @@ class Record:
             if rule.get("stop") and len(found) > before:
                 break
         return [entry for entry in found if entry is not None] if found else None
+
+
+def _counting_parts(entry: Entry, memory: dict[str, Any], most: int) -> Entry:
+    """An agent that has used up its tries to get the rest of an answer may not have all of it."""
+    if isinstance(entry, entries.End) and entry.state == "done":
+        memory["parts"] = parts = memory.get("parts", 0) + 1
+        if parts >= most:
+            return entries.End("failed", _CUT_OFF, entry.time, sure=False)
+    elif not isinstance(entry, entries.Text | entries.Spent | entries.End):
+        memory.pop("parts", None)
+    return entry
 
 
 def _expanded(

@@ -158,6 +158,7 @@ RECORD: Keys = {
     "id_file": (path, "A JSON file that has the {id} of the process {pid}"),
     "id_field": (text, "Where that file has the id"),
     "time": (text, "The field with a line's time: ISO 8601, or seconds or milliseconds since 1970"),
+    "cut_after": (count(2, 100), "An answer in this many parts in a row counts as cut off"),
     "entry": (_tables(ENTRY, "kind"), "What its lines are. Each entry that fits a line counts"),
     "exit": (_tables(ENTRY, "kind"), "The same for `output` and `code`, once it exits unanswered"),
 }

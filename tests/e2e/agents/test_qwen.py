@@ -17,3 +17,13 @@ def test_edit_writes_nothing_outside_its_directory(stage):
     only = job("j", stage.step(permissions="edit"), cwd=str(stage.work))
     muxcore.up(Harness(stage.sandbox).plan(only, backend="tmux")).wait(240)
     assert (inside.exists(), outside.exists()) == (True, False)
+
+
+def test_an_answer_that_is_still_cut_off_after_its_retries_has_failed(stage):
+    stage.start()
+    stage.model.script(*(Say(part, is_cut=True) for part in ("A", "B", "C", "D")))
+    got = stage.launch.ask("Write a lot", timeout=120)
+    assert (got.turn, got.answer) == ("failed", None)
+    assert "output limit" in got.error
+    stage.model.script(Say("E", is_cut=True), Say("F", is_cut=True), Say("G"))
+    assert stage.launch.ask("Write less", timeout=120).answer == "EFG"
