@@ -5,7 +5,7 @@ A tie is made, and changed, only on evidence:
 - The plugin names the transcript, from an id on the command line or a file that the process holds.
 - A prompt that the launch was given turns up in exactly one record that cannot be another's.
 - The agent is alone in its directory, one record has moved, and the agent shows that turn.
-- The agent has ended, a record moved after its own, and its output has that record's last turns.
+- The agent has ended, a record changed after its own, and its output has that record's last turns.
 
 So the screen never chooses between two conversations. In doubt there is no tie, and so no answer.
 """
@@ -131,6 +131,8 @@ def follow_unseen_switch(
     if not found and isinstance(agent, SharesRecords):
         search = _Search(context, launch, agent, ended, reading)
         found, reading.ties["rivals"] = search.in_output(output)
+        if not (found or reading.ties["rivals"]):
+            found = search.reopened(output)
     _tie(context, launch, reading, found)
 
 
@@ -305,6 +307,28 @@ class _Search:
                 rivals.append(name)
         return None, rivals
 
+    def reopened(self, output: Callable[[], str]) -> str | None:
+        """A conversation that was resumed and given no prompt.
+
+        It has no new turn. But the ended agent wrote to it, and showed it, after its own.
+        """
+        own, last = self._reading.transcript, self._reading.fold.last
+        if not (own and last and last.prompt and (left_at := _changed_at(own))):
+            return None
+        if not (later := [name for name in self._others(left_at) if _changed_at(name) >= left_at]):
+            return None
+        screen = Screen(text := output(), (0, 0))
+        rest = squeezed(text).rpartition(squeezed(last.prompt)[-_TELLING:] or "\0")[2]
+
+        def is_shown(name: str) -> bool:
+            turn = Track(name).catch_up(self._agent).fold.last
+            if not (turn and turn.prompt and squeezed(turn.prompt)[-_TELLING:] in rest):
+                return False
+            return bool(_answer(turn)) and _shows_anew(screen, turn, self._reading.fold.turns)
+
+        found = list(filter(is_shown, later))
+        return found[0] if len(found) == 1 else None
+
     def _newer(self) -> dict[str, list[Turn]]:
         """The last turns of the records that have moved since the launch's own did."""
         own = self._reading.fold.moved_at or 0
@@ -366,6 +390,14 @@ class _Search:
             uses += [(name, track.fold.moved_at or 0) for name, track in reading.tracks.items()]
             uses += [(name, math.inf) for name in reading.subagents]
         return {name: until for name, until in sorted(uses, key=lambda use: use[1]) if name}
+
+
+def _changed_at(transcript: str) -> float:
+    """0 for a record that is no file."""
+    try:
+        return os.path.getmtime(transcript)
+    except OSError:
+        return 0.0
 
 
 def _answer(turn: Turn) -> str:

@@ -103,6 +103,30 @@ def test_a_conversation_that_was_begun_with_nobody_looking_is_followed(stage):
     assert last_prompts(stage) == ["New words", "More"]
 
 
+@pytest.mark.parametrize("stage", ["claude"], indirect=True)
+@pytest.mark.parametrize("end", ["sleep", "power cut", "shutdown"])
+def test_a_conversation_that_was_resumed_and_given_no_prompt_is_followed(stage, end):
+    earlier = start(stage)
+    earlier.ask("Words of yesterday")
+    conversation = earlier.status().conversation
+    earlier.abort()
+    launch = start(stage)
+    launch.ask("Words of today")
+    pane = launch.status().pane
+    type_unseen(stage, pane, f"/resume {conversation}", lambda shows: shows("Words of yesterday"))
+    [session] = stage.sandbox.home.rglob("sessions/*.json")
+    wait_until(lambda: conversation in session.read_text(), "it to record the switch")
+    if end == "sleep":
+        launch.sleep()
+    elif end == "power cut":
+        kill_everything(stage)
+    else:
+        subprocess.run(["tmux", "kill-server"], check=True)
+    launch.restore()
+    launch.ask("More")
+    assert last_prompts(stage) == ["Words of yesterday", "More"]
+
+
 @pytest.mark.sample("claude")
 def test_an_agent_that_was_killed_at_work_does_not_go_on_by_itself(stage):
     stage.need("background")
