@@ -29,16 +29,16 @@ def ask(context: Context, message: MessageRecord) -> Answer:
     to = input_of(context, message.recipient)
     look, keyboard = _agent(to), Keyboard(to)
 
-    def outwait_dialog() -> None:
+    def outwait_dialog() -> Look | None:
         """Give up at a dialog that stays open, as the caller may have no time limit."""
         now = to.monitor.within(_AT_DIALOG).until_seen(lambda seen: not _is_blocked(seen.look)).look
         if now and _is_blocked(now):
             raise not_ready(to, now)
+        return now
 
     try:
         with delivery.first_in_line(context, keyboard, message, outwait_dialog):
-            outwait_dialog()
-            _note_mark(context, message)
+            _note_mark(context, message, outwait_dialog())
             prompter = Prompter(to, message, wants_answer=True)
             arrived = prompter.deliver()
     except TimedOut:
@@ -79,9 +79,8 @@ def _is_blocked(look: Look | None) -> bool:
     return look is not None and look.seen.activity == "blocked"
 
 
-def _note_mark(context: Context, message: MessageRecord) -> None:
+def _note_mark(context: Context, message: MessageRecord, look: Look | None) -> None:
     """Store where the transcript ends, so that a repeat after a crash skips earlier turns."""
-    look = observe(context, message.recipient).look
     if look and look.transcript:
         mark = look.reading.track.mark
         writer.change(context.journal, message, transcript=look.transcript, mark=mark)

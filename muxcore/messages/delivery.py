@@ -48,7 +48,7 @@ def first_in_line(
     context: Context,
     keyboard: Keyboard,
     message: MessageRecord,
-    meanwhile: Callable[[], None] = lambda: None,
+    meanwhile: Callable[[], object] = lambda: None,
 ) -> Iterator[None]:
     """Store a launch's message, and wait for earlier messages, unless this one is forced."""
     journal = context.journal

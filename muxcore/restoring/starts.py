@@ -30,6 +30,7 @@ T = TypeVar("T")
 
 _LEAVING = 10.0  # seconds for an agent to exit once its pane has gone
 _LINGERING = 2.0  # seconds for the last of its processes to follow
+_ARRIVING = 0.04  # seconds between looks at a starting agent, as a message may be waiting
 _LAST_LINES, _LAST_CHARACTERS = 3, 300  # of what a failed agent printed
 
 
@@ -176,7 +177,7 @@ def _await_arrival(context: Context, launch: LaunchRecord, wishes: Wishes) -> La
         return not (record.is_live and record.resumes) or record.activity == "blocked"
 
     monitor = Monitor(context, launch.id).within(wishes.timeout)
-    launch, look = monitor.until_seen(lambda seen: is_over(seen.launch))
+    launch, look = monitor.until_seen(lambda seen: is_over(seen.launch), _ARRIVING)
     if not is_over(launch):
         cause = f": {look.hindrance()}" if look else "."
         raise TimedOut(
