@@ -89,12 +89,13 @@ class Record:
         return _expanded(self._table["path"], cwd, env, name, pid)
 
     def _id_in_file(self, process: AgentProcess) -> str | None:
-        for pid in process.family if "id_file" in self._table else ():
+        pids = filter(None, process.family or [process.pid])  # a killed process leaves its file
+        for pid in pids if "id_file" in self._table else ():
             pattern = _expanded(self._table["id_file"], process.cwd, process.env, None, pid)
             for path in changed_since(_paths(pattern), process.started_at):
                 with contextlib.suppress(OSError, ValueError, RecursionError):
                     name = _field(json.loads(Path(path).read_bytes()), self._table["id_field"])
-                    if isinstance(name, str):
+                    if isinstance(name, str) and (process.family or _is_of_its_boot(path, process)):
                         return name
         return None
 
@@ -113,6 +114,13 @@ class Record:
             if rule.get("stop") and len(found) > before:
                 break
         return [entry for entry in found if entry is not None] if found else None
+
+
+def _is_of_its_boot(path: str, ended: AgentProcess) -> bool:
+    """After a reboot, another process may have had the same pid."""
+    import psutil  # too slow to import for `status`
+
+    return not ended.started_at < psutil.boot_time() <= os.path.getmtime(path)
 
 
 def _counting_parts(entry: Entry, memory: dict[str, Any], most: int) -> Entry:

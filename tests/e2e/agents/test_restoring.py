@@ -48,8 +48,14 @@ def type_unseen(stage, pane, text, until):
     def shows(words):
         return words in subprocess.check_output(["tmux", "capture-pane", "-pt", pane], text=True)
 
-    subprocess.run(["tmux", "send-keys", "-t", pane, "-l", text], check=True)
-    wait_until(lambda: shows(text), "the text to be in the box")
+    def is_typed():  # Qwen Code drops what is typed while it clears its conversation
+        subprocess.run(["tmux", "send-keys", "-t", pane, "-l", text], check=True)
+        with contextlib.suppress(AssertionError):
+            return wait_until(lambda: shows(text), "the text", 10)
+        subprocess.run(["tmux", "send-keys", "-t", pane, "C-u"], check=True)
+        return False
+
+    wait_until(is_typed, "the text to be in the box")
 
     def is_entered():
         subprocess.run(["tmux", "send-keys", "-t", pane, "Enter"], check=True)
@@ -103,8 +109,11 @@ def test_a_conversation_that_was_begun_with_nobody_looking_is_followed(stage):
     assert last_prompts(stage) == ["New words", "More"]
 
 
-@pytest.mark.parametrize("stage", ["claude"], indirect=True)
-@pytest.mark.parametrize("end", ["sleep", "power cut", "shutdown"])
+@pytest.mark.parametrize(
+    ("stage", "end"),
+    [("claude", "sleep"), ("claude", "power cut"), ("claude", "shutdown"), ("qwen", "power cut")],
+    indirect=["stage"],
+)
 def test_a_conversation_that_was_resumed_and_given_no_prompt_is_followed(stage, end):
     earlier = start(stage)
     earlier.ask("Words of yesterday")
