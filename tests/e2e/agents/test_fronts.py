@@ -124,14 +124,13 @@ def test_the_dashboard_answers_only_the_dialog_that_it_showed(agent, model):
         await person.press("d")
         agent.answer(["Enter"])  # someone else gets there first
         wait_until(lambda: "touch second" in (launch.status().dialog or ""), "the next dialog")
-        await person.press("1", "enter")
+        await person.press("1")
         await person.sees("Failed")
         assert not agent.made("second")
         await person.until(lambda: "touch second" in (person.app.listing.selected.dialog or ""))
-        while not agent.made("second"):  # the agent ignores keys just after a dialog opens
-            await person.press("escape")
-            await person.press("d", *"Enter", "enter")
-            await person.until(lambda: "Keys pressed" in person.screen or agent.made("second"))
+        await person.press("escape")
+        await person.press("d", "y")
+        await person.until(lambda: agent.made("second"))
 
     watch(act)
 
