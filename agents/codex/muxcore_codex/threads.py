@@ -43,12 +43,20 @@ def held_by(process: AgentProcess) -> list[str]:
 
 
 def rollout_of(process: AgentProcess) -> str | None:
-    """`/new` leaves the last rollout open, and its background commands may still write there."""
-    own = [path for path in held_by(process) if id_of(path) and _cwd(path)]
+    """`/new` and `/resume` leave the last rollout open, and background commands may write there."""
+    held = held_by(process)
+    own = [path for path in held if id_of(path) and _cwd(path)]
     if len(own) > 1:
         with contextlib.suppress(OSError):
-            return max(own, key=lambda path: _last(path, _STARTED)[1] or os.path.getmtime(path))
+            return max(own, key=lambda path: _taken_up_at(path, held))
     return next(iter(own), None) or _resumed_in_daemon(process)
+
+
+def _taken_up_at(rollout: str, held: Sequence[str]) -> float:
+    """When it was opened or last prompted. `/resume` writes nothing to it, but makes its lock."""
+    locks = [path for path in held if path.endswith(f"/{id_of(rollout)}.lock")]
+    prompted_at = _last(rollout, _STARTED)[1] or os.path.getmtime(rollout)
+    return max([prompted_at, *map(os.path.getmtime, locks)])
 
 
 def _resumed_in_daemon(process: AgentProcess) -> str | None:

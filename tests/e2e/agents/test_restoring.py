@@ -111,7 +111,11 @@ def test_a_conversation_that_was_begun_with_nobody_looking_is_followed(stage):
 
 @pytest.mark.parametrize(
     ("stage", "end"),
-    [("claude", "sleep"), ("claude", "power cut"), ("claude", "shutdown"), ("qwen", "power cut")],
+    [
+        *(("claude", end) for end in ("sleep", "power cut", "shutdown")),
+        ("codex", "sleep"),
+        ("qwen", "power cut"),
+    ],
     indirect=["stage"],
 )
 def test_a_conversation_that_was_resumed_and_given_no_prompt_is_followed(stage, end):
@@ -123,8 +127,9 @@ def test_a_conversation_that_was_resumed_and_given_no_prompt_is_followed(stage, 
     launch.ask("Words of today")
     pane = launch.status().pane
     type_unseen(stage, pane, f"/resume {conversation}", lambda shows: shows("Words of yesterday"))
-    [session] = stage.sandbox.home.rglob("sessions/*.json")
-    wait_until(lambda: conversation in session.read_text(), "it to record the switch")
+    if "codex" not in stage.program.COMMAND:  # which has made its lock by now
+        [session] = stage.sandbox.home.rglob("sessions/*.json")
+        wait_until(lambda: conversation in session.read_text(), "it to record the switch")
     if end == "sleep":
         launch.sleep()
     elif end == "power cut":
