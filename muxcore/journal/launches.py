@@ -126,9 +126,10 @@ def last_use(journal: Journal, transcript: str, launch: LaunchRecord) -> float:
 
 
 def usages(journal: Journal, run_id: str, job: str | None = None) -> list[str]:
-    sql = """SELECT usage FROM attempts JOIN launches ON id = launch
-        WHERE run = ? AND job = coalesce(?, job) AND usage IS NOT NULL"""
-    return [usage for (usage,) in journal.query(sql, run_id, job)]
+    of_job, values = ("", [run_id]) if job is None else ("AND job = ?", [run_id, job])
+    sql = f"""SELECT usage FROM attempts JOIN launches ON id = launch
+        WHERE run = ? {of_job} AND usage IS NOT NULL"""
+    return [usage for (usage,) in journal.query(sql, *values)]
 
 
 def ended_outside_runs(journal: Journal, by: float) -> list[LaunchRecord]:

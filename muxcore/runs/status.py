@@ -57,7 +57,7 @@ def run_status(journal: Journal, run: RunRecord, only_job: str | None = None) ->
         jobs = {job.name: _seen(job, driven) for job in found or runs.jobs(journal, run.id)}
         obstacle = _obstacle(journal, run, state, found[0] if found else None)
         limited = runs.limited_jobs(journal, run.id) if driven else []
-        spent = total_of(launches.usages(journal, run.id))
+        spent = total_of(launches.usages(journal, run.id, only_job))
         branches = runs.branches(journal, run.id, only_job)
         prompts = runs.prompts(journal, run.id, only_job, 4 * LONGEST_TASK)
         shown = tuple(
@@ -137,7 +137,8 @@ def _with_limit(
     if not limited:  # as with no driver, when a job will not go on by itself
         return status
     agent, until, now = job.limited_agent, job.limited_until, time.time()
-    if agent and (not job.in_flight or status.activity == "limited"):
+    if agent and (until or not job.in_flight or status.activity == "limited"):
+        until = until or status.limited_until  # this look may be newer than the driver's
         status = dataclasses.replace(status, activity="limited", limited_until=until)
     elif job.in_flight or job.phase in ("verify", "verified", "merge"):
         return status

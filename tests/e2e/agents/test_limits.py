@@ -40,11 +40,11 @@ def test_a_night_goes_on_after_a_limit_although_its_driver_is_killed(stage, inte
     wait_until(waiting, "the jobs to be limited", SLOW)
     harness.release("go")
     wait_until(lambda: "usage limit" in (run.job(names[-1]).status().reason or ""), "it to be held")
-    first = run.job("a").status()
-    assert first.state == "running"
+    assert run.job("a").state == "running"
     precision = getattr(stage.program, "LIMIT_PRECISION", 5) if interactive else 5
     if has_reset and (interactive or not hasattr(stage.program, "RESET_ON_SCREEN_ONLY")):
-        assert first.limited_until == pytest.approx(model.refusal.until, abs=precision)
+        until = wait_until(lambda: run.job("a").status().limited_until, "the time of the reset")
+        assert until == pytest.approx(model.refusal.until, abs=precision)
     harness.kill_driver(run.job("a"))
     muxcore.up(harness.path)
     if not has_reset:
