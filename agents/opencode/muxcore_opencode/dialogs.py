@@ -75,7 +75,8 @@ def _question(menu: Menu, lines: list[Line], screen: Screen) -> Menu:
     own = list(itertools.takewhile(lambda line: line.text, lines[at:]))
     has_cursor = screen.cursor_visible and 0 <= screen.cursor[0] - own[0].row < len(own)
     is_labelled = last.label.startswith(_OWN_ANSWER)
-    if last.selected and has_cursor:
+    is_whole = _OF_QUESTION.search(lines[-1].text)  # or the last choice in sight may be any other
+    if last.selected and has_cursor and (is_labelled or is_whole):
         typed = own[1].text if is_labelled and own[1:] else last.label
         typed = "" if typed == _OWN_ANSWER else typed
     if is_labelled or typed is not None:
