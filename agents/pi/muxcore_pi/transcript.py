@@ -63,6 +63,7 @@ class _Tree:
             yield Unknown(is_message=True)
         elif not standing:  # it has gone back to before all that was read
             yield from map(entries.Forgotten, self._prompts)
+            self._prompts = []
 
 
 def _message(message: Line, name: str, time: float | None, memory: Line) -> Iterator[Entry]:
