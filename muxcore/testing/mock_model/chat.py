@@ -32,6 +32,7 @@ class Client:
     context: int  # how many tokens make it compact
     is_prompt: Callable[[str], bool] = lambda text: True  # false of those that the agent adds
     reports_cache_writes: bool = False
+    keeps_last_prompt: bool = True  # if it does not after a compaction, the summary must have it
     # Gives each prompt a message of its own, and takes the tools out of a side request.
     tidy: Callable[[Json], Json] = lambda body: body
 
@@ -60,6 +61,7 @@ def read(path: str, body: Json) -> Request:
     if not body.get("tools"):
         request.is_compaction = CLIENT.is_compaction(body)
         summary = _SUMMARY + "".join(_QUOTED_PROMPT.findall(texts[-1])[-1:])
+        summary += "" if CLIENT.keeps_last_prompt else "".join(prompts[-2:-1])
         request.side_reply = summary if request.is_compaction else "A title"
     return request
 

@@ -68,6 +68,7 @@ def configure(sandbox, model, trusted=True):
         _call,
         is_compaction=lambda body: "state_snapshot" in json.dumps(body),
         context=_CONTEXT - 30_000,
+        keeps_last_prompt=False,
         tidy=_tidy,
     )
 
