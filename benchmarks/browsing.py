@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from statistics import median
 
-from stage import compared
+from stage import ROUNDS, compared
 from support.plans import job, step, toml
 from support.web import PHONE, Server, chromium
-from talking import AGENT_ROUNDS, bring_up_dialog, dialog_lag, real_agent
+from talking import bring_up_dialog, dialog_lag, real_agent
 
 import muxcore
 
@@ -22,13 +22,13 @@ def web() -> Iterator[str]:
         jobs = [job(f"j{number}", step("s", ["true"])) for number in range(JOBS)]
         muxcore.run(agent.sandbox.write("plan.toml", f"parallel = 4\njob = {toml(jobs)}"))
         # In turn, since either observer would do the other's work.
-        waits = [dialog_lag(agent, number) for number in range(AGENT_ROUNDS)]
+        waits = [dialog_lag(agent, number) for number in range(ROUNDS)]
         lags = []
         with Server() as server, chromium() as browser:
             size = len(server.enter().get().html.encode())
             page = browser.new_page(viewport=PHONE)
             page.goto(server.address)
-            for number in range(AGENT_ROUNDS):
+            for number in range(ROUNDS):
                 page.locator(".options").wait_for(state="detached")
                 page.evaluate(WATCH)
                 with bring_up_dialog(agent, number) as show:

@@ -77,7 +77,7 @@ STYLES = {
     "1;2;22": Cell("x"),
     "07;090": Cell("x", reverse=True, colour="90"),
     "38;5;2": Cell("x", colour="38;5;2"),
-    "48;2;2;7;2;31": Cell("x", colour="31"),
+    "48;2;2;7;2;31": Cell("x", colour="31", background="48;2;2;7;2"),
     "38:2::1:2:3": Cell("x", colour="38;2;1;2;3"),
     "58;5;7;4:3;5": Cell("x"),
     "2;31;": Cell("x"),

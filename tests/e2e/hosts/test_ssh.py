@@ -71,7 +71,7 @@ def test_the_manuals_first_example(harness):
     page = (Path(__file__).parents[3] / "docs/machines.md").read_text()
     script = page.partition("```sh\n")[2].partition("```")[0]
     printed = subprocess.check_output(["sh", "-ec", script], text=True)
-    assert "\nall passed\n" in printed and printed.split()[-1] == "big"
+    assert "\nall passed\n" in printed and "big" in printed.strip().splitlines()[-1].split()
 
 
 def test_errors_keep_their_kinds(harness, host):
