@@ -7,6 +7,7 @@ from typing import get_args
 
 from muxcore.hints import hint
 from muxcore.journal.database import Journal
+from muxcore.journal.runs import is_chosen
 from muxcore.model.records import JobRecord, LaunchRecord, RunRecord
 from muxcore.model.transitions import LaunchState
 from muxcore.protocol import Pane
@@ -126,10 +127,9 @@ def last_use(journal: Journal, transcript: str, launch: LaunchRecord) -> float:
 
 
 def usages(journal: Journal, run_id: str, job: str | None = None) -> list[str]:
-    of_job, values = ("", [run_id]) if job is None else ("AND job = ?", [run_id, job])
     sql = f"""SELECT usage FROM attempts JOIN launches ON id = launch
-        WHERE run = ? {of_job} AND usage IS NOT NULL"""
-    return [usage for (usage,) in journal.query(sql, *values)]
+        WHERE run = ? AND {is_chosen("job", job)} AND usage IS NOT NULL"""
+    return [usage for (usage,) in journal.query(sql, run_id, job)]
 
 
 def ended_outside_runs(journal: Journal, by: float) -> list[LaunchRecord]:

@@ -125,18 +125,23 @@ def definition(journal: Journal, job: JobRecord) -> JobDefinition | None:
     return found
 
 
+def is_chosen(column: str, value: str | None) -> str:
+    """A condition with one parameter, which None always meets. `coalesce` would use no index."""
+    return "? IS NULL" if value is None else f"{column} = ?"
+
+
 def branches(journal: Journal, run_id: str, job: str | None) -> dict[str, str | None]:
     """That of each job's worktree, or of one job's."""
-    sql = """SELECT name, json_extract(definition, '$.worktree') FROM jobs
-        WHERE run = ? AND name = coalesce(?, name) AND json_valid(definition)"""
+    sql = f"""SELECT name, json_extract(definition, '$.worktree') FROM jobs
+        WHERE run = ? AND {is_chosen("name", job)} AND json_valid(definition)"""
     return dict(journal.query(sql, run_id, job))
 
 
 def prompts(journal: Journal, run_id: str, job: str | None, length: int) -> dict[str, str]:
     """The start of the first prompt of each job that has one, or of one job's."""
-    sql = """SELECT name, substr(json_extract(step.value, '$.prompt'), 1, ?) AS prompt
+    sql = f"""SELECT name, substr(json_extract(step.value, '$.prompt'), 1, ?) AS prompt
         FROM jobs, json_each(CASE WHEN json_valid(definition) THEN definition END, '$.steps')
-        AS step WHERE run = ? AND name = coalesce(?, name) AND prompt IS NOT NULL
+        AS step WHERE run = ? AND {is_chosen("name", job)} AND prompt IS NOT NULL
         ORDER BY step.key DESC"""
     return dict(journal.query(sql, length, run_id, job))
 
