@@ -76,6 +76,7 @@ def _agent(manifest: Table, file: str, plugin: Agent | None) -> Agent:
         methods = ["transcript", "read", "candidates", "conversation_id"]
         methods += ["last_words"] * ("exit" in record)
         parts |= {name: getattr(Record(record, file), name) for name in methods}
+        parts["answers_in_parts"] = "cut_after" in record
     if "resuming" in manifest:
         parts["resuming"] = Resuming(**manifest["resuming"])
     if "commands" in manifest:

@@ -103,7 +103,7 @@ def _agent(to: Input) -> Look:
 def _answer(to: Input, message: MessageRecord, prompt: Trail, look: Look) -> Answer:
     deadline = to.deadline
     recording, settling = deadline.regardless(_RECORDING), deadline.regardless(_SETTLING)
-    earlier = None
+    earlier, may_grow = None, getattr(look.agent, "answers_in_parts", False)
     for launch, now in to.monitor.sightings(RELAXED):
         answer = _unanswered(message.id, message.state, launch)
         if message.state != "delivered":
@@ -114,7 +114,7 @@ def _answer(to: Input, message: MessageRecord, prompt: Trail, look: Look) -> Ans
         is_busy = launch.activity == "working" or bool(limit and limit.resumes)
         if is_busy or turn != earlier:
             earlier, settling = turn, deadline.regardless(_SETTLING)
-        has_stopped = not is_busy and bool(turn and (turn.sure or settling.over))
+        has_stopped = not is_busy and bool(turn and ((turn.sure and not may_grow) or settling.over))
         has_stopped |= launch.stop_reason == "sleep"
         if turn and turn.state != "working" and (has_stopped or len(turns) > 1):
             said, error = (turn.answer or "", None) if turn.state == "done" else (None, turn.answer)
