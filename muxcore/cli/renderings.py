@@ -5,32 +5,25 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import itertools
-import os
 import queue
-import resource
-import signal
 import sys
-import threading
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent import futures
-from functools import partial
 from typing import TYPE_CHECKING
 
 from muxcore import verbs
-from muxcore.cli import output, pages, tables
+from muxcore.cli import foreground, hosts, output, pages, tables
 from muxcore.cli.invocation import JSON, Invocation, Once, argument, flag, rendering
-from muxcore.errors import BadInput, LaunchFailed, MuxcoreError, TimedOut, Unreachable
-from muxcore.hints import Reader, hint, worded_for
+from muxcore.errors import BadInput, MuxcoreError, TimedOut
+from muxcore.hints import hint
 from muxcore.model import wire
 from muxcore.model.advice import for_dialog
-from muxcore.model.documents import Answer, Changed, Index, LaunchStatus, RunStatus
+from muxcore.model.documents import Answer, Changed, Index, RunStatus
 from muxcore.model.events import Event
 from muxcore.model.records import LARGEST_MESSAGE
 from muxcore.system.commands import run_hook
 from muxcore.threads import in_thread
-from muxcore.transports.local import Transport
 
 if TYPE_CHECKING:
     from muxcore.doctor import Diagnosis
@@ -39,19 +32,22 @@ if TYPE_CHECKING:
 @rendering(JSON, flag("--wait", "wait for the command, and exit with its status"))
 def launch(cli: Invocation, request: verbs.launch.StartLaunch) -> int:
     if request.place == "here":
-        return _launch_here(cli, request)
+        return foreground.run_here(cli, request)
     closes = request.close
     request.close = closes and not cli.args.wait  # a waiter reads the pane first
-    with output.Progress("waiting for the shell") as progress, _signals_cancel() as cancel:
+    with (
+        output.Progress("waiting for the shell") as progress,
+        foreground.signals_cancel() as cancel,
+    ):
         status = cli.call(request, progress=progress, cancel=cancel)
     output.note(f"started {status.id} in {status.backend} pane {status.pane}")
-    with _only_warn("the agent was not checked"):
+    with foreground.only_warn("the agent was not checked"):
         if status.agent and (warning := cli.call(verbs.launch.AgentWarning(status.id))):
             output.note(f"muxcore: warning: {warning}.")
     if cli.args.wait:
         if cancel.is_set():
             raise KeyboardInterrupt  # too late to revoke it, but the caller wants to leave
-        return _see_through(cli, status.id, closes)
+        return foreground.see_through(cli, status.id, closes)
     with output.status_stands():
         cli.show(status, status.id)
     return 0
@@ -121,72 +117,6 @@ def _why_kept(reason: str, ref: str, request: verbs.prune.Prune) -> str:
         "unfinished": f"with work left, such as {ref}. "
         f"To give that one up: {hint('abort', ref, then=['prune', ref])}",
     }[reason]
-
-
-def _launch_here(cli: Invocation, request: verbs.launch.StartLaunch) -> int:
-    """It ends as the command did, and prints nothing of its own unless --json asks."""
-    try:
-        with _signals_cancel() as cancel:
-            status = cli.call(request, progress=output.note, cancel=cancel)
-    except LaunchFailed as error:
-        if not (cause := error.status.error or "").startswith("cannot run "):
-            raise
-        output.note(f"muxcore: {cause}")
-        cli.show(error.status, None)
-        return 127 if ": not found" in cause or cause.endswith(": no such file") else 126
-    with output.status_stands():
-        cli.show(status, None)
-    code, number = cli.call(verbs.launch.ReadEnding(status.id))
-    if number:
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # the command has left its own
-        if number != signal.SIGKILL:
-            signal.signal(number, signal.SIG_DFL)
-        os.kill(os.getpid(), number)
-    return output.NO_STATUS if code is None else code
-
-
-def _see_through(cli: Invocation, launch_id: str, closes: bool) -> int:
-    with output.Progress("running"):
-        [report] = cli.call(verbs.wait.Wait([launch_id]))
-    status = report.status
-    assert isinstance(status, LaunchStatus)
-    printed = False
-    with output.status_stands():
-        with _only_warn("no output"):
-            if not (sys.stdout.isatty() and cli.call(verbs.launch.IsViewed(launch_id))):
-                pages.print_output(cli, launch_id, status if cli.args.json else None)
-                printed = True
-        if not printed:
-            cli.show(status, None, output=None)
-    if closes and status.exit_code == 0:
-        with _only_warn("the pane is still open"):
-            cli.call(verbs.close.Close([launch_id]))
-    if status.exit_code is None:
-        cause = status.error or "on request"
-        output.note(f"muxcore: launch {status.id} was {status.state}: {cause}")
-    return output.status_of_launch(status)
-
-
-@contextlib.contextmanager
-def _only_warn(loss: str) -> Iterator[None]:
-    """The command's status matters more than anything that goes wrong after it has ended."""
-    try:
-        yield
-    except MuxcoreError as error:
-        output.note(f"muxcore: {loss}: {error}")
-
-
-@contextlib.contextmanager
-def _signals_cancel() -> Iterator[threading.Event]:
-    cancel = threading.Event()
-    numbers = [signal.SIGINT, signal.SIGTERM, signal.SIGHUP]
-    heeded = [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]
-    earlier = {number: signal.signal(number, lambda *_: cancel.set()) for number in heeded}
-    try:
-        yield cancel
-    finally:
-        for number, handler in earlier.items():
-            signal.signal(number, handler)
 
 
 @rendering(JSON)
@@ -292,9 +222,6 @@ def _text(given: str) -> str:
     return text.replace("\r\n", "\n").removesuffix("\n")
 
 
-_STRAGGLERS = 5.0  # seconds for the other hosts to connect, once one has answered
-
-
 @rendering(
     JSON,
     argument("ref", "REF", "show this alone: an id, a name, a plan or RUN:JOB", nargs="?"),
@@ -312,7 +239,7 @@ def status(cli: Invocation, request: verbs.status.List) -> int:
         cli.show(counts, counts.line or None, line=counts.line)
         return 0
     if ref is None and len(cli.transports) > 1:
-        return _status_of_hosts(cli, request)
+        return hosts.status(cli, request)
     if ref is None:
         index = cli.call(request)
         cli.show(index, tables.index(index, request.all))
@@ -447,42 +374,6 @@ def _read_ahead(found: Iterable[Event]) -> Iterator[Event]:
     reader.add_done_callback(lambda _: waiting.put(None))
     yield from iter(waiting.get, None)
     reader.result()
-
-
-def _status_of_hosts(cli: Invocation, request: verbs.status.List) -> int:
-    everything, errors = Index((), ()), []
-    for found in _ask_each(cli.transports, request):
-        if isinstance(found, MuxcoreError):
-            errors.append(found)
-            output.note(f"muxcore: {found}")
-        elif cli.args.json:
-            launches, runs = everything.launches + found.launches, everything.runs + found.runs
-            everything = Index(launches, runs, everything.action or found.action)
-        elif found.launches or found.runs:
-            host = (found.launches or found.runs)[0].host
-            with worded_for(Reader(host, cli.args.state_dir)):
-                print(tables.index(found, request.all), end="\n\n", flush=True)
-    cli.show(everything, None, **({"error": "\n".join(map(str, errors))} if errors else {}))
-    return max((error.exit_status for error in errors), default=0)
-
-
-def _ask_each(
-    hosts: Sequence[Transport], request: verbs.status.List
-) -> Iterator[Index | MuxcoreError]:
-    """Each host's answer or error, as it comes, so that one that is down delays no other."""
-    give_up, patience = threading.Event(), None
-    waiting = {in_thread(partial(host.call, request, cancel=give_up)) for host in hosts}
-    try:
-        while waiting:
-            done, waiting = futures.wait(waiting, patience, futures.FIRST_COMPLETED)
-            if not done:
-                give_up.set()
-            for answer in done:
-                if not isinstance(error := answer.exception(), Unreachable):
-                    patience = _STRAGGLERS
-                yield error if isinstance(error, MuxcoreError) else answer.result()
-    finally:
-        give_up.set()
 
 
 @rendering(JSON, flag("--wait", "wait for the job, and exit as `wait` does"))
