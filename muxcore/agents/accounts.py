@@ -60,7 +60,7 @@ def close_all(context: Context, records: Iterable[LaunchRecord]) -> list[LaunchR
 def close(context: Context, launch: LaunchRecord, transcript: str | None = None) -> LaunchRecord:
     """`transcript` is the caller's own evidence, for an agent that was never seen alive."""
     is_news = transcript and not (launch.is_live or launch.transcript)
-    if not (_is_open(launch) or (is_news and launch.agent not in (None, NO_AGENT))):
+    if not (_is_open(launch) or (is_news and launch.has_agent)):
         return launch
     reading, after = reading_of(context.journal, launch), launch._replace(accounted=True)
     with contextlib.suppress(BadPlugin, BackendError):

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from muxcore.agent_protocol import PermissionLevel
 from muxcore.hints import hint
 from muxcore.launches.folder import LaunchFolder
-from muxcore.model.records import NO_AGENT, LaunchRecord
+from muxcore.model.records import LaunchRecord
 from muxcore.system.paths import storage_errors
 
 _FILE = "recipe"
@@ -40,7 +40,7 @@ def read(root: Path, launch: LaunchRecord) -> Recipe | None:
 
 def is_kept(root: Path, launch: LaunchRecord) -> bool:
     """Is this an agent that was launched by itself, and so may be restored?"""
-    return launch.agent not in (None, NO_AGENT) and (_first(root, launch) / _FILE).exists()
+    return launch.has_agent and (_first(root, launch) / _FILE).exists()
 
 
 def drop_if_useless(folder: LaunchFolder, ended: LaunchRecord) -> None:

@@ -89,6 +89,10 @@ class LaunchRecord(NamedTuple):
     def succeeded(self) -> bool:
         return self.state == "exited" and self.exit_code == 0
 
+    @property
+    def has_agent(self) -> bool:
+        return self.agent not in (None, NO_AGENT)
+
     def without_activity(self) -> "LaunchRecord":
         return self.without_dialog()._replace(activity=None, limited_until=None, background=None)
 

@@ -12,7 +12,7 @@ from muxcore.launches.folder import TIME_LIMIT, LaunchFolder
 from muxcore.messages import delivery, to_agent
 from muxcore.messages.input import TYPING_FAULTS, Input, NotListening
 from muxcore.messages.to_program import Keyboard, LineTooLong
-from muxcore.model.records import NO_AGENT, AttemptRecord, LaunchRecord, MessageRecord
+from muxcore.model.records import AttemptRecord, LaunchRecord, MessageRecord
 from muxcore.monitor import RELAXED
 from muxcore.runs import budgets
 from muxcore.runs.lease import DrivenRun
@@ -34,6 +34,7 @@ class Attendant:
         self._driven, self._journal, self._tidy = driven, driven.journal, tidy
         self._probe: ReadinessProbe | None = None
         self._last_said = ""
+        self._names_agent: bool | None = None
         self._began = processes.moment()
         self._turn = TurnWatch(driven)
 
@@ -48,7 +49,7 @@ class Attendant:
         adopted_service = step.ready and attempt.generation != self._driven.run.generation
         age = processes.seconds_since(self._began if adopted_service else launch.process)
         left = math.inf if is_ready or step.timeout is None else step.timeout - age
-        if left <= 0 and launch.agent not in (None, NO_AGENT) and not step.ready:
+        if left <= 0 and launch.has_agent and not step.ready:
             launch = observe(self._driven.context, launch.id).launch  # it allows for usage limits
             folder = LaunchFolder(self._journal.root, launch.id)
             left = max(RELAXED, folder.time_left(TIME_LIMIT, launch.process))
@@ -123,8 +124,9 @@ class Attendant:
         self._tidy()
 
     def _may_run_agent(self, current: CurrentStep, launch: LaunchRecord) -> bool:
-        is_known = launch.agent not in (None, NO_AGENT)
-        return is_known or bool(agent_of(self._driven.context.plugins, current.step))
+        if self._names_agent is None:  # the step cannot be edited while it is in flight
+            self._names_agent = bool(agent_of(self._driven.context.plugins, current.step))
+        return launch.has_agent or self._names_agent
 
     def _check_turn(
         self, current: CurrentStep, attempt: AttemptRecord, launch: LaunchRecord, look: Look | None

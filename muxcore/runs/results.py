@@ -12,7 +12,7 @@ from muxcore.journal import Journal, launches, runs
 from muxcore.model import graph, wire
 from muxcore.model.inputs import VARIABLE, Input, added_to
 from muxcore.model.plans import JobDefinition
-from muxcore.model.records import NO_AGENT, JobRecord, LaunchRecord
+from muxcore.model.records import JobRecord, LaunchRecord
 from muxcore.plans.relations import matches
 from muxcore.worktrees import registry
 from muxcore.worktrees.notes import Worktree
@@ -94,4 +94,4 @@ def _newest_tries(journal: Journal, job: JobRecord, step: str | None) -> Iterato
 
 
 def _has_agent(launch: LaunchRecord) -> bool:
-    return launch.agent not in (None, NO_AGENT)
+    return launch.has_agent

@@ -13,7 +13,7 @@ from muxcore.hints import hint
 from muxcore.journal import Journal, launches, messages, runs
 from muxcore.launches import evidence, panes
 from muxcore.launches.search import OutputSearch
-from muxcore.model.records import NO_AGENT, AttemptRecord, JobRecord, LaunchRecord, RunRecord
+from muxcore.model.records import AttemptRecord, JobRecord, LaunchRecord, RunRecord
 from muxcore.monitor import USUAL, pause_until_change
 from muxcore.runs.lease import Lease
 from muxcore.runs.lookout import enforce_ready_limit, refresh
@@ -45,7 +45,7 @@ class WaitCondition:
         return longest if self._idle is None else min(longest, 0.5, max(0.02, self._idle / 8))
 
     def check_applies(self, launch: LaunchRecord) -> None:
-        if not self._until or launch.agent not in (None, NO_AGENT):
+        if not self._until or launch.has_agent:
             return
         if launch.agent is None and launch.is_live and not self._context.deadline.over:
             young = not launch.process or ProcessId.parse(launch.process).age() < _WRAPPER

@@ -15,7 +15,6 @@ from muxcore.model import endings, limits, merges, recovery
 from muxcore.model.conversations import Fold, brief
 from muxcore.model.plans import JobDefinition
 from muxcore.model.records import (
-    NO_AGENT,
     AttemptRecord,
     JobRecord,
     LaunchRecord,
@@ -275,7 +274,7 @@ class Worker:
         if attempt.kind not in ("verify", "setup") and launch.started_at:
             launch, fold = StepAgent(self._driven.context, current).close_account(launch)
             outcome = endings.outcome_of(outcome, step, launch, fold)
-            if outcome == "failed" and launch.agent not in (None, NO_AGENT):
+            if outcome == "failed" and launch.has_agent:
                 is_told = step.has_agent and launch.exit_code
                 output = accounts.end_of_output(self._driven.context, launch) if is_told else ""
                 cause = endings.cause_of(step, launch, fold, output)

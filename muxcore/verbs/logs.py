@@ -13,7 +13,7 @@ from muxcore.launches import panes
 from muxcore.launches.evidence import reconcile
 from muxcore.launches.folder import LaunchFolder
 from muxcore.model.options import Option
-from muxcore.model.records import NO_AGENT, LaunchRecord
+from muxcore.model.records import LaunchRecord
 from muxcore.verbs import refs
 from muxcore.verbs.request import Caller, Ref, Request
 
@@ -79,7 +79,7 @@ class ReadLog(Request[LogPage]):
             size = logs.size_of(log)
             page = self._page(context, record, cursor)
             if page.text or page.at_end or not self.follow or limit.over:
-                return page._replace(has_transcript=record.agent not in (None, NO_AGENT))
+                return page._replace(has_transcript=record.has_agent)
             if page.cursor == cursor:  # it has caught up
                 while record.is_live and logs.size_of(log) == size and not limit.over:
                     limit.pause(0.05)

@@ -17,7 +17,7 @@ from muxcore.journal import launches, runs
 from muxcore.launches.evidence import note_seen
 from muxcore.model.documents import TranscriptEntry
 from muxcore.model.options import Option
-from muxcore.model.records import NO_AGENT, JobRecord, LaunchRecord
+from muxcore.model.records import JobRecord, LaunchRecord
 from muxcore.model.transcripts import Listing
 from muxcore.monitor import RELAXED
 from muxcore.plugins import agents
@@ -96,7 +96,7 @@ def _sources(context: Context, owner: LaunchRecord | JobRecord) -> tuple[list[La
     if isinstance(owner, JobRecord):
         job, run = context.journal.reread(owner), runs.stored_run(context.journal, owner.run)
         is_live |= bool(job and job.has_work and run.state == "running")
-    has_agent = any(launch.agent not in (None, NO_AGENT) for launch in found)
+    has_agent = any(launch.has_agent for launch in found)
     if not (has_agent or (is_live and isinstance(owner, JobRecord))):
         raise Refused(
             f"{owner.ref} has run no known agent, so it has no conversation. "

@@ -10,7 +10,7 @@ from muxcore.feed import Snapshot
 from muxcore.model.documents import JobStatus, LaunchStatus, RunStatus
 from muxcore.model.keys import digest
 from muxcore.model.limits import spell_time
-from muxcore.model.records import NO_AGENT
+from muxcore.model.rows import state_of
 from muxcore.model.usage import spell_usage
 from muxcore.web.markup import link
 
@@ -142,7 +142,7 @@ def _job(
     run: RunStatus, job: JobStatus, host: str | None, launches: Mapping[str, LaunchStatus]
 ) -> Item:
     tried = () if run.pruned else tuple(attempt.launch for attempt in job.attempts)
-    agents = (_agent(launches[each]) for each in reversed(tried) if each in launches)
+    agents = (launches[each].agent for each in reversed(tried) if each in launches)
     is_at_rest = job.state in ("done", "parked", "aborted")
     is_merged = job.state == "done" and bool(job.merged)
     return Item(
@@ -175,10 +175,10 @@ def _job(
 
 
 def _launch(status: LaunchStatus, host: str | None, line: Sequence[str]) -> Item:
-    state = f"exited {status.exit_code}" if status.state == "exited" else status.state
+    state = state_of(status)
     is_live, until = state in ("pending", "running", "asleep"), status.limited_until
     return Item(
-        *("launch", host, status.id, status.name or _agent(status) or status.id),
+        *("launch", host, status.id, status.name or status.agent or status.id),
         state=status.activity or state,
         summary=status.task or status.command,
         created_at=status.created_at,
@@ -190,7 +190,7 @@ def _launch(status: LaunchStatus, host: str | None, line: Sequence[str]) -> Item
         ),
         reason=f"limited until {spell_time(until, time.time())}" if until else status.error,
         launches=line,
-        agent=_agent(status),
+        agent=status.agent,
         activity=status.activity,
         dialog=status.dialog,
         dialog_id=status.dialog_id,
@@ -202,10 +202,6 @@ def _launch(status: LaunchStatus, host: str | None, line: Sequence[str]) -> Item
 
 def _those(**verbs: bool) -> list[str]:
     return [verb for verb, suits in verbs.items() if suits]
-
-
-def _agent(status: LaunchStatus) -> str | None:
-    return None if status.agent == NO_AGENT else status.agent
 
 
 def _short(plan: str) -> str:

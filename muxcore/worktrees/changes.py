@@ -14,10 +14,10 @@ from muxcore.worktrees.notes import Worktree
 Span = tuple[str, str]  # the ids of two commits or trees to compare
 
 
-def count(worktree: Worktree, *, merged_too: bool = True) -> Changes | None:
+def count(worktree: Worktree) -> Changes | None:
     """None if nothing is known of the worktree. Raises `BadInput` if git fails."""
     found = spans(worktree)
-    return total(worktree, found if merged_too else found[-1:]) if found else None
+    return total(worktree, found) if found else None
 
 
 def is_untouched(worktree: Worktree) -> bool:
