@@ -3,7 +3,6 @@
 import contextlib
 import json
 import math
-import os
 from collections.abc import Callable, Iterator
 from typing import Any, Self
 
@@ -171,11 +170,6 @@ class Reading:
             plain | {"tracks": tracks, "meter": self.meter.to_plain(), "format": _FORMAT}
         )
         if text != self._text:
-            draft = self._folder / f"{_FILE}-{os.urandom(4).hex()}"
-            try:
-                draft.write_text(text)
-                draft.replace(self._folder / _FILE)
+            with contextlib.suppress(OSError):  # the disk is full, or the launch has been pruned
+                self._folder.write(_FILE, text)
                 self._text = text
-            except OSError:  # the disk is full, or the launch has been pruned
-                with contextlib.suppress(OSError):
-                    draft.unlink()

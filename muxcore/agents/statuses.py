@@ -3,7 +3,6 @@
 import base64
 import contextlib
 import json
-import os
 import re
 from typing import get_args
 
@@ -41,9 +40,7 @@ def statuses_of(folder: LaunchFolder) -> list[ProgramStatus]:
     statuses = list(found.values())
     if statuses != known or end - offset > _READ_AGAIN:
         with contextlib.suppress(OSError):
-            draft = folder / f"{_FILE}-{os.urandom(4).hex()}"
-            draft.write_text(json.dumps([max(end, start), statuses]))
-            draft.replace(folder / _FILE)
+            folder.write(_FILE, json.dumps([max(end, start), statuses]))
     return statuses
 
 

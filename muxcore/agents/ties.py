@@ -95,7 +95,8 @@ def update(
     """Tie the reading to the launch's conversation. A process with no `family` has ended."""
     if not isinstance(agent, KeepsTranscript):
         return
-    reading.ties.setdefault("arguments", digests(process.argv))
+    if "arguments" not in reading.ties:
+        reading.ties["arguments"] = digests(process.argv)
     reading.ties["checked_at"] = time.time()
     if process.family:
         reading.ties["process"] = [process.family[:3], process.started_at]

@@ -258,11 +258,19 @@ class LaunchFolder:
             (self / name).touch(mode=0o600)
             os.utime(self / name, (moment or time.time(),) * 2)
 
-    def save_screen(self, text: str) -> None:
-        draft = self / f"screen-{os.urandom(4).hex()}"
-        with storage_errors():
+    def write(self, name: str, text: str) -> None:
+        """Replace the file whole. Raises `OSError`, and then leaves no draft behind."""
+        draft = self / f"{name}-{os.urandom(4).hex()}"
+        try:
             draft.write_text(text, encoding="utf-8", errors="replace")
-            draft.replace(self / "screen")
+            draft.replace(self / name)
+        except OSError:
+            draft.unlink(missing_ok=True)
+            raise
+
+    def save_screen(self, text: str) -> None:
+        with storage_errors():
+            self.write("screen", text)
 
     def saved_screen(self) -> str | None:
         try:
