@@ -6,7 +6,7 @@ import pickle
 import sqlite3
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import psutil
@@ -255,6 +255,17 @@ def cli_json(verb, *words):
 def until_released(sandbox, name="go", status=0):
     """A command that ends, with `status`, once the test writes the file `name`."""
     return ["sh", "-c", f"until [ -e {sandbox.home / name} ]; do sleep 0.02; done; exit {status}"]
+
+
+def files_under(directory):
+    """Each file's content, by path. Unlike `Path.rglob`, this lets a live program delete things."""
+    found = {}
+    for folder, _, names in os.walk(directory):
+        for path in (Path(folder, name) for name in names):
+            with suppress(FileNotFoundError):
+                if path.is_file():
+                    found[path] = path.read_bytes()
+    return found
 
 
 def open_journal():

@@ -128,7 +128,7 @@ def test_a_conversation_that_was_resumed_and_given_no_prompt_is_followed(stage, 
     pane = launch.status().pane
     type_unseen(stage, pane, f"/resume {conversation}", lambda shows: shows("Words of yesterday"))
     if "codex" not in stage.program.COMMAND:  # which has made its lock by now
-        [session] = stage.sandbox.home.rglob("sessions/*.json")
+        [session] = stage.sandbox.home.glob(f".{stage.program.COMMAND[0]}/sessions/*.json")
         wait_until(lambda: conversation in session.read_text(), "it to record the switch")
     if end == "sleep":
         launch.sleep()

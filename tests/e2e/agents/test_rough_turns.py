@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support.agent_stage import counts
-from support.harness import FULL, Harness, cli
+from support.harness import FULL, Harness, cli, files_under
 from support.plans import job, kinds
 
 import muxcore
@@ -126,7 +126,7 @@ def test_a_jobs_usage_has_every_try_and_outlives_the_agents_files(stage):
     [done] = run.wait(SLOW).jobs
     assert (done.state, kinds(run.job())) == ("done", ["command", "verify", "continue", "verify"])
     assert counts(done.usage) == stage.reported()
-    for path in stage.sandbox.home.rglob("*"):
+    for path in files_under(stage.sandbox.home):
         if path.suffix in (".jsonl", ".db") and not path.name.startswith("journal"):
             path.unlink()
     assert run.status().usage == run.job().status().usage == done.usage

@@ -7,7 +7,7 @@ import subprocess
 
 import pexpect
 import pytest
-from support.harness import cli, cli_json, until_released
+from support.harness import cli, cli_json, files_under, until_released
 
 import muxcore
 from muxcore.cli.parser import VERBS
@@ -74,7 +74,7 @@ def test_launch_prints_the_id_alone_and_status_has_every_field(sandbox):
     assert cli_json("status") == (0, {"launches": [launch], "runs": [], "action": None})
     for verb in ("status", "capture"):
         assert "hunter2" not in cli(verb, "job").stdout
-    stored = [path.read_bytes() for path in sandbox.state_dir.rglob("*") if path.is_file()]
+    stored = files_under(sandbox.state_dir).values()
     assert not any(b"hunter2" in content for content in stored)
 
 

@@ -5,7 +5,7 @@ import os
 import shutil
 
 import pytest
-from support.harness import ending
+from support.harness import ending, files_under
 from support.no_agents import hide_real_agents
 from support.plans import job
 
@@ -30,8 +30,7 @@ def doctor(harness, *words):
 
 
 def files(directory):
-    found = (path for path in directory.rglob("*") if path.is_file())
-    return {path: path.read_bytes() for path in found if not path.name.endswith("-shm")}
+    return {path: data for path, data in files_under(directory).items() if "-shm" not in path.name}
 
 
 @pytest.mark.sample("tmux", "pty")

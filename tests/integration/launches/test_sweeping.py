@@ -6,7 +6,7 @@ import signal
 import subprocess
 
 import pytest
-from support.harness import FAULTY, FULL, HOLD, PATIENCE, cli
+from support.harness import FAULTY, FULL, HOLD, PATIENCE, cli, files_under
 from support.system import IS_LINUX
 
 from muxcore.system.processes import PANE_VARIABLE
@@ -34,8 +34,7 @@ def die_after_split(harness, *flags):
 
 
 def files_with_secret(harness):
-    files = (path for path in harness.home.rglob("*") if path.is_file())
-    return [path for path in files if b"hush-hush" in path.read_bytes()]
+    return [path for path, content in files_under(harness.home).items() if b"hush-hush" in content]
 
 
 def await_no_pane(harness):
