@@ -4,6 +4,7 @@ import contextlib
 import shutil
 import tempfile
 from collections.abc import Sequence
+from pathlib import Path
 from typing import IO
 
 from muxcore.model.work import Changes
@@ -84,6 +85,17 @@ def snapshot(git: Git, *, skip_faults: bool = False) -> str:
         if result.status > skip_faults:
             raise result.failure()
         return git(*settings, "write-tree")
+
+
+def hidden_edits(git: Git) -> list[str]:
+    """The edited files that git has been told to overlook, as with `--assume-unchanged`."""
+    found = []
+    for entry in git.entries("ls-files", "-z", "-v", "--stage"):
+        facts, _, name = entry.partition("\t")
+        (tag, _, blob, _), path = facts.split(), Path(git.directory, name)
+        if (tag == "S" or tag.islower()) and path.is_file() and not path.is_symlink():
+            found += [name] if git("hash-object", "--", name) != blob else []
+    return found
 
 
 def _git_of(worktree: Worktree) -> Git:

@@ -5,6 +5,7 @@ The directory is first renamed, in one step, so a crash leaves either all of it 
 """
 
 import contextlib
+import filecmp
 import os
 import shlex
 import shutil
@@ -15,7 +16,7 @@ from muxcore.context import Context
 from muxcore.errors import BadInput, TimedOut
 from muxcore.hints import hint
 from muxcore.model.work import KeptWorktree, RemovedWorktree, WhyStays
-from muxcore.worktrees import contents, landing, making
+from muxcore.worktrees import changes, contents, landing, making
 from muxcore.worktrees.git import Checkout, Git, Repository
 from muxcore.worktrees.making import some
 from muxcore.worktrees.notes import Notes, Worktree, known
@@ -48,6 +49,7 @@ def clean(
                 check_unused(worktree)
                 ignored = _remove(context, worktree)
         _empty_trash(worktree)  # that is slow, and needs no lock
+        _remove_empty_folders(context, worktree)
     except Stays as why:
         return KeptWorktree(*facts, why.reason, why.detail, why.files)
     except TimedOut:
@@ -86,10 +88,16 @@ def _remove(context: Context, worktree: Worktree) -> list[str]:
         git("update-ref", "-d", f"refs/heads/{branch}", tip)  # which fails if it has moved
         git.run("config", "--remove-section", f"branch.{branch}")
     worktree.note(is_cleaned=True)
-    for folder in path.parents[: branch.count("/")]:
-        with contextlib.suppress(OSError):
-            folder.rmdir()
     return ignored
+
+
+def _remove_empty_folders(context: Context, worktree: Worktree) -> None:
+    """Those that held it. A home that a person has made a link to is theirs, and stays."""
+    repository = worktree.repository
+    with repository.locked(making.LOCK, context.deadline):  # git may be about to fill one
+        for folder in worktree.path.parents[: worktree.branch.count("/") + repository.owns_home]:
+            with contextlib.suppress(OSError):
+                folder.rmdir()
 
 
 def _own_checkout(worktree: Worktree, checkouts: list[Checkout]) -> Checkout | None:
@@ -113,18 +121,9 @@ def _check_committed(git: Git, to_keep: str = "Commit and merge them") -> None:
         raise Stays("uncommitted", f"a merge or a rebase is under way in it. See {status}")
     words = ("--porcelain", "-z", "--no-renames", "--untracked-files=normal")
     changed = [entry[3:] for entry in git.entries("status", *words, "--ignore-submodules=none")]
-    if changed := changed or list(_hidden_edits(git)):
+    if changed := changed or changes.hidden_edits(git):
         advice = f"{to_keep}, or discard them. See {status}"
         raise Stays("uncommitted", f"it has uncommitted files: {some(changed)}. {advice}", changed)
-
-
-def _hidden_edits(git: Git) -> Iterator[str]:
-    """Edits that `git status` has been told to overlook."""
-    for entry in git.entries("ls-files", "-z", "-v", "--stage"):
-        facts, _, name = entry.partition("\t")
-        tag, _, blob, _ = facts.split()
-        if (tag == "S" or tag.islower()) and Path(git.directory, name).is_file():
-            yield from [name] if git("hash-object", "--", name) != blob else []
 
 
 def _holder(worktree: Worktree, commit: str) -> str | None:
@@ -166,7 +165,7 @@ def _check_files(worktree: Worktree, git: Git) -> list[str]:
                     of_jobs[os.path.relpath(top, worktree.path)] = None
                 elif not any(period.covers(changed_at) for period in notes.prepared):
                     of_others.append(os.path.relpath(file, worktree.path))
-    if names := sorted(set(of_others)):
+    if names := sorted(name for name in set(of_others) if not _is_a_copy(worktree, name)):
         delete = _command("git", "-C", worktree.path, "clean", "-ffdX")
         raise Stays(
             "ignored_files",
@@ -175,6 +174,15 @@ def _check_files(worktree: Worktree, git: Git) -> list[str]:
             names,
         )
     return list(of_jobs)
+
+
+def _is_a_copy(worktree: Worktree, name: str) -> bool:
+    """Whether the main checkout has the same file, such as an `.env` that was copied by hand."""
+    original = Path(os.path.realpath(Path(worktree.repository.cwd, name)))
+    with contextlib.suppress(OSError):
+        is_outside = not original.is_relative_to(worktree.repository.home)
+        return is_outside and filecmp.cmp(original, worktree.path / name, shallow=False)
+    return False
 
 
 def _files(path: Path) -> Iterator[tuple[str, float]]:

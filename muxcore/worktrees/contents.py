@@ -50,12 +50,13 @@ def checked_out(git: Git, git_dir: Path) -> Iterator[tuple[Git, Path]]:
             yield from checked_out(inner, git_dir / "modules" / name)
 
 
-def copy_included(git: Git, source: Path) -> list[str]:
-    """Copy the ignored files that `source` lists into the checkout. Returns those left out."""
-    if not (source / INCLUDE).is_file():
-        return []
+def copy_included(git: Git, source: Path, *, is_new: bool) -> list[str]:
+    """Copy the ignored files that `source` lists into the checkout. Returns those left out.
+
+    Once anything has run there, `is_new` is false, and no file that it has is touched.
+    """
     top, there = Path(git.directory), git.at(source)
-    names = _ignored(there, listed(there))
+    names = [n for n in _ignored(there, listed(there)) if is_new or not os.path.lexists(top / n)]
     names.sort(key=lambda name: (source / name).is_symlink())  # links come after their targets
     left_out = {name for name in names if not _copy(source, top, name)}
     # If the base does not ignore such a file, it would be committed, and it may hold secrets.

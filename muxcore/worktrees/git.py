@@ -165,6 +165,7 @@ class Repository:
         if submodule_of := next((up.parent for up in main.parents if up.name == ".git"), None):
             main = Path(f"{submodule_of}-{main.name}")
         self.home = Path(f"{main}{_HOME}").resolve()  # of the worktrees that muxcore makes
+        self.owns_home = not os.path.islink(f"{main}{_HOME}")
 
     @classmethod
     def of_git_dir(cls, git_dir: Path) -> "Repository":

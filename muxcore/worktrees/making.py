@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 from muxcore.context import Context
 from muxcore.errors import BadInput, BadPlan
+from muxcore.model.keys import digest
 from muxcore.model.plans import JobDefinition
 from muxcore.system.locks import is_locked
 from muxcore.worktrees import contents, git, ports, registry
@@ -86,6 +87,8 @@ def make(context: Context, worktree: Worktree, start: Start, refs: Collection[st
             if (began := worktree.notes().making_since) is not None:
                 _fill(context, worktree)
                 worktree.note(making_since=None, prepared=(Period(began, time.time()),))
+            else:
+                _include(context, worktree, is_new=False)
         except OSError as error:
             raise BadInput(f"its worktree cannot be made: {error}. Put that right.") from None
         worktree.note_more(refs=refs, state_dirs=[str(root)])
@@ -257,12 +260,25 @@ def _fill(context: Context, worktree: Worktree) -> None:
     repository = worktree.repository
     inner = repository.git.at(worktree.path)
     worktree.note(submodules=tuple(contents.check_out_submodules(inner, repository.git_dir)))
-    source = repository.git.run("rev-parse", "--show-toplevel").output  # a bare one has none
-    if source and (names := contents.copy_included(inner, Path(source).resolve())):
+    _include(context, worktree, is_new=True)
+
+
+def _include(context: Context, worktree: Worktree, *, is_new: bool) -> None:
+    """An edited list is followed again, as people write it once a job has failed without it."""
+    outer, began = worktree.repository.git, time.time()
+    top = outer.run("rev-parse", "--show-toplevel").output  # a bare repository has none
+    if not (top and (listing := Path(top, contents.INCLUDE)).is_file()):
+        return
+    version = digest(os.fsdecode(listing.read_bytes()))
+    if not is_new and version == worktree.notes().included:
+        return
+    if names := contents.copy_included(outer.at(worktree.path), Path(top).resolve(), is_new=is_new):
         context.report(
             f"{contents.INCLUDE}: left out of {worktree.path}: {some(names)}. A file must be "
             "ignored there too, and a link must stay inside the repository"
         )
+    prepared = (*worktree.notes().prepared, Period(began, time.time()))
+    worktree.note(included=version, prepared=prepared)
 
 
 def some(names: Collection[str]) -> str:

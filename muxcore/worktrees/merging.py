@@ -148,16 +148,11 @@ class Merge:
 
     def _check_hidden_edits(self) -> None:
         """The checks would see an edit that git has been told to overlook, and the commit lacks."""
-        git, top = self._git, self._worktree.path
-        for entry in git.entries("ls-files", "-z", "-v", "--stage"):
-            facts, _, name = entry.partition("\t")
-            tag, _, blob, _ = facts.split()
-            is_hidden = (tag == "S" or tag.islower()) and not (top / name).is_symlink()
-            if is_hidden and (top / name).is_file() and git("hash-object", "--", name) != blob:
-                raise Fault(
-                    f"found an edit that git has been told to overlook: {some([name])}",
-                    "Undo the edit, or clear the file's assume-unchanged and skip-worktree flags.",
-                )
+        if names := changes.hidden_edits(self._git):
+            raise Fault(
+                f"found an edit that git has been told to overlook: {some(names)}",
+                "Undo the edit, or clear the file's assume-unchanged and skip-worktree flags.",
+            )
 
     def settle(self, head: str, landed: str) -> None:
         """Have the branch go on from what has landed, so that later work is merged by itself."""

@@ -36,6 +36,15 @@ class SetupLaunch(NamedTuple):
     id: str
 
 
+class Leavings(NamedTuple):
+    """The files that were written during one check, and then undone."""
+
+    began: float  # the check
+    before: str  # the trees that the worktree held
+    after: str
+    names: tuple[str, ...]
+
+
 class Notes(NamedTuple):
     branch: str
     base: str | None = None  # the commit that its work starts from
@@ -52,12 +61,15 @@ class Notes(NamedTuple):
     port: int | None = None
     making_since: float | None = None  # None once it is whole
     submodules: tuple[str, ...] = ()  # the commits that they were checked out at
+    included: str | None = None  # a digest of the `.worktreeinclude` that was last followed
     setting_up: SetupLaunch | None = None  # until it is known to have passed
     set_up: tuple[str, ...] = ()  # digests of the commands that have passed
     tree_after_setup: str | None = None
     prepared: tuple[Period, ...] = ()  # when muxcore or `setup` was writing files there
     worked: tuple[Period, ...] = ()  # when a job's commands were
-    set_aside: tuple[str, ...] = ()  # the files that were written during checks, and then undone
+    leavings: tuple[Leavings, ...] = ()
+    kept: tuple[str, ...] = ()  # those that were left to a person, until the next check
+    stopped_at: float | None = None  # when a job last stopped after a check
     last: str | None = None  # its branch's tip, once `clean` has begun to remove it
     is_cleaned: bool = False
 
