@@ -63,10 +63,13 @@ def worktrees_named(journal: Journal, ref: str) -> list[Worktree]:
     try:
         thing = refs.resolve(journal, ref)
     except BadInput as error:
+        if ":" not in ref and not isinstance(error, NotFound):
+            raise  # several jobs have that name
         plan, colon, job = ref.rpartition(":") if ":" in ref else (ref, "", "")
         path = "" if "\0" in ref else os.path.realpath(os.path.expanduser(plan))
-        if found := _noted(journal, ref, f"{path}{colon}{job}"):
-            return found
+        names = (ref, f"{path}{colon}{job}")
+        if found := _noted(journal, *names):
+            return found if _is_a_run(names, found[0]) else [_only_one(ref, found)]
         raise error from None
     if isinstance(thing, RunRecord):
         jobs = (registry.of(journal, job) for job in runs.jobs(journal, thing.id))
@@ -75,6 +78,19 @@ def worktrees_named(journal: Journal, ref: str) -> list[Worktree]:
     if worktree := registry.of(journal, thing):
         return [worktree]
     raise NotFound(f"{ref} has no worktree. Name a job or a launch that was given one.")
+
+
+def _is_a_run(names: tuple[str, ...], worktree: Worktree) -> bool:
+    """A worktree's notes have each of its jobs as RUN:JOB."""
+    return any(ref.rpartition(":")[0] in names for ref in worktree.notes().refs if ":" in ref)
+
+
+def _only_one(ref: str, found: list[Worktree]) -> Worktree:
+    """Pruned jobs may share a name, and several repositories may have a branch."""
+    if len(left := list(filter(cleaning.is_left, found)) or found) > 1:
+        paths = ", ".join(str(each.path) for each in left[:10])
+        raise BadInput(f"{ref} fits {len(left)} worktrees. Name one of: {paths}")
+    return left[0]
 
 
 def _noted(journal: Journal, *names: str) -> list[Worktree]:

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import time
 from typing import Literal, NamedTuple
 
 from muxcore.context import Context
@@ -16,6 +17,7 @@ from muxcore.verbs.request import Request
 
 Named = LaunchRecord | RunRecord | JobRecord
 _LONGEST_REF, _MOST_COLONS = 8192, 50
+_LAST_NIGHT = 24 * 3600.0
 
 
 class Target(NamedTuple):
@@ -54,8 +56,12 @@ def resolve(journal: Journal, ref: str) -> Named:
                 cut = 1  # a fleet's job is a run here, named RUN:JOB, so a step follows
             job, step = _one_job(journal, run, parts[cut]), ":".join(parts[cut + 1 :])
             return _launch_of_step(journal, job, step) if step else job
-    if by_label := launches.newest_of_step(journal, ref) or _newest_job(journal, ref):
-        return by_label
+    if of_step := launches.newest_of_step(journal, ref):
+        if owner := runs.job_of_launch(journal, of_step.id):
+            _job_called(journal, owner.name)  # which refuses a job's name that plans share
+        return of_step
+    if called := _job_called(journal, ref):
+        return called
     similar = " It may have been pruned." if re.fullmatch("r?[0-9a-f]{10}", parts[0]) else ""
     raise NotFound(
         f"no launch, run or job is called {ref!r}.{similar} {hint('status', '--all')} lists them."
@@ -132,8 +138,20 @@ def _launch_of_step(journal: Journal, job: JobRecord, step: str) -> LaunchRecord
     raise BadInput(f"job {job.ref} has no step {step!r}. Name one of: {', '.join(names[:10])}")
 
 
-def _newest_job(journal: Journal, name: str) -> JobRecord | None:
-    found = (
-        runs.find_job(journal, run.id, name) for run in runs.unfinished_and_recent(journal, -1)
-    )
-    return next(reversed(list(filter(None, found))), None)
+def is_current(run: RunRecord) -> bool:
+    """Whether it is unfinished, or ended within a day."""
+    return run.state not in ("done", "aborted") or (run.ended_at or 0) > time.time() - _LAST_NIGHT
+
+
+def _job_called(journal: Journal, name: str) -> JobRecord | None:
+    """In the newest run of each plan that has it. Old runs count only if no current one has it."""
+    found = {
+        run.plan: (run, job)
+        for run in runs.unfinished_and_recent(journal, -1)
+        if (job := runs.find_job(journal, run.id, name))
+    }
+    likely = [(run, job) for run, job in found.values() if is_current(run)] or [*found.values()]
+    if len(likely) > 1:
+        choices = ", ".join(f"{job.ref} (of {run.plan})" for run, job in likely[-10:])
+        raise BadInput(f"{len(likely)} runs have a job called {name!r}. Name one of: {choices}")
+    return likely[0][1] if likely else None

@@ -1,6 +1,5 @@
 import contextlib
 import re
-import time
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -20,8 +19,6 @@ from muxcore.verbs import refs
 from muxcore.verbs.request import Request, StrPath
 from muxcore.verbs.status import report_on
 from muxcore.worktrees import changes, leavings
-
-_LAST_NIGHT = 24 * 3600.0
 
 
 class MakeReport(Request[RunReport]):
@@ -74,10 +71,7 @@ def _of_last_night(journal: Journal) -> list[RunRecord]:
     newest = [
         run for run in runs.unfinished_and_recent(journal, -1) if runs.is_newest(journal, run)
     ]
-    since = time.time() - _LAST_NIGHT
-    return [
-        run for run in newest if run.state not in ("done", "aborted") or (run.ended_at or 0) > since
-    ] or newest[-1:]
+    return list(filter(refs.is_current, newest)) or newest[-1:]
 
 
 def _job(context: Context, record: JobRecord, status: JobStatus) -> JobReport:

@@ -188,7 +188,7 @@ def test_a_clean_that_is_killed_is_finished_by_the_next(harness, repo):
         preamble = AT_A_CALL_TO_GIT.format(condition, "os.kill(os.getpid(), 9)")
         assert harness.cli("clean", preamble=preamble).returncode == -signal.SIGKILL
         assert (len(muxcore.clean().removed), branches(repo)) == (1, ["main"])
-        assert os.listdir(f"{repo}.worktrees") == []
+        assert not os.path.exists(f"{repo}.worktrees")
         assert len(git(repo, "worktree", "list").splitlines()) == 1
 
 
@@ -222,3 +222,34 @@ def test_clean_gives_the_command_that_merges_what_it_keeps(harness, repo, work):
     [kept] = muxcore.clean().kept
     assert harness.cli(*shlex.split(kept.detail.split("`")[1])[1:]).returncode == 0
     assert ((repo / "new").exists(), len(muxcore.clean().removed)) == (True, 1)
+
+
+def test_clean_takes_a_copy_of_the_checkouts_own_file_and_leaves_a_linked_home(harness, repo):
+    (home := harness.home / "big-disk").mkdir()
+    Path(f"{repo}.worktrees").symlink_to(home)
+    run_jobs(harness, "copied", "linked")
+    for place in (repo, tree(repo, "copied")):
+        (place / "a.local").write_text("the same")
+    (tree(repo, "linked") / "b.local").write_text("the only one")
+    (repo / "b.local").symlink_to(tree(repo, "linked") / "b.local")
+    assert reasons(muxcore.clean()) == {"linked": "ignored_files"}
+    (repo / "b.local").resolve().unlink()
+    assert (len(muxcore.clean().removed), os.listdir(home)) == (1, [])
+
+
+def test_a_name_that_two_plans_share_is_refused(harness, repo):
+    other = repository(harness.home / "other")
+    for place in (repo, other):
+        each = job("a", step("s", "true"), cwd=str(place), worktree="fix/a")
+        muxcore.run(harness.plan(each, backend="pty", file=f"{place.name}.toml"))
+
+    def is_refused(*words):
+        done = harness.cli(*words)
+        return done.returncode == 2 and "Name one of" in done.stderr
+
+    assert all(is_refused(verb, "a") for verb in ("retry", "merge", "clean"))
+    assert is_refused("abort", "a/s") and is_refused("clean", "fix/a")
+    muxcore.prune(close=True)
+    assert is_refused("clean", "a")
+    assert len(muxcore.clean([f"{harness.home}/other.toml:a"]).removed) == 1
+    assert [each.worktree for each in muxcore.clean(["a"]).removed] == [str(tree(repo, "a"))]
