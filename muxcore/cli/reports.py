@@ -111,7 +111,8 @@ class _Page:
             notes.append(f'Its answer: "{_line(job.answer)}"')
         if job.denied and _line(job.denied[0])[:40] not in reason:
             notes.append(f"Denied: {_line('; '.join(job.denied))}")
-        commands = commands if commands and detail > 4 else [command]
+        if detail <= 4 or not commands:  # the first command shows the fault, or mends it
+            commands = [commands[0], command] if detail == 4 and commands[1:] else [command]
         said = " ".join([f"{name}: {reason}{'.' * bool(notes)}", *notes])
         lines = self._wrapped(said, "  ", detail - len(commands))
         return [*lines, *(f"      {each}" for each in commands)]
@@ -136,7 +137,7 @@ class _Page:
         ]
         for job, row in zip(jobs, _aligned(cells), strict=True):
             denied = f"({len(job.denied)} denied) " if job.denied else ""
-            said = _line(job.reason or job.answer or "")
+            said = _line(_news(job) or job.answer or "")
             yield _cut(f"  {row}  {denied}{said}", self._width).rstrip()
 
     def _columns(self, jobs: Sequence[JobReport]) -> Iterator[str]:
@@ -144,7 +145,7 @@ class _Page:
         across = max((self._width + 1) // (_width(cells[0]) + 3), 1)
         for start in range(0, len(cells), across):
             yield f"  {'   '.join(cells[start : start + across])}".rstrip()
-        for reason, count in Counter(job.reason for job in jobs if job.reason).most_common(2):
+        for reason, count in Counter(filter(None, map(_news, jobs))).most_common(2):
             yield _cut(f"  {count} of them: {_line(reason)}", self._width)
 
     def _name(self, job: JobReport) -> str:
@@ -170,6 +171,12 @@ def _state(job: JobReport) -> str:
     if job.state == "done":
         return "merged" if job.merged else "done"
     return "blocked" if job.needs_person and job.state != "parked" else job.state.replace("_", " ")
+
+
+def _news(job: JobReport) -> str | None:
+    """Its reason, unless that only says that a repeated `merge` had nothing to do."""
+    is_repeat = job.merged and re.fullmatch(r"\S+ already has all of its work", job.reason or "")
+    return None if is_repeat else job.reason
 
 
 def _changes(job: JobReport, *, files: bool = True) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shutil
 import time
 from collections.abc import Sequence
@@ -169,7 +170,7 @@ def _about_job(job: JobStatus, attempts: bool) -> list[str]:
         "host": job.host,
         "merged": job.merged and job.merged[:10],
         "reason": job.reason,
-        "action": job.action,
+        "action": job.action and re.sub("^None: ", "nothing to do, as ", job.action),
         "usage": _usage(job) if attempts else spell_usage(job.usage, job.cost_is_estimate),
         "queued": waiting and f"{waiting} message(s)",
     }

@@ -61,12 +61,7 @@ def for_waiting(
     if run == "aborted":
         return "the run was aborted", f"To go on with the run: {hint('retry', job.ref)}"
     if run != "running":
-        reason = (
-            "the run was interrupted"
-            if job.state == "not_started"
-            else "its driver drained or died"
-        )
-        return reason, f"To go on: {hint('resume', job.run)}"
+        return "the run was interrupted", f"To go on: {hint('resume', job.run)}"
     if job.phase == "merge":
         doing = "merging" if job.merge.tip or job.merge.is_bringing else "waiting to merge"
         return f"{doing} into {job.merge.target}", None

@@ -149,6 +149,8 @@ def _with_limit(
     if not (agent and holders) or (status.reason or "").startswith(("needs ", "comes after ")):
         return status
     reason = limits.reason(agent, max(holders), now)
+    if status.state == "interrupted":  # its new driver has nothing to start until the reset
+        status = dataclasses.replace(status, state="running")
     return dataclasses.replace(status, reason=reason, action="None: it goes on by itself")
 
 

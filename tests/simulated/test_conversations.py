@@ -136,7 +136,7 @@ def test_a_limit_spends_no_retry_and_holds_the_other_jobs_back(world, interactiv
     world.clock.jump(5 * HOUR - 60)
     world.start_driver()
     world.sleep(20)
-    assert world.heard == ["Do the task"]
+    assert (world.heard, world.status().jobs[0].state) == (["Do the task"], "running")
     assert set(states(world.run().wait(120)).values()) == {"done"}
     assert world.conversations() == [["Do the task", "continue"], ["Do another"]]
     assert [event.type for event in world.client.events()].count("agent.limited") == 1

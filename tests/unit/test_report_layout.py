@@ -72,3 +72,13 @@ def test_a_dialogs_option_never_becomes_the_command_to_paste():
     assert [line.strip() for line in text.split("\n") if line.startswith("      muxcore")] == [
         "muxcore answer r:j CHOICE --dialog d1"
     ]
+
+
+def test_four_failed_checks_each_come_with_the_command_that_shows_why():
+    text = shown(*(job(number, "parked") for number in range(4)))
+    assert (text.count("muxcore logs "), text.count("muxcore send ")) == (4, 4)
+
+
+def test_a_repeated_merge_does_not_hide_the_agents_answer():
+    again = dataclasses.replace(job(0, "merged"), reason="main already has all of its work")
+    assert "I mended" in shown(again)
