@@ -21,7 +21,7 @@ from muxcore.errors import (
 )
 from muxcore.hints import hint
 from muxcore.journal import Journal, launches, new_id, requests, writer
-from muxcore.launches import recipes, remains
+from muxcore.launches import recipes, remains, waiters
 from muxcore.launches.evidence import inspect, reconcile, status_of
 from muxcore.launches.folder import LaunchFolder
 from muxcore.launches.gate import Typist
@@ -66,6 +66,7 @@ class LaunchSpec(NamedTuple):
     recipe: recipes.Recipe | None = None  # for a launch that may be restored
     resumes: LaunchRecord | None = None  # the launch whose agent this one restores
     task: str | None = None  # as in `LaunchRecord`
+    is_awaited: bool = False  # this process stays to pass its outcome on
     # Starts the runner in the caller's own terminal, and waits for its claim. See `here.py`.
     here: Callable[[LaunchFolder, Deadline], Pane | None] | None = None
 
@@ -184,6 +185,8 @@ class Launcher:
                 for variable, text in spec.files.items():
                     (self._folder / variable).write_text(text)
             self._describe()
+            if spec.is_awaited:
+                waiters.wait_until_exit(self._folder)
             if spec.recipe:
                 recipes.write(self._folder, spec.recipe)
             if (lock := try_lock(self._folder / "launcher.lock")) is not None:

@@ -137,6 +137,7 @@ class StartLaunch(Request[LaunchStatus], CommandOptions):
         Literal[Place, "here"] | None,
         Option("split, window, background or here (default: a split, if there is room)", "P"),
     ] = None  # type: ignore[assignment]
+    is_awaited: bool = False  # as in `LaunchSpec`
 
     def perform(self, context: Context) -> LaunchStatus:
         directory = self.directory()
@@ -177,6 +178,7 @@ class StartLaunch(Request[LaunchStatus], CommandOptions):
             key=key,
             recipe=None if self.agent == NO_AGENT else self._recipe(),
             task=prompt and as_task(prompt),
+            is_awaited=self.is_awaited,
         )
         start = start_there or launcher.launch
         if self.place == "here":

@@ -16,7 +16,7 @@ from muxcore.context import Context
 from muxcore.errors import BackendError, BadInput, Refused
 from muxcore.hints import hint
 from muxcore.journal import Journal, environments, launches, requests, runs, writer
-from muxcore.launches import panes
+from muxcore.launches import panes, waiters
 from muxcore.launches.evidence import reconcile
 from muxcore.launches.folder import LaunchFolder
 from muxcore.model import plans
@@ -34,6 +34,7 @@ from muxcore.verbs.request import REFS, Request, StrPath
 Prunable = LaunchRecord | RunRecord | JobRecord
 _OTHER_PRUNE = 600.0  # seconds to wait for another prune
 _LEAVING = 5.0  # seconds for a driver to leave a run that has ended
+_READING = 2.0  # seconds for those who wait for launches to read how they ended
 _BACK_AT_PROMPT = 3.0  # seconds for a shell to take over from a command that has ended
 
 
@@ -89,6 +90,7 @@ class _Pruner:
     def __init__(self, context: Context, ended_by: float, *, close: bool, by_name: bool) -> None:
         self._context, self._journal, self._ended_by = context, context.journal, ended_by
         self._closes, self._by_name = close or by_name, by_name
+        self._for_waiters = context.deadline.within(_READING)
         self.forgotten: list[str] = []
         self.kept: list[Kept] = []
 
@@ -115,6 +117,12 @@ class _Pruner:
 
     def _is_old_enough(self, thing: LaunchRecord | RunRecord) -> bool:
         return thing.ended_at is not None and thing.ended_at <= self._ended_by
+
+    def _is_let_go(self, record: LaunchRecord) -> bool:
+        """A launch that was named goes even if its waiter is slow."""
+        folder = LaunchFolder(self._journal.root, record.id)
+        self._for_waiters.until(lambda: not waiters.is_awaited(folder), every=0.02)
+        return self._by_name or not waiters.is_awaited(folder)
 
     def _await_driver(self, run: RunRecord) -> None:
         limit = self._context.deadline.within(_LEAVING)
@@ -163,7 +171,7 @@ class _Pruner:
             line, now = launches.line_of(journal, record), launches.current(journal, record)
             if now.state == "asleep":
                 self.kept.append(Kept(now.id, "asleep"))
-            elif all(map(self._is_old_enough, line)):
+            elif all(map(self._is_old_enough, line)) and all(map(self._is_let_go, line)):
                 reasons = [Kept(each.id, why) for each in line if (why := self._why_keep(each))]
                 self.kept += reasons[-1:]
                 lines += [] if reasons else [line]

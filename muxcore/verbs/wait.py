@@ -1,14 +1,20 @@
+import contextlib
 from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY
 from typing import Annotated
 
 from muxcore.context import Context
+from muxcore.launches.folder import LaunchFolder
+from muxcore.launches.waiters import waiting_for
 from muxcore.model.documents import Report
 from muxcore.model.options import Duration, Option, seconds_or_none
+from muxcore.model.records import LaunchRecord
 from muxcore.runs.waits import WaitCondition, wait
 from muxcore.verbs import refs
 from muxcore.verbs.request import REFS, Request
 from muxcore.verbs.status import report_on
+
+_MOST_HELD = 64  # launches that a wait keeps `prune` from, as each takes a file descriptor
 
 
 class Wait(Request[tuple[Report, ...]]):
@@ -48,13 +54,16 @@ class Wait(Request[tuple[Report, ...]]):
         limited = context.within(seconds_or_none(self.timeout, "timeout"))
         idle = seconds_or_none(self.idle, "idle time")
         condition = WaitCondition(limited, self.until, self.output, idle)
-        ended = wait(limited, named, self.any, condition)
-        return tuple(
-            report_on(context, ref, named[ref])._replace(
-                matched=ended[ref].matched, no_match=ended[ref].no_match
+        with contextlib.ExitStack() as held:
+            for launch in [e for e in named.values() if isinstance(e, LaunchRecord)][:_MOST_HELD]:
+                held.enter_context(waiting_for(LaunchFolder(context.journal.root, launch.id)))
+            ended = wait(limited, named, self.any, condition)
+            return tuple(
+                report_on(context, ref, named[ref])._replace(
+                    matched=ended[ref].matched, no_match=ended[ref].no_match
+                )
+                for ref in (ended if self.any else self.refs)
             )
-            for ref in (ended if self.any else self.refs)
-        )
 
 
 def no_match_in(reports: Iterable[Report]) -> str:
