@@ -108,7 +108,7 @@ def set_aside(reason):
 
 
 def test_what_a_person_writes_during_checks_is_back_after_the_merge(project, harness):
-    check = "log check; date +%N > junk; hold check-$(grep -c check ~/log)"
+    check = "log check; date +%N > junk; hold check-$(grep -cx check ~/log)"
     plan = harness.plan(project.job("j", step("s", "touch new", verify=check)))
     driver, there = harness.drive("run", plan, until="check-1"), project.worktree("j")
     (there / "tracked").write_text("a draft")
@@ -118,9 +118,8 @@ def test_what_a_person_writes_during_checks_is_back_after_the_merge(project, har
     (there / "tracked").write_text("my edit")
     harness.release("check-2")
     assert driver.wait() == 0
-    assert (project.files(), project.git("show", "main:tracked")) == (
-        *(["new", "tracked"], "committed"),
-    )
+    assert project.files() == ["new", "tracked"]
+    assert project.git("show", "main:tracked") == "committed"
     assert [(there / name).read_text() for name in ("tracked", "notes")] == ["my edit", "my notes"]
     assert "left notes, tracked unmerged in its worktree and set aside junk" in (
         project.jobs()["j"].reason
@@ -155,9 +154,8 @@ def test_a_fix_that_was_saved_during_a_failing_check_counts_in_the_retry(project
 
 def test_a_file_that_a_failed_check_left_half_written_is_not_merged(project, harness):
     check = "{ [ -e ~/mended ] && echo whole; } > tracked"
-    assert (
-        project.run(project.job("j", step("s", "touch new", verify=check)))["j"].state == "parked"
-    )
+    job = project.job("j", step("s", "touch new", verify=check))
+    assert project.run(job)["j"].state == "parked"
     harness.sandbox.write("mended", "")
     assert project.then("retry", "j").state == "done"
     assert project.git("show", "main:tracked") == "whole"
