@@ -208,6 +208,15 @@ class NamesConversations(Protocol):
 
 
 @runtime_checkable
+class LimitsOutput(Protocol):
+    def output_limits(self, process: AgentProcess) -> Iterable[int]:
+        """For an agent that does not record why an answer ended: where its model would stop.
+
+        A turn has failed if its `End` has one of these numbers of tokens among its `lengths`.
+        """
+
+
+@runtime_checkable
 class ExplainsExit(Protocol):
     def last_words(self, output: str, exit_code: int, time: float) -> Iterable[Entry]:
         """What only the end of its output shows, once it has exited with no answer."""

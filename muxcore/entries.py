@@ -44,6 +44,7 @@ class Text(NamedTuple):
     text: str
     time: float | None = None
     id: str | None = None  # a later text with this id replaces this one
+    continues: bool = False  # it is the rest of a cut text, and may repeat that text's last words
 
 
 class ToolCall(NamedTuple):
@@ -115,6 +116,8 @@ class End(NamedTuple):
     id: str | None = None
     until: float | None = None  # when the limit resets
     sure: bool = True  # False: it is an end only if the agent then stays idle
+    # For `LimitsOutput`: the tokens of the last response, in each way that a limit may count them.
+    lengths: tuple[int, ...] = ()
 
 
 class Spent(NamedTuple):

@@ -94,12 +94,13 @@ def _read_to_end(
     until = (launch.ended_at or 0) + _LAST_WRITE  # a later launch may go on in the same record
     if transcript and not reading.transcript:
         reading.tie(transcript)
-    reading.catch_up(agent, until)
     argv = given_argv(launch)
     argv = list((recognised({"": agent}, argv) or ("", argv))[1])
     settings = (word.partition("=") for word in given_argv(launch)[: -len(argv)])  # as to `env`
     env = server_environment() | {name: value for name, equals, value in settings if equals}
     process = AgentProcess(0, argv, launch.cwd, env, launch.created_at, ())
+    reading.note_limits(agent, process)
+    reading.catch_up(agent, until)
     ties.update(context, launch, agent, process, reading)
     reading.catch_up(agent, until)
     if recipes.is_kept(context.journal.root, launch):

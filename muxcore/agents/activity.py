@@ -63,6 +63,7 @@ class Look:
         self._context, self._launch = context, launch._replace(agent=found.name)
         self.name, self.agent, self.process = found.name, found.agent, found.process
         self.reading = accounts.reading_of(context.journal, launch)
+        self.reading.note_limits(self.agent, self.process)
         self.seen = Observation("unknown")
         self.screen: Screen | None = None
         self.fault: str | None = None

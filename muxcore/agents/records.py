@@ -3,12 +3,12 @@
 import contextlib
 import json
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any, Self
 
-from muxcore.agent_protocol import Agent, KeepsTranscript
+from muxcore.agent_protocol import Agent, AgentProcess, KeepsTranscript, LimitsOutput
 from muxcore.agents.prices import Prices
-from muxcore.entries import Bill, Damage, Entry, Mark, Rewritten, Spent, Subagent
+from muxcore.entries import Bill, Damage, End, Entry, Mark, Rewritten, Spent, Subagent
 from muxcore.errors import BackendError
 from muxcore.launches.folder import LaunchFolder
 from muxcore.model.conversations import DAMAGED, Fold, Judgement
@@ -18,18 +18,24 @@ from muxcore.plugins.faults import blamed_on
 
 _FILE, _FORMAT = "conversation", 1
 _BETWEEN_WAYMARKS = 500  # entries
+_CUT_OFF = "The answer reached the model's output limit, and may lack its end"
 
 
 def batches(
-    agent: KeepsTranscript, transcript: str, since: str | None
+    agent: KeepsTranscript, transcript: str, since: str | None, limits: Collection[int] = ()
 ) -> Iterator[tuple[list[Entry], str | None]]:
-    """Each run of entries with the mark after it. Those that no mark follows come with None."""
+    """Each run of entries with the mark after it. Those that no mark follows come with None.
+
+    An answer whose length is among the `limits` has failed, unless the agent goes on with it.
+    """
     batch: list[Entry] = []
     with blamed_on("the agent's plugin", BackendError):
         for entry in agent.read(transcript, since):
             if isinstance(entry, Mark):
                 yield batch, entry.place
                 batch = []
+            elif isinstance(entry, End) and any(length in limits for length in entry.lengths):
+                batch.append(End("failed", _CUT_OFF, entry.time, entry.id, sure=False))
             else:
                 batch.append(entry)
     if batch:
@@ -54,9 +60,10 @@ class Track:
         agent: KeepsTranscript,
         until: float = math.inf,
         count: Callable[[Spent | Bill | Subagent], None] = lambda _: None,
+        limits: Collection[int] = (),
     ) -> Self:
         self.is_cut = False
-        for entries, mark in batches(agent, self.transcript, self.mark):
+        for entries, mark in batches(agent, self.transcript, self.mark, limits):
             if mark is None:
                 self.is_cut = any(isinstance(entry, Damage) for entry in entries)
                 break
@@ -115,6 +122,7 @@ class Reading:
         self.subagents: list[str] = []
         self.meter = Meter()
         self.is_limit_shown = False  # the fold's limit comes from the screen, and ends with it
+        self.output_limits: list[int] = []  # all that the agent's settings have had
         self.ties: dict[str, Any] = {}  # for `ties.py`
         self._text = ""
         with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
@@ -146,6 +154,11 @@ class Reading:
         self.subagents = [each for each in self.subagents if each != transcript]
         self.transcript = transcript
 
+    def note_limits(self, agent: Agent, process: AgentProcess) -> None:
+        if isinstance(agent, LimitsOutput):
+            with contextlib.suppress(BackendError), blamed_on("the agent's plugin", BackendError):
+                self.output_limits = sorted({*self.output_limits, *agent.output_limits(process)})
+
     def catch_up(self, agent: Agent, until: float = math.inf) -> None:
         if not (self.transcript and isinstance(agent, KeepsTranscript)):
             return
@@ -158,7 +171,7 @@ class Reading:
                 self.tracks[entry.transcript] = Track(entry.transcript, since=self.since)
                 self.subagents.append(entry.transcript)
 
-        self.track.catch_up(agent, until, count)
+        self.track.catch_up(agent, until, count, self.output_limits)
         for name in self.subagents:  # it grows, if a subagent has its own
             track = self.tracks[name].catch_up(agent, until, count)
             track.fold = track.fold.outline()  # its turns do not matter

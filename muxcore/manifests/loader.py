@@ -74,9 +74,9 @@ def _agent(manifest: Table, file: str, plugin: Agent | None) -> Agent:
         parts["keystrokes"] = functools.partial(commands.keystrokes, manifest["typing"], file)
     if record := manifest.get("record"):
         methods = ["transcript", "read", "candidates", "conversation_id"]
-        methods += ["last_words"] * ("exit" in record)
+        methods += ["last_words"] * ("exit" in record) + ["output_limits"] * ("cuts" in record)
         parts |= {name: getattr(Record(record, file), name) for name in methods}
-        parts["answers_in_parts"] = "cut_after" in record
+        parts["answers_in_parts"] = not {"most_parts", "request"}.isdisjoint(record.get("cuts", ()))
     if "resuming" in manifest:
         parts["resuming"] = Resuming(**manifest["resuming"])
     if "commands" in manifest:

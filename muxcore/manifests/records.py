@@ -3,6 +3,7 @@
 import contextlib
 import glob
 import json
+import math
 import os
 import re
 from collections import ChainMap
@@ -21,7 +22,9 @@ Table = Mapping[str, Any]
 _VARIABLE = re.compile(r"\$\{(\w+)(?::-([^{}]*))?\}")
 _ANY = "\0"  # stands for the parts of a path that are not known
 _NO_FIELDS = {"kind", "each", "stop", "sure"}
-_CUT_OFF = "The answer kept reaching the model's output limit, and may lack its end"
+_CUT_OFF = "The answer kept reaching the model's output limit, and may not be whole"
+_SHORT_OF_LIMIT = 4  # tokens. Some models stop just before it
+_LARGEST_SETTINGS, _MOST_LIMITS = 4 << 20, 100
 _MILLISECONDS = 1e11  # as seconds, a larger time would be after the year 5000
 
 
@@ -74,10 +77,25 @@ class Record:
         def translate(line: Table, memory: dict[str, Any]) -> list[Entry]:
             found = self._entries("entry", line, patterns)
             found = [entries.Unknown(is_message=True)] if found is None else found
-            most = self._table.get("cut_after")
-            return [_counting_parts(entry, memory, most) for entry in found] if most else found
+            cuts = self._table.get("cuts")
+            return _as_part(found, line, memory, cuts) if cuts else found
 
         return read_lines(transcript, since, translate)
+
+    def output_limits(self, process: AgentProcess) -> Iterator[int]:
+        cuts, env = self._table["cuts"], process.env
+        yield from cuts.get("limits", ())
+        if not (names := cuts.get("settings")):
+            return
+        texts = [f"{name}={env[name]}" for name in names if name in env]
+        for template in cuts.get("files", ()):
+            for path in _paths(_expanded(template, process.cwd, env, None, None)):
+                with contextlib.suppress(OSError), open(path, "rb") as file:
+                    texts.append(file.read(_LARGEST_SETTINGS).decode(errors="replace"))
+        # It suits JSON, TOML, YAML and .env files alike.
+        setting = rf"""\b(?:{"|".join(map(re.escape, names))})["']?\s*[:=][\s"']*(\d{{1,9}})\b"""
+        for limit in [*map(int, re.findall(setting, "\n".join(texts)))][:_MOST_LIMITS]:
+            yield from range(max(1, limit - _SHORT_OF_LIMIT), limit + 1)
 
     def last_words(self, output: str, exit_code: int, time: float) -> Iterable[Entry]:
         ending = {"output": output.strip(), "code": exit_code}
@@ -123,15 +141,29 @@ def _is_of_its_boot(path: str, ended: AgentProcess) -> bool:
     return not ended.started_at < psutil.boot_time() <= os.path.getmtime(path)
 
 
-def _counting_parts(entry: Entry, memory: dict[str, Any], most: int) -> Entry:
-    """An agent that has used up its tries to get the rest of an answer may not have all of it."""
-    if isinstance(entry, entries.End) and entry.state == "done":
-        memory["parts"] = parts = memory.get("parts", 0) + 1
-        if parts >= most:
-            return entries.End("failed", _CUT_OFF, entry.time, sure=False)
-    elif not isinstance(entry, entries.Text | entries.Spent | entries.End):
+def _as_part(found: list[Entry], line: Table, memory: dict[str, Any], cuts: Table) -> list[Entry]:
+    """The entries of a line that may go on with a cut answer, or start that answer over."""
+    if not all(isinstance(each, entries.Text | entries.Spent | entries.End) for each in found):
         memory.pop("parts", None)
-    return entry
+    end = next((e for e in found if isinstance(e, entries.End) and e.state == "done"), None)
+    if end is None:
+        return found
+    earlier, most = memory.get("parts"), cuts.get("most_parts", math.inf)
+    request = _sum(line, cuts.get("request"))
+    memory["parts"] = parts = {"count": 1, **(earlier or {}), "request": request}
+    if earlier and "request" in cuts and request in (None, 0, earlier["request"]):
+        # Only a repeat of a request has its size. If all have one size, the figures are made up.
+        parts["is_unclear"] = not request or "is_unclear" in earlier
+        found = [entries.Wake(end.time), *found]
+    elif earlier and "most_parts" in cuts:
+        parts["count"] += 1
+        first = next((each for each in found if isinstance(each, entries.Text)), None)
+        found = [first._replace(continues=True) if first and e is first else e for e in found]
+    lengths = filter(None, (_sum(line, formula) for formula in cuts.get("lengths", ())))
+    ending = end._replace(lengths=tuple(lengths))
+    if parts["count"] >= most or parts.get("is_unclear"):
+        ending = entries.End("failed", _CUT_OFF, end.time, sure=False)
+    return [ending if each is end else each for each in found]
 
 
 def _expanded(

@@ -45,6 +45,14 @@ def _tables(keys: Keys, *required: str) -> Kind:
     return Kind(read, {"type": "array", "items": schema_of(keys, *required)})
 
 
+def _list_of(kind: Kind) -> Kind:
+    def read(value: Any, key: str) -> Any:
+        require(isinstance(value, list), key, "be a list")
+        return [kind.read(each, f"{key}.{number}") for number, each in enumerate(value, 1)]
+
+    return Kind(read, {"type": "array", "items": kind.schema})
+
+
 def _read(values: Mapping[str, Any], keys: Keys, place: str, *required: str) -> dict[str, Any]:
     found = read_table(values, keys, place)
     for key in required:
@@ -152,13 +160,21 @@ ENTRY: Keys = {
     "cost": (text, f"{_FIELD} the cost in US dollars"),
     "model": (text, f"{_FIELD} the model's name"),
 }
+CUTS: Keys = {
+    "lengths": (names, "The fields of a `done` line with its tokens, as a limit may count them"),
+    "limits": (_list_of(count(1, 10**9)), "The output limits that its models have by default"),
+    "settings": (names, "The variables, and the keys in `files`, with a user's own limit"),
+    "files": (_list_of(_template(text, "cwd")), "Its files of settings, written as `path` is"),
+    "request": (text, f"{_FIELD} the request's tokens. If they repeat, the answer starts over"),
+    "most_parts": (count(2, 100), "It asks for the rest, and gives up after this many parts"),
+}
 RECORD: Keys = {
     "path": (path, "Its JSON Lines file. It may have ~, * and ${VARIABLE:-default}"),
     "id_options": (names, "The options whose value is the conversation's {id}"),
     "id_file": (path, "A JSON file that has the {id} of the process {pid}"),
     "id_field": (text, "Where that file has the id"),
     "time": (text, "The field with a line's time: ISO 8601, or seconds or milliseconds since 1970"),
-    "cut_after": (count(2, 100), "An answer in this many parts in a row counts as cut off"),
+    "cuts": (_table(CUTS), "How to tell an answer that the output limit has cut off"),
     "entry": (_tables(ENTRY, "kind"), "What its lines are. Each entry that fits a line counts"),
     "exit": (_tables(ENTRY, "kind"), "The same for `output` and `code`, once it exits unanswered"),
 }
@@ -210,6 +226,7 @@ TOP: Keys = {
     "shell": (_table(SHELL, "mark"), "What its shell tool adds to the environment"),
 }
 _NEEDS = {"commands": "resuming", "resuming": "record", "permissions": "commands"}
+_CUTS_NEED = {"limits": "lengths", "settings": "lengths", "files": "settings"}
 
 
 def json_schema() -> Schema:
@@ -230,6 +247,9 @@ def check(values: Mapping[str, Any], place: str, *, is_addition: bool) -> None:
     record = values.get("record", {})
     if ("id_file" in record) != ("id_field" in record):
         refuse(place, "`record`: `id_file` and `id_field` go together. Give both")
+    for key, needed in _CUTS_NEED.items():
+        if key in record.get("cuts", ()) and needed not in record["cuts"]:
+            refuse(place, f"`record`: `cuts`: `{key}` needs `{needed}`. Add it")
     for key in ("entry", "exit"):
         for number, entry in enumerate(record.get(key, ()), 1):
             _check_entry(entry, f"{place}: `record`: {key} {number}")

@@ -80,7 +80,7 @@ class Trail:
         text = carets.squeezed(paste.text)
         for track in reversed(self._tracks.values()):
             with contextlib.suppress(BackendError):
-                turns = track.catch_up(look.agent).fold.turns
+                turns = track.catch_up(look.agent, limits=look.reading.output_limits).fold.turns
                 for index, turn in enumerate(turns):
                     if text in carets.squeezed(turn.prompt):
                         return turns[index:]

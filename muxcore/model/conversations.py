@@ -26,6 +26,7 @@ from muxcore.entries import (
 _MOST_IDS, _MOST_CALLS, _MOST_WORK, _MOST_DENIALS = 300, 50, 100, 20
 _LONGEST_SUMMARY = 200
 LONGEST_TASK = 80
+_SHORTEST_OVERLAP, _LONGEST_OVERLAP = 6, 4000  # characters. A shorter one may be chance
 
 LATE_RESUME = 600.0  # seconds after a reset, by which an agent has gone on if it is going to
 _UNDATED_LIMIT = 900.0  # seconds for which a limit with no reset time is taken to hold
@@ -70,6 +71,7 @@ class Fold:
         self._slots: dict[str, _Slot] = {}  # by number, as JSON has it
         self._current: list[str] = []  # several prompts can share one answer
         self._said: list[tuple[str | None, str]] = []
+        self._unfinished = ""  # what was said before an error, which a later text may continue
         self._calls: dict[str, str] = {}  # those with no result yet, and what each is
         self._work: dict[str, tuple[WorkBegan, list[str]]] = {}  # with the turns that began it
         self._seen: dict[str, None] = {}
@@ -154,8 +156,10 @@ class Fold:
                     del self._slots[number]
             case Forgotten(prompt_id):
                 self._forget(prompt_id)
-            case Text(text, _, name):
+            case Text(text, _, name, continues):
                 self._go_on(entry.time)
+                if continues:
+                    text, self._said = _joined(self.said or self._unfinished, text), []
                 self._said = [each for each in self._said if name is None or each[0] != name]
                 self._said.append((name, text))
             case ToolCall(tool, summary, _, name):
@@ -270,7 +274,7 @@ class Fold:
         self.lift_limit(time)
         self.is_locked_out, self._doubt, self.moved_at = False, None, time
         if anew:
-            self._said = []
+            self._said, self._unfinished = [], ""
 
     def _result(self, result: ToolResult | Denial) -> None:
         call = self._calls.pop(result.id or "", None)
@@ -308,7 +312,7 @@ class Fold:
         else:
             self._set(self._current, state="failed", answer=end.text or last.answer, sure=end.sure)
         if end.state != "done":
-            self._said = []
+            self._said, self._unfinished = [], self.said or self._unfinished
         self.is_locked_out |= end.state == "locked_out"
         self._calls, self._doubt, self.moved_at = {}, None, end.time
 
@@ -322,6 +326,13 @@ def brief(text: str, longest: int = _LONGEST_SUMMARY) -> str:
 def as_task(prompt: str) -> str | None:
     """Enough to know it by, and no more, since a prompt may hold a secret."""
     return brief(prompt.lstrip().replace("\u2060", ""), LONGEST_TASK) or None
+
+
+def _joined(start: str, rest: str) -> str:
+    """Words that the model has repeated at the seam count once."""
+    sizes = (len(start), *range(min(len(start), _LONGEST_OVERLAP), 0, -1))
+    repeated = (n for n in sizes if n >= _SHORTEST_OVERLAP and rest.startswith(start[-n:]))
+    return start + rest[next(repeated, 0) :]
 
 
 def _trim(newest_last: dict[str, Any], most: int) -> None:

@@ -203,8 +203,9 @@ class StepAgent:
                 return None
             if self.transcript is None:
                 return None if self._step.command else Judgement("restart")
-            track = Track(self.transcript, self._mark_in(self.transcript)).catch_up(reader)
-            judged = track.verdict(reader)
+            track = Track(self.transcript, self._mark_in(self.transcript))
+            limits = accounts.reading_of(self._context.journal, launch).output_limits
+            judged = track.catch_up(reader, limits=limits).verdict(reader)
             if judged == STOPPED and self._gave_up_as_it_ended(launch):
                 return Judgement("continue")
             return judged

@@ -43,7 +43,7 @@ _PARTS = {  # each with all that it must have
 _NEEDS = {  # what is of no use without something else
     **{name: names for names in _PARTS.values() for name in names},
     **dict.fromkeys(("candidates", "conversation_id", "resumes_in_tool_call"), ("read",)),
-    "answers_in_parts": ("read",),
+    **dict.fromkeys(("answers_in_parts", "output_limits"), ("read",)),
     **dict.fromkeys(("grant", "starts_without_prompt", "resumes_without_prompt"), ("start",)),
     "resuming": ("read", "conversation_id"),
 }

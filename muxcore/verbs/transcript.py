@@ -154,7 +154,8 @@ class _Reader:
             agent, name = agents.load(self._context.plugins, launch.agent or ""), launch.transcript
             if not (name and isinstance(agent, KeepsTranscript)):
                 continue
-            for entries, mark in batches(agent, name, self._marks.get(name)):
+            limits = accounts.reading_of(self._context.journal, launch).output_limits
+            for entries, mark in batches(agent, name, self._marks.get(name), limits):
                 if mark is None:
                     break
                 listed: list[TranscriptEntry] = []

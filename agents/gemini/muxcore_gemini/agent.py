@@ -21,7 +21,7 @@ from muxcore.agent_toolkit import (
     without_options,
 )
 from muxcore.screen import Screen
-from muxcore_gemini import PACKAGE, dialogs, failures, permissions, screens, transcript
+from muxcore_gemini import PACKAGE, dialogs, failures, permissions, screens, settings, transcript
 from muxcore_gemini.resuming import RESUMING
 
 _SUBCOMMANDS = {"extension", "extensions", "gemma", "hook", "hooks", "mcp", "models"}
@@ -46,6 +46,7 @@ class Gemini:
     read = staticmethod(transcript.read)
     conversation_id = staticmethod(transcript.session_id)
     last_words = staticmethod(failures.last_words)
+    output_limits = staticmethod(settings.output_limits)
     grant = staticmethod(permissions.grant)
 
     def recognises(self, argv: Sequence[str]) -> bool:
@@ -154,7 +155,7 @@ def _command(conversation: Conversation, session: list[str], prompt: str | None)
 
 def _chats(cwd: str, env: Mapping[str, str], ending: str = "") -> list[str]:
     """The chat files of a project."""
-    home = permissions.home(env)
+    home = settings.home(env)
     try:
         name = json.loads((home / "projects.json").read_bytes())["projects"][os.path.realpath(cwd)]
         directory = home / "tmp" / name / "chats"

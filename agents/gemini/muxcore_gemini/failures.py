@@ -20,6 +20,7 @@ _API_ERROR = re.compile(r"Error when talking to Gemini API(?: Full report availa
 _REPORTED_AT = re.compile(r"(\d{4}-\d\d-\d\dT\d\d)-(\d\d)-(\d\d)-(\d{3}Z)")  # in the report's name
 _STACK = re.compile(r"\n +at .*", re.DOTALL)
 _MESSAGE = re.compile(r'"message": ?"([^"{\\]+)"')
+_NO_ANSWER = re.compile(r"\[ERROR\] ((?:The m|M)odel (?:res|ret|stream)\w* .*)\s*\Z", re.DOTALL)
 _NEEDS_A_PERSON = (41, 55)  # its exit codes for no log-in, and for a folder that is not trusted
 
 
@@ -45,3 +46,5 @@ def last_words(output: str, exit_code: int, time: float) -> Iterator[End]:
         stamp = _REPORTED_AT.search(reports[-1][0])
         reported = stamp and time_of(stamp.expand(r"\1:\2:\3.\4"))
         yield ending(output[reports[-1].end() :], reported or time)
+    elif said := _NO_ANSWER.search(output[-1000:]):  # a filter or a limit has left no text
+        yield End("failed", " ".join(said[1].split()), time)

@@ -1,21 +1,18 @@
 """What Gemini CLI may do unasked: its approval mode, the commands it may run, and its trust."""
 
-import json
-import os
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
 from muxcore import BadInput
 from muxcore.agent_protocol import Conversation, Grant, Permissions
 from muxcore.agent_toolkit import option
+from muxcore_gemini import settings
 
 _MODES = {"read": "default", "edit": "auto_edit", "all": "yolo"}
 _NO_PLAN_MODE = Path(__file__).with_name("no_plan_mode.toml")
 _QUOTED = r"""'[^']*'|"(?:\\.|[^"\\])*"|\\."""
 _SIMPLE_COMMAND = re.compile(rf"(?:{_QUOTED}|[^;&|\n])+")
-_COMMENT = re.compile(r'("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
 
 
 def grant(permissions: Permissions, conversation: Conversation) -> Grant:
@@ -52,27 +49,17 @@ def _own_policies(conversation: Conversation) -> list[object]:
     """The user's policies, which `--policy` would otherwise replace."""
     if option(["gemini", *conversation.args], "--policy") is not None:
         return []
-    folder = home(conversation.env)
-    return _settings(folder / "settings.json").get("policyPaths") or [folder / "policies"]
-
-
-def _settings(path: Path) -> dict[str, Any]:
-    """Gemini CLI reports a file that is broken."""
-    try:
-        return dict(json.loads(_COMMENT.sub(r"\1", path.read_text("utf-8-sig"))))
-    except (OSError, ValueError, TypeError, RecursionError):
-        return {}
-
-
-def home(env: Mapping[str, str]) -> Path:
-    return Path(env.get("GEMINI_CLI_HOME") or env.get("HOME") or os.path.expanduser("~"), ".gemini")
+    folder = settings.home(conversation.env)
+    return settings.read(folder / "settings.json").get("policyPaths") or [folder / "policies"]
 
 
 def inherits_trust(cwd: str, env: Mapping[str, str]) -> bool:
     """Is this a worktree of a repository that the user trusts? Gemini CLI goes by path alone."""
-    path = Path(env.get("GEMINI_CLI_TRUSTED_FOLDERS_PATH") or home(env) / "trustedFolders.json")
+    path = Path(
+        env.get("GEMINI_CLI_TRUSTED_FOLDERS_PATH") or settings.home(env) / "trustedFolders.json"
+    )
     try:
-        rules, place = _settings(path), Path(cwd).resolve()
+        rules, place = settings.read(path), Path(cwd).resolve()
         original = _in_main_checkout(place)
         return bool(original and _trust(place, rules) is None and _trust(original, rules))
     except (OSError, ValueError, TypeError, RuntimeError):

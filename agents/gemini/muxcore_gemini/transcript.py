@@ -158,12 +158,13 @@ def _from_model(line: Line, memory: Line, time: float | None) -> Iterator[Entry]
         return
     memory.update(newest=name, is_copying=False)
     cut_off = memory.pop("cut_off", None)
-    if (spent.output or 0) >= _MOST_OUTPUT:  # the only sign, in a one-shot run
+    if (spent.output or 0) >= _MOST_OUTPUT:  # a one-shot run records no notice
         cut_off = cut_off or "Response truncated due to token limits."
     if cut_off:
         yield End("failed", cut_off, time, name)
     elif content != "":  # "" is followed by tool calls, and [] is an empty answer
-        yield End("done", None, time, name, sure=bool(content))
+        lengths = (spent.output, line["tokens"]["output"]) if spent.output else ()
+        yield End("done", None, time, name, sure=bool(content), lengths=lengths)
 
 
 def _from_call(call: Line, chats: str) -> Iterator[Entry]:

@@ -431,3 +431,17 @@ def test_a_worktree_has_the_trust_of_its_repository(sandbox, rules, folder, is_t
     sandbox.write(".gemini/trustedFolders.json", json.dumps(rules))
     argv = gemini.start(conversation(sandbox, cwd=sandbox.home / folder), "Go")
     assert ("--skip-trust" in argv) == is_trusted
+
+
+def test_only_the_output_limits_of_answers_count(sandbox):
+    def limited(limit, **match):
+        config = {"generateContentConfig": {"maxOutputTokens": limit}}
+        return {"match": match, "modelConfig": config}
+
+    configs = {
+        "customAliases": {"brief": limited(100), "summarizer-shell": limited(200)},
+        "overrides": [limited(300, model="pro"), limited(400, overrideScope="a-subagent")],
+    }
+    sandbox.write(".gemini/settings.json", json.dumps({"modelConfigs": configs}))
+    limits = {*gemini.output_limits(process(sandbox, "gemini"))}
+    assert limits & {100, 200, 298, 400} == {100, 298}

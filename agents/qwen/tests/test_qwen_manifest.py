@@ -13,6 +13,7 @@ from support import recordings, records
 
 from muxcore import BadInput
 from muxcore.agent_protocol import Conversation, Keystrokes, Observation, Permissions, Resuming
+from muxcore.agents.records import Track
 from muxcore.entries import End, Prompt, Spent, Text, Unknown
 from muxcore.testing.agent_suite import AgentSuite, Dialog
 
@@ -57,6 +58,13 @@ def with_(**methods):
 def newest(real, process):
     return max(glob.glob(f"{process.env['HOME']}/.qwen/projects/*/chats/*"), default=None)
 
+
+def part(text, request, tokens=9):
+    usage = {"promptTokenCount": request, "totalTokenCount": request + tokens}
+    return {"type": "assistant", "message": {"parts": [{"text": text}]}, "usageMetadata": usage}
+
+
+OUTAGE = {"type": "system", "systemPayload": {"uiEvent": {"error_message": "503 Busy"}}}
 
 # Each fault, with the words in which the suite must fail it.
 FAULTS = {
@@ -213,3 +221,28 @@ class TestQwen(AgentSuite):
             agent.grant(Permissions(None, ["rm *.o"]), talk)
         with pytest.raises(BadInput, match="--yolo would overrule"):
             agent.grant(Permissions("read"), talk._replace(args=["--yolo"]))
+
+    @pytest.mark.parametrize(
+        ("lines", "answer"),
+        [
+            ([part("Cut", 50, 16384), part("Anew", 50)], "Anew"),
+            ([part(text, size) for text, size in zip("XABC", (5, 5, 6, 7), strict=True)], "ABC"),
+            ([part("One, two, ", 50, 64000), part(" two, three", 60)], "One, two, three"),
+            ([part("Go", 50), part("od", 60)], "Good"),
+            ([part("A", 50), OUTAGE, part("B", 60)], "AB"),
+            ([part("Cut", 50, 64000)], None),  # the request for the rest brought nothing
+            ([part("A", 0), part("B", 0)], None),
+            ([part("A", 9), part("B", 9), part("C", 9)], None),
+            ([part("Cut", 50, 700)], None),
+            ([part("Cut", 50, 900)], None),
+            ([part("Whole", 50, 800)], "Whole"),
+        ],
+    )
+    def test_a_cut_answer_is_whole_or_has_failed(self, agent, process, sandbox, lines, answer):
+        sandbox.write(".qwen/settings.json", '\ufeff{"samplingParams": {"max_tokens": 700}}\r\n')
+        sandbox.write(".env", "export QWEN_CODE_MAX_OUTPUT_TOKENS='900'\nnot_max_tokens=800")
+        limits, track = [*agent.output_limits(process)], Track(str(sandbox.home / "a"))
+        for count in range(len(lines)):
+            sandbox.write("a", "".join(f"{json.dumps(line)}\n" for line in lines[: count + 1]))
+            turn = track.catch_up(agent, limits=limits).fold.last
+        assert turn[1:3] == ("done", answer) if answer else turn.state == "failed"

@@ -116,18 +116,22 @@ class Model(ThreadingHTTPServer):
             else:
                 reply = Say(request.side_reply, thought="", late=0)
             if not isinstance(reply, Fail):
-                tokens = dialect.reportable(request, reply, reply.tokens or self._tokens())
+                tokens = dialect.reportable(request, reply, reply.tokens or self._tokens(request))
                 reply.tokens = tokens
                 if request.side_reply is None or request.is_compaction:
                     self.reported.append((request, tokens))
         reply.reached.set()
         return reply
 
-    def _tokens(self) -> Tokens:
+    def _tokens(self, request: Request) -> Tokens:
         count = self._random.randrange
         reasoning = count(1, 20)
         output = reasoning + count(1, 80)
-        return Tokens(count(100, 900), output, count(1, 900), count(1, 90), reasoning)
+        tokens = Tokens(count(100, 900), output, count(1, 900), count(1, 90), reasoning)
+        for last, reported in self.reported[-1:]:  # a request that is repeated has the same size
+            if "messages" in request.body and last.body.get("messages") == request.body["messages"]:
+                return reported._replace(output=output, reasoning=reasoning)
+        return tokens
 
     def _next_reply(self, request: Request) -> Reply:
         known = (_shared(old.prompts, request.prompts) for old in self.requests)

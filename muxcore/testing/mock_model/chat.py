@@ -96,6 +96,9 @@ def write(request: Request, reply: Reply) -> Iterator[str | Json]:
 def reportable(request: Request, reply: Reply, tokens: Tokens) -> Tokens:
     if not CLIENT.reports_cache_writes:
         tokens = tokens._replace(cache_write=0)
+    limit = request.body.get("max_tokens") or request.body.get("max_completion_tokens")
+    if limit and getattr(reply, "is_cut", False):
+        tokens = tokens._replace(output=limit)
     return tokens._replace(input=CLIENT.context) if reply.fills_context else tokens
 
 

@@ -27,7 +27,7 @@ from muxcore.testing.mock_model.replies import (
 _ADDITIONS = ("<session_context>", "System: Potential loop detected.", "[System: ")
 _ATTACHED = "\n--- Content from referenced files ---"
 _SNAPSHOT = re.compile("<state_snapshot>(.*)</state_snapshot>", re.DOTALL)
-_FULL_CONTEXT, _MOST_OUTPUT = 900_000, 65_535
+_FULL_CONTEXT, _MOST_OUTPUT = 900_000, 65_536
 _STATUSES = {400: "INVALID_ARGUMENT", 429: "RESOURCE_EXHAUSTED", 503: "UNAVAILABLE"}
 _RPC = "type.googleapis.com/google.rpc."
 
@@ -71,7 +71,8 @@ def write(request: Request, reply: Reply) -> Iterator[str | Json]:
 def reportable(request: Request, reply: Reply, tokens: Tokens) -> Tokens:
     tokens = tokens._replace(cache_write=0)
     if getattr(reply, "is_cut", False):
-        tokens = tokens._replace(output=_MOST_OUTPUT)
+        limit = request.body.get("generationConfig", {}).get("maxOutputTokens", _MOST_OUTPUT)
+        tokens = tokens._replace(output=limit - 1)
     return tokens._replace(input=_FULL_CONTEXT) if reply.fills_context else tokens
 
 

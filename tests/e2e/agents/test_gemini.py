@@ -74,3 +74,16 @@ def test_ask_follows_a_hook_and_a_new_conversation(stage):
     stage.launch.send("/clear")
     assert stage.launch.ask("Fix it", timeout=SLOW).answer == "Echo: Fix it"
     assert stage.launch.status().conversation != before
+
+
+@pytest.mark.sample("Half")
+@pytest.mark.parametrize(("text", "cause"), [("Half", "output limit"), ("", "token limit")])
+def test_a_one_shot_that_the_users_own_limit_cuts_has_failed(stage, text, cause):
+    config = {"generateContentConfig": {"maxOutputTokens": 500}}
+    override = {"match": {"model": "gemini-2.5-pro"}, "modelConfig": config}
+    settings = json.loads(stage.sandbox.read(".gemini/settings.json"))
+    settings["modelConfigs"] = {"customOverrides": [override]}
+    stage.sandbox.write(".gemini/settings.json", json.dumps(settings))
+    stage.model.default = lambda request: Say(text, is_cut=True)
+    _, status = run(stage, stage.step())
+    assert status.state == "parked" and cause in status.reason
