@@ -11,7 +11,7 @@ from typing import Any
 import pytest
 
 import muxcore
-from muxcore.protocol import RecordsOutput
+from muxcore.protocol import ReadsScreen, RecordsOutput
 from muxcore.system.processes import ProcessId, kernel
 from muxcore.testing.capability_checks import offering
 from muxcore.testing.isolation import PATIENCE, Sandbox, require, wait_until
@@ -249,6 +249,23 @@ class LaunchChecks:
         text, is_complete = launch.logs()
         is_exact = text.split() == [str(number) for number in range(1, 20001)]  # too long to show
         assert is_exact and is_complete, "the log is not the command's whole output"
+
+    @rule("Logs")
+    def test_a_reported_status_reaches_plugins(self, rig: Rig) -> None:
+        """The log must have OSC 7501 while the command runs, though the screen does not show it."""
+        if not isinstance(offering(rig, RecordsOutput), ReadsScreen):
+            pytest.skip(f"{rig.name} shows no screen, so agents have no activity there")
+        reports = {"working": r"\a", "idle": r"\033\\"}  # with each way to end the sequence
+        rules = [f"{{ activity = '{state}', status = '{state}' }}" for state in reports]
+        manifest = f"programs = ['reporter']\nrule = [{', '.join(rules)}]"
+        rig.sandbox.write(".config/muxcore/agents/reporter.toml", manifest)
+        os.environ["XDG_CONFIG_HOME"] = str(rig.sandbox.home / ".config")
+        lines = [rf"printf '\033]7501;state={s}{end}'; read line" for s, end in reports.items()]
+        program = rig.sandbox.script("reporter", "\n".join(lines))
+        launch = muxcore.launch([str(program)], backend=rig.name)
+        wait_until(lambda: launch.status().activity == "working", "the first report to count")
+        rig.backend.send_keys(launch.pane_handle(), "\r")
+        wait_until(lambda: launch.status().activity == "idle", "the second report to count")
 
     @rule("Launches")
     @pytest.mark.parametrize("ending_by", ["close", "crash"])
