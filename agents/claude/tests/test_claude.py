@@ -97,7 +97,8 @@ class TestClaude(AgentSuite):
 
     @pytest.fixture
     def usage(self):
-        return None  # this record has no tokens, and a test below has one with them
+        """Made-up figures, which were added to 6 responses of the record."""
+        return 6 * 100, 6 * 30, 6 * 1000, 6 * 7
 
     @pytest.fixture
     def recorded(self, sandbox):

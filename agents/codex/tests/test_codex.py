@@ -98,7 +98,8 @@ class TestCodex(AgentSuite):
 
     @pytest.fixture
     def usage(self):
-        return None  # this record has no tokens, and a test below has one with them
+        """Made-up figures, which were added to 2 responses of the record."""
+        return 2 * 100, 2 * 30, 2 * 1000, 2 * 7
 
     @pytest.fixture
     def recorded(self, sandbox):

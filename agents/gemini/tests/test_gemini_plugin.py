@@ -98,7 +98,8 @@ class TestGemini(AgentSuite):
 
     @pytest.fixture
     def usage(self):
-        return None  # this record has no tokens, and a test below has one with them
+        """Made-up figures, which were added to 7 responses of the record."""
+        return 7 * 100, 7 * 30, 7 * 1000, None
 
     @pytest.fixture
     def recorded(self, sandbox):

@@ -65,7 +65,8 @@ class TestPi(AgentSuite):
 
     @pytest.fixture
     def usage(self):
-        return None  # this record has no tokens, and a test below has one with them
+        """Made-up figures, which were added to 5 responses of the record."""
+        return 5 * 100, 5 * 30, 5 * 1000, 5 * 7
 
     @pytest.fixture
     def recorded(self, sandbox):
