@@ -84,6 +84,7 @@ class Menu(NamedTuple):
     forward: str = "Down"
     confirm: str = "Enter"
     edit: str | None = None  # opens the selected choice's field, if selecting it does not
+    asks_again: bool = False  # the same dialog wants the choice just made to be confirmed again
 
 
 class Observation(NamedTuple):
@@ -220,6 +221,24 @@ class LimitsOutput(Protocol):
 class ExplainsExit(Protocol):
     def last_words(self, output: str, exit_code: int, time: float) -> Iterable[Entry]:
         """What only the end of its output shows, once it has exited with no answer."""
+
+
+@runtime_checkable
+class StartsFalsely(Protocol):
+    def is_false_start(self, output: str) -> bool:
+        """Did it fail before it did anything, and may another start work? That spends no retry."""
+
+
+@runtime_checkable
+class Interrupts(Protocol):
+    def interrupt(
+        self, family: Sequence[int], env: Mapping[str, str], transcript: str | None
+    ) -> Sequence[int]:
+        """Ask the agent to give up work that would outlast its processes, within a few seconds.
+
+        It is called before muxcore ends the launch's processes, which are `family`, and after a
+        step has failed or been lost. Returns pids, as for `Observation.kill_at_once`.
+        """
 
 
 @runtime_checkable

@@ -117,6 +117,12 @@ class Chooser:
         if not (choice.shortcut or (selected and _agree(selected, choice))):
             raise self._refusal("someone else has moved the selection")
         only_ticks = choice.ticked is not None and menu.typed is None
+
+        def has_next_step() -> bool:
+            if self._menu.asks_again and not menu.asks_again:
+                return bool((again := self._selected()) and _agree(again, choice))
+            return only_ticks and self._menu != menu
+
         with self._journal.transaction(synced=True):
             if not only_ticks:
                 self._note(choice.label, time.time() + _CLOSING)
@@ -127,7 +133,9 @@ class Chooser:
             self._note(None, None)
             raise
         with contextlib.suppress(MuxcoreError, *TYPING_FAULTS):  # it has closed, or ended the agent
-            self._await(lambda: only_ticks and self._menu != menu, is_answered=True)
+            if self._await(has_next_step, is_answered=True) and self._menu.asks_again:
+                self._press(self._menu.confirm)
+                self._await(lambda: False, is_answered=True)
             if not only_ticks:  # what shows now is the next dialog, though it reads the same
                 now, new_id = self._look.dialog, new_dialog_id()
                 self._change(lambda launch: menus.opened(launch, now, new_id))

@@ -8,6 +8,7 @@ from muxcore.agent_protocol import Choice, Menu, Observation
 from muxcore.agent_toolkit import dialog
 from muxcore.dialog_toolkit import Line, lines_of, with_cancel, with_choices, with_menu
 from muxcore.screen import Screen
+from muxcore_opencode.screens import barred_text
 
 _BAR = re.compile(" *┃")
 _BUTTONS = re.compile(
@@ -16,6 +17,7 @@ _BUTTONS = re.compile(
 _MEANINGS: dict[str, Literal["yes", "no"]] = {"Allow once": "yes", "Reject": "no"}
 _OF_QUESTION = re.compile("esc (dismiss|close)")
 _INSTEAD = re.compile(r"(△ Permission required\s+)?This will always allow")
+_TITLE = "△ Permission required"
 _OWN_ANSWER = "Type your own answer"
 
 
@@ -30,8 +32,8 @@ def read(seen: Observation, screen: Screen) -> Observation:
             menu = Menu(_buttons(line, row[0], screen), back="Left", forward="Right")
             return _permission(with_menu(seen, lines, at, at + 1, menu))
     if lines[0].text == "△ Reject permission":  # of a subagent, which may be told why
-        end, reject = len(lines) - 1, Choice("Reject", selected=True, means="no")
-        return with_menu(seen, lines, end, end, Menu([reject]))
+        reject = Choice("Reject", selected=True, means="no")
+        return seen._replace(menu=Menu([reject], _TITLE, is_cut=True, asks_again=True))
     listed = with_choices(seen, screen, marker=lambda line: _is_selected(line, screen))
     if listed.menu and listed.menu.choices:
         return listed._replace(menu=_question(listed.menu, lines, screen))
@@ -43,8 +45,8 @@ def read(seen: Observation, screen: Screen) -> Observation:
 
 def _cut_question(screen: Screen) -> Observation | None:
     """A question that is taller than its pane loses the key hints by which it is known."""
-    rows = list(itertools.takewhile(_BAR.match, reversed(screen.rows)))[::-1]
-    seen = read(dialog([row.lstrip()[1:] for row in rows]), screen) if rows else None
+    is_cut = screen.rows and _BAR.match(screen.rows[-1])
+    seen = read(dialog(barred_text(screen)), screen) if is_cut else None
     return seen if seen and seen.menu and seen.menu.choices else None
 
 
@@ -59,7 +61,7 @@ def _buttons(line: Line, row: str, screen: Screen) -> list[Choice]:
 def _permission(seen: Observation) -> Observation:
     """While "Always allow" is selected, version 2 shows what that would allow, not the request."""
     if (menu := seen.menu) and _INSTEAD.match(menu.question):
-        menu = menu._replace(question="△ Permission required", is_cut=True)
+        menu = menu._replace(question=_TITLE, is_cut=True)
     return seen._replace(menu=menu)
 
 

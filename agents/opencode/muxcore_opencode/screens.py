@@ -12,7 +12,7 @@ import time
 from muxcore.agent_protocol import Observation
 from muxcore.agent_toolkit import dialog
 from muxcore.entries import Limit
-from muxcore.screen import Screen
+from muxcore.screen import Cell, Screen
 
 _BOTTOM = re.compile(r" *(╹▀+)")
 _BUSY = re.compile(r"^ *[■⬝]|\[⋯\]|\besc (again to )?interrupt|#\d+\]")
@@ -21,6 +21,7 @@ _RETRY = re.compile(r"retrying (?:in (.*?) )?attempt #")
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _REQUEST = re.compile(r"△ |\besc (dismiss|close)\b|\benter confirm\b")
 _MENU_TITLE = re.compile(r"(\S+(?: \S+)*) {3,}esc(?:/enter)?(?= {2}|$)")
+_SIDEBAR = re.compile("(?<=#{20}) {1,3}#{1,42}$")
 _MARGIN = 3  # from the bar to the text
 _NARROWEST = 70  # of a box that has the sidebar beside it
 
@@ -32,10 +33,10 @@ def read(screen: Screen) -> Observation:
         row = rows[bottoms[-1]]
         seen = _read_box(screen, bottoms[-1], row.index("╹"), row.rindex("▀") + 1)
     else:
-        seen = None if _request(rows) else _read_open_box(screen)
+        seen = None if _request(screen) else _read_open_box(screen)
     if seen:
         return seen
-    if lines := _menu(rows) or ([] if bottoms else _request(rows)):
+    if lines := _menu(rows) or ([] if bottoms else _request(screen)):
         return dialog(lines)
     return Observation("unknown")
 
@@ -92,10 +93,24 @@ def _menu(rows: list[str]) -> list[str]:
     return []
 
 
-def _request(rows: list[str]) -> list[str]:
-    lowest_first = itertools.dropwhile(lambda row: not _has_bar(row), reversed(rows))
-    lines = [row.lstrip()[1:] for row in itertools.takewhile(_has_bar, lowest_first)]
-    return lines[::-1] if any(map(_REQUEST.search, lines)) else []
+def _request(screen: Screen) -> list[str]:
+    lines = barred_text(screen)
+    return lines if any(map(_REQUEST.search, lines)) else []
+
+
+def barred_text(screen: Screen) -> list[str]:
+    """The lowest rows that have a bar, from the bar to the sidebar."""
+    rows = screen.rows
+    lowest_first = itertools.dropwhile(lambda at: not _has_bar(rows[at]), range(len(rows))[::-1])
+    barred = list(itertools.takewhile(lambda at: _has_bar(rows[at]), lowest_first))[::-1]
+    return [rows[at][: _sidebar(screen.cells[at])].strip()[1:] for at in barred]
+
+
+def _sidebar(cells: list[Cell]) -> int | None:
+    """Where it begins: after a gap that has the background of the row's first cell."""
+    shades = "".join(" " if cell.background == cells[0].background else "#" for cell in cells)
+    found = _SIDEBAR.search(shades)
+    return found.start() if found else None
 
 
 def _has_bar(row: str) -> bool:

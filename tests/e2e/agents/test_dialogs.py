@@ -79,6 +79,7 @@ def test_yes_runs_the_command_once_and_no_runs_nothing(stage):
             stage.resize(*SMALL)
         assert stage.launch.status().dialog_id == dialog.dialog_id
         answer(stage, dialog, "yes")
+        next_dialog(stage, earlier=dialog)  # if first seen while it is redrawn, it gets two ids
         stage.resize(80, 24)
         earlier, dialog = dialog, next_dialog(stage, COMMAND, dialog)  # so it was not "always"
         assert runs(stage) == place + 1
