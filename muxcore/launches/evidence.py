@@ -20,6 +20,7 @@ from muxcore.model.launches import Evidence, judge
 from muxcore.model.menus import options_of
 from muxcore.model.records import NO_AGENT, LaunchRecord, StopReason
 from muxcore.model.usage import total_of
+from muxcore.plugins import Plugins
 from muxcore.system.deadline import Clock, Deadline
 from muxcore.system.locks import file_lock, is_locked
 from muxcore.system.processes import ProcessId, kernel, rebooted_since
@@ -181,6 +182,10 @@ def _complete_stop(folder: LaunchFolder, record: LaunchRecord, clock: Clock) -> 
         seen = _gather(folder, record)
         if judge(seen).state in ("exited", "failed"):
             return seen  # it ended by itself first
+        if record.has_agent and seen.command_lives:
+            from muxcore.launches.interruptions import interrupt  # slow to import
+
+            interrupt(Plugins(), folder, record)
         family.end_family(folder, seen.notes.process, clock)
         _resume_runner(folder, record)
         seen = _gather(folder, record)

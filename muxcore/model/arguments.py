@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from muxcore.model.carets import squeezed
 
 _MOST_WORDS = 200
+_LATEST_START = 10  # of a prompt that is all the remaining words, after a subcommand and flags
 
 
 def digests(argv: Sequence[str]) -> list[str]:
@@ -20,9 +21,12 @@ def digests(argv: Sequence[str]) -> list[str]:
         with contextlib.suppress(ValueError):
             words += shlex.split(script) if flag in ("-c", "-lc", "-ic") else []
     words = words[-_MOST_WORDS:]
-    words += [*(word.partition("=")[2] for word in words), " ".join(argv[1:])]
+    words += [*(word.partition("=")[2] for word in words)]
+    words += [" ".join(argv[start:]) for start in range(1, _LATEST_START)]
     return sorted({digest(word) for word in words if squeezed(word)})
 
 
 def digest(text: str) -> str:
-    return hashlib.sha256(squeezed(text).encode()).hexdigest()[:16]
+    """Quotes are left out, since an agent may put them round an argument as it records it."""
+    bare = squeezed(text).replace("\\", "").replace('"', "")
+    return hashlib.sha256(bare.encode()).hexdigest()[:16]

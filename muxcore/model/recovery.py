@@ -100,7 +100,7 @@ def after_no_change(job: JobRecord, step: Step, cause: str) -> JobRecord:
 
 
 def after_false_start(job: JobRecord, step: Step, cause: str) -> JobRecord:
-    """The pane closed before the command began. That counts as a loss, and uses up no retry."""
+    """The pane closed, or the agent failed, before any work. That is a loss, and uses no retry."""
     job = job._replace(losses=job.losses + 1)
     return _parked(job, step, cause, ran=False) if job.losses > MOST_LOSSES else job
 

@@ -3,6 +3,7 @@
 import contextlib
 import time
 
+from muxcore.agents.activity import observe
 from muxcore.context import Context
 from muxcore.errors import MuxcoreError, Refused
 from muxcore.journal import Journal, launches, requests, runs, writer
@@ -10,6 +11,7 @@ from muxcore.launches import panes
 from muxcore.launches.evidence import ask_to_stop, reconcile
 from muxcore.launches.family import end_family, name_survivors, survivors
 from muxcore.launches.folder import LaunchFolder
+from muxcore.launches.interruptions import interrupter
 from muxcore.model import graph, recovery
 from muxcore.model.keys import RequestKey
 from muxcore.model.records import JobRecord, LaunchRecord, RunRecord
@@ -19,6 +21,7 @@ from muxcore.runs.status import record_ending
 from muxcore.threads import side_by_side
 
 _STOPPING = 15.0  # seconds for a command to end, even if the caller has less
+_LAST_LOOK = 2.0  # seconds, as a stuck multiplexer must not hold up an abort
 
 
 def abort(
@@ -74,6 +77,10 @@ def complete_aborts(context: Context, run_id: str) -> None:
 def _abort_line(context: Context, launch: LaunchRecord) -> None:
     """A sleeping agent is given up, also if it is falling asleep or waking just now."""
     journal, left = context.journal, [launch]
+    if launch.is_live and interrupter(context.plugins, launch):  # it needs the conversation
+        limit = context.within(_LAST_LOOK)
+        with contextlib.suppress(MuxcoreError), limit.deadline.for_plugins():
+            observe(limit, launch.id)
     while left:
         for each in left:
             _abort_launch(context, each.id)

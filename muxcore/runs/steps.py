@@ -15,8 +15,10 @@ from muxcore.agent_protocol import (
     Conversation,
     KeepsTranscript,
     Permissions,
+    StartsFalsely,
 )
 from muxcore.agents import accounts
+from muxcore.agents.detection import given_argv, recognised
 from muxcore.agents.permissions import granted
 from muxcore.agents.records import Track
 from muxcore.context import Context
@@ -211,6 +213,17 @@ class StepAgent:
             return judged
         except (BadInput, BackendError) as error:
             return Judgement("park", f"its transcript cannot be judged: {error}")
+
+    def started_falsely(self, launch: LaunchRecord) -> bool:
+        """Never true of a user's script, which may have done something before it ran the agent."""
+        plugins, step = self._context.plugins, self._step
+        with contextlib.suppress(BadInput, BackendError):
+            name = launch.exit_code and agent_of(plugins, step)
+            if name and isinstance(agent := agents.load(plugins, name), StartsFalsely):
+                is_own = step.command or step.continue_with
+                if not is_own or recognised({name: agent}, given_argv(launch)):
+                    return agent.is_false_start(accounts.end_of_output(self._context, launch))
+        return False
 
     def close_account(self, launch: LaunchRecord) -> tuple[LaunchRecord, Fold]:
         """The ended launch with all that it spent, and what its agent recorded in it."""

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from muxcore.agents import accounts
 from muxcore.errors import BackendError, BadInput, StorageError
 from muxcore.journal import events, launches, messages, new_id, runs, writer
-from muxcore.launches import evidence, panes
+from muxcore.launches import evidence, interruptions, panes
 from muxcore.launches.family import end_family, name_survivors
 from muxcore.launches.folder import LaunchFolder
 from muxcore.model import endings, limits, merges, recovery
@@ -270,12 +270,18 @@ class Worker:
             self._control.deadline.pause(_SIGNAL_PAUSE)
         if self._control.draining and (never_ran or outcome == "lost"):
             return False
-        cause, fold = recovery.failure_of(attempt.kind, launch), Fold()
+        cause, fold, is_false_start = recovery.failure_of(attempt.kind, launch), Fold(), False
         if self._workplace:
             self._workplace.note_launches(current.job)
         if attempt.kind not in ("verify", "setup") and launch.started_at:
-            launch, fold = StepAgent(self._driven.context, current).close_account(launch)
+            agent = StepAgent(self._driven.context, current)
+            launch, fold = agent.close_account(launch)
             outcome = endings.outcome_of(outcome, step, launch, fold)
+            if outcome != "succeeded" and not launch.stop_reason:
+                interruptions.interrupt(self._driven.context.plugins, folder, launch)
+            took_message = attempt.message and not attempt.typed  # which is never sent again
+            if outcome == "failed" and not (fold.has_prompt or took_message):
+                is_false_start = agent.started_falsely(launch)
             if outcome == "failed" and launch.has_agent:
                 is_told = step.has_agent and launch.exit_code
                 output = accounts.end_of_output(self._driven.context, launch) if is_told else ""
@@ -283,6 +289,8 @@ class Worker:
         after = after if outcome in ("limited", "withdrawn") else limits.lifted(after)
         if never_ran and self._hang_ups != self._control.hang_ups:
             outcome = "withdrawn"  # the driver's terminal took a call to the backend down with it
+        elif is_false_start:
+            outcome, after = "withdrawn", recovery.after_false_start(after, step, cause)
         elif never_ran and kernel.now() < launch.deadline and self._has_no_pane(launch):
             # The launch did not time out: its multiplexer went away.
             outcome, after = "withdrawn", recovery.after_false_start(after, step, cause)
@@ -323,7 +331,9 @@ class Worker:
             if outcome == "limited":
                 self._note_limit(after, attempt, launch, fold)
         result: str = outcome
-        if outcome == "failed":
+        if is_false_start:
+            result = "its agent failed as it started, which spends no retry"
+        elif outcome == "failed":
             result = cause if fold.last else recovery.failure_of("command", launch)
         elif after.limited_agent and outcome == "limited":
             result = limits.reason(after.limited_agent, after.limited_until, time.time())

@@ -1,17 +1,17 @@
 """The agent protocol, for OpenCode. Its two versions share little but the screen."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from muxcore.agent_protocol import AgentProcess, Conversation, Grant, Observation, Permissions
 from muxcore.agent_toolkit import is_program, option, unrecognised
 from muxcore.entries import Entry, Mark
 from muxcore.screen import Screen
-from muxcore_opencode import commands, dialogs, screens, versions
+from muxcore_opencode import commands, dialogs, errors, screens, versions
 from muxcore_opencode.resuming import RESUMING
 from muxcore_opencode.v1.agent import Version1
 from muxcore_opencode.v2.agent import Version2
-from muxcore_opencode.v2.database import TAG
+from muxcore_opencode.v2.database import TAG, Session
 
 _LAG = 30.0  # seconds, at most
 _STARTUP = 30.0  # seconds, on a busy machine
@@ -22,6 +22,7 @@ class OpenCode:
     resumes_without_prompt = True  # version 1 ignores --prompt when it is given a session
     resuming = RESUMING
     keystrokes = staticmethod(commands.keystrokes)
+    is_false_start = staticmethod(errors.is_false_start)
 
     def recognises(self, argv: Sequence[str]) -> bool:
         names = ("opencode", "opencode2", "opencode.exe")
@@ -77,13 +78,22 @@ class OpenCode:
             return Grant(["--auto"])
         return _installed(conversation).grant(permissions, conversation)
 
+    def interrupt(
+        self, family: Sequence[int], env: Mapping[str, str], transcript: str | None
+    ) -> Sequence[int]:
+        if transcript and _of_transcript(transcript) is _FIRST:
+            return ()
+        from muxcore_opencode.v2 import servers  # slow to import
+
+        return servers.interrupt(family, env, Session.parse(transcript) if transcript else None)
+
     def warning(self, argv: Sequence[str]) -> str | None:
         is_shared = option(argv, commands.STANDALONE) is None and versions.names_second(argv)
         if not is_shared:
             return None
         return (
             "this OpenCode runs its turns in a server that it shares with others, so aborting it"
-            f" leaves its turn running. Start it with {commands.STANDALONE}"
+            f" may leave work running there. Start it with {commands.STANDALONE}"
         )
 
 

@@ -16,9 +16,12 @@ class Unreadable(Exception):
     """The database is missing or damaged, or is not laid out as expected."""
 
 
+def home(env: Mapping[str, str]) -> Path:
+    return Path(env.get("HOME") or os.path.expanduser("~"))
+
+
 def folder(env: Mapping[str, str]) -> Path:
-    home = env.get("HOME") or os.path.expanduser("~")
-    return Path(env.get("XDG_DATA_HOME") or os.path.join(home, ".local/share"), "opencode")
+    return Path(env.get("XDG_DATA_HOME") or home(env) / ".local/share", "opencode")
 
 
 def locations(env: Mapping[str, str]) -> list[str]:

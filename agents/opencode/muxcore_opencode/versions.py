@@ -7,8 +7,6 @@ import re
 import shutil
 from collections.abc import Mapping, Sequence
 
-import psutil
-
 from muxcore.agent_protocol import AgentProcess
 from muxcore.agent_toolkit import installed_version, is_program
 from muxcore_opencode import commands
@@ -36,6 +34,8 @@ def runs_second(process: AgentProcess) -> bool:
     """The program that is running may no longer be the one that is installed."""
     if _says_so(argv := commands.argv_of(process)):
         return True
+    import psutil  # slow to import
+
     for pid in process.family:  # the first may be a wrapper
         with contextlib.suppress(psutil.Error):
             if stamp := _stamp(psutil.Process(pid).exe()):

@@ -1,6 +1,8 @@
 """What only OpenCode does: its merged rules, its one-shot refusals, and its own commands."""
 
+import contextlib
 import json
+import sqlite3
 import time
 
 import pytest
@@ -51,6 +53,22 @@ def test_edit_outranks_a_projects_looser_rules_and_a_denial_does_not_end_the_wor
     assert [kind for kind in kinds if kind in ("denied", "result")] == ["denied"] * 3 + [
         "result"
     ] * 2
+
+
+@pytest.mark.sample("opencode")
+@pytest.mark.parametrize("stage", ["opencode", "opencode2"], indirect=True)
+def test_a_start_that_finds_its_database_locked_spends_no_retry(stage):
+    stage.configure()
+    path = stage.sandbox.home / ".local/share/opencode/opencode.db"
+    for each in path.parent.glob("opencode.db*"):
+        each.unlink()
+    plan = Harness(stage.sandbox).plan(job("j", stage.step(), cwd=str(stage.work)), backend="tmux")
+    with contextlib.closing(sqlite3.connect(path)) as rival:  # as a copy that is making it
+        rival.execute("BEGIN EXCLUSIVE")
+        target = muxcore.up(plan).job()
+        wait_until(lambda: target.status().attempts[1:], "a second start", SLOW)
+    ended = target.wait(SLOW)
+    assert (ended.state, stage.heard) == ("done", ["Do the task"]), ended
 
 
 def test_a_one_shot_that_is_cut_off_by_reading_outside_its_folder_has_failed(stage):

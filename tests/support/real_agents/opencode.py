@@ -21,6 +21,7 @@ CLEAR = ("C-c",)
 QUIT = "/exit"
 AFTER_CHECK_BOXES = "Next"
 FEATURES = {"subagents", "compaction", "reset time", "read", "edit", "allow"}
+# `opencode run` prints nothing while it waits, and its log and database lack the time of the reset.
 RESET_ON_SCREEN_ONLY = True
 
 _MODEL, CONTEXT = "gpt-4.1", 200_000

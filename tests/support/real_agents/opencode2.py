@@ -17,6 +17,7 @@ CLEAR, QUIT = opencode.CLEAR, opencode.QUIT
 FEATURES = {*opencode.FEATURES, "background"}
 AFTER_CHECK_BOXES = "Next"
 NEXT_OPTION = ("Right",)  # Down opens a list of terminals
+# Its server is started with these, and with no agent's mark, so they pass for the user's own.
 SERVER_ADDS = ("NO_PROXY", "no_proxy")
 
 _ITS_OWN = ("<subagent ", "<shell ", "<system-", "Your last response hit", "The previous response")

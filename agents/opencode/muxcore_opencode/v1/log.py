@@ -26,7 +26,7 @@ def open_files(family: Iterable[int]) -> list[tuple[str, int]]:
 
     Those further down the family would be other agents, run as its tools.
     """
-    import psutil  # slow to import, and every plugin is loaded to tell which agent a command is
+    import psutil  # slow to import
 
     for pid in family:
         with contextlib.suppress(psutil.Error, OSError):

@@ -1,9 +1,10 @@
-"""The tables `session_v2`, `session_message` and `session_inbox`."""
+"""The tables `session_v2`, `session_message`, `session_inbox` and `job`."""
 
-from collections.abc import Iterator
+import contextlib
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from muxcore_opencode.database import Fields, Unreadable, connected, parsed, query
+from muxcore_opencode.database import Fields, Unreadable, connected, locations, parsed, query
 
 TAG = "v2:"  # in a transcript's name, since version 2 copies version 1's sessions with their ids
 
@@ -42,6 +43,13 @@ class Session(NamedTuple):
             return False
         return True
 
+    def with_subagents(self) -> set[str]:
+        sql = (
+            "WITH RECURSIVE tree(id) AS (SELECT ? UNION SELECT session_v2.id FROM session_v2, tree"
+            " WHERE parent_id = tree.id) SELECT id FROM tree"
+        )
+        return {name for (name,) in query(self.database, sql, self.id)}
+
     def messages(self, after: int) -> Iterator[Message]:
         """Oldest first, and one at a time."""
         with connected(self.database) as connection:
@@ -63,3 +71,12 @@ class Session(NamedTuple):
         """OpenCode's own messages that the model has not been given yet."""
         sql = "SELECT payload FROM session_inbox WHERE session_id = ? AND type = 'synthetic'"
         return [parsed(payload) for (payload,) in query(self.database, sql, self.id)]
+
+
+def background_work(env: Mapping[str, str]) -> set[str | None]:
+    """The sessions of subagents whose end has not been reported yet, and None for a command."""
+    found: set[str | None] = set()
+    for path in locations(env):
+        with contextlib.suppress(Unreadable):
+            found.update(child for (child,) in query(path, "SELECT child_session_id FROM job"))
+    return found
