@@ -10,10 +10,14 @@ from_debian gdb
 
 # An agent's version does not pin what it depends on, so the date does. Move it with the versions.
 from_npm() { # NAME PACKAGE@VERSION PROGRAM, where PROGRAM is a pattern under node_modules
-  local tools=${latest:-$tools} wanted=(--before 2026-12-27 "$2")
+  local program tools=${latest:-$tools} wanted=(--before 2026-12-27 "$2")
   [ -z "${latest-}" ] || wanted=("${2%@*}@latest")
   install_once "$1" npm install --loglevel=error --ignore-scripts --prefix "$tools/$1" "${wanted[@]}"
-  ln -sf "$(compgen -G "$tools/$1/node_modules/$3" | head -n 1)" "$tools/bin/$1"
+  program=$(compgen -G "$tools/$1/node_modules/$3") || {
+    echo "${wanted[-1]} has no program at $3. Look in $tools/$1, and mend $BASH_SOURCE." >&2
+    return 1
+  }
+  ln -sf "${program%%$'\n'*}" "$tools/bin/$1"
 }
 from_npm claude @anthropic-ai/claude-code@2.1.358 '@anthropic-ai/claude-code-*64/claude'
 from_npm codex @openai/codex@0.177.3 .bin/codex
