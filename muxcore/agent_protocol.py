@@ -163,7 +163,10 @@ class Agent(Protocol):
 @runtime_checkable
 class Observes(Protocol):
     def observe(self, process: AgentProcess, screen: Screen) -> Observation:
-        """What the agent is doing. It is called many times a second, so it should run nothing."""
+        """What the agent is doing. It is called many times a second, so it should run nothing.
+
+        If it knows its box only while that holds one line, give the class `sees_one_line = True`.
+        """
 
 
 @runtime_checkable

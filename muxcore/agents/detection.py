@@ -75,9 +75,11 @@ def _check_plugins(
     plugins: Plugins, known: Mapping[str, Agent], commands: Sequence[Sequence[str]]
 ) -> None:
     """Raise `BadPlugin` if a command is named like an agent whose plugin is broken."""
-    for argv in (inner for command in commands for inner in _unwrapped(command)):
-        for name in agents.names(plugins):
-            if re.search(rf"(^|/){re.escape(name)}($|[-.@/])", argv[0]):
+    for name in agents.names(plugins):
+        programs = [] if name in known else agents.programs_of(name)
+        named = rf"(^|/)({'|'.join(map(re.escape, [name, *programs]))})($|[-.@/])"
+        for argv in (inner for command in commands for inner in _unwrapped(command)):
+            if re.search(named, argv[0]):
                 try:
                     (known.get(name) or agents.load(plugins, name)).recognises(argv)
                 except BackendError as error:

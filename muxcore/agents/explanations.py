@@ -63,6 +63,8 @@ def _sign(look: Look) -> str:
         return f"a limit ({look.seen.limit.text}); besides that, {sign}"
     if (own.activity, look.seen.activity) == ("idle", "working"):
         return f"its record has a subagent at work; besides that, {sign}"
+    if (own.activity, look.seen.activity) == ("idle", "starting"):
+        return f"it may yet act on its command's arguments; besides that, {sign}"
     return sign
 
 

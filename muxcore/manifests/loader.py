@@ -70,6 +70,8 @@ def _agent(manifest: Table, file: str, plugin: Agent | None) -> Agent:
     parts = parts_of_plugin | {"recognises": recognises}
     if "rule" in manifest:
         parts["observe"] = observe
+    if "box" in manifest and not plugin:
+        parts["sees_one_line"] = "more" not in manifest["box"]
     if "typing" in manifest:
         parts["keystrokes"] = functools.partial(commands.keystrokes, manifest["typing"], file)
     if record := manifest.get("record"):

@@ -16,7 +16,7 @@ from muxcore.journal import writer
 from muxcore.messages import mailbox
 from muxcore.messages.input import Input, input_of
 from muxcore.messages.to_agent import Prompter, not_ready
-from muxcore.messages.to_program import Keyboard, LineTooLong
+from muxcore.messages.to_program import Keyboard, UnfitText
 from muxcore.model.records import NO_AGENT, MessageRecord
 from muxcore.system.processes import ProcessId
 
@@ -74,10 +74,11 @@ def deliver(context: Context, keyboard: Keyboard, message: MessageRecord) -> Mes
         mailbox.commit(journal, message)
 
     try:
-        arrived = keyboard.type_message(message, check_for_agent, commit)
-    except _AgentAppeared:
-        arrived = Prompter(keyboard.input, message).deliver()
-    except LineTooLong as error:
+        try:
+            arrived = keyboard.type_message(message, check_for_agent, commit)
+        except _AgentAppeared:
+            arrived = Prompter(keyboard.input, message).deliver()
+    except UnfitText as error:
         mailbox.refuse(journal, message, str(error))
         raise
     if keyboard.typed_secret:

@@ -15,6 +15,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
+from muxcore import logs
 from muxcore.agent_protocol import (
     ConfirmsPrompts,
     KeepsTranscript,
@@ -32,7 +33,7 @@ from muxcore.errors import BackendError, BadInput, MuxcoreError, TimedOut
 from muxcore.journal import messages, writer
 from muxcore.messages import mailbox
 from muxcore.messages.input import TYPING_FAULTS, Input, NotListening
-from muxcore.messages.to_program import as_keystrokes
+from muxcore.messages.to_program import UnfitText, as_keystrokes
 from muxcore.model import carets
 from muxcore.model.records import MessageRecord
 from muxcore.monitor import QUICK
@@ -200,6 +201,8 @@ class Prompter:
         self._deadline, self._journal = to.deadline, to.context.journal
         self._last = self._look()
         self._keys = keystrokes_for(self._last, message)
+        sees_one_line = getattr(self._last.agent, "sees_one_line", False)
+        self._outgrows_box = sees_one_line and "\n" in self._keys.paste
         self.paste = Paste(self._keys.paste, None, None)
         self.trail = Trail(self.paste)
 
@@ -251,6 +254,12 @@ class Prompter:
 
     def _paste(self) -> bool:
         """False if the agent is no longer free. The message then waits as before."""
+        if self._outgrows_box and not logs.asked_for_brackets(self._input.folder / "log"):
+            raise UnfitText(
+                f"nothing was sent, as {self._last.name} may take each line for a prompt, or for "
+                "the answer to a dialog. Send one line at a time. If its box takes several, give "
+                "its manifest `box.more`."
+            )
         with self._input.lock() as held:
             if not held:
                 return False
@@ -339,6 +348,12 @@ class Prompter:
         return False
 
     def _press_enter(self) -> bool:
+        look = self._last
+        is_unseen = look.seen.box == "hidden" and look.seen.activity != "blocked"
+        screen = look.screen if self._outgrows_box and is_unseen else None
+        if screen and carets.ends_with_all_of(screen, self._keys.paste):
+            # A bracketed paste submits nothing, so the caret at its end is still in the box.
+            look.seen = Observation("idle", box="filled", takes_prompt=True)
         if self._last.seen.box == "filled":
             _write_note(self._input, self.paste._replace(stage="entering"))
         return _press_if_filled(self._input, self._last, "\r")

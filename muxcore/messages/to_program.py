@@ -40,8 +40,8 @@ _CONTROLS = {code: 0x2400 + code for code in range(32) if chr(code) not in "\t\n
 _CONTROLS |= {0x7F: 0x2421} | dict.fromkeys(range(0x80, 0xA0), 0xFFFD)
 
 
-class LineTooLong(Refused):
-    """The terminal would cut the message."""
+class UnfitText(Refused):
+    """The terminal would cut the message, or the program would split it."""
 
 
 class Opening(NamedTuple):
@@ -344,7 +344,7 @@ def as_keystrokes(text: str) -> str:
 def _check_lines(text: str, opening: Opening) -> None:
     is_long = any(len(line.encode()) > LONGEST_LINE for line in text.split("\n"))
     if is_long and opening.listener.may_cut_long_lines(is_bracketed=opening.is_bracketed):
-        raise LineTooLong(
+        raise UnfitText(
             "the program, or one behind it, may read in line mode, which would cut a line over "
             f"{LONGEST_LINE} bytes, so nothing was sent. Break the text into shorter lines, or "
             "send the name of a file."

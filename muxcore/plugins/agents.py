@@ -48,6 +48,11 @@ def names(plugins: Plugins, *, look_again: bool = False) -> list[str]:
     return [*sorted(installed), *(name for name in _users() if name not in installed)]
 
 
+def programs_of(name: str) -> list[str]:
+    """Those in the user's manifest of that name, even if it is broken."""
+    return manifests.programs_in(path) if (path := _users().get(name)) else []
+
+
 def spec_of(plugins: Plugins, name: str) -> AgentSpec:
     if name not in names(plugins) and name not in names(plugins, look_again=True):
         raise BadPlugin(f"unknown agent {name!r}. Choose one of: {', '.join(names(plugins))}.")

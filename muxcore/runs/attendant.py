@@ -11,7 +11,7 @@ from muxcore.launches import evidence
 from muxcore.launches.folder import TIME_LIMIT, LaunchFolder
 from muxcore.messages import delivery, to_agent
 from muxcore.messages.input import TYPING_FAULTS, Input, NotListening
-from muxcore.messages.to_program import Keyboard, LineTooLong
+from muxcore.messages.to_program import Keyboard, UnfitText
 from muxcore.model.records import AttemptRecord, LaunchRecord, MessageRecord
 from muxcore.monitor import RELAXED
 from muxcore.runs import budgets
@@ -112,7 +112,7 @@ class Attendant:
         context = self._driven.context.within(longest)._replace(journal=self._journal)
         try:
             delivery.deliver(context, Keyboard(Input(context, launch), _PATIENCE), message)
-        except LineTooLong as error:  # its sender may have left
+        except UnfitText as error:  # its sender may have left
             self._report_once(current, f"message {message.id} is dropped: {error}")
         except (NotListening, TimedOut, BackendError):
             return False

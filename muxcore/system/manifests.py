@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import re
 import stat
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -47,6 +48,17 @@ def _parsed(content: bytes) -> dict[str, Any]:
     import tomllib  # it would slow `status` down
 
     return tomllib.loads(content.decode("utf-8-sig"))
+
+
+def programs_in(path: Path) -> list[str]:
+    """Those that a manifest seems to be for, even if it cannot be parsed."""
+    with contextlib.suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                text = file.read(_LARGEST).replace(b"\0", b"").decode(errors="ignore")  # or UTF-16
+            listed = re.search(r"(?m)^\ufeff?[ \t]*pro\w* *= *(\[[^]=]*|.*)", text)
+            return re.findall(r"""["']([\w.+-]+)["']""", listed[1]) if listed else []
+    return []
 
 
 def shell_tools(variables: Collection[str]) -> Iterator[tuple[str, list[str], list[str]]]:

@@ -45,6 +45,7 @@ _NEEDS = {  # what is of no use without something else
     **dict.fromkeys(("candidates", "conversation_id", "resumes_in_tool_call"), ("read",)),
     **dict.fromkeys(("answers_in_parts", "output_limits"), ("read",)),
     **dict.fromkeys(("grant", "starts_without_prompt", "resumes_without_prompt"), ("start",)),
+    "sees_one_line": ("observe",),
     "resuming": ("read", "conversation_id"),
 }
 _METHODS = {

@@ -79,6 +79,13 @@ def test_a_bad_manifest_is_refused_by_file_key_and_cause_and_harms_no_other(load
     assert {"good", "claude", "qwen"} <= usable.keys() and "toy" not in usable
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("text", ["programs = [\r\n'a3']\n[", 'program = "a3"\nb = ["c"]'])
+def test_a_broken_manifest_still_names_its_programs(tmp_path, text, encoding):
+    (path := tmp_path / "a.toml").write_text(text, encoding)
+    assert manifests.programs_in(path) == ["a3"]
+
+
 def test_none_is_read_from_the_current_directory_or_from_a_pipe(load, sandbox, monkeypatch):
     assert load("\ufeff" + TOY.replace("\n", "\r\n")).recognises(["toy"])
     os.mkfifo(manifests.users_folder() / "pipe.toml")

@@ -32,7 +32,7 @@ def test_it_gives_the_activity_and_safe_messages(sandbox, backend):
     require("gdb")
     require("tmux")
     os.environ["XDG_CONFIG_HOME"] = str(sandbox.home / "config")
-    manifest = sandbox.write("config/muxcore/agents/gdb.toml", GDB)
+    manifest = sandbox.write("config/muxcore/agents/debugger.toml", GDB)
     gdb = muxcore.launch(["gdb", "-q", "-nx"], backend=backend, cwd=sandbox.home)
 
     def takes_no_message(activity, cause):
@@ -43,6 +43,9 @@ def test_it_gives_the_activity_and_safe_messages(sandbox, backend):
     long = "x" * 450  # it wraps
     assert gdb.send(f"shell echo {long} > long").state == "delivered"
     wait_until(lambda: sandbox.read("long") == f"{long}\n", "the command to run")
+
+    assert gdb.send("shell echo 1 > lines\n# a second line").state == "delivered"
+    wait_until(lambda: sandbox.read("lines") == "1\n", "the text of two lines to be submitted")
 
     gdb.send("shell until [ -e go ]; do sleep 0.1; done")
     takes_no_message("working", "working")
@@ -60,6 +63,6 @@ def test_it_gives_the_activity_and_safe_messages(sandbox, backend):
     takes_no_message("idle", "draft")
 
     manifest.write_text(GDB.replace("box = true", "bocks = true"))
-    with pytest.raises(muxcore.MuxcoreError, match=r"gdb\.toml: rule 2: unknown key 'bocks'"):
+    with pytest.raises(muxcore.MuxcoreError, match=r"debugger\.toml: rule 2: unknown key 'bocks'"):
         gdb.send("y", timeout=1)
     assert "unknown key 'bocks'" in cli("agents").stdout

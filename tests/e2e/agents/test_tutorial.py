@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from support.harness import cli, cli_json
 
+import muxcore
 from muxcore import agent_toolkit
 from muxcore.testing import require
 
@@ -57,6 +58,8 @@ def test_its_commands_print_the_answer(files):
     commands = "".join(re.findall(r"```sh\n(.*?)```", GUIDE, re.S))
     printed = subprocess.check_output(["sh", "-ec", commands], cwd=files, text=True, timeout=120)
     assert printed.endswith("\nHello\n")
+    with pytest.raises(muxcore.Refused, match="nothing was sent"):  # "y" would answer its question
+        muxcore.get("polly").send("Who is a pretty bird, then?\ny")
 
 
 def test_ask_shows_its_question_and_under_a_key_gets_the_answer_later(project):
