@@ -20,7 +20,7 @@ from muxcore_opencode import database
 from muxcore_opencode.database import Unreadable
 from muxcore_opencode.v2.database import Session, background_work
 
-_PATIENCE = 2.0  # seconds, for a request, and for a set of turns to end
+_PATIENCE = 5.0  # seconds, for a request, and for a set of turns to end
 _FAULTS = (OSError, ValueError, LookupError, http.client.HTTPException, psutil.Error, Unreadable)
 
 
