@@ -229,7 +229,7 @@ class TestQwen(AgentSuite):
             ([part(text, size) for text, size in zip("XABC", (5, 5, 6, 7), strict=True)], "ABC"),
             ([part("One, two, ", 50, 64000), part(" two, three", 60)], "One, two, three"),
             ([part("Go", 50), part("od", 60)], "Good"),
-            ([part("A", 50), OUTAGE, part("B", 60)], "AB"),
+            ([part("A", 50, 64000), OUTAGE, part("B", 60)], "AB"),
             ([part("Cut", 50, 64000)], None),  # the request for the rest brought nothing
             ([part("A", 0), part("B", 0)], None),
             ([part("A", 9), part("B", 9), part("C", 9)], None),
