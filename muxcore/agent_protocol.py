@@ -6,11 +6,11 @@ does not recognise what it sees, it says so, and does not guess.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
 from muxcore.entries import Entry, Limit, Mark, WorkBegan
 from muxcore.screen import Screen
+from muxcore.values import Value
 
 Activity = Literal["starting", "idle", "working", "blocked", "limited", "unknown"]
 PermissionLevel = Literal["read", "edit", "all"]
@@ -40,8 +40,7 @@ class ProgramStatus(NamedTuple):
     message: str = ""
 
 
-@dataclass(frozen=True)
-class AgentProcess:
+class AgentProcess(Value):
     """The outermost of the launch's processes that the plugin recognises."""
 
     pid: int
@@ -289,8 +288,7 @@ class Warns(Protocol):
         """A promise that muxcore cannot keep for this command, and what would mend it."""
 
 
-@dataclass(frozen=True)
-class AgentSpec:
+class AgentSpec(Value):
     """What a plugin registers. Building one should import and run nothing slow."""
 
     name: str

@@ -5,18 +5,18 @@ once, and, except for `attach`, never block without a time limit.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal, Protocol, runtime_checkable
 
 from muxcore.screen import Screen
+from muxcore.values import Value
 
 PROTOCOL_VERSION = 1
 
 Place = Literal["split", "window", "background"]
 
 
-@dataclass(frozen=True)
-class SplitRequest:
+class SplitRequest(Value):
     cwd: str
     env: Mapping[str, str]  # added to the shell's environment; never holds the user's secrets
     title: str
@@ -25,8 +25,7 @@ class SplitRequest:
     session: str | None = None  # the session to open it in, which is made if it is not there
 
 
-@dataclass(frozen=True)
-class Pane:
+class Pane(Value):
     """A handle that is stored as JSON, so that another process can use it."""
 
     id: str  # what a person would call the pane
@@ -34,8 +33,7 @@ class Pane:
     details: Mapping[str, str] = field(default_factory=dict, hash=False)  # the backend's own
 
 
-@dataclass(frozen=True)
-class CurrentCommand:
+class CurrentCommand(Value):
     name: str
     idle_shell: bool  # a shell at its prompt, with no unread input
 
@@ -129,8 +127,7 @@ class VisitsPanes(Protocol):
         """Take the person there. False if that cannot be done from the caller's terminal."""
 
 
-@dataclass(frozen=True)
-class BackendSpec:
+class BackendSpec(Value):
     """What a plugin registers. Building one should import and run nothing slow."""
 
     name: str

@@ -2,10 +2,10 @@
 
 import functools
 import re
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from muxcore.terminal import escapes
+from muxcore.values import Value
 
 _TOKEN = re.compile(escapes.token_pattern(r"[^\x1b\a]+", escapes.STRING_BODY_IN_LINE))
 
@@ -18,8 +18,7 @@ class Cell(NamedTuple):
     background: str = ""  # likewise, such as "41"
 
 
-@dataclass(frozen=True)
-class Screen:
+class Screen(Value):
     styled: str  # the visible rows, one to a line, with their SGR sequences
     cursor: tuple[int, int]  # its row and column, from 0
     title: str = ""  # as the program last set it

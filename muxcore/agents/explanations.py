@@ -12,10 +12,10 @@ from muxcore.errors import BackendError, BadPlugin, Refused
 from muxcore.hints import hint
 from muxcore.screen import Screen
 from muxcore.terminal import escapes
+from muxcore.values import Value
 
 
-@dataclasses.dataclass(frozen=True)
-class Explanation:
+class Explanation(Value):
     """As JSON it is also a sample, which `muxcore.testing.agent_suite.sample` reads."""
 
     id: str

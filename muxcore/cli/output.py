@@ -1,8 +1,10 @@
 """What a caller gets: results on stdout, progress and errors on stderr, and an exit status."""
 
 import contextlib
+import functools
 import itertools
 import json
+import operator
 import os
 import re
 import sys
@@ -44,11 +46,23 @@ def print_json(document: object, **extra: object) -> None:
 
 
 def print_events(events: Iterable[Event]) -> None:
-    """As `print_json` would print each, but a page at a time, which is several times as quick."""
-    rest = map(vars, events)
-    while page := list(itertools.islice(rest, 1000)):
-        # That text is only ever between two events, since a quote in a string is escaped.
-        print(json.dumps(page, check_circular=False)[1:-1].replace('}, {"seq"', '}\n{"seq"'))
+    """As `print_json` would print each, but several times as quick."""
+    lines = itertools.starmap(_event_json, map(operator.attrgetter(*Event.__match_args__), events))
+    while page := list(itertools.islice(lines, 1000)):
+        print("\n".join(page))
+
+
+def _event_json(seq: int, at: float, kind: str, ref: str, launch: str | None, *rest: object) -> str:
+    quoted = json.encoder.encode_basestring_ascii
+    return (
+        f'{{"seq": {seq}, "time": {at!r}, "type": {quoted(kind)}, "ref": {quoted(ref)}, '
+        f'"launch": {"null" if launch is None else quoted(launch)}, {_rest_of_event(rest)}'
+    )
+
+
+@functools.lru_cache(256)  # most of these fields are null, so many events share them
+def _rest_of_event(values: tuple[object, ...]) -> str:
+    return json.dumps(dict(zip(Event.__match_args__[-len(values) :], values, strict=True)))[1:]
 
 
 def note(text: str) -> None:

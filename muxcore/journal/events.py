@@ -55,7 +55,7 @@ def after(
 def _event(
     seq: int, at: float, kind: str, ref: str, launch: str, run: str, job: str, facts: str
 ) -> Event:
-    """Filled in at one stroke, as a frozen class's constructor is slow for a million events."""
+    """Filled in at one stroke, as its constructor is slow for a million events."""
     event = object.__new__(Event)
     vars(event).update(
         _fields(facts), seq=seq, time=at, type=kind, ref=ref, launch=launch, run=run, job=job
@@ -65,7 +65,8 @@ def _event(
 
 @functools.lru_cache(256)  # most events have no facts, or only an exit status
 def _fields(facts: str) -> dict[str, Any]:
-    return vars(Event(0, 0, "", "", None, None, None, **json.loads(facts)))
+    event = Event(0, 0, "", "", None, None, None, **json.loads(facts))
+    return vars(event) | {"options": None if event.options is None else tuple(event.options)}
 
 
 def forget(journal: Journal, column: str, value: str) -> None:

@@ -1,18 +1,17 @@
 """What callers are given: things as they stood at one moment. Times are seconds since the epoch."""
 
-from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from muxcore.agent_protocol import Activity
 from muxcore.model.records import Kind, MessageKind
 from muxcore.model.transitions import JobState, LaunchState, MessageState, RunState
 from muxcore.model.usage import Usage
+from muxcore.values import Value
 
 WhyKept = Literal["pane_open", "pane_in_use", "backend_failed", "unfinished", "asleep"]
 
 
-@dataclass(frozen=True)
-class LaunchStatus:
+class LaunchStatus(Value):
     id: str
     name: str | None
     state: LaunchState
@@ -49,8 +48,7 @@ class LaunchStatus:
     unseen: bool = False  # nobody has looked since that turn ended
 
 
-@dataclass(frozen=True)
-class AttemptStatus:
+class AttemptStatus(Value):
     step: str
     kind: Kind
     launch: str
@@ -64,15 +62,13 @@ class AttemptStatus:
     ended_at: float | None = None
 
 
-@dataclass(frozen=True)
-class MessageStatus:
+class MessageStatus(Value):
     id: str
     state: MessageState
     kind: MessageKind
 
 
-@dataclass(frozen=True)
-class JobStatus:
+class JobStatus(Value):
     name: str
     state: JobState
     step: str | None  # the one it is at
@@ -94,8 +90,7 @@ class JobStatus:
     waiting_since: float | None = None  # when it parked, or its agent's dialog opened
 
 
-@dataclass(frozen=True)
-class RunStatus:
+class RunStatus(Value):
     id: str
     plan: str
     state: RunState
@@ -111,42 +106,36 @@ class RunStatus:
     cost_is_estimate: bool = False
 
 
-@dataclass(frozen=True)
-class Message:
+class Message(Value):
     id: str
     state: MessageState
     kind: MessageKind
     deferred: bool = False  # it was never meant to be delivered at once
 
 
-@dataclass(frozen=True)
-class Index:
+class Index(Value):
     launches: tuple[LaunchStatus, ...]
     runs: tuple[RunStatus, ...]
     action: str | None = None  # what to do, if much has piled up
 
 
-@dataclass(frozen=True)
-class Kept:
+class Kept(Value):
     ref: str
     reason: WhyKept
 
 
-@dataclass(frozen=True)
-class Pruned:
+class Pruned(Value):
     pruned: tuple[str, ...]
     kept: tuple[Kept, ...]
 
 
-@dataclass(frozen=True)
-class Left:
+class Left(Value):
     id: str
     name: str | None
     reason: str
 
 
-@dataclass(frozen=True)
-class Changed:
+class Changed(Value):
     """The agents that were restored or put to sleep, and those that were not."""
 
     launches: tuple[LaunchStatus, ...]
@@ -158,8 +147,7 @@ class Changed:
 TurnState = Literal["working", "done", "failed", "interrupted"]
 
 
-@dataclass(frozen=True)
-class Answer:
+class Answer(Value):
     id: str  # of the message
     state: MessageState  # of the message, as `send` reports it
     answer: str | None = None  # None unless the turn is done
@@ -171,8 +159,7 @@ class Answer:
     options: tuple[str, ...] | None = None  # the labels of its dialog's options
 
 
-@dataclass(frozen=True)
-class Answered:
+class Answered(Value):
     """The option that was confirmed, and where the agent stands after that."""
 
     dialog_id: str
@@ -183,8 +170,7 @@ class Answered:
     next_options: tuple[str, ...] | None = None
 
 
-@dataclass(frozen=True)
-class TranscriptEntry:
+class TranscriptEntry(Value):
     kind: Literal[
         "prompt", "text", "tool", "result", "denied", "background", "limit", "answer", "error"
     ]

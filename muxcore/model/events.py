@@ -1,7 +1,6 @@
 """What an event says about the record that changed."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, get_args
 
 from muxcore.agent_protocol import Activity
@@ -9,12 +8,12 @@ from muxcore.errors import BadInput
 from muxcore.model.menus import options_of
 from muxcore.model.records import JobRecord, LaunchRecord, MessageRecord, RunRecord
 from muxcore.model.transitions import TRANSITIONS
+from muxcore.values import Value
 
 Subject = LaunchRecord | MessageRecord | RunRecord | JobRecord
 
 
-@dataclass(frozen=True)
-class Event:
+class Event(Value):
     seq: int
     time: float
     type: str  # a noun and its new state, such as "launch.exited"
@@ -33,12 +32,8 @@ class Event:
     limited_until: float | None = None
     merged: str | None = None  # the commit that a job's target gained
     dialog_id: str | None = None
-    options: Sequence[str] | None = None
+    options: tuple[str, ...] | None = None
     label: str | None = None  # of the option that `answer` confirmed
-
-    def __post_init__(self) -> None:
-        if self.options is not None:  # JSON has only lists
-            object.__setattr__(self, "options", tuple(self.options))
 
 
 def event_types(names: Sequence[str]) -> list[str]:

@@ -1,12 +1,12 @@
 """What `report` tells. Its JSON leaves out the fields that are only there for people."""
 
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from muxcore.model import wire
 from muxcore.model.transitions import JobState, RunState
 from muxcore.model.usage import Usage
 from muxcore.model.work import Changes
+from muxcore.values import Value
 
 _IN_JSON = (
     "name", "state", "reason", "action", "answer", "denied",
@@ -14,8 +14,7 @@ _IN_JSON = (
 )  # fmt: skip
 
 
-@dataclass(frozen=True)
-class JobReport:
+class JobReport(Value):
     name: str
     state: JobState
     reason: str | None
@@ -42,8 +41,7 @@ class ReportedRun(NamedTuple):
     state: RunState
 
 
-@dataclass(frozen=True)
-class RunReport:
+class RunReport(Value):
     jobs: tuple[JobReport, ...]
     usage: Usage | None
     cost_is_estimate: bool

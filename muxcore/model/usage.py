@@ -2,16 +2,16 @@
 
 import json
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import astuple
 from typing import Any, NamedTuple, Self
 
 from muxcore.entries import Bill, Spent
+from muxcore.values import Value
 
 _MOST_IDS = 300  # the responses that a later entry can still replace
 
 
-@dataclass(frozen=True)
-class Usage:
+class Usage(Value):
     """What is not known is None, and never 0."""
 
     input: int | None = None  # without cached tokens
