@@ -5,7 +5,6 @@ import functools
 import re
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
 
@@ -17,6 +16,7 @@ from muxcore.plugins.faults import Guarded, blamed_on, broken
 from muxcore.plugins.manager import Kind, Plugins
 from muxcore.system import manifests
 from muxcore.threads import side_by_side
+from muxcore.values import Value
 
 AGENT = Kind("agent", "muxcore.agents", AgentSpec)
 _CAPABILITIES: dict[str, type] = {
@@ -29,8 +29,7 @@ _CAPABILITIES: dict[str, type] = {
 }
 
 
-@dataclass(frozen=True)
-class AgentReport:
+class AgentReport(Value):
     name: str
     usable: bool = False
     program: str | None = None  # None if it is not on PATH here; a pane's PATH may still have it
@@ -122,7 +121,6 @@ def load_all(plugins: Plugins, programs: Sequence[str] = ()) -> dict[str, Agent]
 
     With `programs`, the first words of commands, agents that are surely none of them are left out.
     """
-    plugins.load_all(AGENT)
     found, users, words = {}, _users(), "\0".join(programs)
     for name in names(plugins):
         with contextlib.suppress(BadPlugin):

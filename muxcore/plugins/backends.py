@@ -5,7 +5,6 @@ import functools
 import os
 import shutil
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import TypeVar, cast
 
 from muxcore import protocol
@@ -17,6 +16,7 @@ from muxcore.protocol import Backend, BackendSpec
 from muxcore.system import processes
 from muxcore.system.deadline import Deadline
 from muxcore.system.installed import declared
+from muxcore.values import Value
 
 T = TypeVar("T")
 
@@ -31,8 +31,7 @@ _CAPABILITIES: dict[str, type] = {
 }
 
 
-@dataclass(frozen=True)
-class BackendReport:
+class BackendReport(Value):
     name: str
     usable: bool = False
     program: str | None = None
@@ -81,8 +80,6 @@ def choose(plugins: Plugins, asked: str | None = None, deadline: Deadline | None
         return _usable_spec(plugins, name), is_inside(plugins, name)
 
     thread = PluginThread()
-    with contextlib.suppress(BadPlugin):
-        _promptly(thread, "plugins", functools.partial(plugins.load_all, BACKEND), deadline)
     found = []
     for name in plugins.names(BACKEND):
         with contextlib.suppress(BadPlugin):

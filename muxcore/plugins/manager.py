@@ -1,8 +1,7 @@
-"""One pluggy manager. It loads a plugin only when that one, or all of its kind, is asked for."""
+"""One pluggy manager. It loads a plugin only when that plugin is asked for."""
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import threading
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -10,11 +9,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from muxcore.errors import BadPlugin
 from muxcore.plugins.faults import blamed_on, broken
 from muxcore.protocol import PROTOCOL_VERSION
+from muxcore.system import entry_points
 from muxcore.system.installed import declared, install_command
 
 if TYPE_CHECKING:
-    from importlib.metadata import EntryPoint, EntryPoints
-
     import pluggy
 
 
@@ -27,29 +25,13 @@ class Kind(NamedTuple):
 class Plugins:
     def __init__(self) -> None:
         self._lock = threading.RLock()
-        self._installed: EntryPoints | None = None
+        self._installed: set[entry_points.EntryPoint] | None = None
         self._specs: dict[tuple[Kind, str], Any] = {}
 
     def names(self, kind: Kind, *, look_again: bool = False) -> list[str]:
-        import importlib.metadata  # slow to import, like pluggy, and `status` may need neither
-
         if look_again or self._installed is None:
-            points = (p for d in importlib.metadata.distributions() for p in d.entry_points)
-            ours = (point for point in points if point.group.startswith("muxcore"))
-            self._installed = importlib.metadata.EntryPoints(ours)
+            self._installed = entry_points.read()
         return sorted({point.name for point in self._installed if point.group == kind.group})
-
-    def load_all(self, kind: Kind) -> None:
-        """Load all plugins of a kind at once, as pluggy searches every package for each load.
-
-        If a plugin is faulty, `spec` later loads them singly, and names the faulty one.
-        """
-        if unloaded := [name for name in self.names(kind) if (kind, name) not in self._specs]:
-            with contextlib.suppress(BadPlugin), blamed_on(f"{kind.noun}s"):
-                for name in unloaded:
-                    self._entry_point(kind, name).load()
-                with self._lock:
-                    self._manager.load_setuptools_entrypoints(kind.group)
 
     def spec(self, kind: Kind, name: str) -> Any:
         """Raises `BadPlugin`, naming the plugin, if it cannot be used."""
@@ -59,7 +41,7 @@ class Plugins:
 
     @functools.cached_property
     def _manager(self) -> pluggy.PluginManager:
-        import pluggy
+        import pluggy  # slow to import, and `status` may not need it
 
         from muxcore import hookspecs
 
@@ -67,7 +49,7 @@ class Plugins:
         manager.add_hookspecs(hookspecs)
         return manager
 
-    def _entry_point(self, kind: Kind, name: str) -> EntryPoint:
+    def _entry_point(self, kind: Kind, name: str) -> entry_points.EntryPoint:
         label = f"{kind.noun} {name}"
         if name not in self.names(kind) and name not in self.names(kind, look_again=True):
             if name in declared(f"known_{kind.noun}s"):
@@ -75,11 +57,11 @@ class Plugins:
             choices = ", ".join(self.names(kind))
             raise BadPlugin(f"unknown {kind.noun} {name!r}. Choose one of: {choices}.")
         assert self._installed is not None
-        claims = {point.value for point in self._installed.select(group=kind.group, name=name)}
-        if len(claims) > 1:
-            modules = " and ".join(sorted(claims))
+        point, *rivals = (p for p in self._installed if (p.group, p.name) == (kind.group, name))
+        if rivals:
+            modules = " and ".join(sorted(each.value for each in (point, *rivals)))
             raise BadPlugin(f"{label} is a duplicate: {modules} both claim it. Uninstall one.")
-        return self._installed.select(group=kind.group)[name]
+        return point
 
     def _load(self, kind: Kind, name: str) -> Any:
         label, hook = f"{kind.noun} {name}", f"muxcore_{kind.noun}"
@@ -94,7 +76,7 @@ class Plugins:
                     for known, other in manager.list_name_plugin():
                         if known == name or other is plugin:
                             manager.unregister(name=known)
-                    manager.load_setuptools_entrypoints(kind.group, name)
+                    manager.register(plugin, name)
                 offered = getattr(manager.hook, hook).get_hookimpls()
             specs = [each.function() for each in offered if each.plugin_name == name]
         if len(specs) != 1 or not isinstance(spec := specs[0], kind.spec):

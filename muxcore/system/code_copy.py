@@ -11,11 +11,10 @@ from pathlib import Path
 from types import CodeType
 from typing import NamedTuple
 
-from muxcore.system.installed import declared
+from muxcore.system import entry_points
 from muxcore.system.paths import runtime_dir, storage_errors
 
 _ONLY_IF_LOADED = {"argcomplete", "textual"}  # large, and each for one front end alone
-_METADATA = ("METADATA", "entry_points.txt")
 
 
 class _File(NamedTuple):
@@ -37,28 +36,12 @@ class _Loader(machinery.SourceFileLoader):
         return self.source_to_code(self._file.content, self.path)
 
 
-class _Distribution(metadata.Distribution):
-    def __init__(self, installed: metadata.Distribution) -> None:
-        self._installed = installed
-        self._texts = {name: installed.read_text(name) for name in _METADATA}
-
-    def has_changed(self) -> bool:
-        return self._installed.read_text("entry_points.txt") != self._texts["entry_points.txt"]
-
-    def read_text(self, filename: str) -> str | None:
-        return self._texts.get(filename)
-
-    def locate_file(self, path: str | os.PathLike[str]) -> Path:
-        return Path(str(self._installed.locate_file(path)))
-
-
 class Copy:
-    """A finder of modules, and of the metadata through which plugins are found."""
+    """A finder of the modules that have been removed or replaced."""
 
     def __init__(self) -> None:
-        declared("pane_variables")  # which reads every declaration, once and for all
+        entry_points.hold()
         ours = [each for each in metadata.distributions() if _modules_of_plugins(each)]
-        self._distributions = [_Distribution(each) for each in ours]
         self._files: dict[str, _File] = {}  # by module
         self._writing = threading.Lock()
         self._written: Path | None = None
@@ -74,14 +57,6 @@ class Copy:
         if file.path.endswith(".so"):  # compiled code cannot be loaded from memory
             return util.spec_from_file_location(name, self._on_disk(file))
         return util.spec_from_file_location(name, file.path, loader=_Loader(name, file))
-
-    def find_distributions(
-        self, context: metadata.DistributionFinder.Context
-    ) -> Iterator[metadata.Distribution]:
-        for each in self._distributions:
-            is_wanted = context.name is None and str(each.locate_file("")) in context.path
-            if is_wanted and each.has_changed():
-                yield each
 
     def path_of(self, path: Path) -> Path:
         files = self._files.values()

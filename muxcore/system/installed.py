@@ -13,26 +13,30 @@ from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import parse_qsl, unquote, urlsplit
 
+from muxcore.system import entry_points
+
 Installer = Literal["uv tool", "pipx", "uv pip", "pip"]
+
+_declarations = functools.cache(entry_points.read)
 
 
 @functools.cache
 def declared(what: str) -> frozenset[str]:
     """The names in the entry-point group `muxcore.WHAT`."""
-    return frozenset(_entry_points().select(group=f"muxcore.{what}").names)
+    return frozenset(point.name for point in _declarations() if point.group == f"muxcore.{what}")
 
 
 @functools.cache
 def declared_under(what: str) -> frozenset[str]:
     """Each NAME for which there is a group `muxcore.WHAT.NAME`."""
-    parts = (group.partition(f"muxcore.{what}.") for group in _entry_points().groups)
+    parts = (point.group.partition(f"muxcore.{what}.") for point in _declarations())
     return frozenset(name for _, _, name in parts if name)
 
 
 def declares(backend: str, what: str) -> bool:
     """Does the group `muxcore.WHAT` have an entry point that names this backend's module?"""
-    modules = {point.module for point in _entry_points().select(group="muxcore", name=backend)}
-    return any(p.module in modules for p in _entry_points().select(group=f"muxcore.{what}"))
+    modules = {p.module for p in _declarations() if (p.group, p.name) == ("muxcore", backend)}
+    return any(p.module in modules for p in _declarations() if p.group == f"muxcore.{what}")
 
 
 def installer() -> Installer:
@@ -66,14 +70,6 @@ def install_command(*, backend: str | None = None, extra: str | None = None) -> 
             words = ["pip", "--python", sys.executable, "install", *wanted]
     needs_checkout = any(source.startswith("./") for source in plugin)
     return shlex.join(words) + ("  # in a checkout of muxcore" if needs_checkout else "")
-
-
-@functools.cache
-def _entry_points() -> Any:
-    """The entry points of every group, because each search reads every installed package."""
-    import importlib.metadata
-
-    return importlib.metadata.entry_points()
 
 
 def _backend_source(name: str) -> str:

@@ -1,7 +1,6 @@
 """The real muxcore among stand-ins. Where it can, `World` has the methods of the real harness."""
 
 import contextlib
-import importlib.metadata
 import os
 import sys
 import types
@@ -18,10 +17,14 @@ import muxcore
 from muxcore.agent_protocol import AgentSpec
 from muxcore.entries import Prompt
 from muxcore.runs import admission
+from muxcore.system import entry_points
 from muxcore.testing import wait_until
 
 PLUGIN = "muxcore_simulated"
-ENTRY_POINTS = f"[muxcore]\nmemory = {PLUGIN}\n[muxcore.agents]\nrobot = {PLUGIN}\n"
+ENTRY_POINTS = {  # the only ones, so no real backend or agent plugin can be loaded
+    entry_points.EntryPoint("muxcore", "memory", PLUGIN),
+    entry_points.EntryPoint("muxcore.agents", "robot", PLUGIN),
+}
 
 
 class World:
@@ -61,7 +64,7 @@ class World:
         plugin.muxcore_backend = muxcore.hookimpl(lambda: backend)
         plugin.muxcore_agent = muxcore.hookimpl(lambda: agent)
         patch.setitem(sys.modules, PLUGIN, plugin)
-        patch.setattr(importlib.metadata, "distributions", lambda: [_Distribution()])
+        patch.setattr(entry_points, "read", lambda: ENTRY_POINTS)
 
     # Processes
 
@@ -149,16 +152,6 @@ class World:
     def messages(self):
         """The state of each message, oldest first."""
         return [states[-1] for (noun, _), states in self.histories().items() if noun == "message"]
-
-
-class _Distribution(importlib.metadata.Distribution):
-    """The only one that is installed, so no real backend or agent plugin can be loaded."""
-
-    def read_text(self, filename):
-        return {"METADATA": f"Name: {PLUGIN}\n", "entry_points.txt": ENTRY_POINTS}.get(filename)
-
-    def locate_file(self, path):
-        return path
 
 
 @contextlib.contextmanager
