@@ -38,8 +38,8 @@ def ask(context: Context, message: MessageRecord) -> Answer:
 
     try:
         with delivery.first_in_line(context, keyboard, message, outwait_dialog):
-            _note_mark(context, message, outwait_dialog())
-            prompter = Prompter(to, message, wants_answer=True)
+            _note_mark(context, message, newest := outwait_dialog())
+            prompter = Prompter(to, message, newest, wants_answer=True)
             arrived = prompter.deliver()
     except TimedOut:
         launch = observe(context, message.recipient).launch

@@ -26,7 +26,7 @@ _STARTING = 5.0  # for a script to start its agent
 
 
 class _AgentAppeared(Exception):
-    """A script has started an agent while the message waited."""
+    """A script has started an agent while the message waited. Its argument is the look at it."""
 
 
 def send_to_launch(context: Context, message: MessageRecord) -> MessageRecord:
@@ -66,8 +66,10 @@ def deliver(context: Context, keyboard: Keyboard, message: MessageRecord) -> Mes
     journal = context.journal
 
     def check_for_agent() -> None:
-        if not message.force and observe(context, keyboard.input.launch.id).launch.activity:
-            raise _AgentAppeared
+        if not message.force:
+            launch, look = observe(context, keyboard.input.launch.id)
+            if launch.activity:
+                raise _AgentAppeared(look)
 
     def commit() -> None:
         check_for_agent()
@@ -76,8 +78,8 @@ def deliver(context: Context, keyboard: Keyboard, message: MessageRecord) -> Mes
     try:
         try:
             arrived = keyboard.type_message(message, check_for_agent, commit)
-        except _AgentAppeared:
-            arrived = Prompter(keyboard.input, message).deliver()
+        except _AgentAppeared as appeared:
+            arrived = Prompter(keyboard.input, message, *appeared.args).deliver()
     except UnfitText as error:
         mailbox.refuse(journal, message, str(error))
         raise

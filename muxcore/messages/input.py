@@ -31,6 +31,7 @@ from muxcore.system.tty import Modes
 _WRAPPERS = ("asciinema", "expect", "rlwrap", "script", "socat", "su", "sudo", "unbuffer")
 _MOST_PROCESSES = 200  # a build may have thousands, but the terminal's reader is near the top
 _ARRIVAL = 0.03  # for bytes that a backend has accepted to reach the terminal
+_FITS = 500  # bytes, which any terminal takes in one write
 _LAST_CHANCE = 1.0  # to read a piece after time is up, so that a message being read is not cut
 _DRAINING = 1.0  # for a multiplexer to pass on all that it was holding back
 _SCREENFUL = 50  # lines, where a backend cannot tell the screen from its history
@@ -190,12 +191,17 @@ class Input:
                 taken = True
             yield taken
 
-    def send(self, keys: str, *, paste: bool = False) -> None:
+    def send(self, keys: str, *, paste: bool = False, may_hurry: bool = False) -> None:
+        """With `may_hurry`, no time is allowed for keys that are sure to be in the terminal."""
         self.listener()
+        has_arrived = False
         try:
             self._backend.send_keys(self._pane, keys, paste=paste)
+            is_short = len(keys.encode(errors="replace")) <= _FITS
+            has_arrived = is_short and getattr(self._backend, "types_at_once", False)
         finally:
-            self.sleep(_ARRIVAL)
+            if not (may_hurry and has_arrived):
+                self.sleep(_ARRIVAL)
 
     def is_read(self, device: int, limit: Deadline | None = None) -> bool:
         """Wait until all input is read. Raises `NotListening` if nothing is left to read it."""

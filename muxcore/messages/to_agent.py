@@ -43,9 +43,10 @@ NOTE = "unsubmitted"
 
 _REACTION = 3.0  # for an agent to show a paste, or to act on a key that it has read
 _PATIENCE = 30.0  # for an agent on a busy machine to read a key, or to record a prompt
+_SOON = 0.15  # within which most agents react, so looks follow each other closely
 _REST = 0.2  # an agent that does nothing for this long has caught up
 _MOST_TURNS = 1000  # that may follow a prompt, before its answer is no longer looked for
-_ERASE_LINE = "\x15"
+_ENTER, _ERASE_LINE = "\r", "\x15"
 
 
 class Paste(NamedTuple):
@@ -107,7 +108,7 @@ def _press_if_filled(to: Input, look: Look, key: str) -> bool:
         listener = to.listener()
         if not held or listener.modes.unread:
             return False
-        to.send(key)
+        to.send(key, may_hurry=key == _ENTER)  # an erasing key, pressed too soon, may quit
         if not to.is_read(listener.device, to.deadline.regardless(_PATIENCE)):
             to.discard(listener.device)  # or a dialog or the shell could read it later
     return True
@@ -196,10 +197,17 @@ class Prompter:
     That wait may have no time limit, so it is given up when only a person could end it.
     """
 
-    def __init__(self, to: Input, message: MessageRecord, wants_answer: bool = False) -> None:
+    def __init__(
+        self,
+        to: Input,
+        message: MessageRecord,
+        look: Look | None = None,
+        wants_answer: bool = False,
+    ) -> None:
+        """`look` is one that the caller has just taken."""
         self._input, self._message, self._wants_answer = to, message, wants_answer
         self._deadline, self._journal = to.deadline, to.context.journal
-        self._last = self._look()
+        self._last = look or self._look()
         self._keys = keystrokes_for(self._last, message)
         sees_one_line = getattr(self._last.agent, "sees_one_line", False)
         self._outgrows_box = sees_one_line and "\n" in self._keys.paste
@@ -294,12 +302,13 @@ class Prompter:
 
     def _send_whole(self, device: int) -> None:
         """An agent makes a block of each paste, so the text is cut only where its plugin asks."""
+        is_whole = not self._keys.cuts
         for start, end in itertools.pairwise([0, *self._keys.cuts, None]):
             if start:
                 self._input.sleep(self._keys.pause)
             is_read = False
             try:
-                self._input.send(self._keys.paste[start:end], paste=True)
+                self._input.send(self._keys.paste[start:end], paste=True, may_hurry=is_whole)
                 is_read = self._input.is_read(device, self._deadline.regardless(_PATIENCE))
             finally:
                 if not is_read:
@@ -320,7 +329,8 @@ class Prompter:
                 return False
             # Nothing is left to type, so whoever waits for an answer gets their time limit back.
             left = max(self._deadline.left, 2 * _REACTION) if self._wants_answer else _PATIENCE
-            is_taken = not is_recorded or self._until(self._is_confirmed, min(left, _PATIENCE))
+            is_taken = not is_recorded or self._is_confirmed()
+            is_taken = is_taken or self._until(self._is_confirmed, min(left, _PATIENCE))
             if is_taken and is_recorded and self._is_handed_back():
                 _erase(self._input, self.paste)  # or it would hold up every later message
                 is_taken = self._wants_answer  # the answer says why it was refused
@@ -356,7 +366,7 @@ class Prompter:
             look.seen = Observation("idle", box="filled", takes_prompt=True)
         if self._last.seen.box == "filled":
             _write_note(self._input, self.paste._replace(stage="entering"))
-        return _press_if_filled(self._input, self._last, "\r")
+        return _press_if_filled(self._input, self._last, _ENTER)
 
     def _is_confirmed(self) -> bool:
         look = self._last
@@ -395,7 +405,12 @@ class Prompter:
     def _until(self, condition: Callable[[], bool], seconds: float) -> bool:
         """Wait for a look that meets the condition. Typing has begun, so no deadline applies."""
         monitor = self._input.monitor.regardless(seconds)
-        return monitor.until(lambda: bool(self._look()) and condition(), QUICK)
+        soon = monitor.within(_SOON)
+
+        def is_met() -> bool:
+            return bool(self._look()) and condition()
+
+        return soon.until(is_met, _SOON / 50) or monitor.until(is_met, QUICK)
 
     def _look(self) -> Look:
         self._input.listener()

@@ -31,6 +31,8 @@ _SIZE_POLL = 0.1  # seconds; a library may not install a handler for SIGWINCH
 class RelayBackend:
     """Add `split`, and this is a backend with every optional capability."""
 
+    types_at_once = True
+
     def send_keys(self, pane: Pane, text: str, *, paste: bool = False) -> None:
         _ask(pane, do="send", parts=[(text, paste)])
 

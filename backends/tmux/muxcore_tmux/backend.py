@@ -19,6 +19,8 @@ _SCREEN_FACTS = (
 
 
 class TmuxBackend:
+    types_at_once = True  # see `_type`
+
     def split(self, request: SplitRequest) -> Pane:
         placed = place(request)
         server, shell = (ProcessId.of(int(pid)) for pid in (placed.server_pid, placed.shell_pid))
