@@ -62,6 +62,7 @@ class Look:
     def __init__(self, context: Context, launch: LaunchRecord, found: FoundAgent) -> None:
         self._context, self._launch = context, launch._replace(agent=found.name)
         self.name, self.agent, self.process = found.name, found.agent, found.process
+        self._folder = LaunchFolder(context.journal.root, launch.id)
         self.reading = accounts.reading_of(context.journal, launch)
         self.reading.note_limits(self.agent, self.process)
         self.seen = Observation("unknown")
@@ -75,7 +76,7 @@ class Look:
         if self.screen is None and not self.fault:
             self.fault = f"backend {launch.backend} cannot read a pane's screen"
         self._observe()
-        age = time.time() - self.reading.ties.get("checked_at", 0)
+        age = time.time() - self._folder.changed_at("searched")
         is_steady = self.seen.activity == launch.activity and 0 <= age < _TIE_TRUSTED_FOR
         if not (is_steady and self.reading.transcript):
             self.transcript  # noqa: B018
@@ -88,6 +89,8 @@ class Look:
         with contextlib.suppress(BackendError):
             launch = self._launch._replace(activity=self.seen.activity)
             ties.update(self._context, launch, self.agent, self.process, reading)
+        if reading.transcript:
+            self._folder.stamp("searched")
         if reading.transcript != before:
             self._observe()
             reading.save()
@@ -118,15 +121,14 @@ class Look:
         reading = self.reading
         with contextlib.suppress(BackendError):
             reading.catch_up(self.agent)
-        folder = LaunchFolder(self._context.journal.root, self._launch.id)
         self.process = dataclasses.replace(
             self.process,
             screen=self.screen,
             transcript=reading.transcript,
             turn=reading.fold.last,
             work=reading.fold.work,
-            statuses=statuses_of(folder),
-            columns=logs.width_of(folder / "log"),
+            statuses=statuses_of(self._folder),
+            columns=logs.width_of(self._folder / "log"),
         )
         if self.screen and isinstance(self.agent, Observes) and not self._is_suspended:
             try:
@@ -142,7 +144,7 @@ class Look:
         if seen.locked_out:
             fold.add(End("locked_out", seen.locked_out, now))
         if seen.kill_at_once:
-            skip_grace(LaunchFolder(self._context.journal.root, self._launch.id), seen.kill_at_once)
+            skip_grace(self._folder, seen.kill_at_once)
         if seen.limit:
             until, known = seen.limit.until, fold.limit and fold.limit.until
             if until and known and known > now and abs(until - known) < _COUNTDOWN:

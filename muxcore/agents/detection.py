@@ -64,9 +64,9 @@ def find(context: Context, launch: LaunchRecord) -> FoundAgent | None:
             if not launch.agent:
                 with contextlib.suppress(OSError):
                     (folder / "agent-noticed").touch()
-            return _found(name, known[name], process, argv, launch)
+            return _found(name, known[name], process, argv, launch, tree)
     if named:
-        return _found(named, known[named], command, given, launch)
+        return _found(named, known[named], command, given, launch, tree)
     _check_plugins(plugins, known, [words for _, words in candidates] or [given])
     return None
 
@@ -132,13 +132,22 @@ def _argv(process: Process) -> list[str]:
 
 
 def _found(
-    name: str, agent: Agent, process: Process, argv: Sequence[str], launch: LaunchRecord
+    name: str,
+    agent: Agent,
+    process: Process,
+    argv: Sequence[str],
+    launch: LaunchRecord,
+    tree: Sequence[Process],
 ) -> FoundAgent:
-    return FoundAgent(name, agent, described(process, argv, launch), process.state == "T")
+    family = tree if process is tree[0] else ()
+    return FoundAgent(name, agent, described(process, argv, launch, family), process.state == "T")
 
 
-def described(process: Process, argv: Sequence[str], launch: LaunchRecord) -> AgentProcess:
+def described(
+    process: Process, argv: Sequence[str], launch: LaunchRecord, tree: Sequence[Process] = ()
+) -> AgentProcess:
+    """`tree` is the process with its descendants, if the caller has them."""
     cwd, env = kernel.directory(process.pid) or launch.cwd, kernel.environment(process.pid)
     started_at = time.time() - (kernel.now() - process.born)
-    family = [member.pid for member in process_tree(process, _MOST_PROCESSES)]
+    family = [member.pid for member in tree or process_tree(process, _MOST_PROCESSES)]
     return AgentProcess(process.pid, argv, cwd, env, started_at, family, launch.id)

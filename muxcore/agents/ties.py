@@ -97,7 +97,6 @@ def update(
         return
     if "arguments" not in reading.ties:
         reading.ties["arguments"] = digests(process.argv)
-    reading.ties["checked_at"] = time.time()
     if process.family:
         reading.ties["process"] = [process.family[:3], process.started_at]
     found = _newly_named(agent, process, reading)

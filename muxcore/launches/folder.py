@@ -33,6 +33,7 @@ Agents
   statuses        what the program has reported with OSC 7501; see `agents/statuses.py`
   recipe          the whole command, and the names of --env, for `restore`; see `recipes.py`
   observed        its time is when the agent was last observed
+  searched        its time is when muxcore last made sure which record is the agent's
   seen            its time is when someone last looked at the agent's work
   prompt-guessed  says that an argument of the user's own command seems to be a prompt
   first-idle      its time is when the agent was first seen idle with its prompt not yet taken
@@ -57,6 +58,7 @@ The locks, in the order in which they are taken. Whoever holds a lock takes only
 """
 
 import contextlib
+import functools
 import marshal
 import math
 import os
@@ -83,12 +85,18 @@ class LaunchFolder:
     def __init__(self, root: Path, launch_id: str) -> None:
         self.root = root
         self.id = launch_id
-        self.path = root / "launches" / launch_id
-        self.awaited = os.environ.get(READY_VARIABLE, "")
         self._link: Path | None = None
 
+    @property
+    def path(self) -> Path:
+        return _path(self.root, self.id)
+
+    @property
+    def awaited(self) -> str:
+        return os.environ.get(READY_VARIABLE, "")
+
     def __truediv__(self, name: str) -> Path:
-        return self.path / name
+        return _path(self.root, self.id, name)
 
     def create(self, argv: Sequence[str], cwd: str, env: Mapping[str, str], close: bool) -> str:
         """Write the directory, and return the line that runs it."""
@@ -280,6 +288,11 @@ class LaunchFolder:
 
     def remove(self) -> None:
         shutil.rmtree(self.path, ignore_errors=True)
+
+
+@functools.lru_cache(2000)  # making paths was a tenth of each look at an agent
+def _path(root: Path, launch_id: str, name: str = "") -> Path:
+    return root.joinpath("launches", launch_id, name)
 
 
 def _encode(words: Sequence[str]) -> list[bytes]:

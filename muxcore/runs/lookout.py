@@ -5,7 +5,6 @@ printing, so an agent is skipped if its log has not grown since it was last obse
 """
 
 import contextlib
-import os
 import time
 from collections.abc import Iterable
 from typing import Self
@@ -182,7 +181,4 @@ def _mark_observed(context: Context, record: LaunchRecord, moment: float) -> Non
 
 
 def _changed_at(context: Context, record: LaunchRecord, name: str) -> float:
-    try:
-        return os.stat(f"{context.journal.root}/launches/{record.id}/{name}").st_mtime
-    except OSError:
-        return 0
+    return LaunchFolder(context.journal.root, record.id).changed_at(name)
