@@ -10,7 +10,13 @@ from muxcore.screen import Screen
 from muxcore.system.deadline import time_limit
 from muxcore.system.locks import file_lock, queued_lock
 from muxcore.system.paths import runtime_dir
-from muxcore.system.processes import LAUNCH_VARIABLE, ProcessId, kernel, server_environment
+from muxcore.system.processes import (
+    LAUNCH_VARIABLE,
+    ProcessId,
+    kernel,
+    outside_environment,
+    server_environment,
+)
 from muxcore.system.tty import complete_hang_up, first_process_on, inspect_terminal
 
 __all__ = [
@@ -21,6 +27,7 @@ __all__ = [
     "file_lock",
     "first_process_on",
     "inspect_terminal",
+    "outside_environment",
     "queued_lock",
     "recorder_command",
     "runtime_dir",

@@ -1,4 +1,4 @@
-"""Stays with a launch until it has started or ended, and passes its outcome on."""
+"""The rendering of `launch`, which stays until the command has started or ended."""
 
 from __future__ import annotations
 
@@ -12,12 +12,36 @@ from collections.abc import Iterator
 
 from muxcore import verbs
 from muxcore.cli import output, pages
-from muxcore.cli.invocation import Invocation
+from muxcore.cli.invocation import JSON, Invocation, flag, rendering
 from muxcore.errors import LaunchFailed, MuxcoreError
 from muxcore.model.documents import LaunchStatus
 
 
-def run_here(cli: Invocation, request: verbs.launch.StartLaunch) -> int:
+@rendering(JSON, flag("--wait", "wait for the command, and exit with its status"))
+def launch(cli: Invocation, request: verbs.launch.StartLaunch) -> int:
+    if request.place == "here":
+        return _run_here(cli, request)
+    closes = request.close
+    request.close = closes and not cli.args.wait  # a waiter reads the pane first
+    with (
+        output.Progress("waiting for the shell") as progress,
+        signals_cancel() as cancel,
+    ):
+        status = cli.call(request, progress=progress, cancel=cancel)
+    output.note(f"started {status.id} in {status.backend} pane {status.pane}")
+    with _only_warn("the agent was not checked"):
+        if status.agent and (warning := cli.call(verbs.launch.AgentWarning(status.id))):
+            output.note(f"muxcore: warning: {warning}.")
+    if cli.args.wait:
+        if cancel.is_set():
+            raise KeyboardInterrupt  # too late to revoke it, but the caller wants to leave
+        return _see_through(cli, status.id, closes)
+    with output.status_stands():
+        cli.show(status, status.id)
+    return 0
+
+
+def _run_here(cli: Invocation, request: verbs.launch.StartLaunch) -> int:
     """It ends as the command did, and prints nothing of its own unless --json asks."""
     try:
         with signals_cancel() as cancel:
@@ -39,21 +63,21 @@ def run_here(cli: Invocation, request: verbs.launch.StartLaunch) -> int:
     return output.NO_STATUS if code is None else code
 
 
-def see_through(cli: Invocation, launch_id: str, closes: bool) -> int:
+def _see_through(cli: Invocation, launch_id: str, closes: bool) -> int:
     with output.Progress("running"):
         [report] = cli.call(verbs.wait.Wait([launch_id]))
     status = report.status
     assert isinstance(status, LaunchStatus)
     printed = False
     with output.status_stands():
-        with only_warn("no output"):
+        with _only_warn("no output"):
             if not (sys.stdout.isatty() and cli.call(verbs.launch.IsViewed(launch_id))):
                 pages.print_output(cli, launch_id, status if cli.args.json else None)
                 printed = True
         if not printed:
             cli.show(status, None, output=None)
     if closes and status.exit_code == 0:
-        with only_warn("the pane is still open"):
+        with _only_warn("the pane is still open"):
             cli.call(verbs.close.Close([launch_id]))
     if status.exit_code is None:
         cause = status.error or "on request"
@@ -62,7 +86,7 @@ def see_through(cli: Invocation, launch_id: str, closes: bool) -> int:
 
 
 @contextlib.contextmanager
-def only_warn(loss: str) -> Iterator[None]:
+def _only_warn(loss: str) -> Iterator[None]:
     """The command's status matters more than anything that goes wrong after it has ended."""
     try:
         yield

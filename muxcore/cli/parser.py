@@ -1,14 +1,13 @@
 """The parser. Each verb's flags are made from the options of its request."""
 
 import argparse
-import difflib
 import itertools
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NoReturn, get_args, get_origin
 
 from muxcore import __version__, verbs
-from muxcore.cli import renderings
+from muxcore.cli import foreground
 from muxcore.cli.invocation import Argument, Once, Rendering, argument, flag, plainly
 from muxcore.cli.programs import PROGRAMS, Program
 from muxcore.errors import BadInput
@@ -76,8 +75,14 @@ def load(name: str) -> type[Verb]:
 def rendering_of(verb: type[Verb]) -> Rendering:
     if issubclass(verb, Program):
         return Rendering(lambda cli, program: int(program.run(cli)), ())
-    found = getattr(renderings, verb.verb, None)
+    found = foreground.launch if verb.verb == "launch" else _renderings().get(verb.verb)
     return found if isinstance(found, Rendering) else plainly
+
+
+def _renderings() -> Mapping[str, object]:
+    from muxcore.cli import renderings  # late, so that no launch waits for all the others
+
+    return vars(renderings)
 
 
 def arguments_of(verb: type[Verb]) -> list[Argument]:
@@ -168,6 +173,8 @@ def _slip_in(words: Sequence[str]) -> BadInput | None:
     """A misspelt verb or flag, of which argparse would report only the consequences."""
 
     def guess(wrong: str, known: Iterable[str]) -> str:
+        import difflib  # only a mistake needs it
+
         close = difflib.get_close_matches(wrong[:100], known, 1, 0.7)
         return f" Did you mean {close[0]}?" if close else ""
 
@@ -247,8 +254,9 @@ def _summary(verb: type[Verb]) -> str:
 
 
 def _by_task(known: Sequence[type[Verb]]) -> Iterator[str]:
-    order = [*vars(renderings), *VERBS]
-    known = sorted(known, key=lambda verb: order.index(verb.verb))
+    if len(known) > 1:
+        order = ["launch", *_renderings(), *VERBS]
+        known = sorted(known, key=lambda verb: order.index(verb.verb))
     for task in get_args(Task):
         yield task
         yield from (f"  {verb.verb:12}{_summary(verb)}" for verb in known if verb.task == task)

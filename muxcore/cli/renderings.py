@@ -1,4 +1,7 @@
-"""How each verb is shown, by a function that has its name, in the order of `--help`."""
+"""How each verb is shown, by a function that has its name, in the order of `--help`.
+
+That of `launch` is in `foreground.py`.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +16,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from muxcore import verbs
-from muxcore.cli import foreground, hosts, output, pages, tables
+from muxcore.cli import hosts, output, pages, tables
 from muxcore.cli.invocation import JSON, Invocation, Once, argument, flag, rendering
 from muxcore.errors import BadInput, MuxcoreError, TimedOut
 from muxcore.hints import hint
@@ -27,30 +30,6 @@ from muxcore.threads import in_thread
 
 if TYPE_CHECKING:
     from muxcore.doctor import Diagnosis
-
-
-@rendering(JSON, flag("--wait", "wait for the command, and exit with its status"))
-def launch(cli: Invocation, request: verbs.launch.StartLaunch) -> int:
-    if request.place == "here":
-        return foreground.run_here(cli, request)
-    closes = request.close
-    request.close = closes and not cli.args.wait  # a waiter reads the pane first
-    with (
-        output.Progress("waiting for the shell") as progress,
-        foreground.signals_cancel() as cancel,
-    ):
-        status = cli.call(request, progress=progress, cancel=cancel)
-    output.note(f"started {status.id} in {status.backend} pane {status.pane}")
-    with foreground.only_warn("the agent was not checked"):
-        if status.agent and (warning := cli.call(verbs.launch.AgentWarning(status.id))):
-            output.note(f"muxcore: warning: {warning}.")
-    if cli.args.wait:
-        if cancel.is_set():
-            raise KeyboardInterrupt  # too late to revoke it, but the caller wants to leave
-        return foreground.see_through(cli, status.id, closes)
-    with output.status_stands():
-        cli.show(status, status.id)
-    return 0
 
 
 @rendering(JSON)

@@ -4,7 +4,6 @@ They hold secrets, so a file rests only while its job may still start something.
 """
 
 import contextlib
-import hashlib
 import json
 import os
 from collections.abc import Mapping
@@ -22,6 +21,8 @@ _JOBS_THAT_MAY_START = """SELECT name FROM jobs JOIN runs ON id = run
 
 
 def path_of(root: Path, run: str, job: str) -> Path:
+    import hashlib  # slow to import, and most commands hash nothing
+
     return root / "drivers" / f"{run}.{hashlib.sha256(os.fsencode(job)).hexdigest()[:16]}.env"
 
 

@@ -1,17 +1,21 @@
 """Queries about runs, their jobs and steps, and each attempt at a step."""
 
+from __future__ import annotations
+
 import json
 from collections import defaultdict
-from typing import get_args
+from typing import TYPE_CHECKING, get_args
 
 from muxcore.errors import BadInput, NotFound
 from muxcore.hints import hint
 from muxcore.journal import environments
 from muxcore.journal.database import Journal
 from muxcore.model import wire
-from muxcore.model.plans import JobDefinition
 from muxcore.model.records import AttemptRecord, JobRecord, RunRecord, StepRecord
 from muxcore.model.transitions import RunState
+
+if TYPE_CHECKING:
+    from muxcore.model.plans import JobDefinition
 
 _OF_JOB = "WHERE run = ? AND job = ?"
 
@@ -111,6 +115,8 @@ def job_and_needs(journal: Journal, run_id: str, name: str) -> list[JobRecord]:
 
 def definition(journal: Journal, job: JobRecord) -> JobDefinition | None:
     """None for a job that version 0.1 stored, until a driver has read its plan again."""
+    from muxcore.model.plans import JobDefinition  # late, as a launch needs no plan
+
     sql = "SELECT definition FROM jobs WHERE run = ? AND name = ? AND definition IS NOT NULL"
     try:
         rows = journal.query(sql, job.run, job.name)

@@ -1,15 +1,16 @@
 """The one writer. It checks each change of state, and appends its event in the same transaction."""
 
+from __future__ import annotations
+
 import json
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from muxcore.journal import environments, events, launches, requests, runs
 from muxcore.journal.database import TABLES, Journal
 from muxcore.model import transitions, wire
 from muxcore.model.events import has_new_activity, is_answered
-from muxcore.model.plans import JobDefinition
 from muxcore.model.records import (
     OUTLINE,
     AttemptRecord,
@@ -19,6 +20,9 @@ from muxcore.model.records import (
     RunRecord,
     StepRecord,
 )
+
+if TYPE_CHECKING:
+    from muxcore.model.plans import JobDefinition
 
 Record = TypeVar("Record", LaunchRecord, MessageRecord, RunRecord, JobRecord, AttemptRecord)
 
@@ -88,6 +92,8 @@ def forget_job(journal: Journal, job: JobRecord) -> None:
 
 def reduce_to_outline(journal: Journal, run: RunRecord) -> None:
     """Keep how far the plan's own jobs got, and no command, prompt, variable or message."""
+    from muxcore.model.plans import JobDefinition  # late, as a launch needs no plan
+
     with journal.transaction():
         for job in runs.jobs(journal, run.id):
             whole = runs.definition(journal, job)

@@ -22,7 +22,9 @@ _MODE_SWITCH = re.compile(escapes.MODE_SWITCH.encode())
 
 def recorder_command(log: str) -> list[str]:
     """The program that is given a pane's output on its standard input, and writes `log`."""
-    return [code.PYTHON, "-SI", str(code.path_of(Path(__file__).with_name("recorder.py"))), log]
+    # It is imported, because Python compiles a script anew each time that it starts.
+    start = "import sys; sys.path.append(sys.argv[1]); import recorder; recorder.main(sys.argv[2])"
+    return [code.PYTHON, "-SI", "-c", start, str(code.path_of(Path(__file__)).parent), log]
 
 
 def begin(log: Path, record: Callable[[str], None], deadline: Deadline | None = None) -> None:

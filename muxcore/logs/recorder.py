@@ -1,4 +1,4 @@
-"""Writes a command's output to its log. It runs as a script under `python -SI`, or in a relay.
+"""Writes a command's output to its log. It runs alone under `python -SI`, or in a relay.
 
 It is given all that a pane prints, and keeps what lies between the marks that the runner prints
 around the command (the runner's `LogMarks`). It makes these files in the launch's directory:
@@ -15,7 +15,6 @@ Until the command starts, it also tells the launcher of all output, through the 
 import fcntl
 import os
 import select
-import sys
 import termios
 import time
 
@@ -266,7 +265,3 @@ def _if_the_pane_ends(data: bytes) -> bytes:
         if not parts[-1]:
             return b"".join(parts)
     return b""
-
-
-if __name__ == "__main__":
-    main(sys.argv[1])

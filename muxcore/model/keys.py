@@ -1,6 +1,5 @@
 """A request's key, with a fingerprint of what was asked for. `journal/requests.py` stores it."""
 
-import hashlib
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -31,6 +30,8 @@ def fingerprint(parts: Mapping[str, object]) -> dict[str, str]:
 
 def digest(value: object) -> str:
     """Of a value that JSON could hold. Digests are stored, so this must never change."""
+    import hashlib  # slow to import, and most commands hash nothing
+
     return hashlib.sha256(ascii(_canonical(value)).encode()).hexdigest()[:16]
 
 

@@ -11,6 +11,7 @@ typed or read through the multiplexer, so nothing depends on focus:
 """
 
 from muxcore.relay.backend import RelayBackend
-from muxcore.relay.starter import RelayStarter, outside_environment, start_detached
+from muxcore.relay.starter import RelayStarter, start_detached
+from muxcore.system.processes import outside_environment
 
 __all__ = ["RelayBackend", "RelayStarter", "outside_environment", "start_detached"]

@@ -20,16 +20,14 @@ from muxcore.errors import BackendError
 from muxcore.protocol import Pane, SplitRequest
 from muxcore.relay import wire
 from muxcore.system import code
-from muxcore.system.installed import declared
 from muxcore.system.paths import runtime_dir, storage_errors
-from muxcore.system.processes import ProcessId, server_environment
+from muxcore.system.processes import (
+    ProcessId,
+    describes_terminal,
+    outside_environment,
+)
 
 _BOOTSTRAP = Path(__file__).with_name("bootstrap.py")
-# These describe the terminal that a process is on, so they are false anywhere else.
-_OF_ANY_TERMINAL = frozenset(
-    {"TERM", "TERMCAP", "TERM_PROGRAM", "TERM_PROGRAM_VERSION", "COLORTERM", "COLUMNS", "LINES"}
-    | {"GPG_TTY"}
-)
 
 
 class RelayStarter:
@@ -122,20 +120,6 @@ def start_detached(request: SplitRequest, program: Sequence[str] = ()) -> Pane:
         except (OSError, subprocess.SubprocessError) as error:
             raise BackendError(f"cannot start the pane's relay: {error}") from error
         return starter.start_shell(program=program)
-
-
-def describes_terminal(name: str) -> bool:
-    return name in _OF_ANY_TERMINAL or name in declared("pane_variables")
-
-
-def outside_environment() -> dict[str, str]:
-    """The caller's environment on a plain xterm, with no sign of a multiplexer or an agent."""
-    kept = {
-        name: value
-        for name, value in server_environment().items()
-        if not (describes_terminal(name) or name in declared("agent_variables"))
-    }
-    return kept | {"TERM": "xterm-256color"}
 
 
 def _shell_environment(pane: Mapping[str, str]) -> dict[str, str]:

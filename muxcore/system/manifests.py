@@ -33,17 +33,22 @@ def found_in(folder: Path) -> dict[str, Path]:
 def read(path: Path) -> dict[str, Any]:
     """Raises `BadInput`. The keys are not checked. The result is shared, so do not change it."""
     try:
-        found = path.stat()
-        if not stat.S_ISREG(found.st_mode) or found.st_size > _LARGEST:
-            raise ValueError(f"it must be a file of at most {_LARGEST >> 10} KB")
-        return _parsed(path.read_bytes())
-    except OSError as error:
-        raise BadInput(f"{path} cannot be read: {error.strerror}. Mend it, or remove it.") from None
+        return _parsed(_content(path))
     except (ValueError, RecursionError) as error:
         raise BadInput(f"{path} is no manifest in UTF-8 TOML: {error}. Correct it.") from None
 
 
-@functools.lru_cache(100)  # every launch reads every manifest
+def _content(path: Path) -> bytes:
+    try:
+        found = path.stat()
+        if not stat.S_ISREG(found.st_mode) or found.st_size > _LARGEST:
+            raise BadInput(f"{path} must be a file of at most {_LARGEST >> 10} KB. Correct it.")
+        return path.read_bytes()
+    except OSError as error:
+        raise BadInput(f"{path} cannot be read: {error.strerror}. Mend it, or remove it.") from None
+
+
+@functools.lru_cache(100)
 def _parsed(content: bytes) -> dict[str, Any]:
     import tomllib  # it would slow `status` down
 
@@ -65,8 +70,16 @@ def shell_tools(variables: Collection[str]) -> Iterator[tuple[str, list[str], li
     """The mark, variables and settings of each agent whose mark is among these variables."""
     for path in (*found_in(BUILT_IN).values(), *found_in(users_folder()).values()):
         with contextlib.suppress(BadInput, LookupError, TypeError, AttributeError):
+            if not _may_be_marked(path, variables):
+                continue
             shell = read(path)["shell"]
             lists = [shell.get(key, []) for key in ("variables", "settings")]
             own, settings = ([str(n) for n in each] if type(each) is list else [] for each in lists)
             if shell["mark"] in variables:
                 yield shell["mark"], own, settings
+
+
+def _may_be_marked(path: Path, variables: Collection[str]) -> bool:
+    """Every launch asks this of every manifest, and parsing them would slow it down."""
+    marks = re.findall(rb"""mark["']?\s*=\s*["']+([^"']*)""", _content(path))
+    return any(os.fsdecode(mark) in variables for mark in marks)

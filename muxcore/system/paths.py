@@ -1,7 +1,6 @@
 """Where muxcore keeps things."""
 
 import contextlib
-import hashlib
 import os
 import stat
 from collections.abc import Iterator
@@ -21,6 +20,8 @@ def state_dir(chosen: str | os.PathLike[str] | None = None) -> Path:
 
 def lease_stem(root: Path, plan: str) -> Path:
     """The files that say who drives the plan begin with this. See `runs/lease.py`."""
+    import hashlib  # slow to import, and most commands hash nothing
+
     return root / "drivers" / hashlib.sha256(os.fsencode(plan)).hexdigest()[:32]
 
 

@@ -35,8 +35,10 @@ __all__ = [
     "ProcessId",
     "acting_for",
     "ancestors",
+    "describes_terminal",
     "ends_within",
     "kernel",
+    "outside_environment",
     "own_environment",
     "rebooted_since",
     "server_environment",
@@ -46,6 +48,11 @@ __all__ = [
 LAUNCH_VARIABLE = "MUXCORE_LAUNCH_ID"
 # Set for a pane's shell, so that the pane can be found if its launcher is killed.
 PANE_VARIABLE = "MUXCORE_PANE_OF"
+# These describe the terminal that a process is on, so they are false anywhere else.
+_OF_ANY_TERMINAL = frozenset(
+    {"TERM", "TERMCAP", "TERM_PROGRAM", "TERM_PROGRAM_VERSION", "COLORTERM", "COLUMNS", "LINES"}
+    | {"GPG_TTY"}
+)
 
 _of_caller = contextvars.ContextVar[Mapping[str, str] | None]("environment", default=None)
 
@@ -131,6 +138,20 @@ def own_environment() -> dict[str, str]:
         if (inherited := kernel.variable(os.getpid(), "LC_CTYPE")) is not None:
             env["LC_CTYPE"] = inherited
     return env
+
+
+def describes_terminal(name: str) -> bool:
+    return name in _OF_ANY_TERMINAL or name in declared("pane_variables")
+
+
+def outside_environment() -> dict[str, str]:
+    """The caller's environment on a plain xterm, with no sign of a multiplexer or an agent."""
+    kept = {
+        name: value
+        for name, value in server_environment().items()
+        if not (describes_terminal(name) or name in declared("agent_variables"))
+    }
+    return kept | {"TERM": "xterm-256color"}
 
 
 def ancestors(pid: int) -> Iterator[Process]:

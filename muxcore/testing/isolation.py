@@ -20,9 +20,8 @@ from unittest import mock
 import psutil
 import pytest
 
-from muxcore.relay.starter import describes_terminal
 from muxcore.system.installed import declared
-from muxcore.system.processes import ProcessId, kernel
+from muxcore.system.processes import ProcessId, describes_terminal, kernel
 
 T = TypeVar("T")
 

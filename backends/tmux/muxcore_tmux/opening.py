@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from muxcore import BackendError, SplitRequest
-from muxcore.relay import outside_environment
+from muxcore.toolkit import outside_environment
 from muxcore_tmux.client import Command, Declined, literal, run, run_privately
 
 BACKGROUND = "muxcore"

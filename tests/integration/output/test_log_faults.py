@@ -29,7 +29,7 @@ def recorders(harness):
     found = []
     for process in harness.sandbox.processes():
         with contextlib.suppress(psutil.Error):
-            found += [process] if "recorder.py" in "".join(process.cmdline()) else []
+            found += [process] if "recorder.main" in "".join(process.cmdline()) else []
     return found
 
 
