@@ -1,4 +1,8 @@
-"""Only the owner gets in: the token, its cookie, and the checks that every request passes first."""
+"""Only the owner gets in: the token, its cookie, and the checks that every request passes first.
+
+A browser sends a cookie to every port of its host, and so to a server that an agent has written.
+So a browser gets the site under a root that nobody can guess, and a cookie for that path alone.
+"""
 
 import base64
 import contextlib
@@ -19,21 +23,25 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from muxcore.errors import Refused
 from muxcore.system.paths import storage_errors
-from muxcore.web.markup import STATIC, render
+from muxcore.web.markup import ROOT, STATIC, render
 
 _TOKEN = re.compile(r"[\w-]{22,}", re.ASCII)
 _HOST = re.compile(r"([\w.-]+|\[[0-9a-f:.]+\])(?::(\d{1,5}))?", re.ASCII)
+_ROOT = re.compile(r"/[0-9a-f]{16}(?=/)")
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _LONGEST_ADDRESS = 16_000
 _COOKIE_LASTS = 90 * 24 * 3600
 
-# The page that asks for the token can load no file, so it holds the style sheet.
-_STYLE_HASH = base64.b64encode(hashlib.sha256(STATIC["page.css"].encode()).digest()).decode()
+# The page that asks for the token can load no file, so it holds these two.
+_STYLE_HASH, _SCRIPT_HASH = (
+    base64.b64encode(hashlib.sha256(STATIC[name].encode()).digest()).decode()
+    for name in ("page.css", "locked.js")
+)
 _HEADERS = {
     "content-security-policy": (
-        f"default-src 'none'; script-src 'self'; style-src 'self' 'sha256-{_STYLE_HASH}'; "
-        "img-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; "
-        "frame-ancestors 'none'"
+        f"default-src 'none'; script-src 'self' 'sha256-{_SCRIPT_HASH}'; "
+        f"style-src 'self' 'sha256-{_STYLE_HASH}'; img-src 'self'; connect-src 'self'; "
+        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
     ),
     "cache-control": "no-store",
     "cross-origin-opener-policy": "same-origin",
@@ -93,6 +101,9 @@ class Gate:
                     headers.setdefault(name, value)
             await send(message)
 
+        root = found[0] if (found := _ROOT.match(scope["path"])) else ""
+        ROOT.set(root)
+        scope["path"] = scope["path"].removeprefix(root)
         await (self._own_reply(Request(scope)) or self._app)(scope, receive, send_with_headers)
 
     def _own_reply(self, request: Request) -> Response | None:
@@ -114,7 +125,9 @@ class Gate:
 
         def is_admitted() -> bool:
             token = self._token.read()
-            return token is not None and _is_same(request.cookies.get(cookie, ""), _pass(token))
+            return token is not None and _is_same(
+                request.cookies.get(cookie, ""), _derived(token, "cookie")
+            )
 
         request.state.is_admitted = is_admitted
         return None if is_admitted() else _locked(request)
@@ -130,17 +143,28 @@ class Gate:
         if (token := self._token.read()) is None or not _is_same(given, token):
             return _locked(request)
         path, rest = quote("/" + request.scope["path"].lstrip("/")), urlencode(_others(request))
-        reply = RedirectResponse(f"{path}?{rest}" if rest else path, 303)
+        is_browser = "text/html" in request.headers.get("accept", "")
+        root = f"/{_derived(token, 'root')[:16]}" if is_browser else ""
+        reply = RedirectResponse(root + (f"{path}?{rest}" if rest else path), 303)
         reply.headers["referrer-policy"] = "no-referrer"
-        # With "strict", a link that is opened from a notification or another app would lack it.
         reply.set_cookie(
-            cookie, _pass(token), _COOKIE_LASTS, secure=is_secure, httponly=True, samesite="lax"
+            cookie,
+            _derived(token, "cookie"),
+            _COOKIE_LASTS,
+            path=f"{root}/",
+            secure=is_secure,
+            httponly=True,
+            samesite="lax",  # with "strict", a link that is opened from another app would lack it
         )
         return reply
 
 
 def _locked(request: Request) -> Response:
-    page = render("locked.html", others=_others(request), is_wrong="token" in request.query_params)
+    is_wrong = "token" in request.query_params
+    may_have_root = not (is_wrong or ROOT.get())
+    page = render(
+        "locked.html", others=_others(request), is_wrong=is_wrong, may_have_root=may_have_root
+    )
     return HTMLResponse(page, 401, {"referrer-policy": "no-referrer"})
 
 
@@ -153,9 +177,8 @@ def _split(host: str) -> tuple[str | None, str | None]:
     return (match[1].strip("[]"), match[2]) if match else (None, None)
 
 
-def _pass(token: str) -> str:
-    """What the cookie holds."""
-    return hmac.new(token.encode(), b"cookie", "sha256").hexdigest()
+def _derived(token: str, purpose: str) -> str:
+    return hmac.new(token.encode(), purpose.encode(), "sha256").hexdigest()
 
 
 def _is_same(given: str, secret: str) -> bool:

@@ -121,7 +121,7 @@ async def _form(request: Request) -> dict[str, str]:
 
 def _back(form: dict[str, str], did: str | None) -> Response:
     """To the view that the form names, so that a reload posts nothing."""
-    path, _, rest = form.get("back", "").partition("?")
+    path, _, rest = form.get("back", "").removeprefix(link("")).partition("?")
     query = {**dict(parse_qsl(rest)), "did": did}
     return RedirectResponse(link(path if path in _LIVE_VIEWS else "/", **query), 303)
 

@@ -1,6 +1,7 @@
 """The templates and static files. Every value that a template shows stays text."""
 
 import re
+from contextvars import ContextVar
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -8,6 +9,8 @@ import jinja2
 from markupsafe import Markup
 
 from muxcore.model.conversations import brief
+
+ROOT = ContextVar("root", default="")  # what the request's path began with; see `access.py`
 
 # Controls, the marks that reorder text, and the bytes that were not UTF-8.
 _UNSEEN = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -25,7 +28,7 @@ def visible(text: str) -> str:
 
 def link(path: str, /, **query: object) -> str:
     given = {name: value for name, value in query.items() if value is not None}
-    return f"{path}?{urlencode(given, errors='replace')}" if given else path
+    return ROOT.get() + (f"{path}?{urlencode(given, errors='replace')}" if given else path)
 
 
 def render(template: str, **values: object) -> str:
@@ -47,5 +50,5 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.globals.update(link=link, style_sheet=Markup(STATIC["page.css"]))
+_TEMPLATES.globals.update(link=link, static={name: Markup(text) for name, text in STATIC.items()})
 _TEMPLATES.filters["brief"] = brief

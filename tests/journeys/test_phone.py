@@ -34,7 +34,7 @@ def test_a_dialog_is_allowed_a_message_answered_and_the_diff_merged(web_extra, m
         page.on("console", lambda message: faults.append(message.text))
         page.on("pageerror", lambda error: faults.append(error))
         page.goto(server.address)
-        assert page.url == f"{server.origin}/"
+        assert page.url.startswith(server.origin) and "token" not in page.url
         expect(page.get_by_text("Nothing is running yet")).to_be_visible()
 
         agent = shlex.join(real_agents.load("claude").COMMAND)

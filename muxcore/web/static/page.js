@@ -7,6 +7,8 @@ const RETRY = 2000;
 
 const page = document.getElementById("page");
 const banner = document.getElementById("link");
+const { root } = page.dataset;
+if (root) localStorage.setItem("root", root); // for locked.js
 const parse = (html) => new DOMParser().parseFromString(html, "text/html");
 
 function say(text) {
@@ -138,7 +140,7 @@ async function lose() {
   disconnect();
   timer = setTimeout(connect, RETRY);
   sayStale("Reconnecting\u2026");
-  const reply = await fetch("/static/icon.svg").catch(() => null);
+  const reply = await fetch(`${root}/static/icon.svg`).catch(() => null);
   if (reply?.status !== 401) return;
   disconnect();
   sayStale("Its token has been replaced. Open the new address.");
@@ -171,7 +173,7 @@ addEventListener("keydown", (event) => {
 });
 
 async function post(form, body) {
-  const reply = await fetch("/do", { method: "POST", body, signal: AbortSignal.timeout(SILENCE) });
+  const reply = await fetch(`${root}/do`, { method: "POST", body, signal: AbortSignal.timeout(SILENCE) });
   if (reply.status >= 500) throw new Error("a tunnel lost the server");
   const text = await reply.text();
   const fresh = parse(text);

@@ -1,5 +1,8 @@
 """What the web page's script adds, in a real browser and with a stand-in for the agent."""
 
+import http.server
+import threading
+
 from playwright.sync_api import expect
 from support.asking import asker
 from support.web import PHONE, Server, chromium
@@ -72,3 +75,25 @@ def test_a_message_whose_reply_was_lost_is_sent_once_even_after_a_reload(harness
             page.get_by_role("button", name="Send").click()
             expect(box).to_have_value("")
         assert harness.await_log(3) == ["Once", "Twice", "Twice"]
+
+
+def test_another_port_of_the_host_gets_no_cookie(sandbox):
+    cookies = []
+
+    class Neighbour(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            cookies.append(self.headers["cookie"])
+            self.send_error(404)
+
+    neighbour = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Neighbour)
+    threading.Thread(target=neighbour.serve_forever, daemon=True).start()
+    with neighbour, Server() as server, chromium() as browser, browser.new_page() as page:
+        page.goto(server.address)
+        inside = page.url
+        for path in ("/", "/view", "/do"):
+            page.goto(f"http://127.0.0.1:{neighbour.server_port}{path}")
+        neighbour.shutdown()
+        assert len(cookies) >= 3 and not any(cookies)
+        page.evaluate("address => setTimeout(() => location.assign(address))", server.origin)
+        expect(page.get_by_text("Nothing is running yet")).to_be_visible()
+        assert page.url == inside
