@@ -170,6 +170,8 @@ class Observes(Protocol):
 
 @runtime_checkable
 class ShapesText(Protocol):
+    """If the agent acts on mentions other than `@path`, add `quoted(text)`, which disarms them."""
+
     def keystrokes(self, text: str, *, literal: bool) -> Keystrokes:
         """With `literal`, no prefix or completion of the agent's may act on the text."""
 
@@ -271,6 +273,10 @@ class Resumes(KeepsTranscript, NamesConversations, Protocol):
     """`transcript` must name the conversation of a process that was started with these words.
 
     If the agent would go on by itself, add `resting_args(transcript)`: flags that prevent it.
+
+    `began_anew(process)` may say that it has left `process.transcript` for a conversation with no
+    prompt yet. It is asked if `process.screen` shows no known turn, also once the agent has ended.
+    `opened_at(transcript)` may say when it was last opened, if the record does not change then.
     """
 
     resuming: Resuming

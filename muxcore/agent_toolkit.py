@@ -1,5 +1,6 @@
 """What agent plugins have in common: naming a program, and reading its screen and records."""
 
+import contextlib
 import json
 import os
 import re
@@ -25,8 +26,12 @@ __all__ = [
     "installed_version",
     "is_program",
     "is_slash_command",
+    "is_unpaid",
+    "letters",
+    "open_files",
     "option",
     "read_lines",
+    "seconds_in",
     "shows",
     "summary_of",
     "text_of",
@@ -41,6 +46,11 @@ INVISIBLE = "\u2060"  # hides a prefix such as `/` from an agent that would trim
 _LAST_LINES = 3  # an agent may redraw a line beyond recognition, as it does a table or a link
 _LETTERS = 60  # compared at the end of each line
 _TELLING_ARGUMENTS = ("command", "cmd", "file_path", "filePath", "path", "url", "description")
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_NO_CREDIT = (
+    "(?i)insufficient.(quota|balance|credit|funds)|credit(s?error| balance)|usage_not_included"
+)
+_FIRST_PROCESSES = 4
 _LONGEST_LINE = 64 << 20
 _BETWEEN_MARKS = 64 << 10  # bytes
 _CHECKED = 256  # the bytes before a mark, which show whether the file has been rewritten
@@ -123,9 +133,9 @@ def shows(screen: Screen | None, text: str) -> bool:
     """Does a row of the screen end in the text's last words, however they are wrapped or styled?"""
     page, ends = "", {0}
     for row in screen.rows if screen else ():  # joined, as a long line is wrapped over several
-        page += _letters(row)
+        page += letters(row)
         ends.add(len(page))
-    lines = (_letters(line[-20 * _LETTERS :])[-_LETTERS:] for line in text.rsplit("\n", 100)[-100:])
+    lines = (letters(line[-20 * _LETTERS :])[-_LETTERS:] for line in text.rsplit("\n", 100)[-100:])
     for line in list(filter(None, lines))[-_LAST_LINES:]:
         starts = {end - len(line) for end in ends if page.endswith(line, 0, end)}
         if starts if len(line) == _LETTERS else starts & ends:  # a short line fills its rows
@@ -202,9 +212,33 @@ def time_of(stamp: object) -> float | None:
         return None
 
 
-def _letters(text: str) -> str:
+def seconds_in(text: str) -> float:
+    """The length of a wait such as "90 min" or "6m0.5s". 0 if the text has none."""
+    parts = re.findall(r"(\d+(?:\.\d+)?) ?(ms|[smhdw])", text)
+    return sum(float(number) * _SECONDS[unit] for number, unit in parts)
+
+
+def is_unpaid(status: int | None, words: str) -> bool:
+    """Does a provider's error mean an empty balance? Some give that the status of a limit."""
+    return status == 402 or bool(re.search(_NO_CREDIT, words))
+
+
+def letters(text: str) -> str:
     """What is left of a text however it is wrapped, framed or rendered from Markdown."""
     return re.sub(r"[\W_]+", "", text)
+
+
+def open_files(process: AgentProcess) -> Iterator[tuple[int, dict[str, int]]]:
+    """The pid of each of its first processes, with its position in each file that it has open.
+
+    Launchers come before the agent, and its tools after it. A position is 0 if it is unknown.
+    """
+    import psutil  # slow to import, and a plugin may be loaded only to recognise a command
+
+    for pid in process.family[:_FIRST_PROCESSES]:
+        with contextlib.suppress(psutil.Error, OSError):
+            files = psutil.Process(pid).open_files()
+            yield pid, dict(sorted((file.path, getattr(file, "position", 0)) for file in files))
 
 
 def _seek(file: IO[bytes], mark: str | None) -> Line | None:

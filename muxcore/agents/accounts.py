@@ -78,6 +78,24 @@ def close(context: Context, launch: LaunchRecord, transcript: str | None = None)
     return after
 
 
+def move(context: Context, launch: LaunchRecord, agent: Agent, transcript: str) -> LaunchRecord:
+    """Tie a closed account to the conversation that its agent turns out to have ended in."""
+    reading = reading_of(context.journal, launch)
+    ties.tie(context, launch, reading, transcript)
+    reading.catch_up(agent, (launch.ended_at or 0) + _LAST_WRITE)
+    reading.save()
+    return with_reading(launch, agent, reading)
+
+
+def ended_process(launch: LaunchRecord, agent: Agent) -> AgentProcess:
+    """As far as its command shows."""
+    argv = given_argv(launch)
+    argv = list((recognised({"": agent}, argv) or ("", argv))[1])
+    settings = (word.partition("=") for word in given_argv(launch)[: -len(argv)])  # as to `env`
+    env = server_environment() | {name: value for name, equals, value in settings if equals}
+    return AgentProcess(0, argv, launch.cwd, env, launch.created_at, ())
+
+
 def end_of_output(context: Context, launch: LaunchRecord, lines: int = LAST_LINES) -> str:
     log = LaunchFolder(context.journal.root, launch.id) / "log"
     try:
@@ -94,11 +112,7 @@ def _read_to_end(
     until = (launch.ended_at or 0) + _LAST_WRITE  # a later launch may go on in the same record
     if transcript and not reading.transcript:
         reading.tie(transcript)
-    argv = given_argv(launch)
-    argv = list((recognised({"": agent}, argv) or ("", argv))[1])
-    settings = (word.partition("=") for word in given_argv(launch)[: -len(argv)])  # as to `env`
-    env = server_environment() | {name: value for name, equals, value in settings if equals}
-    process = AgentProcess(0, argv, launch.cwd, env, launch.created_at, ())
+    process = ended_process(launch, agent)
     reading.note_limits(agent, process)
     reading.catch_up(agent, until)
     ties.update(context, launch, agent, process, reading)

@@ -24,6 +24,7 @@ def judge(context: Context, before: LaunchRecord, seen: LaunchRecord, reading: R
     """`seen` is the launch's record with what this look has found."""
     earlier = launches.find(context.journal, before.resumes or "")
     is_there = bool(earlier and seen.conversation and seen.conversation == earlier.conversation)
+    is_there |= bool(earlier and not earlier.conversation)  # it was left in a new one
     if turns := [turn for turn in reading.fold.turns if turn.began]:
         is_old = time.time() > (before.started_at or 0) + _UNATTENDED
         if (is_old or before.activity == "blocked") and turns[0].prompt:

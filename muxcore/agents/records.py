@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from muxcore.agent_protocol import Agent, AgentProcess, KeepsTranscript, LimitsOutput
 from muxcore.agents.prices import Prices
-from muxcore.entries import Bill, Damage, End, Entry, Mark, Rewritten, Spent, Subagent
+from muxcore.entries import Bill, Damage, End, Entry, Mark, Prompt, Rewritten, Spent, Subagent
 from muxcore.errors import BackendError
 from muxcore.launches.folder import LaunchFolder
 from muxcore.model.conversations import DAMAGED, Fold, Judgement
@@ -40,6 +40,11 @@ def batches(
                 batch.append(entry)
     if batch:
         yield batch, None
+
+
+def first_prompt_in(agent: KeepsTranscript, transcript: str) -> str | None:
+    entries = (entry for batch, _ in batches(agent, transcript, None) for entry in batch)
+    return next((entry.text for entry in entries if isinstance(entry, Prompt)), None)
 
 
 class Track:

@@ -8,6 +8,7 @@ A tie is made, and changed, only on evidence:
 - The agent has ended, a record changed after its own, and its output has that record's last turns.
 
 So the screen never chooses between two conversations. In doubt there is no tie, and so no answer.
+Where an agent was left with no prompt is a question for `restoring/places.py`.
 """
 
 import contextlib
@@ -102,7 +103,7 @@ def update(
     found = _newly_named(agent, process, reading)
     if not found and isinstance(agent, SharesRecords):
         found = _Search(context, launch, agent, process, reading).result()
-    _tie(context, launch, reading, found)
+    tie(context, launch, reading, found)
 
 
 def follow_unseen_switch(
@@ -117,9 +118,7 @@ def follow_unseen_switch(
 
     If that may be so and cannot be told, the other records are noted as "rivals".
     """
-    if not isinstance(agent, KeepsTranscript) or (
-        launch.stop_reason == "sleep" and is_named(reading)  # `sleep` has just looked
-    ):
+    if not isinstance(agent, KeepsTranscript) or launch.stop_reason == "sleep":  # it has looked
         return
     own = [ProcessId.parse(launch.process).pid] if launch.process else []
     pids, started_at = reading.ties.get("process", (own, launch.created_at))
@@ -128,15 +127,14 @@ def follow_unseen_switch(
         bare = dataclasses.replace(ended, pid=pid, argv=ended.argv[:1], started_at=started_at)
         with contextlib.suppress(BackendError):
             found = found or agent.transcript(bare)
+    reading.ties["is_named_at_end"] = bool(found)
     if not found and isinstance(agent, SharesRecords):
         search = _Search(context, launch, agent, ended, reading)
         found, reading.ties["rivals"] = search.in_output(output)
-        if not (found or reading.ties["rivals"]):
-            found = search.reopened(output)
-    _tie(context, launch, reading, found)
+    tie(context, launch, reading, found)
 
 
-def _tie(context: Context, launch: LaunchRecord, reading: Reading, found: str | None) -> None:
+def tie(context: Context, launch: LaunchRecord, reading: Reading, found: str | None) -> None:
     """If the conversation is resumed, what an earlier launch spent in it is not counted again."""
     if found and found != reading.transcript:
         earlier = launch.resumes and Reading(LaunchFolder(context.journal.root, launch.resumes), 0)
@@ -307,28 +305,6 @@ class _Search:
                 rivals.append(name)
         return None, rivals
 
-    def reopened(self, output: Callable[[], str]) -> str | None:
-        """A conversation that was resumed and given no prompt.
-
-        It has no new turn. But the ended agent wrote to it, and showed it, after its own.
-        """
-        own, last = self._reading.transcript, self._reading.fold.last
-        if not (own and last and last.prompt and (left_at := _changed_at(own))):
-            return None
-        if not (later := [name for name in self._others(left_at) if _changed_at(name) >= left_at]):
-            return None
-        screen = Screen(text := output(), (0, 0))
-        rest = squeezed(text).rpartition(squeezed(last.prompt)[-_TELLING:] or "\0")[2]
-
-        def is_shown(name: str) -> bool:
-            turn = Track(name).catch_up(self._agent).fold.last
-            if not (turn and turn.prompt and squeezed(turn.prompt)[-_TELLING:] in rest):
-                return False
-            return bool(_answer(turn)) and _shows_anew(screen, turn, self._reading.fold.turns)
-
-        found = list(filter(is_shown, later))
-        return found[0] if len(found) == 1 else None
-
     def _newer(self) -> dict[str, list[Turn]]:
         """The last turns of the records that have moved since the launch's own did."""
         own = self._reading.fold.moved_at or 0
@@ -392,7 +368,7 @@ class _Search:
         return {name: until for name, until in sorted(uses, key=lambda use: use[1]) if name}
 
 
-def _changed_at(transcript: str) -> float:
+def changed_at(transcript: str) -> float:
     """0 for a record that is no file."""
     try:
         return os.path.getmtime(transcript)

@@ -31,6 +31,8 @@ from muxcore.threads import in_thread
 if TYPE_CHECKING:
     from muxcore.doctor import Diagnosis
 
+_EMPTY = "a new, empty conversation, as it was left in one."
+
 
 @rendering(JSON)
 def abort(cli: Invocation, request: verbs.abort.Abort) -> int:
@@ -50,6 +52,10 @@ def restore(cli: Invocation, request: verbs.restore.Restore) -> int:
     with output.Progress("restoring"):
         result = cli.call(request)
     exit_status = _show_changed(cli, result, "no agent is lost, so there is nothing to restore.")
+    for each in result.launches:
+        known = f"conversation {each.conversation}: {each.task}"
+        if each.activity != "blocked":  # or it is yet to show where it is
+            output.note(f"{each.name or each.id} is in {known if each.task else _EMPTY}")
     if request.refs is None and not cli.args.json:  # after a reboot, plans have stopped too
         with contextlib.suppress(MuxcoreError):
             for line in tables.resumptions(cli.call(verbs.status.List())):
@@ -59,7 +65,11 @@ def restore(cli: Invocation, request: verbs.restore.Restore) -> int:
 
 @rendering(JSON)
 def sleep(cli: Invocation, request: verbs.sleep.Sleep) -> int:
-    return _show_changed(cli, cli.call(request), "no agent is running.")
+    exit_status = _show_changed(cli, result := cli.call(request), "no agent is running.")
+    for each in result.launches:
+        if not each.conversation:
+            output.note(f"{each.name or each.id} will wake in {_EMPTY}")
+    return exit_status
 
 
 def _show_changed(cli: Invocation, result: Changed, if_none: str) -> int:

@@ -10,7 +10,7 @@ from muxcore.logs.files import (
     still_grows,
     width_of,
 )
-from muxcore.logs.reader import PAGE_SIZE, Cursor, Page, pages, read_page
+from muxcore.logs.reader import PAGE_SIZE, Cursor, Page, last_screen, pages, read_page
 
 __all__ = [
     "PAGE_SIZE",
@@ -20,6 +20,7 @@ __all__ = [
     "await_end",
     "begin",
     "is_recorded",
+    "last_screen",
     "pages",
     "read_page",
     "recorder_command",

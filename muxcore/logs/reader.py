@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from muxcore.terminal.playback import PlainText
 
 _STRIDE = 256 << 10  # bytes, in the search for the last lines
+_FAREWELL = 4 << 10  # bytes that a program may print as it exits
+_ENTERS_ALTERNATE, _LEAVES_ALTERNATE = b"\x1b[?1049h", b"\x1b[?1049l"
 _SPARE_LINES = 200  # before the last ones, since the first that are read may be parts of a redraw
 
 
@@ -197,6 +199,25 @@ def read_page(
         reader.until = None  # so that the cursor can ask later for what has been added
     following = reader.offset if isinstance(cursor, int) else reader.cursor
     return Page(text, following, stored.is_complete(ended), at_end)
+
+
+def last_screen(log: Path) -> str:
+    """The rows that the command last showed, with some that had scrolled off. "" with no log.
+
+    A program that leaves the alternate screen as it exits has last shown that one.
+    """
+    from muxcore.terminal.sheet import BLANK
+
+    stored = Stored.look(log)
+    start, end = stored.read(max(stored.size - _FAREWELL, 0), _FAREWELL)
+    left = end.rfind(_LEAVES_ALTERNATE)
+    reader = Reader.at(stored.size - 2 * _STRIDE, stored, raw=False)
+    reader.until = start + left if left > end.rfind(_ENTERS_ALTERNATE) else stored.size
+    assert reader.plain
+    reader.plain.sheet.doubt = 0
+    while not reader.is_at_end:
+        reader.read(stored, _STRIDE)
+    return "\n".join("".join(row.cells).replace(BLANK, " ") for row in reader.plain.sheet.rows)
 
 
 def pages(log: Path, *, ended: bool, raw: bool = False, tail: int | None = None) -> Iterator[Page]:

@@ -10,9 +10,8 @@ from collections.abc import Mapping
 from muxcore.agent_protocol import Agent, BuildsCommands, Conversation, Permissions, Resumes
 from muxcore.agents import accounts
 from muxcore.agents.permissions import granted
-from muxcore.agents.records import batches
+from muxcore.agents.records import first_prompt_in
 from muxcore.context import Context
-from muxcore.entries import Prompt
 from muxcore.hints import hint
 from muxcore.journal import launches, runs
 from muxcore.launches import recipes
@@ -21,6 +20,7 @@ from muxcore.model.arguments import digest
 from muxcore.model.records import NO_AGENT, LaunchRecord
 from muxcore.model.resuming import CannotResume, Facts, NothingToResume, rebuilt
 from muxcore.plugins import agents
+from muxcore.restoring.places import Place
 from muxcore.system.processes import server_environment
 
 _LONGEST_SCRIPT = 1 << 18  # bytes
@@ -30,7 +30,7 @@ _SHELL_SCRIPT = re.compile(rb"#!.*\b(ba|da|k|z|fi)?sh\b")
 class Comeback:
     """The constructor and `command` raise `CannotResume`."""
 
-    def __init__(self, context: Context, launch: LaunchRecord) -> None:
+    def __init__(self, context: Context, launch: LaunchRecord, place: Place) -> None:
         journal = context.journal
         if job := runs.job_of_launch(journal, launch.id):
             advice = f"{hint('resume', job.run)} or {hint('retry', job.ref)} continues that job"
@@ -44,6 +44,7 @@ class Comeback:
                 f"have been removed.{its} Launch the agent with its own flag for resuming"
             )
         self._context, self._launch, self._name = context, launch, launch.agent
+        self._place = place
         self.recipe: Recipe = recipe
         self.agent: Agent = agents.load(context.plugins, launch.agent)
         if not isinstance(self.agent, Resumes):
@@ -66,6 +67,19 @@ class Comeback:
         launch, recipe, plugin = self._launch, self.recipe, self._plugin
         if not os.path.isdir(launch.cwd):
             raise CannotResume(f"its directory, {launch.cwd}, is gone")
+        words = [] if self._place.is_new else self._resuming_words()
+        facts = Facts(plugin.resuming, words, self._is_agent, self._script_of)
+        if recipe.argv:
+            argv = rebuilt(recipe.argv, self._with_first_prompt(facts))
+        else:
+            argv, grant = self._built(env)
+            argv, env = rebuilt(argv, facts._replace(script_of=lambda _: None)), {**env, **grant}
+        if not self._place.is_new:
+            self._check_conversation()
+        return argv, dict(env)
+
+    def _resuming_words(self) -> list[str]:
+        launch, plugin = self._launch, self._plugin
         fields = {"{id}": launch.conversation or "", "{transcript}": launch.transcript or ""}
         words = [
             re.sub("{id}|{transcript}", lambda found: fields[found[0]], word)
@@ -73,14 +87,7 @@ class Comeback:
         ]
         if launch.transcript and (resting_args := getattr(plugin, "resting_args", None)):
             words += resting_args(launch.transcript)
-        facts = Facts(plugin.resuming, words, self._is_agent, self._script_of)
-        if recipe.argv:
-            argv = rebuilt(recipe.argv, self._with_first_prompt(facts))
-        else:
-            argv, grant = self._built(env)
-            argv, env = rebuilt(argv, facts._replace(script_of=lambda _: None)), {**env, **grant}
-        self._check_conversation()
-        return argv, dict(env)
+        return words
 
     def _built(self, env: Mapping[str, str]) -> tuple[list[str], Mapping[str, str]]:
         """A grant is made anew, since its variables may include the values of others."""
@@ -95,7 +102,7 @@ class Comeback:
 
     def _check_conversation(self) -> None:
         launch = self._launch
-        if rivals := accounts.reading_of(self._context.journal, launch).ties.get("rivals"):
+        if rivals := self._place.rivals:
             names = [launch.conversation, *map(self._plugin.conversation_id, rivals)]
             raise CannotResume(
                 f"nothing shows which conversation it was last in: {', '.join(filter(None, names))}"
@@ -103,7 +110,7 @@ class Comeback:
             )
         if not (launch.transcript and launch.conversation):
             raise NothingToResume("it has no record of a conversation. Launch it again")
-        if self._first_prompt_in(launch.transcript) is None:
+        if first_prompt_in(self._plugin, launch.transcript) is None:
             raise CannotResume(
                 f"the record of its conversation, {launch.transcript}, is gone or has no prompt"
             )
@@ -113,13 +120,9 @@ class Comeback:
         first = launches.find(journal, self._launch.origin or "") or self._launch
         reading = accounts.reading_of(journal, first)
         transcript = next(filter(None, reading.tracks), None)
-        prompt = (transcript and self._first_prompt_in(transcript)) or ""
+        prompt = (transcript and first_prompt_in(self._plugin, transcript)) or ""
         was_argument = bool(prompt) and digest(prompt) in reading.ties.get("arguments", ())
         return facts._replace(first_prompt=prompt, was_argument=was_argument)
-
-    def _first_prompt_in(self, transcript: str) -> str | None:
-        entries = (entry for batch, _ in batches(self._plugin, transcript, None) for entry in batch)
-        return next((entry.text for entry in entries if isinstance(entry, Prompt)), None)
 
     def _is_agent(self, word: str) -> bool:
         path = os.path.join(self._launch.cwd, word)

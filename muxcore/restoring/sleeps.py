@@ -3,7 +3,7 @@
 import contextlib
 import time
 
-from muxcore.agents import accounts
+from muxcore.agents import ties
 from muxcore.agents.activity import Look, observe
 from muxcore.context import Context
 from muxcore.errors import MuxcoreError, Refused
@@ -17,13 +17,15 @@ from muxcore.messages.to_agent import clear_leftover
 from muxcore.model.options import spell
 from muxcore.model.records import LaunchRecord
 from muxcore.model.resuming import CannotResume
-from muxcore.monitor import Monitor
+from muxcore.monitor import USUAL, Monitor
+from muxcore.restoring import places
 from muxcore.restoring.commands import Comeback
 from muxcore.restoring.starts import refusing
 from muxcore.system.processes import ProcessId
 
 _LOCKED = 1.0  # seconds for a sender to finish, or another `sleep` to take its look
 _STOPPING = 15.0  # seconds for its processes to end, even if the caller has less
+_DRAWING = 3.0  # seconds for an agent that has just come back to draw its conversation
 _MOST_PROCESSES = 1000
 _A_MESSAGE = "a message is on its way to it"
 
@@ -45,15 +47,15 @@ def sleep(context: Context, launch: LaunchRecord, idle: float) -> LaunchRecord:
         raise Refused(f"{launch.label} is not put to sleep, as it is {launch.state}.")
     with contextlib.suppress(MuxcoreError):  # waking it closes the pane too
         panes.close(context, launch)
-    return accounts.close(context, context.journal.reread(launch) or launch)
+    return places.settle(context, context.journal.reread(launch) or launch)[0]
 
 
 def _end_if_idle(context: Context, launch: LaunchRecord, idle: float) -> None:
     journal = context.journal
     if launch.state != "running":
         raise CannotResume(f"it is {launch.state}")
-    launch = _idle_launch(context, launch, idle)
-    Comeback(context, launch).command({})
+    launch, look, place = _idle_place(context, launch, idle)
+    Comeback(context, places.moved(launch, look.agent, place), place).command({})
     to = Input(context, launch)
     # With both locks, nothing that muxcore types can come between the last look and the end.
     with contextlib.ExitStack() as locks:
@@ -62,10 +64,12 @@ def _end_if_idle(context: Context, launch: LaunchRecord, idle: float) -> None:
             raise CannotResume(_A_MESSAGE)
         _check_nothing_is_detached(to)
         _check_nothing_is_unread(to)
-        last = _idle_launch(context, launch, idle)
-        _check_nothing_is_unread(to)
-        if last.transcript != launch.transcript:
+        last, last_look = _idle_launch(context, launch, idle)
+        is_same = (last.transcript, last_look.screen) == (launch.transcript, look.screen)
+        if not is_same and _place(context, last, last_look)[:2] != place[:2]:
             raise CannotResume("it has just changed its conversation")
+        _check_nothing_is_unread(to)
+        places.keep_for_waking(to.folder, place)
         with journal.transaction(synced=True):
             waiting = messages.next_waiting(journal, launch.id)
             if waiting and waiting.sender and ProcessId.parse(waiting.sender).find():
@@ -79,7 +83,28 @@ def _await_end(monitor: Monitor, folder: LaunchFolder) -> LaunchRecord:
     return monitor.until_record(lambda record: not record.is_live or survivors(folder))
 
 
-def _idle_launch(context: Context, launch: LaunchRecord, idle: float) -> LaunchRecord:
+def _idle_place(
+    context: Context, launch: LaunchRecord, idle: float
+) -> tuple[LaunchRecord, Look, places.Place]:
+    drawing = context.deadline.within(_DRAWING)
+    while True:
+        launch, look = _idle_launch(context, launch, idle)
+        place = _place(context, launch, look)
+        if place.is_seen or ties.is_named(look.reading):
+            return launch, look, place
+        if drawing.over:
+            raise CannotResume(
+                "its screen does not show the end of its conversation, so it may be in another. "
+                "Scroll down there, or send it a prompt"
+            )
+        drawing.pause(4 * USUAL)
+
+
+def _place(context: Context, launch: LaunchRecord, look: Look) -> places.Place:
+    return places.find(context, launch, look.agent, look.process, look.reading)
+
+
+def _idle_launch(context: Context, launch: LaunchRecord, idle: float) -> tuple[LaunchRecord, Look]:
     launch, look = observe(context, launch.id)
     if look and look.transcript != launch.transcript:  # the property searches for a new one
         launch, look = observe(context, launch.id)
@@ -87,7 +112,7 @@ def _idle_launch(context: Context, launch: LaunchRecord, idle: float) -> LaunchR
         raise CannotResume("it runs no known agent" if launch.is_live else f"it is {launch.state}")
     if reason := _why_awake(launch, look, idle):
         raise CannotResume(reason)
-    return launch
+    return launch, look
 
 
 def _why_awake(launch: LaunchRecord, look: Look, idle: float) -> str | None:

@@ -22,6 +22,7 @@ from muxcore.model.options import LaunchOptions
 from muxcore.model.records import LaunchRecord
 from muxcore.model.resuming import CannotResume, NothingToResume
 from muxcore.monitor import USUAL, Monitor
+from muxcore.restoring import places
 from muxcore.restoring.commands import Comeback
 from muxcore.restoring.holders import holder_of
 from muxcore.system.paths import runtime_dir
@@ -65,8 +66,8 @@ def restore(context: Context, launch: LaunchRecord, wishes: Wishes) -> LaunchRec
                 return _await_arrival(context, launch, wishes)
             raise Refused(f"{launch.label} is still {launch.state}, so it needs no restoring.")
         with refusing(launch, "cannot be woken" if launch.state == "asleep" else "is not restored"):
-            launch = accounts.close(context, launch)
-            comeback = Comeback(context, launch)
+            launch, place = places.settle(context, launch)
+            comeback = Comeback(context, launch, place)
             with _turn_of_conversation(context, launch):
                 if started := _start(context, launch, comeback, wishes):
                     return _await_arrival(context, started, wishes)
@@ -135,7 +136,7 @@ def _start(
     lingering = context.deadline.within(_LINGERING)
     while holder := holder_of(context, old, comeback.agent):
         if lingering.over:
-            raise CannotResume(f"{holder} has its conversation open. End that, and try again")
+            raise CannotResume(f"{holder} its conversation open. End that, and try again")
         lingering.pause(2 * USUAL)
     if old.state == "asleep" and not old.pane_closed:  # whoever put it to sleep was killed
         with contextlib.suppress(MuxcoreError):

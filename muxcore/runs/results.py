@@ -12,8 +12,9 @@ from muxcore.journal import Journal, launches, runs
 from muxcore.model import graph, wire
 from muxcore.model.inputs import VARIABLE, Input, added_to
 from muxcore.model.plans import JobDefinition
-from muxcore.model.records import JobRecord, LaunchRecord
+from muxcore.model.records import NO_AGENT, JobRecord, LaunchRecord
 from muxcore.plans.relations import matches
+from muxcore.plugins import agents
 from muxcore.worktrees import registry
 from muxcore.worktrees.notes import Worktree
 
@@ -47,7 +48,17 @@ def prompt_with_inputs(context: Context, job: JobRecord, definition: JobDefiniti
     step = definition.steps[job.steps_done]
     if step.prompt is None or not step.inputs:
         return step.prompt
-    return added_to(step.prompt, _inputs(context, job, definition))
+    given = {
+        name: each._replace(answer=each.answer and quoted_for(context, step.agent, each.answer))
+        for name, each in _inputs(context, job, definition).items()
+    }
+    return added_to(step.prompt, given)
+
+
+def quoted_for(context: Context, agent: str | None, text: str) -> str:
+    """Others' words, without the mentions that only this agent acts on."""
+    plugin = agents.load(context.plugins, agent) if agent and agent != NO_AGENT else None
+    return str(getattr(plugin, "quoted", str)(text))
 
 
 def inputs_file(context: Context, job: JobRecord, definition: JobDefinition) -> Mapping[str, str]:

@@ -334,4 +334,5 @@ def _with_output(
     output = accounts.end_of_output(context, launch)[-LAST_CHARACTERS:] if launch else ""
     output = output.replace("\0", "").strip("\n")
     text = f"{said} The end of its output:\n\n{output}" if output.strip() else said
+    text = results.quoted_for(context, current.step.agent, text)
     return inputs.as_text(text) if current.step.has_agent else text

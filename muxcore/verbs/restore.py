@@ -3,7 +3,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY
 from typing import Annotated
 
-from muxcore.agents import accounts
 from muxcore.context import Context
 from muxcore.errors import MuxcoreError, TimedOut
 from muxcore.journal import launches, requests
@@ -13,7 +12,7 @@ from muxcore.model.documents import Changed, LaunchStatus, Left
 from muxcore.model.keys import key_for
 from muxcore.model.options import Duration, Option, seconds
 from muxcore.model.records import LaunchRecord
-from muxcore.restoring import starts
+from muxcore.restoring import places, starts
 from muxcore.threads import side_by_side
 from muxcore.verbs import refs
 from muxcore.verbs.request import REFS, Key, Request
@@ -109,7 +108,7 @@ def _lost(context: Context) -> list[LaunchRecord]:
     journal = context.journal
     side_by_side(lambda each: starts.settled(context, each), launches.agents(journal, "running"))
     # All of them first, as an agent that starts may clear away what others have left behind.
-    found = accounts.close_all(context, launches.agents(journal, "lost"))
+    found = [places.settle(context, each)[0] for each in launches.agents(journal, "lost")]
     newest = {launch.conversation or launch.id: launch for launch in found}
 
     def keeps_name(launch: LaunchRecord) -> bool:

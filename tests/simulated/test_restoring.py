@@ -7,7 +7,7 @@ import random
 
 import pytest
 from support.harness import FULL
-from support.simulation.agent import Reply, robot
+from support.simulation.agent import Reply, RobotPlugin, robot
 
 import muxcore
 from muxcore.agents.activity import Look
@@ -324,3 +324,16 @@ def test_a_message_that_meets_a_sleep_at_any_moment_arrives_once(world):
         launch.restore() if launch.state == "asleep" else None
         wait_until(lambda: launch.status().activity == "idle", "the robot")
     assert world.conversations() == [["hello it", *map(str, range(10))]]
+
+
+def test_an_agent_that_may_be_in_another_conversation_is_not_put_to_sleep(world, monkeypatch):
+    """Only its command names its conversation, and a robot's screen never shows one."""
+    named = RobotPlugin.transcript
+    monkeypatch.setattr(
+        RobotPlugin,
+        "transcript",
+        lambda self, process: named(self, process) if process.argv[1:] else None,
+    )
+    with pytest.raises(muxcore.Refused, match="may be in another"):
+        talked_to(world, argv=("robot", "--session=one")).sleep()
+    assert len(robots(world)) == 1

@@ -21,7 +21,7 @@ from muxcore.agent_toolkit import (
     without_options,
 )
 from muxcore.screen import Screen
-from muxcore_claude import dialogs, permissions, screens, transcripts
+from muxcore_claude import dialogs, history, permissions, screens, transcripts
 from muxcore_claude.resuming import RESUMING
 
 PACKAGE = "@anthropic-ai/claude-code"
@@ -100,6 +100,14 @@ class Claude:
         """While it lives, its own record names its transcript."""
         paths = () if process.family else _project(process.env, process.cwd).glob("*.jsonl")
         return changed_since(paths, since)
+
+    def began_anew(self, process: AgentProcess) -> bool:
+        """While it lives, its own record names the new session."""
+        session = self.conversation_id(process.transcript or "")
+        typed = _home(process.env) / "history.jsonl"
+        return not process.family and history.was_cleared(
+            typed, session, process.cwd, process.started_at
+        )
 
     def conversation_id(self, transcript: str) -> str:
         return Path(transcript).stem

@@ -5,7 +5,13 @@ import re
 from collections.abc import Sequence
 
 from muxcore.agent_protocol import AgentProcess, Conversation, Keystrokes, Observation
-from muxcore.agent_toolkit import is_program, is_slash_command, unrecognised, without_options
+from muxcore.agent_toolkit import (
+    INVISIBLE,
+    is_program,
+    is_slash_command,
+    unrecognised,
+    without_options,
+)
 from muxcore.entries import Prompt
 from muxcore.screen import Screen
 from muxcore_codex import dialogs, permissions, rollouts, screens, threads
@@ -23,6 +29,7 @@ _TAKES_VALUE = re.compile(
     "|env|image|local-provider|model|output-last-message|output-schema|profile|remote"
     "|remote-auth-token-env|sandbox|thread-source)"
 )
+_SKILL = re.compile(r"\$(?=[\w:-]*[a-z])", re.ASCII)  # a skill's name is in lower case
 _IMAGE_PATH = re.compile(r"\S+\.(png|jpe?g|gif|webp)", re.I)
 
 
@@ -33,6 +40,7 @@ class Codex:
     transcript = staticmethod(threads.rollout_of)
     candidates = staticmethod(threads.candidates)
     conversation_id = staticmethod(threads.id_of)
+    opened_at = staticmethod(threads.opened_at)
     grant = staticmethod(permissions.grant)
 
     def recognises(self, argv: Sequence[str]) -> bool:
@@ -67,6 +75,10 @@ class Codex:
         paste = f"{text} " if is_command else f"{_without_prefix(text)} "
         return Keystrokes(paste, is_command=is_command, erase="\x05\x15")
 
+    def quoted(self, text: str) -> str:
+        """No backslash or code block keeps Codex from loading the skill that `$name` mentions."""
+        return _SKILL.sub(f"${INVISIBLE}", text)
+
     def took_prompt(self, process: AgentProcess, screen: Screen, text: str) -> bool:
         return screens.shows_queued(screen, text)
 
@@ -78,6 +90,11 @@ class Codex:
         command = _command(conversation._replace(args=_for_resuming(conversation.args)))
         command.insert(1 if conversation.interactive else len(command), "resume")
         return [*command, "--", thread, _argument(prompt)]
+
+    def began_anew(self, process: AgentProcess) -> bool:
+        """Ctrl-L leaves the same screen as `/new`, but begins no thread."""
+        is_bare = process.screen is not None and screens.shows_no_entry(process.screen)
+        return is_bare and threads.has_blank_successor(process)
 
     def resting_args(self, transcript: str) -> Sequence[str]:
         return ["--disable", "goals"] if threads.has_goal(transcript) else []

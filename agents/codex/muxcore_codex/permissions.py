@@ -12,6 +12,13 @@ _OWN_FLAGS = (
     *("-s", "--sandbox", "-a", "--ask-for-approval", "--approve-for-me", "--full-auto"),
     *("--yolo", "--dangerously-bypass-approvals-and-sandbox"),
 )
+# The network is then Codex's proxy, which lets no host through unless the user's settings list it.
+# An exec policy's rule would be wider, since it frees the check from the whole sandbox.
+_OWN_PORTS = (
+    "sandbox_workspace_write.network_access",
+    "features.network_proxy.enabled",
+    "features.network_proxy.allow_local_binding",
+)
 
 
 def grant(permissions: Permissions, conversation: Conversation) -> Grant:
@@ -32,7 +39,8 @@ def grant(permissions: Permissions, conversation: Conversation) -> Grant:
     if level != "edit":
         return Grant(args)
     if permissions.verify:  # tests open ports, and their tools write to caches
-        args += ["-c", "sandbox_workspace_write.network_access=true", *_cache(conversation)]
+        unset = (key for key in _OWN_PORTS if f"{key}=" not in " ".join(conversation.args))
+        args += [*(word for key in unset for word in ("-c", f"{key}=true")), *_cache(conversation)]
     # Temporary folders are writable too, which must not lay open the neighbours of its directory.
     folders = ("/tmp", conversation.env.get("TMPDIR") or "/tmp")
     if any(Path(conversation.cwd).resolve().is_relative_to(os.path.realpath(f)) for f in folders):

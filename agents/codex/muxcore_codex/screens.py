@@ -48,6 +48,12 @@ def background(screen: Screen) -> int | None:
     return int(found[1]) if found else None
 
 
+def shows_no_entry(screen: Screen) -> bool:
+    """Is there only the box under its banner?"""
+    _, banner, rest = "\n".join(screen.rows).rpartition(">_ OpenAI Codex")
+    return bool(banner) and len(re.findall(f"^[{_PROMPTS}] ", rest, re.M)) <= 1
+
+
 def names_model(screen: Screen) -> bool:
     return any("·" in row for row in _footer(screen))
 

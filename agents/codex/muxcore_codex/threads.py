@@ -14,12 +14,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from muxcore.agent_protocol import AgentProcess
-from muxcore.agent_toolkit import changed_since, first_line, option, time_of
+from muxcore.agent_toolkit import changed_since, first_line, open_files, option, time_of
 
 _ID = "[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _LOCK = re.compile(rf".*/thread-writer-locks/{_ID}\.lock")
 # Once an earlier message has been edited, the thread goes on in a file with a second id.
 _ROLLOUT = re.compile(rf"(?:.*/)?rollout-[^/]*?({_ID})(?:_{_ID})?\.jsonl")
+_OPENED = "tui-thread-reference-capabilities"  # has a file for each thread that has been shown
 _LONGEST_SEARCH = 8 << 20  # bytes from a rollout's end
 _STARTED, _ENDED = b'"type":"task_started"', (b'"type":"task_complete"', b'"type":"turn_aborted"')
 
@@ -31,15 +32,18 @@ def id_of(rollout: str) -> str | None:
 
 def held_by(process: AgentProcess) -> list[str]:
     """The files that the process has open, if it runs a thread itself."""
+    for pid, files in open_files(process):
+        if any(map(_LOCK.fullmatch, files)):
+            return [] if _is_daemon(pid) else [*files]
+    return []
+
+
+def _is_daemon(pid: int) -> bool:
     import psutil  # slow to import, and every plugin is loaded to tell which agent a command is
 
-    for pid in process.family[:4]:  # launchers may come before it
-        with contextlib.suppress(psutil.Error, OSError):
-            member = psutil.Process(pid)
-            paths = [file.path for file in member.open_files()]
-            if any(map(_LOCK.fullmatch, paths)):
-                return [] if "--managed-daemon" in member.cmdline() else paths
-    return []
+    with contextlib.suppress(psutil.Error):
+        return "--managed-daemon" in psutil.Process(pid).cmdline()
+    return True
 
 
 def rollout_of(process: AgentProcess) -> str | None:
@@ -66,6 +70,21 @@ def _resumed_in_daemon(process: AgentProcess) -> str | None:
         return None
     found = _sessions(process.cwd, process.env).glob(f"*/*/*/rollout-*-{thread}*.jsonl")
     return max(map(str, found), default=None)
+
+
+def has_blank_successor(process: AgentProcess) -> bool:
+    """Has a thread that has no rollout yet been opened since its own was last used?"""
+    own = process.transcript or ""
+    locks = [Path(path) for path in held_by(process) if _LOCK.fullmatch(path)]
+    marks = locks or _home_of(own).glob(f"{_OPENED}/*")
+    later = changed_since(marks, max(process.started_at, _last(own, _STARTED)[1] or 0) + 1)
+    return any(not beside(own, Path(path).stem) and Path(path).stem != id_of(own) for path in later)
+
+
+def opened_at(rollout: str) -> float:
+    """When it was last written, or shown by a Codex that had not shown it before."""
+    paths = (Path(rollout), _home_of(rollout) / _OPENED / str(id_of(rollout)))
+    return max(map(os.path.getmtime, changed_since(paths, 0)), default=0)
 
 
 def candidates(process: AgentProcess, since: float) -> Iterable[str]:
@@ -115,6 +134,10 @@ def has_goal(rollout: str) -> bool:
 def _sessions(cwd: str, env: Mapping[str, str]) -> Path:
     home = env.get("CODEX_HOME") or Path(env.get("HOME") or Path.home(), ".codex")
     return Path(cwd, home, "sessions").resolve()
+
+
+def _home_of(rollout: str) -> Path:
+    return Path(os.path.normpath(f"{rollout}/../../../../.."))
 
 
 def _last(rollout: str, *words: bytes) -> tuple[bytes | None, float | None]:

@@ -45,6 +45,7 @@ class Copilot:
     read = staticmethod(events.read)
     transcript = staticmethod(sessions.record_of)
     candidates = staticmethod(sessions.candidates)
+    began_anew = staticmethod(sessions.began_anew)
     grant = staticmethod(permissions.grant)
 
     def recognises(self, argv: Sequence[str]) -> bool:

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from muxcore.agent_toolkit import read_lines, summary_of, time_of
+from muxcore.agent_toolkit import is_unpaid, read_lines, summary_of, time_of
 from muxcore.entries import (
     Denial,
     End,
@@ -51,7 +51,6 @@ _COMMAND_ENDED = re.compile(
 _AGENT_BEGAN = re.compile(r"Agent (?:started in|[^.]*moved to) background[^.]*agent_id: ([\w-]+)")
 _AGENT_ENDED = re.compile(r"[^\n]*agent_id: ([\w-]+), [^\n]*status: (idle|completed|failed|cancel)")
 _LOCKED_OUT = ("authentication", "authorization", "policy", "quota")
-_NO_BALANCE = re.compile("check your plan and billing|insufficient.quota|credit balance", re.I)
 _CUT_OFF = "The answer reached the limit on output tokens, and Copilot did not record all of it."
 
 
@@ -168,7 +167,8 @@ def _answer(memory: Line, time: float | None) -> End:
 
 def _failure(error: Line, time: float | None) -> End:
     kind, text, status = error.get("errorType"), error["message"], error.get("statusCode")
-    if kind in _LOCKED_OUT or status in (401, 402) or _NO_BALANCE.search(text):
+    is_out_of_credit = is_unpaid(status, text) or "check your plan and billing" in text.lower()
+    if kind in _LOCKED_OUT or status == 401 or is_out_of_credit:
         return End("locked_out", text, time)
     is_outage = status >= 500 if status else text.startswith("Failed to get response from the AI")
     return End("limited" if kind == "rate_limit" or is_outage else "failed", text, time)

@@ -11,10 +11,8 @@ import time
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-import psutil
-
 from muxcore.agent_protocol import AgentProcess
-from muxcore.agent_toolkit import changed_since, first_line, option
+from muxcore.agent_toolkit import changed_since, first_line, open_files, option
 
 _RECORD = "events.jsonl"
 _HOLD = re.compile(r"(.*/session-state/[^/]+)/inuse\.\d+\.hold")
@@ -38,6 +36,14 @@ def record_of(process: AgentProcess) -> str | None:
     if not held:
         return named_by(process.argv, process.env)
     return held[0] if len(held) == 1 and os.path.exists(held[0]) else None
+
+
+def began_anew(process: AgentProcess) -> bool:
+    """The log that has shown its session goes on to one that has no record."""
+    own = Path(process.transcript or "").parent.name
+    logs = changed_since((home(process.env) / "logs").glob("process-*.log"), process.started_at)
+    last = [shown[-1] for shown in map(_shown_in, logs) if own in shown]
+    return bool(last) and not any(_record(name, process.env) for name in last)
 
 
 def named_by(argv: Sequence[str], env: Mapping[str, str]) -> str | None:
@@ -67,12 +73,10 @@ def _sessions(env: Mapping[str, str]) -> Path:
 
 def _held(process: AgentProcess) -> tuple[list[str], list[str]]:
     """The records of its sessions, and all the files that it has open."""
-    for pid in process.family[:4]:  # launchers may come before it
-        with contextlib.suppress(psutil.Error, OSError):
-            files = [file.path for file in psutil.Process(pid).open_files()]
-            held = {f"{found[1]}/{_RECORD}" for found in map(_HOLD.fullmatch, files) if found}
-            if held or any(map(_LOG.fullmatch, files)):
-                return sorted(held), files
+    for _, files in open_files(process):
+        held = {f"{found[1]}/{_RECORD}" for found in map(_HOLD.fullmatch, files) if found}
+        if held or any(map(_LOG.fullmatch, files)):
+            return sorted(held), [*files]
     return [], []
 
 

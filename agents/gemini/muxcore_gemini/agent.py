@@ -21,7 +21,16 @@ from muxcore.agent_toolkit import (
     without_options,
 )
 from muxcore.screen import Screen
-from muxcore_gemini import PACKAGE, dialogs, failures, permissions, screens, settings, transcript
+from muxcore_gemini import (
+    PACKAGE,
+    dialogs,
+    failures,
+    history,
+    permissions,
+    screens,
+    settings,
+    transcript,
+)
 from muxcore_gemini.resuming import RESUMING
 
 _SUBCOMMANDS = {"extension", "extensions", "gemma", "hook", "hooks", "mcp", "models"}
@@ -47,6 +56,7 @@ class Gemini:
     conversation_id = staticmethod(transcript.session_id)
     last_words = staticmethod(failures.last_words)
     output_limits = staticmethod(settings.output_limits)
+    began_anew = staticmethod(history.began_anew)
     grant = staticmethod(permissions.grant)
 
     def recognises(self, argv: Sequence[str]) -> bool:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from muxcore.agent_toolkit import time_of
+from muxcore.agent_toolkit import seconds_in, time_of
 from muxcore.entries import End
 
 _LOCKED_OUT = re.compile(
@@ -15,7 +15,6 @@ _LIMITED = re.compile(
     r"|Please wait and try again later|exhausted your|high demand|is overloaded|fetch failed"
 )
 _DELAY = re.compile(r"(?:retry after|retry in|reset after) ((?:\d+(?:\.\d+)?(?:h|ms|m|s))+)")
-_SECONDS = {"h": 3600, "m": 60, "s": 1, "ms": 0.001}
 _API_ERROR = re.compile(r"Error when talking to Gemini API(?: Full report available at: \S+)?")
 _REPORTED_AT = re.compile(r"(\d{4}-\d\d-\d\dT\d\d)-(\d\d)-(\d\d)-(\d{3}Z)")  # in the report's name
 _STACK = re.compile(r"\n +at .*", re.DOTALL)
@@ -31,9 +30,7 @@ def ending(error: str, time: float | None) -> End:
         return End("locked_out", words, time)
     if not _LIMITED.search(error):
         return End("failed", words, time)
-    delay = _DELAY.search(error)
-    parts = re.findall(r"([\d.]+)([a-z]+)", delay[1] if delay else "")
-    seconds = sum(float(count) * _SECONDS[unit] for count, unit in parts)
+    seconds = seconds_in(delay[1]) if (delay := _DELAY.search(error)) else 0
     return End("limited", words, time, until=time + seconds if time and seconds else None)
 
 

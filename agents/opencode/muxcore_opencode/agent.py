@@ -54,6 +54,11 @@ class OpenCode:
     def candidates(self, process: AgentProcess, since: float) -> Iterable[str]:
         return _of_process(process).candidates(process, since)
 
+    def began_anew(self, process: AgentProcess) -> bool:
+        """Only its home screen has this placeholder."""
+        rows = process.screen.rows if process.screen else ()
+        return any(row.lstrip().startswith("┃  Ask anything") for row in rows)
+
     def read(self, transcript: str, since: str | None) -> Iterable[Entry | Mark]:
         return _of_transcript(transcript).read(transcript, since)
 

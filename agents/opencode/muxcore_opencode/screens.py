@@ -10,7 +10,7 @@ import re
 import time
 
 from muxcore.agent_protocol import Observation
-from muxcore.agent_toolkit import dialog
+from muxcore.agent_toolkit import dialog, seconds_in
 from muxcore.entries import Limit
 from muxcore.screen import Cell, Screen
 
@@ -18,7 +18,6 @@ _BOTTOM = re.compile(r" *(╹▀+)")
 _BUSY = re.compile(r"^ *[■⬝]|\[⋯\]|\besc (again to )?interrupt|#\d+\]")
 _FOOTER = re.compile(rf"{_BUSY.pattern}|\bcommands\b|exit shell mode")
 _RETRY = re.compile(r"retrying (?:in (.*?) )?attempt #")
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _REQUEST = re.compile(r"△ |\besc (dismiss|close)\b|\benter confirm\b")
 _MENU_TITLE = re.compile(r"(\S+(?: \S+)*) {3,}esc(?:/enter)?(?= {2}|$)")
 _SIDEBAR = re.compile("(?<=#{20}) {1,3}#{1,42}$")
@@ -77,8 +76,7 @@ def _limit(footer: list[str]) -> Limit | None:
     text = " ".join(row.strip().split("   ")[0] for row in footer)
     if not (retry := _RETRY.search(text)) or "retrying attempt #1" in text:  # it has no time yet
         return None
-    amounts = re.findall(r"(\d+) ?([smhdw])", retry[1] or "")
-    wait = sum(int(amount) * _SECONDS[unit] for amount, unit in amounts)
+    wait = seconds_in(retry[1] or "")
     words = re.sub(r"[■⬝]+|\[⋯\]", " ", text[: retry.start()]).strip(" [")
     return Limit(words, until=time.time() + wait if wait else None)
 

@@ -99,6 +99,10 @@ class Pi:
             found += [path for path in others if transcript.began_in(path, process.cwd)]
         return found
 
+    def began_anew(self, process: AgentProcess) -> bool:
+        rows = process.screen.rows if process.screen else ()
+        return any(row.strip() == "✓ New session started" for row in rows)
+
     def start(self, conversation: Conversation, prompt: str | None) -> Sequence[str]:
         args = conversation.args
         if option(["pi", *args], *_NAMES_SESSION, *_PICKS_SESSION) is None:

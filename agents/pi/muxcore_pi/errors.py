@@ -4,14 +4,15 @@ import re
 from collections.abc import Iterator
 from typing import Literal
 
+from muxcore.agent_toolkit import is_unpaid, seconds_in
 from muxcore.entries import End
 
 _LONGEST = 4000
 _STATUS = re.compile(r"(?:[\w ]{0,40}\()?([45]\d\d)\b")  # as in "429: " or "API error (429): "
 _LOCKED_OUT = re.compile(
     r"no api key|(invalid|incorrect).(x-)?api.?key|api key not valid|authentication.(error|failed)"
-    r"|oauth.*(expired|refresh|revoked)|insufficient.(quota|balance|credits|funds)|credit balance"
-    r"|out of (budget|extra usage)|^(?!.*RESOURCE_EXHAUSTED).*exceeded your current quota",
+    r"|oauth.*(expired|refresh|revoked)|out of (budget|extra usage)"
+    r"|^(?!.*RESOURCE_EXHAUSTED).*exceeded your current quota",
     re.I,
 )
 _LIMIT = re.compile(
@@ -22,7 +23,6 @@ _LIMIT = re.compile(
     re.I,
 )
 _WAIT = re.compile(r"(?:try again in|retry in|server requested) ~?((?:[\d.]+ ?[a-z]+ ?)+)", re.I)
-_SECONDS = {"h": 3600, "m": 60, "s": 1, "ms": 0.001}
 _DENIAL = re.compile(r"Tool ((bash|powershell|edit|write) not found|execution was blocked)")
 _MISHAP = re.compile(r"Validation failed|Operation aborted|Tool \S+ not found|Tool call ")
 _NO_LOG_IN = re.compile(
@@ -36,11 +36,11 @@ def end(error: str, time: float | None) -> End:
     words = " ".join(error[:_LONGEST].split())
     status = int(found[1]) if (found := _STATUS.match(words)) else None
     state: Literal["failed", "limited", "locked_out"] = "failed"
-    if status in (401, 402) or _LOCKED_OUT.search(words):
+    if status == 401 or is_unpaid(status, words) or _LOCKED_OUT.search(words):
         state = "locked_out"
     elif status in (408, 429) or status >= 500 if status else _LIMIT.search(words):
         state = "limited"
-    wait = _wait(words) if state == "limited" else 0
+    wait = seconds_in(delay[1]) if state == "limited" and (delay := _WAIT.search(words)) else 0
     return End(state, error, time, until=time + wait if time and wait else None, sure=False)
 
 
@@ -61,10 +61,3 @@ def no_log_in(output: str) -> str | None:
 def last_words(output: str, exit_code: int, time: float) -> Iterator[End]:
     if exit_code and (words := no_log_in(output[-_LONGEST:])):
         yield End("locked_out", words, time)
-
-
-def _wait(words: str) -> float:
-    """The seconds in "Try again in ~90 min." or "retry in 6m0.5s"."""
-    found = _WAIT.search(words)
-    parts = re.findall(r"(\d+(?:\.\d+)?) ?(ms|[hms])", found[1]) if found else []
-    return sum(float(number) * _SECONDS[unit] for number, unit in parts)

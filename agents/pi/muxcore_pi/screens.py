@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from muxcore.agent_protocol import Observation, Turn
-from muxcore.agent_toolkit import dialog
+from muxcore.agent_toolkit import dialog, letters
 from muxcore.screen import Screen
 
 _RULE = re.compile(r"─+( .* ─+)*")  # it may hold a status, or a count of hidden lines
@@ -48,17 +48,13 @@ def _has_spinner(rows: Sequence[str], turn: Turn | None) -> bool:
     """Once a turn has ended, a spinner counts only below its last words, or it is a quotation."""
     has_ended = turn is not None and turn.state != "working"
     said = (turn.answer or "Operation aborted")[-_LAST_WORDS:] if turn and has_ended else ""
-    ending = _letters(said)
+    ending = letters(said)
     for row in reversed(rows):
         if _SPINNER.match(row) and row.strip() not in said:
             return True
-        if (words := _letters(row.removeprefix(" Error:"))) and ending.endswith(words):
+        if (words := letters(row.removeprefix(" Error:"))) and ending.endswith(words):
             break
     return False
-
-
-def _letters(text: str) -> str:
-    return re.sub(r"[\W_]+", "", text)
 
 
 def has_queued(screen: Screen, text: str) -> bool:

@@ -3,7 +3,9 @@
 import concurrent.futures
 import contextlib
 import json
+import os
 import subprocess
+from pathlib import Path
 
 import psutil
 import pytest
@@ -11,6 +13,7 @@ from support.agent_stage import counts
 from support.harness import Harness, await_end, cli
 
 import muxcore
+from muxcore import logs
 from muxcore.testing import wait_until
 from muxcore.testing.mock_model import Background, Say
 
@@ -27,7 +30,8 @@ def kill_everything(stage):
 
 
 def start(stage, command=None, **options):
-    stage.configure()
+    if not stage.launch:
+        stage.configure()
     command = stage.program.COMMAND if command is None else command
     stage.launch = muxcore.launch(command, name="it", backend="tmux", cwd=stage.work, **options)
     return stage.launch
@@ -42,11 +46,15 @@ def last_prompts(stage):
     return [each.replace("\u2060", "").strip() for each in stage.model.requests[-1].prompts]
 
 
+def screen_of(pane):
+    return subprocess.check_output(["tmux", "capture-pane", "-pt", pane], text=True)
+
+
 def type_unseen(stage, pane, text, until):
     """As a person would, with no muxcore looking."""
 
     def shows(words):
-        return words in subprocess.check_output(["tmux", "capture-pane", "-pt", pane], text=True)
+        return words in screen_of(pane)
 
     def is_typed():  # Qwen Code drops what is typed while it clears its conversation
         subprocess.run(["tmux", "send-keys", "-t", pane, "-l", text], check=True)
@@ -56,13 +64,16 @@ def type_unseen(stage, pane, text, until):
         return False
 
     wait_until(is_typed, "the text to be in the box")
+    enter_until(pane, lambda: until(shows))
 
+
+def enter_until(pane, has_effect):
     def is_entered():
         subprocess.run(["tmux", "send-keys", "-t", pane, "Enter"], check=True)
         with contextlib.suppress(AssertionError):
-            return wait_until(lambda: until(shows), "an effect", 3)
+            return wait_until(has_effect, "an effect", 3)
 
-    wait_until(is_entered, f"{text!r} to be taken")
+    wait_until(is_entered, "Enter to be taken")
 
 
 def test_a_killed_agent_comes_back_once_and_a_sleeping_one_wakes(stage):
@@ -100,8 +111,7 @@ def test_a_conversation_that_was_begun_with_nobody_looking_is_followed(stage):
     launch = start(stage)
     launch.ask("Old words")
     pane = launch.status().pane
-    new = "/clear" if stage.name in ("claude", "gemini", "qwen") else "/new"
-    type_unseen(stage, pane, new, lambda shows: not shows("Echo: Old words") or shows("resume"))
+    begin_anew(stage, pane)
     type_unseen(stage, pane, "New words", lambda shows: shows("Echo: New words"))
     subprocess.run(["tmux", "kill-server"], check=True)
     assert len(muxcore.restore()) == 1
@@ -109,15 +119,69 @@ def test_a_conversation_that_was_begun_with_nobody_looking_is_followed(stage):
     assert last_prompts(stage) == ["New words", "More"]
 
 
-@pytest.mark.parametrize(
-    ("stage", "end"),
-    [
-        *(("claude", end) for end in ("sleep", "power cut", "shutdown")),
-        ("codex", "sleep"),
-        ("qwen", "power cut"),
-    ],
-    indirect=["stage"],
-)
+def end_by(stage, end):
+    if end == "sleep":
+        stage.launch.sleep()
+    elif end == "power cut":
+        kill_everything(stage)
+    else:
+        subprocess.run(["tmux", "kill-server"], check=True)
+
+
+def begin_anew(stage, pane):
+    new = "/clear" if stage.name in ("claude", "gemini", "qwen") else "/new"
+    type_unseen(stage, pane, new, lambda shows: not shows("Echo: Old words"))
+    sign = {"codex": "default ·", "opencode": "Ask anything", "pi": "New session"}.get(
+        stage.name, ""
+    )
+    await_log(stage, lambda text: "Echo: Old words" not in text and sign in text)
+    home = stage.sandbox.home
+    if stage.name == "codex":  # these two clear the screen before they have the new one
+        wait_until(lambda: len([*home.glob(".codex/tui-thread-*/*")]) > 1, "a new thread")
+    elif stage.name == "copilot":
+        [log] = home.glob(".copilot/logs/process-*.log")
+        wait_until(lambda: log.read_text().count("Registering foreground") > 1, "a new session")
+
+
+def await_log(stage, is_there):
+    """A power cut loses what the recorder has not written yet."""
+    [log] = Path(os.environ["MUXCORE_STATE_DIR"]).glob(f"launches/{stage.launch.id}/log")
+    wait_until(lambda: is_there(logs.last_screen(log)), "the log to have the screen")
+
+
+def resume_inside(stage, pane, conversation):
+    if stage.name in ("claude", "codex", "copilot", "qwen"):
+        command = f"/resume {conversation}"
+        return type_unseen(stage, pane, command, lambda shows: shows("Echo: Words of yesterday"))
+    command = "/sessions" if stage.name == "opencode" else "/resume"
+    menu = {"opencode": "Sessions", "gemini": "Chat Sessions", "pi": "Resume Session"}[stage.name]
+    type_unseen(stage, pane, command, lambda shows: shows(menu))
+    listed = {"opencode": "Today", "gemini": "2 total", "pi": "Words of yesterday"}[stage.name]
+    wait_until(lambda: listed in screen_of(pane), "the conversations to be listed")
+    subprocess.run(["tmux", "send-keys", "-t", pane, "Down"], check=True)
+    return enter_until(pane, lambda: "Echo: Words of yesterday" in screen_of(pane))
+
+
+ENDS = ["sleep", "power cut", "shutdown"]
+
+
+@pytest.mark.sample("claude-shutdown", "codex-power cut", "opencode-sleep", "pi-sleep")
+@pytest.mark.parametrize("end", ENDS)
+def test_a_new_conversation_that_was_given_no_prompt_comes_back_empty(stage, end):
+    launch = start(stage)
+    launch.ask("Old words")
+    old = launch.status()
+    begin_anew(stage, old.pane)
+    await_session_file(stage, lambda text: old.conversation not in text)
+    end_by(stage, end)
+    assert "is in a new, empty conversation" in cli("restore", "it", timeout=240).stderr
+    assert "will wake in a new, empty conversation" in cli("sleep", "it", timeout=240).stderr
+    launch.ask("More")
+    assert last_prompts(stage) == ["More"]
+
+
+@pytest.mark.sample("claude-shutdown", "codex-sleep", "copilot-power cut", "qwen-power cut")
+@pytest.mark.parametrize("end", ENDS)
 def test_a_conversation_that_was_resumed_and_given_no_prompt_is_followed(stage, end):
     earlier = start(stage)
     earlier.ask("Words of yesterday")
@@ -125,20 +189,50 @@ def test_a_conversation_that_was_resumed_and_given_no_prompt_is_followed(stage, 
     earlier.abort()
     launch = start(stage)
     launch.ask("Words of today")
-    pane = launch.status().pane
-    type_unseen(stage, pane, f"/resume {conversation}", lambda shows: shows("Words of yesterday"))
-    if "codex" not in stage.program.COMMAND:  # which has made its lock by now
-        [session] = stage.sandbox.home.glob(f".{stage.program.COMMAND[0]}/sessions/*.json")
-        wait_until(lambda: conversation in session.read_text(), "it to record the switch")
-    if end == "sleep":
-        launch.sleep()
-    elif end == "power cut":
-        kill_everything(stage)
-    else:
-        subprocess.run(["tmux", "kill-server"], check=True)
-    launch.restore()
+    resume_inside(stage, launch.status().pane, conversation)
+    await_log(stage, lambda text: "Echo: Words of yesterday" in text)
+    await_session_file(stage, lambda text: conversation in text)
+    end_by(stage, end)
+    said = cli("restore", "it", timeout=240).stderr
+    assert f"is in conversation {conversation}: Words of yesterday" in said
     launch.ask("More")
     assert last_prompts(stage) == ["Words of yesterday", "More"]
+
+
+def await_session_file(stage, is_there):
+    """These two name their conversation in a file, which may lag behind the screen."""
+    if stage.name in ("claude", "qwen"):
+        [session] = stage.sandbox.home.glob(f".{stage.name}/sessions/*.json")
+        wait_until(lambda: is_there(session.read_text()), "it to record the switch")
+
+
+@pytest.mark.parametrize("stage", ["codex"], indirect=True)
+def test_a_screen_that_was_only_cleared_is_no_new_conversation(stage):
+    launch = start(stage)
+    launch.ask("Old words")
+    launch.keys("C-l")
+    await_log(stage, lambda text: "Echo: Old words" not in text)
+    kill_everything(stage)
+    launch.restore()
+    launch.ask("More")
+    assert last_prompts(stage) == ["Old words", "More"]
+
+
+@pytest.mark.sample("opencode")
+@pytest.mark.parametrize("stage", ["codex", "gemini", "opencode", "opencode2"], indirect=True)
+def test_an_agent_that_continues_the_latest_conversation_by_hand_is_noticed(stage, tmp_path):
+    launch = start(stage)
+    launch.ask("Hello")
+    launch.sleep()
+    latest = {"codex": ["resume", "--last"], "gemini": ["--resume"], "opencode": ["-c"]}
+    command = [*stage.program.COMMAND, *latest[stage.name]]
+    elsewhere = muxcore.Client(tmp_path / "other-state")
+    other = elsewhere.launch(command, backend="tmux", cwd=stage.work)
+    wait_until(lambda: "Echo: Hello" in other.capture(), "it to show the conversation", 120)
+    with pytest.raises(muxcore.Refused, match="its conversation open"):
+        launch.ask("Anyone?")
+    other.abort()
+    assert launch.ask("Again").answer == "Echo: Again"
 
 
 @pytest.mark.sample("claude")

@@ -39,7 +39,7 @@ class Version1:
         return None if is_due_on_screen and has_screen else logged
 
     def transcript(self, process: AgentProcess) -> str | None:
-        argv, files = commands.argv_of(process), log.open_files(process.family)
+        argv, files = commands.argv_of(process), log.files_of(process)
         found = log.last_session(files)
         if not (found or process.transcript):
             if _LABEL.fullmatch(title := option(argv, "--title") or ""):

@@ -3,9 +3,9 @@
 import contextlib
 import re
 
+from muxcore.agent_toolkit import is_unpaid
 from muxcore.entries import End
 from muxcore_opencode.database import Fields
-from muxcore_opencode.errors import is_unpaid
 
 _OUTAGE = re.compile(r"overloaded|unavailable|rate.limit|too.many.requests", re.IGNORECASE)
 

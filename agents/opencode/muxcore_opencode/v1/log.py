@@ -8,10 +8,10 @@ import contextlib
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from muxcore.agent_protocol import AgentProcess
-from muxcore.agent_toolkit import time_of
+from muxcore.agent_toolkit import open_files, time_of
 from muxcore.entries import Limit
 from muxcore_opencode import database
 
@@ -21,18 +21,11 @@ _RUN = re.compile(rb"timestamp=\S+ level=\S+ run=\w+ ")
 _FIELD = re.compile(r'([\w.]+)=("(?:[^"\\]|\\.)*"|\S*)')
 
 
-def open_files(family: Iterable[int]) -> list[tuple[str, int]]:
-    """The paths and positions of the first process that has the log open.
-
-    Those further down the family would be other agents, run as its tools.
-    """
-    import psutil  # slow to import
-
-    for pid in family:
-        with contextlib.suppress(psutil.Error, OSError):
-            files = psutil.Process(pid).open_files()
-            if any(file.path.endswith(_NAME) for file in files):
-                return [(file.path, getattr(file, "position", 0)) for file in files]
+def files_of(process: AgentProcess) -> list[tuple[str, int]]:
+    """The paths and positions of the first process that has the log open."""
+    for _, files in open_files(process):
+        if any(path.endswith(_NAME) for path in files):
+            return [*files.items()]
     return []
 
 
@@ -48,7 +41,7 @@ def last_session(files: list[tuple[str, int]]) -> str | None:
 
 def limit(process: AgentProcess) -> Limit | None:
     """OpenCode records nothing while it waits to try a request again, except here."""
-    files = open_files(process.family)
+    files = files_of(process)
     if any(position for _, position in files) or not process.transcript:
         lines = _own_lines(files)
     else:

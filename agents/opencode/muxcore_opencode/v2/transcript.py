@@ -9,7 +9,7 @@ import json
 import re
 from collections.abc import Iterator
 
-from muxcore.agent_toolkit import summary_of, text_of
+from muxcore.agent_toolkit import is_unpaid, summary_of, text_of
 from muxcore.entries import (
     Damage,
     Denial,
@@ -28,7 +28,6 @@ from muxcore.entries import (
     WorkEnded,
 )
 from muxcore_opencode.database import Fields, Unreadable
-from muxcore_opencode.errors import is_unpaid
 from muxcore_opencode.usage import spent
 from muxcore_opencode.v2.database import Message, Session
 
