@@ -19,6 +19,7 @@ from muxcore.model.documents import LaunchStatus
 
 @rendering(JSON, flag("--wait", "wait for the command, and exit with its status"))
 def launch(cli: Invocation, request: verbs.launch.StartLaunch) -> int:
+    request.is_awaited = cli.args.wait or request.place == "here"
     if request.place == "here":
         return _run_here(cli, request)
     closes = request.close

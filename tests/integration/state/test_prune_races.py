@@ -65,3 +65,25 @@ def test_no_verb_takes_a_prune_for_damage(harness, capsys, monkeypatch):
                 break
         assert number, verb
     assert not faults, "\n".join(map(str, sorted(faults)))
+
+
+PRUNE_BEFORE = """
+import subprocess, sys
+from muxcore.verbs import wait as module
+original = module.{name}
+def after_prune(*given):
+    for words in (["wait", "l"], ["prune", "--close"]):
+        subprocess.run([sys.executable, "-m", "muxcore", *words], capture_output=True)
+    return original(*given)
+module.{name} = after_prune
+"""
+
+
+def test_a_prune_leaves_a_launch_to_whoever_waits_for_its_status(harness):
+    preamble = PRUNE_BEFORE.format(name="Wait.perform")
+    words = ("launch", "--name", "l", "--wait", "--", "sh", "-c", "echo out; exit 7")
+    done = harness.cli(*words, preamble=preamble)
+    assert (done.returncode, done.stdout) == (7, "out\n")
+    preamble = PRUNE_BEFORE.format(name="wait")
+    assert harness.cli("wait", "l", preamble=preamble).returncode == 7
+    assert len(muxcore.prune(close=True)) == 1
