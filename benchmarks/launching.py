@@ -18,9 +18,13 @@ from muxcore.testing import wait_until
 from muxcore.testing.launch_checks import STARTUPS
 
 
-def one_launch(launcher: str, shell: str, startup: str) -> tuple[float, float] | None:
+def one_launch(
+    launcher: str, shell: str, startup: str, has_journal: bool = False
+) -> tuple[float, float] | None:
     """Milliseconds from the call, and from the start-up's end. None if anything went wrong."""
     with stage(shell, startup) as here:
+        if has_journal:
+            run("muxcore", "status")
         began = time.time()
         LAUNCHERS[launcher](here)
         here.await_times("starts", patience=4)
@@ -43,11 +47,13 @@ def startups() -> Iterator[str]:
         )
 
 
-def in_turns(shell: str, startups: list[str]) -> tuple[list[float], list[float]]:
+def in_turns(
+    shell: str, startups: list[str], has_journal: bool = False
+) -> tuple[list[float], list[float]]:
     """The medians of `one_launch`, for muxcore and for tmuxp."""
     found: dict[str, list[tuple[float, float]]] = {"muxcore": [], "tmuxp": []}
     for startup, launcher in itertools.product(startups, found):
-        found[launcher] += filter(None, [one_launch(launcher, shell, startup)])
+        found[launcher] += filter(None, [one_launch(launcher, shell, startup, has_journal)])
     ours, theirs = ([*map(median, zip(*each, strict=True))] for each in found.values())
     return ours, theirs
 
@@ -64,6 +70,8 @@ def cold() -> Iterator[str]:
     for shell in ("zsh", "bash"):
         ours, theirs = in_turns(shell, [""] * ROUNDS)
         yield compared(f"cold call to command under {shell}", ours[0], "tmuxp", theirs[0])
+    ours, theirs = in_turns("zsh", [""] * ROUNDS, has_journal=True)
+    yield compared("the same under zsh, once there is a journal", ours[0], "tmuxp", theirs[0])
 
 
 def warm() -> Iterator[str]:

@@ -23,6 +23,7 @@ class SplitRequest(Value):
     deadline: float  # on the time.monotonic() clock
     place: Place | None = None  # by default, a split if both panes stay 80x20, else a window
     session: str | None = None  # the session to open it in, which is made if it is not there
+    will_record: bool = False  # `record` follows at once, so one round trip can serve both
 
 
 class Pane(Value):

@@ -280,7 +280,8 @@ class Launcher:
         if os.environ.get("MUXCORE_STATE_DIR") or self._journal.root != state_dir():
             env["MUXCORE_STATE_DIR"] = str(self._journal.root)  # for muxcore in the pane
         end = time.monotonic() + self._deadline.left
-        request = SplitRequest(spec.cwd, env, title, end, spec.options.place, spec.options.session)
+        place, session = spec.options.place, spec.options.session
+        request = SplitRequest(spec.cwd, env, title, end, place, session, spec.options.log)
         try:
             pane = self._backend.split(request)
         except BackendError as error:

@@ -24,21 +24,14 @@ class TmuxBackend:
     def split(self, request: SplitRequest) -> Pane:
         placed = place(request)
         server, shell = (ProcessId.of(int(pid)) for pid in (placed.server_pid, placed.shell_pid))
-        try:
-            replies = run(
-                placed.socket,
-                ["list-commands", "paste-buffer"],
-                # Until something is typed, keep the last words of a shell that exits.
-                ["set-option", "-p", "-t", placed.pane, "remain-on-exit", "on"],
-                only_if(placed.pane, "#{pane_title}", "#{host}"),  # the title of a new pane
-                ["select-pane", "-t", placed.pane, "-T", literal(request.title)],
-            )
-        except Declined as error:  # its shell has set a title, or has exited, as callers will find
-            replies = error.replies
-        usage = replies[0] if replies else []
         # After 3.6, tmux pastes Ctrl-U as "^U" unless it is given -S, which earlier ones reject.
-        verbatim = "-rS" if re.search(r"\[-\w*S", "".join(usage)) else "-r"
+        verbatim = "-rS" if re.search(r"\[-\w*S", placed.paste_usage) else "-r"
         details = {"socket": placed.socket, "shell": str(shell), "verbatim": verbatim}
+        if request.will_record:  # that call to tmux can make the settings too
+            details["title"] = request.title
+        else:
+            with contextlib.suppress(Declined):  # its shell has set a title, or has exited
+                run(placed.socket, _keeping(placed.pane), *_naming(placed.pane, request.title))
         return Pane(placed.pane, str(server), details)
 
     def pane_of(self, pid: int, env: Mapping[str, str]) -> Pane | None:
@@ -94,7 +87,14 @@ class TmuxBackend:
         command = f"exec {shlex.join(recorder_command(log))}"
         # tmux expands both formats and strftime's sequences in it.
         command = literal(command).replace("%", "%%")
-        self._run(pane, ["pipe-pane", "-O", "-t", pane.id, command], call=directly)
+        needed, naming = [["pipe-pane", "-O", "-t", pane.id, command]], []
+        if title := pane.details.get("title"):
+            needed, naming = [_keeping(pane.id), *needed], _naming(pane.id, title)
+        try:
+            self._run(pane, *needed, *naming, call=directly)
+        except Declined as error:
+            if len(error.replies) <= len(needed):  # otherwise its shell has set a title
+                raise
 
     def is_viewed(self, pane: Pane) -> bool:
         viewers = ["display-message", "-p", "-t", pane.id, "#{window_active_clients}"]
@@ -176,6 +176,16 @@ class TmuxBackend:
                 if commands and self.exists(pane):
                     raise
         raise PaneGone(f"tmux pane {pane.id} is gone")
+
+
+def _keeping(pane: str) -> list[str]:
+    """Until something is typed, keep the last words of a shell that exits."""
+    return ["set-option", "-p", "-t", pane, "remain-on-exit", "on"]
+
+
+def _naming(pane: str, title: str) -> list[list[str]]:
+    is_new = only_if(pane, "#{pane_title}", "#{host}")
+    return [is_new, ["select-pane", "-t", pane, "-T", literal(title)]]
 
 
 def _share_server(pane: Pane, other: Pane) -> bool:

@@ -31,6 +31,7 @@ class BadWindowName(BackendError):
 
 
 class Placed(NamedTuple):
+    paste_usage: str  # the flags that this server's paste-buffer takes
     pane: str
     shell_pid: str
     server_pid: str
@@ -142,7 +143,7 @@ class Opener:
         after: Sequence[Command] = (),
         server: Mapping[str, str] | None = None,
     ) -> Placed:
-        *before, last = commands
+        *before, last = ["list-commands", "paste-buffer"], *commands
         flags = ["-d", "-P", "-F", _REPLY, "-c", literal(self.request.cwd)]
         flags += [word for name, value in env.items() for word in ("-e", f"{name}={value}")]
         try:
@@ -152,9 +153,9 @@ class Opener:
         except Declined as error:
             if "invalid window name" in str(error):
                 raise BadWindowName(str(error)) from None
-            if len(replies := error.replies) < len(commands):  # else the pane is there
+            if len(replies := error.replies) <= len(before):  # else the pane is there
                 raise
-        return Placed(*replies[len(before)][0].split(" ", 3))
+        return Placed("".join(replies[0]), *replies[len(before)][0].split(" ", 3))
 
 
 def _each(flag: str, session: str, names: Iterable[str]) -> list[Command]:
