@@ -11,11 +11,11 @@ from muxcore.agents import accounts
 from muxcore.agents.activity import observe
 from muxcore.context import Context
 from muxcore.errors import BadInput, StorageError, TimedOut
-from muxcore.journal import Journal, launches, messages, runs, writer
+from muxcore.journal import launches, messages, runs, writer
 from muxcore.model import endings, merges, recovery
 from muxcore.model.conversations import brief
 from muxcore.model.keys import digest
-from muxcore.model.records import AttemptRecord, JobRecord, LaunchRecord, Outcome
+from muxcore.model.records import JobRecord, LaunchRecord, Outcome
 from muxcore.runs import results
 from muxcore.runs.lease import DrivenRun
 from muxcore.runs.steps import CurrentStep, agent_of, as_typed
@@ -138,11 +138,9 @@ class Merger:
     def _finish(self, current: CurrentStep, commit: str | None) -> None:
         job, journal, remark = current.job, self._journal, None
         try:
+            remark = leavings.remark(self._worktree)
             if commit and job.merge.head:
                 self._merge(job).settle(job.merge.head, commit)
-            # After a single check, nothing speaks against a new file being the check's own.
-            back = leavings.put_back(self._worktree, with_new_files=len(_checks(journal, job)) > 1)
-            remark = leavings.remark(self._worktree, back)
         except (BadInput, StorageError) as error:  # the work has landed all the same
             self._report(job, f"could not update its own branch: {error}")
         with journal.transaction(synced=True):
@@ -225,7 +223,7 @@ def before_check(current: CurrentStep) -> JobRecord:
 def tidy_after_check(context: Context, current: CurrentStep) -> None:
     """Set aside what the job's last check has written in its worktree."""
     job, worktree, journal = current.job, current.worktree, context.journal
-    checks = _checks(journal, job)
+    checks = [each for each in runs.attempts(journal, job) if each.kind == "verify"]
     check = launches.find(journal, checks[-1].launch) if checks else None
     if not (check and job.before_check and worktree and worktree.exists):
         return
@@ -234,24 +232,6 @@ def tidy_after_check(context: Context, current: CurrentStep) -> None:
     period = Period(check.created_at, check.ended_at or time.time())
     if leavings.set_aside(worktree, job.before_check, period):
         context.report(f"{job.name}: {leavings.remark(worktree)}")
-
-
-def after_stop(context: Context, current: CurrentStep) -> None:
-    """Give a person's edits back, if the job has parked or was aborted. A merge does so itself.
-
-    New files wait for the merge: a failed check leaves many, and a retry would commit them.
-    """
-    job, worktree = context.journal.reread(current.job), current.worktree
-    if job and worktree and job.state in ("parked", "aborted"):
-        with contextlib.suppress(BadInput, StorageError, OSError):  # the report says where they are
-            if job.before_check:
-                worktree.note(stopped_at=time.time())
-            if back := leavings.put_back(worktree, with_new_files=False):
-                context.report(f"{job.name}: {leavings.remark(worktree, back)}")
-
-
-def _checks(journal: Journal, job: JobRecord) -> list[AttemptRecord]:
-    return [each for each in runs.attempts(journal, job) if each.kind == "verify"]
 
 
 def _has_agent_at_work(context: Context, worktree: Worktree, since: float) -> bool:

@@ -68,8 +68,6 @@ class Worker:
         finally:
             if self._merger:
                 self._merger.give_up_turn()
-        if self._workplace and self._current:
-            merger.after_stop(self._driven.context, self._workplace.around(self._current))
         return self._held_until
 
     def _take_next_action(self, current: CurrentStep) -> bool:

@@ -36,15 +36,6 @@ class SetupLaunch(NamedTuple):
     id: str
 
 
-class Leavings(NamedTuple):
-    """The files that were written during one check, and then undone."""
-
-    began: float  # the check
-    before: str  # the trees that the worktree held
-    after: str
-    names: tuple[str, ...]
-
-
 class Notes(NamedTuple):
     branch: str
     base: str | None = None  # the commit that its work starts from
@@ -67,9 +58,7 @@ class Notes(NamedTuple):
     tree_after_setup: str | None = None
     prepared: tuple[Period, ...] = ()  # when muxcore or `setup` was writing files there
     worked: tuple[Period, ...] = ()  # when a job's commands were
-    leavings: tuple[Leavings, ...] = ()
-    kept: tuple[str, ...] = ()  # those that were left to a person, until the next check
-    stopped_at: float | None = None  # when a job last stopped after a check
+    set_aside: tuple[str, ...] = ()  # the files that were written during checks, and then undone
     last: str | None = None  # its branch's tip, once `clean` has begun to remove it
     is_cleaned: bool = False
 

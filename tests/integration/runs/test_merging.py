@@ -107,58 +107,17 @@ def set_aside(reason):
     return subprocess.check_output(reason.split("`")[1], shell=True, text=True)
 
 
-def test_what_a_person_writes_during_checks_is_back_after_the_merge(project, harness):
-    check = "log check; date +%N > junk; hold check-$(grep -cx check ~/log)"
-    plan = harness.plan(project.job("j", step("s", "touch new", verify=check)))
-    driver, there = harness.drive("run", plan, until="check-1"), project.worktree("j")
-    (there / "tracked").write_text("a draft")
-    (there / "notes").write_text("my notes")
-    harness.release("check-1")
-    wait_until(lambda: "check-2" in harness.log(), "the merge's check")
-    (there / "tracked").write_text("my edit")
-    harness.release("check-2")
-    assert driver.wait() == 0
-    assert project.files() == ["new", "tracked"]
-    assert project.git("show", "main:tracked") == "committed"
-    assert [(there / name).read_text() for name in ("tracked", "notes")] == ["my edit", "my notes"]
-    assert "left notes, tracked unmerged in its worktree and set aside junk" in (
-        project.jobs()["j"].reason
-    )
-    assert muxcore.clean().kept[0].files == ("tracked", "notes")
-
-
-def test_a_job_that_parks_gives_an_edit_back_and_says_where_a_new_file_is(project, harness):
+def test_a_person_is_told_where_an_edit_from_during_a_check_has_gone(project, harness):
     (project.path / "new").write_text("in the way")
-    driver, there = hold_in_merge(project), project.worktree("j")
-    (there / "tracked").write_text("my edit")
-    (there / "notes").write_text("my notes")
+    driver = hold_in_merge(project)
+    (project.worktree("j") / "tracked").write_text("my own edit\n")
     harness.release("merging")
-    assert (driver.wait(), (there / "tracked").read_text()) == (1, "my edit")
+    assert driver.wait() == 1
     [parked] = muxcore.report().jobs
-    assert "+my notes" in set_aside(parked.reason)
+    assert "set aside tracked" in parked.reason
     (project.path / "new").unlink()
-    assert project.then("retry", "j").state == "done"
-    assert project.git("show", "main:tracked") == "my edit"
-    assert (there / "notes").read_text() == "my notes"
-
-
-def test_a_fix_that_was_saved_during_a_failing_check_counts_in_the_retry(project, harness):
-    check = "grep fixed tracked || { touch junk; hold failing; exit 1; }"
-    plan = harness.plan(project.job("j", step("s", "touch new", verify=check)))
-    driver = harness.drive("run", plan, until="failing")
-    (project.worktree("j") / "tracked").write_text("fixed")
-    harness.release("failing")
-    assert (driver.wait(), project.then("retry", "j").state) == (1, "done")
-    assert (project.git("show", "main:tracked"), project.files()) == ("fixed", ["new", "tracked"])
-
-
-def test_a_file_that_a_failed_check_left_half_written_is_not_merged(project, harness):
-    check = "{ [ -e ~/mended ] && echo whole; } > tracked"
-    job = project.job("j", step("s", "touch new", verify=check))
-    assert project.run(job)["j"].state == "parked"
-    harness.sandbox.write("mended", "")
-    assert project.then("retry", "j").state == "done"
-    assert project.git("show", "main:tracked") == "whole"
+    shown = set_aside(project.then("retry", "j").reason)
+    assert "+my own edit" in shown and "b/new" not in shown
 
 
 def test_a_file_that_is_listed_after_a_job_failed_without_it_comes_with_the_retry(project):
