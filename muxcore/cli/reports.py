@@ -5,12 +5,11 @@ import shutil
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from wcwidth import wcwidth
-
 from muxcore.cli.output import paint, safe
 from muxcore.hints import hint
 from muxcore.model.reports import JobReport, RunReport
 from muxcore.model.usage import Total, added_up, spell_cost, spell_usage
+from muxcore.terminal.widths import width_of
 
 # How many lines a job that needs a person may take, and how the other jobs are listed.
 _LAYOUTS = (
@@ -101,9 +100,9 @@ class _Page:
         if detail < 4:  # the step's name is the first thing that can be spared
             reason = re.sub(r"^step \S+ ", "", reason)
         if detail == 1:
-            if job.state == "parked" and _width(command) > 0.6 * self._width:
+            if job.state == "parked" and width_of(command) > 0.6 * self._width:
                 command = fallback
-            room = max(self._width - _width(command) - 4, _width(name))
+            room = max(self._width - width_of(command) - 4, width_of(name))
             return [f"  {_padded(_cut(f'{name}  {reason}', room), room)}  {command}"]
         notes = [] if commands or not job.action else [_line(job.action)]  # the plan's `on_park`
         notes += [_line(f"CHOICE {choices}")] if choices else []
@@ -142,7 +141,7 @@ class _Page:
 
     def _columns(self, jobs: Sequence[JobReport]) -> Iterator[str]:
         cells = _aligned([(self._name(j), _changes(j, files=False), _cost(j)) for j in jobs], " ")
-        across = max((self._width + 1) // (_width(cells[0]) + 3), 1)
+        across = max((self._width + 1) // (width_of(cells[0]) + 3), 1)
         for start in range(0, len(cells), across):
             yield f"  {'   '.join(cells[start : start + across])}".rstrip()
         for reason, count in Counter(filter(None, map(_news, jobs))).most_common(2):
@@ -158,7 +157,7 @@ class _Page:
             word = word if _COMMAND.match(word) and not most else _cut(word, self._width - 6)
             if not lines[-1].strip():
                 lines[-1] += word
-            elif _width(f"{lines[-1]} {word}") <= self._width:
+            elif width_of(f"{lines[-1]} {word}") <= self._width:
                 lines[-1] += f" {word}"
             elif len(lines) == most:
                 return [*lines[:-1], _cut(f"{lines[-1]} {word}", self._width)]
@@ -210,25 +209,21 @@ def _line(text: str) -> str:
 
 def _aligned(rows: Sequence[Sequence[str]], gap: str = "  ") -> list[str]:
     """Columns that are empty in every row are left out."""
-    widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
+    widths = [max(map(width_of, column)) for column in zip(*rows, strict=True)]
     return [
         gap.join(_padded(cell, width) for cell, width in zip(row, widths, strict=True) if width)
         for row in rows
     ]
 
 
-def _width(text: str) -> int:
-    return sum(max(wcwidth(character), 0) for character in text)
-
-
 def _padded(text: str, width: int) -> str:
-    return text + " " * (width - _width(text))
+    return text + " " * (width - width_of(text))
 
 
 def _cut(text: str, width: int) -> str:
-    if _width(text := text[: 4 * width]) <= width:
+    if width_of(text := text[: 4 * width]) <= width:
         return text
     text = text[:width]
-    while text and _width(text) > width - 3:
+    while text and width_of(text) > width - 3:
         text = text[:-1]
     return f"{text}..."

@@ -5,13 +5,12 @@ import re
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from wcwidth import wcswidth
-
 from muxcore.agent_protocol import AgentProcess, Choice, Observation
 from muxcore.agent_toolkit import dialog, option, unrecognised
 from muxcore.dialog_toolkit import with_choices
 from muxcore.manifests.patterns import Patterns
 from muxcore.screen import Screen
+from muxcore.terminal.widths import width_of
 
 Table = Mapping[str, Any]
 Box = Literal["empty", "filled", "hidden"]
@@ -85,7 +84,7 @@ class _View:
         """With spaces for the frame. The cursor's row reaches at least to the cursor."""
         rows, (row, column) = list(map(self._unframed, self._screen.rows)), self._screen.cursor
         if row < len(rows):
-            rows[row] += " " * (column - _width(rows[row]))
+            rows[row] += " " * (column - width_of(rows[row]))
         return rows
 
     def _unframed(self, row: str) -> str:
@@ -113,7 +112,7 @@ class _View:
             return "hidden"
         if top < row:
             return "filled"
-        if (edge := _width(rows[row][:start])) > column:
+        if (edge := width_of(rows[row][:start])) > column:
             return "hidden"
         below = rows[row + 1 : row + 2]
         if edge == column and self._is_no_draft(box, rows[row][start:].strip(), row, start):
@@ -130,7 +129,7 @@ class _View:
     def _is_full(self, row: str) -> bool:
         """Did the terminal wrap it? A space at its end is not kept."""
         has_own_rows = "\\n" in self._manifest["box"]["start"]
-        return not has_own_rows and 0 < self._process.columns - 1 <= _width(row)
+        return not has_own_rows and 0 < self._process.columns - 1 <= width_of(row)
 
     def _start_in(self, row: int) -> int | None:
         """Where the typed text begins, if the box begins in this row. A pattern may span rows."""
@@ -196,7 +195,3 @@ class _View:
     def _is_label(self, key: str, choice: Choice, default: str = _NOTHING) -> bool:
         pattern = self._manifest["choices"].get(key, default)
         return bool(self._patterns.fullmatch(f"`choices`: `{key}`", pattern, choice.label))
-
-
-def _width(text: str) -> int:
-    return width if (width := wcswidth(text)) >= 0 else len(text)

@@ -1,7 +1,6 @@
 """What `status` and the dashboard list, in which order, and in which columns."""
 
 import re
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
@@ -9,6 +8,7 @@ from typing import Literal, NamedTuple
 from muxcore.model.documents import AttemptStatus, JobStatus, LaunchStatus, RunStatus
 from muxcore.model.limits import spell_time
 from muxcore.model.usage import spell_cost, spell_usage
+from muxcore.terminal.widths import width_of
 
 MOST_ENDED, LONG_AGO = 10, 12 * 3600  # other rows that have ended are hidden until asked for
 _MOST_QUEUED = 5  # of a run's jobs that have not started
@@ -282,7 +282,7 @@ def laid_out(
     cells = [_cells(row, now) for row in rows]
     widths = {}
     for title in cells[0] if cells else ():
-        if title not in without and (longest := max(_width(each[title]) for each in cells)):
+        if title not in without and (longest := max(width_of(each[title]) for each in cells)):
             widths[title] = min(max(longest, len(title)), _WIDEST.get(title, longest + len(title)))
     wanted = widths.get("TASK", 0)
 
@@ -330,21 +330,13 @@ def _waited(seconds: float) -> str:
     return f"{seconds // 60:.0f}m" if seconds >= 60 else "<1m"
 
 
-def _width(text: str) -> int:
-    if text.isascii():
-        return len(text)
-    return sum(
-        1 + (unicodedata.east_asian_width(c) in "WF") for c in text if not unicodedata.combining(c)
-    )
-
-
 def _fitted(text: str, width: int, title: str) -> str:
     """Names and branches often differ only at their ends, so they keep those."""
-    if _width(text) > width:
+    if width_of(text) > width:
         cut = max(width - 1, 0)
         at_end = {"NAME": cut // 2, "BRANCH": cut}.get(title, 0)
         head, tail = text[: cut - at_end], text[-at_end:] if at_end else ""
-        while _width(head + tail) > cut:
+        while width_of(head + tail) > cut:
             head, tail = (head[:-1], tail) if len(head) > len(tail) else (head, tail[1:])
         text = f"{head}…{tail}"
-    return text + " " * (width - _width(text))
+    return text + " " * (width - width_of(text))
