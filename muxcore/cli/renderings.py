@@ -103,6 +103,7 @@ def _why_kept(reason: str, ref: str, request: verbs.prune.Prune) -> str:
         f"To prune that one all the same: {hint('prune', ref)}",
         "asleep": f"that sleep, such as {ref}. "
         f"To give that one up: {hint('abort', ref, then=['prune', ref])}",
+        "awaited": f"that another command is still reading, such as {ref}. Prune again later.",
         "unfinished": f"with work left, such as {ref}. "
         f"To give that one up: {hint('abort', ref, then=['prune', ref])}",
     }[reason]

@@ -8,7 +8,7 @@ from muxcore.model.transitions import JobState, LaunchState, MessageState, RunSt
 from muxcore.model.usage import Usage
 from muxcore.values import Value
 
-WhyKept = Literal["pane_open", "pane_in_use", "backend_failed", "unfinished", "asleep"]
+WhyKept = Literal["pane_open", "pane_in_use", "backend_failed", "unfinished", "asleep", "awaited"]
 
 
 class LaunchStatus(Value):

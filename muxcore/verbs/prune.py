@@ -171,8 +171,9 @@ class _Pruner:
             line, now = launches.line_of(journal, record), launches.current(journal, record)
             if now.state == "asleep":
                 self.kept.append(Kept(now.id, "asleep"))
-            elif all(map(self._is_old_enough, line)) and all(map(self._is_let_go, line)):
-                reasons = [Kept(each.id, why) for each in line if (why := self._why_keep(each))]
+            elif all(map(self._is_old_enough, line)):
+                awaited = [Kept(each.id, "awaited") for each in line if not self._is_let_go(each)]
+                reasons = awaited or [Kept(e.id, why) for e in line if (why := self._why_keep(e))]
                 self.kept += reasons[-1:]
                 lines += [] if reasons else [line]
         with journal.transaction():

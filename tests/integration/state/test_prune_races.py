@@ -40,6 +40,7 @@ def pruning_before_statement(number, root):
 def test_no_verb_takes_a_prune_for_damage(harness, capsys, monkeypatch):
     monkeypatch.chdir(harness.home)
     monkeypatch.setattr("signal.signal", lambda *_: None)  # a driver takes over the signals
+    monkeypatch.setattr("muxcore.verbs.prune._READING", 0)  # the prune holds up the very waiter
     harness.cli("launch", "--name", "l", "--key", "k", "--wait", "--", "echo", "out")
     harness.cli("add", "q", "--name", "j", "--", "true")
     harness.cli("run", harness.plan(job("j")))
