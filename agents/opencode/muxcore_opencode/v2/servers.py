@@ -56,6 +56,7 @@ def interrupt(family: Sequence[int], env: Mapping[str, str], session: Session | 
     for server in own:
         with contextlib.suppress(*_FAULTS):
             _end_turns(server, env, server.active())
+            server.interrupt(server.active())  # a subagent's end may have woken its parent
             hasty += [server.pid] * (None in background_work(env))
     if session and not own:
         with contextlib.suppress(*_FAULTS):
