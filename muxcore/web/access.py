@@ -126,7 +126,7 @@ class Gate:
         def is_admitted() -> bool:
             token = self._token.read()
             return token is not None and _is_same(
-                request.cookies.get(cookie, ""), _derived(token, "cookie")
+                request.cookies.get(cookie, ""), _derived(token, "pass")
             )
 
         request.state.is_admitted = is_admitted
@@ -149,7 +149,7 @@ class Gate:
         reply.headers["referrer-policy"] = "no-referrer"
         reply.set_cookie(
             cookie,
-            _derived(token, "cookie"),
+            _derived(token, "pass"),
             _COOKIE_LASTS,
             path=f"{root}/",
             secure=is_secure,

@@ -1,6 +1,7 @@
 """An interrupted turn is continued only if the agent's own end interrupted it."""
 
 import os
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -19,9 +20,11 @@ def verdict(transcript, last=INTERRUPTED, agent="stand-in"):
     """Of a stand-in for a plugin, whose record would park the step."""
     step = Step("s", ("program",), agent=agent, transcript=str(transcript))
     current = SimpleNamespace(job=JobRecord("r", "j", 0, ""), step=step, cwd="/")
-    judging = StepAgent(SimpleNamespace(journal=None), current)
+    judging = StepAgent(SimpleNamespace(journal=SimpleNamespace(root=Path("/no state"))), current)
     judging._reader = lambda: SimpleNamespace(read=lambda *_: [Prompt("Go"), last, Mark("end")])
-    return judging.judge(SimpleNamespace(id="a", ended_at=ENDED)).verdict
+    return judging.judge(
+        SimpleNamespace(id="a", created_at=0, ended_at=ENDED, transcript=None)
+    ).verdict
 
 
 def test_a_file_shows_it_by_when_it_was_written(tmp_path):

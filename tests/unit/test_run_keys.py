@@ -168,7 +168,7 @@ def test_the_manual_lists_each_tables_keys_and_no_others():
         table = MANUAL.read_text().partition(f"| {header} |")[2].partition("\n\n")[0]
         return [line.split("|")[1:3] for line in table.splitlines()[2:]]
 
-    listed = [[key.strip(" `") for key, _ in rows("Sign")]]
+    listed = [[key.strip(" `") for key, _ in rows("Condition")]]
     for where, names in rows("Where"):
         listed += [[]] if where.strip() else []
         listed[-1] += re.findall(r"`(\w+)`", names)
