@@ -25,7 +25,7 @@ from muxcore.system.processes import ProcessId
 
 _LOCKED = 1.0  # seconds for a sender to finish, or another `sleep` to take its look
 _STOPPING = 15.0  # seconds for its processes to end, even if the caller has less
-_DRAWING = 3.0  # seconds for an agent that has just come back to draw its conversation
+_DRAWING = 3.0  # seconds for an agent that has just come back to draw, and to read its input
 _MOST_PROCESSES = 1000
 _A_MESSAGE = "a message is on its way to it"
 
@@ -63,12 +63,10 @@ def _end_if_idle(context: Context, launch: LaunchRecord, idle: float) -> None:
         if not (is_clear and locks.enter_context(to.lock(seconds=_LOCKED))):
             raise CannotResume(_A_MESSAGE)
         _check_nothing_is_detached(to)
-        _check_nothing_is_unread(to)
-        last, last_look = _idle_launch(context, launch, idle)
+        last, last_look = _last_look(context, to, idle)
         is_same = (last.transcript, last_look.screen) == (launch.transcript, look.screen)
         if not is_same and _place(context, last, last_look)[:2] != place[:2]:
             raise CannotResume("it has just changed its conversation")
-        _check_nothing_is_unread(to)
         places.keep_for_waking(to.folder, place)
         with journal.transaction(synced=True):
             waiting = messages.next_waiting(journal, launch.id)
@@ -134,11 +132,23 @@ def _why_awake(launch: LaunchRecord, look: Look, idle: float) -> str | None:
     return f"it has been idle for only {spell(rested)}" if idle and rested < idle else None
 
 
-def _check_nothing_is_unread(to: Input) -> None:
+def _last_look(context: Context, to: Input, idle: float) -> tuple[LaunchRecord, Look]:
+    """With nothing unread before it or after. That may be only a terminal's reply to a query."""
+    reading = context.deadline.within(_DRAWING)
+    while True:
+        if _has_read_all(to):
+            seen = _idle_launch(context, to.launch, idle)
+            if _has_read_all(to):
+                return seen
+        if reading.over:
+            raise CannotResume("it has not read all that was typed")
+        reading.pause(USUAL)
+
+
+def _has_read_all(to: Input) -> bool:
     with contextlib.suppress(NotListening):
-        if not to.listener().modes.unread:
-            return
-    raise CannotResume("it has not read all that was typed")
+        return not to.listener().modes.unread
+    return False
 
 
 def _check_nothing_is_detached(to: Input) -> None:
