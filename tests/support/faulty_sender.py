@@ -23,9 +23,9 @@ def die_at(point, number):
         commit(*arguments)
         reach("before the paste")
 
-    def watched_send(self, keys, *, paste=False):
+    def watched_send(self, keys, **options):
         reach("before Enter" if keys == "\r" else None)
-        send(self, keys, paste=paste)
+        send(self, keys, **options)
         reach("after Enter" if keys == "\r" else "after the paste")
 
     mailbox.commit, Input.send = watched_commit, watched_send
