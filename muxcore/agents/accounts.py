@@ -106,6 +106,12 @@ def end_of_output(context: Context, launch: LaunchRecord, lines: int = LAST_LINE
         return ""
 
 
+def last_words(context: Context, launch: LaunchRecord) -> str:
+    """The very end of its output, as ": WORDS" to follow a cause. Empty if it printed nothing."""
+    words = " ".join(end_of_output(context, launch).strip().splitlines()[-3:]).split()
+    return f": {' '.join(words)[-300:]}" if words else ""
+
+
 def _read_to_end(
     context: Context, launch: LaunchRecord, agent: Agent, reading: Reading, transcript: str | None
 ) -> None:

@@ -384,14 +384,9 @@ def _is_yet_to_take_prompt(context: Context, launch: LaunchRecord, now: Look) ->
     if now.seen.activity != "idle":
         return not turns
     folder = LaunchFolder(context.journal.root, launch.id)
-    first_idle = folder / "first-idle"
     patience = _GUESSED_PROMPT if (folder / "prompt-guessed").exists() else _FIRST_PROMPT
-    with contextlib.suppress(OSError):
-        if not first_idle.exists():
-            first_idle.touch()
-        if time.time() - first_idle.stat().st_mtime > patience:
-            return False
-    return all(turn.state == "working" for turn in turns)
+    is_early = folder.age_of_first("first-idle") <= patience
+    return is_early and all(turn.state == "working" for turn in turns)
 
 
 def _saved(context: Context, before: LaunchRecord, after: LaunchRecord) -> LaunchRecord:

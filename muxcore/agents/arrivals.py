@@ -4,7 +4,6 @@ Any observer does this, so a `restore` that is killed leaves nothing unchecked. 
 arrived, it is `starting` and takes no message.
 """
 
-import contextlib
 import time
 from typing import Literal
 
@@ -36,10 +35,5 @@ def judge(context: Context, before: LaunchRecord, seen: LaunchRecord, reading: R
         return "awaited"
     if is_there:
         return "arrived"
-    first_idle = LaunchFolder(context.journal.root, before.id) / "first-idle"
-    with contextlib.suppress(OSError):
-        if not first_idle.exists():
-            first_idle.touch()
-        if time.time() > first_idle.stat().st_mtime + _TO_SHOW_IT:
-            return "strayed"
-    return "awaited"
+    idle_for = LaunchFolder(context.journal.root, before.id).age_of_first("first-idle")
+    return "strayed" if idle_for > _TO_SHOW_IT else "awaited"

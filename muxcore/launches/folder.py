@@ -266,6 +266,13 @@ class LaunchFolder:
             (self / name).touch(mode=0o600)
             os.utime(self / name, (moment or time.time(),) * 2)
 
+    def age_of_first(self, name: str) -> float:
+        """Seconds since this was first called for that file."""
+        if first := self.changed_at(name):
+            return time.time() - first
+        self.stamp(name)
+        return 0
+
     def write(self, name: str, text: str) -> None:
         """Replace the file whole. Raises `OSError`, and then leaves no draft behind."""
         draft = self / f"{name}-{os.urandom(4).hex()}"

@@ -32,7 +32,6 @@ T = TypeVar("T")
 _LEAVING = 10.0  # seconds for an agent to exit once its pane has gone
 _LINGERING = 2.0  # seconds for the last of its processes to follow
 _ARRIVING = 0.04  # seconds between looks at a starting agent, as a message may be waiting
-_LAST_LINES, _LAST_CHARACTERS = 3, 300  # of what a failed agent printed
 
 
 class Wishes(NamedTuple):
@@ -192,9 +191,8 @@ def _await_arrival(context: Context, launch: LaunchRecord, wishes: Wishes) -> La
 def _failure(context: Context, ended: LaunchRecord) -> str:
     cause = ended.error or f"it was {ended.state}"
     if ended.state == "exited":
-        lines = accounts.end_of_output(context, ended).strip().splitlines()[-_LAST_LINES:]
-        said = " ".join(" ".join(lines).split())[-_LAST_CHARACTERS:].rstrip(".")
-        cause = f"it exited with status {ended.exit_code}" + (f": {said}" if said else "")
+        said = accounts.last_words(context, ended).rstrip(".")
+        cause = f"it exited with status {ended.exit_code}{said}"
     with contextlib.suppress(MuxcoreError):
         panes.close(context, ended)
     return (

@@ -29,7 +29,6 @@ from muxcore.worktrees.making import Start
 from muxcore.worktrees.notes import Period, SetupLaunch, Worktree
 
 Pinner = Callable[[JobRecord, JobDefinition | None, JobDefinition], None]
-_LAST_LINES, _LAST_CHARACTERS = 3, 300  # of a failed setup's output, for its reason
 
 
 def check(journal: Journal, plan: str, jobs: Collection[JobDefinition]) -> None:
@@ -149,9 +148,7 @@ def setup_failure(context: Context, launch: LaunchRecord) -> str:
     """It follows "its setup"."""
     if launch.state == "lost" or launch.stop_reason == "abort":
         return f"was {launch.state}"
-    said = accounts.end_of_output(context, launch).strip().splitlines()[-_LAST_LINES:]
-    output = f": {' '.join(' '.join(said).split())[-_LAST_CHARACTERS:]}" if said else ""
-    return recovery.failure_of("command", launch) + output
+    return recovery.failure_of("command", launch) + accounts.last_words(context, launch)
 
 
 def for_launch(
