@@ -293,11 +293,13 @@ class Launcher:
                 f"backend {self._backend_name} is broken: split returned {pane!r}, and not a Pane "
                 "of strings. Upgrade or uninstall its plugin."
             ) from None
-        writer.change(self._journal, self._record, pane=handle)
-        if spec.options.log and isinstance(backend := self._backend, RecordsOutput):
-            logs.begin(
-                self._folder / "log", lambda path: backend.record(pane, path), self._deadline
-            )
+        try:  # before the journal, which may be busy, as `record` may finish setting the pane up
+            if spec.options.log and isinstance(backend := self._backend, RecordsOutput):
+                logs.begin(
+                    self._folder / "log", lambda path: backend.record(pane, path), self._deadline
+                )
+        finally:
+            writer.change(self._journal, self._record, pane=handle)
         return pane
 
     def _type_at(self, pane: Pane) -> bool:
