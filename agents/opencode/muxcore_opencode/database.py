@@ -48,13 +48,27 @@ def sessions(
 
 @contextlib.contextmanager
 def connected(database: str) -> Iterator[sqlite3.Connection]:
-    address = f"file:{quote(os.fsencode(database))}?mode=ro"
     try:
-        with contextlib.closing(sqlite3.connect(address, uri=True, timeout=1)) as connection:
+        with contextlib.closing(_open(database)) as connection:
             connection.text_factory = lambda data: data.decode(errors="replace")
             yield connection
     except (sqlite3.Error, ValueError, OverflowError) as error:
         raise Unreadable(error) from error
+
+
+def _open(database: str) -> sqlite3.Connection:
+    """An ordinary reader that is alone locks the log to index it, and a starting OpenCode exits.
+
+    With `readonly_shm` it takes no such lock. That fails if there is no index, and so no log.
+    """
+    address = f"file:{quote(os.fsencode(database))}?mode=ro"
+    connection = sqlite3.connect(f"{address}&readonly_shm=1", uri=True, timeout=1)
+    try:
+        connection.execute("PRAGMA schema_version")
+    except sqlite3.Error:
+        connection.close()
+        return sqlite3.connect(address, uri=True, timeout=1)
+    return connection
 
 
 def query(database: str, sql: str, *parameters: object) -> list[Any]:

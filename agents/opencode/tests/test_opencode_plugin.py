@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 
 import pytest
+from muxcore_opencode import database
 from muxcore_opencode.agent import OpenCode
 from support import recordings, records
 from support.recordings import process
@@ -452,3 +453,14 @@ def test_a_lost_conversation_is_found_only_beyond_doubt(sandbox):
     assert opencode.find_transcript(conversation, "Hello", 0) is None
     titled = add_session(sandbox, "ses_c", MESSAGES, title="Hello (12345678)")
     assert opencode.find_transcript(conversation, "Hello", 0) == titled
+
+
+def test_a_reader_leaves_the_index_of_a_killed_opencode_alone(tmp_path):
+    """Indexing the log takes a lock, on which an OpenCode that is starting would exit."""
+    path, index = tmp_path / "opencode.db", tmp_path / "opencode.db-shm"
+    script = "PRAGMA journal_mode = WAL; CREATE TABLE t (a); INSERT INTO t VALUES (7)"
+    killed = f"import os, sqlite3; (c := sqlite3.connect({str(path)!r})).executescript({script!r})"
+    subprocess.run([sys.executable, "-c", f"{killed}; os._exit(0)"], check=True)
+    os.utime(index, (0, 0))
+    assert database.query(str(path), "SELECT a FROM t") == [(7,)]
+    assert index.stat().st_mtime == 0
