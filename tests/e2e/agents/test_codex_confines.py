@@ -1,5 +1,6 @@
 """What a step's Codex may reach, and what other agents' words may make it load."""
 
+import select
 import socket
 import sys
 
@@ -13,14 +14,17 @@ from muxcore.testing.mock_model import Run, Say
 pytestmark = pytest.mark.parametrize("stage", ["codex"], indirect=True)
 
 PORTS = """\
-import http.client, os, socket, sys
+import http.client, http.server, os, socket, sys, threading, urllib.request
 
-with socket.create_server(("127.0.0.1", 0)) as own:
-    socket.create_connection(own.getsockname())
+own = http.server.HTTPServer(("127.0.0.1", 0), http.server.SimpleHTTPRequestHandler)
+threading.Thread(target=own.serve_forever, daemon=True).start()
+status = urllib.request.urlopen(f"http://127.0.0.1:{own.server_port}/").status
 direct = socket.socket().connect_ex(("127.0.0.1", int(sys.argv[1])))
+with open("result", "w") as result:
+    result.write(f"{status} {direct != 0}")
 proxy = http.client.HTTPConnection(os.environ["HTTP_PROXY"].removeprefix("http://"))
 proxy.request("GET", f"http://127.0.0.1:{sys.argv[1]}/")
-open("result", "w").write(f"{direct != 0} {proxy.getresponse().status}")
+proxy.getresponse()  # Codex may end the command here
 """
 
 
@@ -37,7 +41,10 @@ def test_a_check_may_open_its_own_ports_and_reach_no_other(stage):
         command = f"{sys.executable} ports.py {outside.getsockname()[1]}"
         stage.model.script(Run(command), Say("Done"))
         run(stage, stage.step(permissions="edit", verify="true"))
-    assert (stage.work / "result").read_text() == "True 403"
+        assert not select.select([outside], [], [], 0)[0]  # nothing has connected
+    assert (stage.work / "result").read_text() == "200 True", stage.model.requests[-1].body[
+        "input"
+    ][-1]
 
 
 def test_only_the_users_own_words_load_a_skill(stage):
