@@ -31,7 +31,7 @@ T = TypeVar("T")
 
 _LEAVING = 10.0  # seconds for an agent to exit once its pane has gone
 _LINGERING = 2.0  # seconds for the last of its processes to follow
-_ARRIVING = 0.04  # seconds between looks at a starting agent, as a message may be waiting
+_ARRIVING = 0.02  # seconds between looks at a starting agent, as a message may be waiting
 
 
 class Wishes(NamedTuple):

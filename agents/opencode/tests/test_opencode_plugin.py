@@ -12,8 +12,8 @@ import time
 from pathlib import Path
 
 import pytest
-from muxcore_opencode import database
 from muxcore_opencode.agent import OpenCode
+from muxcore_opencode.database import query
 from support import recordings, records
 from support.recordings import process
 
@@ -462,5 +462,5 @@ def test_a_reader_leaves_the_index_of_a_killed_opencode_alone(tmp_path):
     killed = f"import os, sqlite3; (c := sqlite3.connect({str(path)!r})).executescript({script!r})"
     subprocess.run([sys.executable, "-c", f"{killed}; os._exit(0)"], check=True)
     os.utime(index, (0, 0))
-    assert database.query(str(path), "SELECT a FROM t") == [(7,)]
+    assert query(str(path), "SELECT a FROM t") == [(7,)]
     assert index.stat().st_mtime == 0

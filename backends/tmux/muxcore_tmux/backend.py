@@ -44,13 +44,13 @@ class TmuxBackend:
 
     def send_keys(self, pane: Pane, text: str, *, paste: bool = False) -> None:
         with private_file(text) as path:
-            self._type(pane, [(["load-buffer", path], paste)] if text else [], through_libtmux)
+            self._type(pane, [(["load-buffer", path], paste)] if text else [])
 
     def enter_line(self, pane: Pane, line: str) -> None:
         # The line is no secret, so it may stand in tmux's arguments.
         pieces = ((line, True), ("\r", False))
         fills = [(["set-buffer", "--", text], paste) for text, paste in pieces if text]
-        self._type(pane, fills, directly)
+        self._type(pane, fills)
 
     def exists(self, pane: Pane) -> bool:
         try:
@@ -124,7 +124,7 @@ class TmuxBackend:
         self.attach(pane)
         return True
 
-    def _type(self, pane: Pane, pieces: Sequence[tuple[Command, bool]], call: Call) -> None:
+    def _type(self, pane: Pane, pieces: Sequence[tuple[Command, bool]]) -> None:
         """Each piece is a command that fills a buffer, and whether to bracket it.
 
         Buffers, because send-keys parses its text, is eaten by copy mode, and is copied to other
@@ -147,7 +147,7 @@ class TmuxBackend:
         # which runs nothing, puts the answer off until after that turn.
         commands.append(["run-shell", "-d", "0"])
         try:
-            self._run(pane, *commands, call=call)
+            self._run(pane, *commands, call=directly)
         except (Declined, PaneGone):
             with contextlib.suppress(Declined):  # it may hold a message
                 run(pane.details["socket"], ["delete-buffer", *buffer])

@@ -1,7 +1,7 @@
 """Runs the tmux program, with a time limit.
 
-libtmux does that for work on a pane. Importing it takes a quarter of a cold launch, though, and it
-cannot give a new server its environment. So a launch, and a look at a screen, run tmux directly.
+libtmux does that to find, capture, show and close a pane. Importing it takes 50 ms, though, and it
+cannot give a new server its environment. So a launch, a look and a message run tmux directly.
 """
 
 import subprocess
