@@ -4,10 +4,10 @@ Flags, plan keys, MCP properties and Python's keywords all come from these decla
 """
 
 import dataclasses
+import functools
 import math
 import re
 import unicodedata
-from collections.abc import Iterator
 from dataclasses import dataclass
 from types import NoneType, UnionType
 from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin
@@ -74,14 +74,21 @@ class Declared(NamedTuple):
         return self.default is dataclasses.MISSING
 
 
-def declared(owner: Any) -> Iterator[Declared]:
-    """The options of a dataclass."""
+def declared(owner: Any) -> tuple[Declared, ...]:
+    """The options of a dataclass, or of one of its objects."""
+    return _declared(owner if isinstance(owner, type) else type(owner))
+
+
+@functools.cache
+def _declared(owner: Any) -> tuple[Declared, ...]:
+    found = []
     for field in dataclasses.fields(owner):
         if get_origin(field.type) is Annotated:
             kind, option = get_args(field.type)
             kinds = get_args(kind) if get_origin(kind) in (Union, UnionType) else (kind,)
             kinds = tuple(each for each in kinds if each is not NoneType)
-            yield Declared(field.name, kinds, field.default, option)
+            found.append(Declared(field.name, kinds, field.default, option))
+    return tuple(found)
 
 
 BackendName = Annotated[

@@ -15,7 +15,7 @@ import threading
 import traceback
 import weakref
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, wait
+from concurrent.futures import Future
 from types import FrameType
 from typing import Any, TypeVar
 
@@ -90,9 +90,9 @@ class PluginThread:
             in_thread(functools.partial(_serve, self._calls))
         try:
             self._calls.put(functools.partial(contextvars.copy_context().run, attempt))
-            while not outcome.done() and not deadline.over:
-                wait([outcome], 0.1)
-            wait([outcome], _GRACE)
+            while not (_ends_within(outcome, 0.1) or deadline.over):
+                pass
+            _ends_within(outcome, _GRACE)
         finally:
             if not outcome.done():
                 self.close()
@@ -104,6 +104,12 @@ class PluginThread:
         raise kind(
             f"{label} was still at work{where} when {when}. It, or its program, may be stuck."
         )
+
+
+def _ends_within(outcome: Future[Any], seconds: float) -> bool:
+    with contextlib.suppress(TimeoutError):
+        outcome.exception(seconds)
+    return outcome.done()
 
 
 def _serve(calls: _Calls) -> None:

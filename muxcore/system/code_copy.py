@@ -48,6 +48,7 @@ class Copy:
         for name in {"muxcore", *_modules_needed_by(ours, set())}:
             with contextlib.suppress(Exception):  # a broken plugin is reported when it is used
                 self._read(name)
+        self._by_path = {file.path: file for file in self._files.values()}
 
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: object = None
@@ -59,9 +60,10 @@ class Copy:
         return util.spec_from_file_location(name, file.path, loader=_Loader(name, file))
 
     def path_of(self, path: Path) -> Path:
-        files = self._files.values()
-        wanted = next((each for each in files if each.path == str(path)), None)
-        is_needed = wanted and any(each.has_changed() for each in files)
+        """A reinstall replaces a whole package, so one file of each package is looked at."""
+        wanted = self._by_path.get(str(path))
+        tops = (file for module, file in self._files.items() if "." not in module)
+        is_needed = wanted and any(each.has_changed() for each in (wanted, *tops))
         return self._on_disk(wanted) if wanted and is_needed else path
 
     def _on_disk(self, file: _File) -> Path:

@@ -78,7 +78,8 @@ def directory(pid: int) -> str:
 
 
 def variable(pid: int, name: str) -> str | None:
-    return environment(pid).get(name)
+    _, found, rest = f"\0{_read(f'/proc/{pid}/environ')}".rpartition(f"\0{name}=")
+    return rest.partition("\0")[0] if found else None
 
 
 def waiting_for(pid: int) -> Wait:
