@@ -12,7 +12,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator
-from typing import Self, TextIO
+from typing import Any, Self, TextIO
 
 from muxcore.errors import LaunchFailed, MuxcoreError, NoMatch, NoOutcome
 from muxcore.model import wire
@@ -25,6 +25,9 @@ _COLOURS = {
     "33": ("pending", "interrupted", "parked", "queued", "unknown", "blocked", "limited"),
     "31": ("failed", "lost", "aborted"),
 }
+_REST = Event.__match_args__[5:]  # the fields of an event that follow `launch`
+_REST_FORMAT = ", ".join(f'"{name}": {{}}' for name in _REST)
+_rest_of, _quoted = operator.itemgetter(*_REST), json.encoder.encode_basestring_ascii
 
 
 def safe(text: str) -> str:
@@ -47,22 +50,23 @@ def print_json(document: object, **extra: object) -> None:
 
 def print_events(events: Iterable[Event]) -> None:
     """As `print_json` would print each, but several times as quick."""
-    lines = itertools.starmap(_event_json, map(operator.attrgetter(*Event.__match_args__), events))
+    lines = map(_event_json, map(vars, events))
     while page := list(itertools.islice(lines, 1000)):
         print("\n".join(page))
 
 
-def _event_json(seq: int, at: float, kind: str, ref: str, launch: str | None, *rest: object) -> str:
-    quoted = json.encoder.encode_basestring_ascii
+def _event_json(event: dict[str, Any]) -> str:
+    launch = "null" if event["launch"] is None else _quoted(event["launch"])
     return (
-        f'{{"seq": {seq}, "time": {at!r}, "type": {quoted(kind)}, "ref": {quoted(ref)}, '
-        f'"launch": {"null" if launch is None else quoted(launch)}, {_rest_of_event(rest)}'
+        f'{{"seq": {event["seq"]}, "time": {event["time"]!r}, "type": {_quoted(event["type"])}, '
+        f'"ref": {_quoted(event["ref"])}, "launch": {launch}, {_rest_as_json(_rest_of(event))}}}'
     )
 
 
 @functools.lru_cache(256)  # most of these fields are null, so many events share them
-def _rest_of_event(values: tuple[object, ...]) -> str:
-    return json.dumps(dict(zip(Event.__match_args__[-len(values) :], values, strict=True)))[1:]
+def _rest_as_json(values: tuple[object, ...]) -> str:
+    texts = ["null" if value is None else json.dumps(value) for value in values]
+    return _REST_FORMAT.format(*texts)
 
 
 def note(text: str) -> None:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from muxcore.journal.database import NEWEST_EVENT, Journal
 from muxcore.model.events import Event, Subject, particulars
 
+_BLANK = vars(Event(0, 0, "", ""))
 _OF_LINE = """launch IN (SELECT id FROM launches, (SELECT ? AS first)
     WHERE id = first OR origin = first)"""
 
@@ -56,17 +57,21 @@ def _event(
     seq: int, at: float, kind: str, ref: str, launch: str, run: str, job: str, facts: str
 ) -> Event:
     """Filled in at one stroke, as its constructor is slow for a million events."""
-    event = object.__new__(Event)
-    vars(event).update(
-        _fields(facts), seq=seq, time=at, type=kind, ref=ref, launch=launch, run=run, job=job
-    )
+    event, own = object.__new__(Event), _fields(facts).copy()
+    own["seq"], own["time"], own["type"], own["ref"] = seq, at, kind, ref
+    own["launch"], own["run"], own["job"] = launch, run, job
+    object.__setattr__(event, "__dict__", own)
     return event
 
 
 @functools.lru_cache(256)  # most events have no facts, or only an exit status
 def _fields(facts: str) -> dict[str, Any]:
-    event = Event(0, 0, "", "", None, None, None, **json.loads(facts))
-    return vars(event) | {"options": None if event.options is None else tuple(event.options)}
+    fields: dict[str, Any] = _BLANK | json.loads(facts)
+    if len(fields) > len(_BLANK):
+        raise ValueError("an unknown fact")
+    if fields["options"] is not None:  # JSON has only lists
+        fields["options"] = tuple(fields["options"])
+    return fields
 
 
 def forget(journal: Journal, column: str, value: str) -> None:
