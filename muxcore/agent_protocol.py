@@ -193,7 +193,7 @@ class KeepsTranscript(Protocol):
         It is called many times a second, so it must not read what lies before the mark. If the
         agent can be resumed after a tool call that has no result, give the class
         `resumes_in_tool_call = True`. Otherwise such a step parks. If it may record the last part
-        of an answer after it looks idle, `answers_in_parts = True` has `ask` wait a second.
+        of an answer after it looks idle, `answers_in_parts = True` has muxcore wait for that.
         """
 
 

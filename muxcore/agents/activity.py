@@ -12,7 +12,7 @@ import time
 from typing import NamedTuple
 
 from muxcore import logs
-from muxcore.agent_protocol import Observation, Observes
+from muxcore.agent_protocol import Observation, Observes, Turn
 from muxcore.agents import accounts, arrivals, ties
 from muxcore.agents.detection import FoundAgent, find
 from muxcore.agents.statuses import statuses_of
@@ -43,6 +43,8 @@ PROMPT_SENDER = "prompt-sender"  # a file that names the process that is to type
 _REDRAW = 0.15  # seconds, after which a half-drawn screen is whole
 _GLANCE = 0.05  # shorter, for when a person may be waiting to hear of a dialog
 _RESIZING = 1.5  # an agent may take this long to redraw a pane that has changed its size
+_SETTLING = 1.0
+_NEXT_PART = 8.0  # on a busy disk, the rest of a cut answer is recorded well after it has come
 _FURTHER_LOOKS = 3
 _NOTHING_KNOWN = ("unknown", "starting")  # an agent with no known sign is "starting" at first
 _FIRST_PROMPT = 15.0  # an agent that is idle for this long is not going to take its prompt
@@ -106,6 +108,11 @@ class Look:
     @property
     def dialog(self) -> OpenDialog:
         return OpenDialog.seen(self.seen, self.process.pid, self._time, self.reading.progress)
+
+    def patience_with(self, turn: Turn | None) -> float:
+        """Seconds for an agent that seems idle to add to a turn, or to begin a queued turn."""
+        may_be_a_part = getattr(self.agent, "answers_in_parts", False)
+        return _NEXT_PART if may_be_a_part and turn and turn.state == "failed" else _SETTLING
 
     def is_at(self, dialog: OpenDialog) -> bool:
         is_open = self.seen.activity == "blocked" and self.seen.box == "hidden"

@@ -21,7 +21,6 @@ from muxcore.model.transitions import MessageState
 from muxcore.monitor import RELAXED
 
 _AT_DIALOG = 10.0  # for someone to answer a dialog that holds up the prompt
-_SETTLING = 1.0  # for an agent to add to an answer that it has not marked as whole
 _RECORDING = 5.0  # for an agent that has turned idle to record how its turn ended
 
 
@@ -102,7 +101,7 @@ def _agent(to: Input) -> Look:
 
 def _answer(to: Input, message: MessageRecord, prompt: Trail, look: Look) -> Answer:
     deadline = to.deadline
-    recording, settling = deadline.regardless(_RECORDING), deadline.regardless(_SETTLING)
+    recording, settling = deadline.regardless(_RECORDING), deadline.regardless(0)
     earlier, may_grow = None, getattr(look.agent, "answers_in_parts", False)
     for launch, now in to.monitor.sightings(RELAXED):
         answer = _unanswered(message.id, message.state, launch)
@@ -113,7 +112,7 @@ def _answer(to: Input, message: MessageRecord, prompt: Trail, look: Look) -> Ans
         # An agent that still works may yet retry after an error, or add to its answer.
         is_busy = launch.activity == "working" or bool(limit and limit.resumes)
         if is_busy or turn != earlier:
-            earlier, settling = turn, deadline.regardless(_SETTLING)
+            earlier, settling = turn, deadline.regardless(look.patience_with(turn))
         has_stopped = not is_busy and bool(turn and ((turn.sure and not may_grow) or settling.over))
         has_stopped |= launch.stop_reason == "sleep"
         if turn and turn.state != "working" and (has_stopped or len(turns) > 1):

@@ -66,8 +66,8 @@ class TurnWatch:
             if look.background and step.background == "wait":
                 return "background" if step.timeout is None else None, _BACKGROUND
             return "answered", _SETTLING
-        if turn and turn.state == "failed":
-            return "unanswered", _SETTLING
+        if look and turn and turn.state == "failed":
+            return "unanswered", look.patience_with(turn)
         if not (is_busy or turn) and self._has_lost_prompt(attempt):
             return "unanswered", _TURN_BEGINS
         return None, 0  # an interrupted turn means that a person has taken over

@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 from support.plans import job, kinds, states
-from support.simulation.agent import Reply
+from support.simulation.agent import Reply, RobotPlugin
 
 import muxcore
 from muxcore.entries import (
@@ -38,6 +38,14 @@ def in_background(kind, seconds):
 
 def only_job(world, **keys):
     return world.client.run(world.plan(job("j", {**STEP, **keys}))).job()
+
+
+def test_a_cut_answer_whose_rest_is_recorded_late_is_whole(world, monkeypatch):
+    monkeypatch.setattr(RobotPlugin, "answers_in_parts", True, raising=False)
+    late = Reply(script=(Text("At"), End("failed", "Cut off", sure=False), "idle", 4, *DONE))
+    world.replies = [late, late]
+    assert world.client.launch(agent="robot").ask("Go").turn == "done"
+    assert only_job(world, interactive=True).status().state == "done"
 
 
 def test_ask_waits_for_a_subagent_and_not_for_a_command(world):
