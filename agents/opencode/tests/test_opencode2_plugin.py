@@ -134,11 +134,11 @@ def test_a_conversation_that_is_gone_is_not_begun_anew(sandbox):
         opencode.resume(Conversation("id", [], False, "/", dict(os.environ), gone), "Go on")
 
 
-def test_a_busy_tab_is_evidence_only_with_a_server_of_its_own(sandbox):
-    own, busy = add_session(sandbox, "ses_a", []), ProgramStatus("working", "ses_a", "opencode")
-    for argv, expected in ((["opencode2", "--standalone"], own), (["opencode2"], None)):
-        agent = dataclasses.replace(process(sandbox, *argv), statuses=[busy])
-        assert opencode.transcript(agent) == expected
+def test_a_busy_tab_is_no_evidence_as_it_may_be_a_neighbours(sandbox):
+    add_session(sandbox, "ses_a", [])
+    busy = ProgramStatus("working", "ses_a", "opencode")
+    agent = dataclasses.replace(process(sandbox, "opencode2", "--standalone"), statuses=[busy])
+    assert opencode.transcript(agent) is None
 
 
 def test_a_turn_that_was_ended_with_its_server_is_continued(sandbox):

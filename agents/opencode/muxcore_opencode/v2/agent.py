@@ -19,12 +19,9 @@ class Version2:
     grant = staticmethod(permissions.grant)
 
     def transcript(self, process: AgentProcess) -> str | None:
-        argv = commands.argv_of(process)
-        # It reports each tab that is at work. With a shared server, that may be a neighbour's.
-        busy = [each.id for each in process.statuses if each.id and each.app == "opencode"]
-        if len(busy) == 1 and commands.STANDALONE in argv and not _is_in_turn(process):
-            return _stored(process.env, busy[0])
-        return None if process.transcript else _stored(process.env, _named(argv))
+        """Its OSC 7501 names sessions too, but also a neighbour's, even under `--standalone`."""
+        named = _named(commands.argv_of(process))
+        return None if process.transcript else _stored(process.env, named)
 
     def candidates(self, process: AgentProcess, since: float) -> Iterable[str]:
         directory = commands.directory(process.cwd, commands.argv_of(process))
@@ -46,10 +43,6 @@ class Version2:
     def find_transcript(self, conversation: Conversation, prompt: str, since: float) -> str | None:
         named = _named(["opencode", *conversation.args])
         return _stored(conversation.env, named or _new_id(conversation))
-
-
-def _is_in_turn(process: AgentProcess) -> bool:
-    return bool(process.turn and process.turn.state == "working")
 
 
 def _named(argv: Sequence[str]) -> str | None:
